@@ -1,0 +1,28 @@
+# Flags for all of Tenon's own code.
+
+find_program(CCACHE_PROGRAM ccache)
+if(CCACHE_PROGRAM AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE_PROGRAM})
+endif()
+
+# Kernels ask for -O3 themselves. Elsewhere it only adds size and build time.
+string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
+
+add_compile_options(
+  -Wall -Wextra -Wshadow -Wnon-virtual-dtor
+  $<$<BOOL:${TENON_WARNINGS_ARE_ERRORS}>:-Werror>
+  # Integer ops wrap on overflow, as TensorFlow's do.
+  -fwrapv
+  # A multiply and an add are fused only where the code says so, on every platform.
+  -ffp-contract=off
+  -fno-math-errno
+  -fvisibility-inlines-hidden
+  -fno-semantic-interposition
+  -ffunction-sections)
+
+# GCC 12 reports overlaps that cannot happen in std::string's concatenation.
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
+  add_compile_options(-Wno-restrict)
+endif()
+
+add_link_options(LINKER:--gc-sections LINKER:--as-needed)

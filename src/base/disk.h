@@ -1,0 +1,12 @@
+#pragma once
+
+#include <memory>
+
+#include "base/file_system.h"
+
+namespace tenon {
+
+/// The machine's own files, all of them.
+std::shared_ptr<FileSystem> disk();
+
+}  // namespace tenon

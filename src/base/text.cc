@@ -1,0 +1,85 @@
+#include "base/text.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cctype>
+#include <numeric>
+#include <utility>
+#include <vector>
+
+namespace tenon {
+namespace {
+
+std::string lower_case(std::string_view text) {
+  std::string lowered(text);
+  for (char& c : lowered) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  return lowered;
+}
+
+size_t edit_distance(std::string_view a, std::string_view b) {
+  std::vector<size_t> row(b.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : a) {
+    size_t diagonal = row[0]++;
+    for (size_t j = 1; j <= b.size(); ++j) {
+      const size_t replaced = diagonal + (letter == b[j - 1] ? 0 : 1);
+      diagonal = std::exchange(row[j], std::min({replaced, row[j] + 1, row[j - 1] + 1}));
+    }
+  }
+  return row.back();
+}
+
+}  // namespace
+
+std::string join(std::span<const std::string> parts, std::string_view separator) {
+  std::string text;
+  for (size_t i = 0; i < parts.size(); ++i) text.append(i == 0 ? "" : separator).append(parts[i]);
+  return text;
+}
+
+std::string bracketed(std::span<const int64_t> numbers) {
+  std::string text = "[";
+  for (const int64_t number : numbers) text += fmt::format("{}{}", text == "[" ? "" : ",", number);
+  return text + "]";
+}
+
+std::string quoted_list(std::span<const std::string> names, size_t limit) {
+  const size_t shown = std::min(names.size(), limit);
+  std::string text;
+  for (size_t i = 0; i < shown; ++i) {
+    if (i > 0) text += i + 1 == names.size() ? " and " : ", ";
+    text += fmt::format("'{}'", names[i]);
+  }
+  if (shown < names.size()) text += fmt::format(" and {} more", names.size() - shown);
+  return text;
+}
+
+std::string suggest(std::string_view name, std::span<const std::string> candidates) {
+  constexpr size_t kMostSuggestions = 3;
+  const std::string wanted = lower_case(name);
+  const size_t most_edits = std::max<size_t>(wanted.size() / 3, 1) + (wanted.size() > 3 ? 1 : 0);
+
+  // A misspelling ranks by its edits. After those come longer names that hold the wanted one, as
+  // when a scope was left out.
+  std::vector<std::pair<size_t, const std::string*>> ranked;
+  for (const std::string& candidate : candidates) {
+    const std::string offered = lower_case(candidate);
+    const size_t gap =
+        std::max(offered.size(), wanted.size()) - std::min(offered.size(), wanted.size());
+    const size_t edits = gap <= most_edits ? edit_distance(wanted, offered) : gap;
+    const bool holds_it = wanted.size() > 2 && offered.find(wanted) != std::string::npos;
+    if (edits <= most_edits || holds_it) ranked.emplace_back(edits, &candidate);
+  }
+  std::stable_sort(ranked.begin(), ranked.end(),
+                   [](const auto& a, const auto& b) { return a.first < b.first; });
+  ranked.resize(std::min(ranked.size(), kMostSuggestions));
+
+  std::string text;
+  for (const auto& [edits, candidate] : ranked) {
+    text += fmt::format("{}'{}'", text.empty() ? "; did you mean " : " or ", *candidate);
+  }
+  return text.empty() ? text : text + "?";
+}
+
+}  // namespace tenon

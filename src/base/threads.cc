@@ -1,0 +1,185 @@
+#include "base/threads.h"
+
+#include <pthread.h>
+#include <sched.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <chrono>
+#include <exception>
+#include <thread>
+#include <utility>
+
+#include "base/float_mode.h"
+
+namespace tenon {
+namespace {
+
+constexpr int kMostThreads = 256;
+constexpr size_t kCacheLine = 64;
+// Long enough to bridge the serial steps between a model's parallel ones.
+constexpr std::chrono::microseconds kSpinTime{200};
+
+int available_cores() {
+#if defined(__linux__)
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) return CPU_COUNT(&allowed);
+#endif
+  return static_cast<int>(std::thread::hardware_concurrency());
+}
+
+/// Spins until `done()` or until `kSpinTime` has passed. Says whether it is done.
+template <class Condition>
+bool spin_until(const Condition& done) {
+  constexpr int kChecksPerClockReading = 64;
+  const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
+  do {
+    for (int i = 0; i < kChecksPerClockReading; ++i) {
+      if (done()) return true;
+#if defined(__x86_64__)
+      __builtin_ia32_pause();
+#elif defined(__aarch64__)
+      asm volatile("yield");
+#endif
+    }
+  } while (std::chrono::steady_clock::now() < deadline);
+  return false;
+}
+
+/// Runs one loop at a time. It is never destroyed, since its threads may outlive `main`.
+class Pool {
+ public:
+  static Pool& instance() {
+    static std::atomic<Pool*> pool = nullptr;
+    // A child of fork has none of the threads, so it abandons the pool and starts another.
+    [[maybe_unused]] static const int at_fork =
+        pthread_atfork(nullptr, nullptr, [] { pool = nullptr; });
+    Pool* current = pool.load();
+    if (current != nullptr) return *current;
+    auto* fresh = new Pool;
+    if (pool.compare_exchange_strong(current, fresh)) return *fresh;
+    delete fresh;
+    return *current;
+  }
+
+  /// Runs the loop and returns true, or returns false at once if another loop is running.
+  bool try_run(int worker_count, int64_t task_count, FunctionRef<void(int64_t, int)> task) {
+    if (busy_.exchange(true, std::memory_order_acquire)) return false;
+    start_helpers(worker_count);
+    task_ = &task;
+    worker_count_ = worker_count;
+    for (int i = 0; i < worker_count; ++i) {
+      workers_[i].next.store(task_count * i / worker_count, std::memory_order_relaxed);
+      workers_[i].end = task_count * (i + 1) / worker_count;
+    }
+    attendance_.store(kOpen);
+    for (int i = 1; i < worker_count; ++i) {
+      workers_[i].calls.fetch_add(1);
+      workers_[i].calls.notify_one();
+    }
+
+    work(0);
+    // Closing the loop means that nobody waits for a helper that is still waking up.
+    if (attendance_.fetch_and(~kOpen) != kOpen) {
+      while (!spin_until([&] { return attendance_.load() == 0; })) std::this_thread::yield();
+    }
+
+    const std::exception_ptr failure = std::exchange(failure_, nullptr);
+    failed_.store(false, std::memory_order_relaxed);
+    busy_.store(false, std::memory_order_release);
+    if (failure) std::rethrow_exception(failure);
+    return true;
+  }
+
+ private:
+  static constexpr uint32_t kOpen = 1U << 31;
+
+  struct alignas(kCacheLine) Worker {
+    std::atomic<int64_t> next = 0;
+    int64_t end = 0;
+    std::atomic<uint32_t> calls = 0;
+  };
+
+  void start_helpers(int worker_count) {
+    try {
+      for (; started_ < worker_count; ++started_)
+        std::thread(&Pool::serve, this, started_).detach();
+    } catch (const std::exception&) {
+      return;  // The threads that exist take over the shares of those that could not start.
+    }
+  }
+
+  [[noreturn]] void serve(int worker) {
+    const FlushDenormals float_mode;
+    std::atomic<uint32_t>& calls = workers_[worker].calls;
+    for (;;) {
+      const uint32_t answered = calls.load();
+      if (join()) {
+        if (worker < worker_count_) work(worker);
+        attendance_.fetch_sub(1);
+      }
+      if (!spin_until([&] { return calls.load() != answered; })) calls.wait(answered);
+    }
+  }
+
+  bool join() {
+    uint32_t seen = attendance_.load();
+    while ((seen & kOpen) != 0) {
+      if (attendance_.compare_exchange_weak(seen, seen + 1)) return true;
+    }
+    return false;
+  }
+
+  /// Does this worker's share, and then whatever is left of the others'.
+  void work(int worker) {
+    try {
+      for (int offset = 0; offset < worker_count_; ++offset) {
+        Worker& share = workers_[(worker + offset) % worker_count_];
+        while (!failed_.load(std::memory_order_relaxed)) {
+          const int64_t index = share.next.fetch_add(1, std::memory_order_relaxed);
+          if (index >= share.end) break;
+          (*task_)(index, worker);
+        }
+      }
+    } catch (...) {
+      if (!failed_.exchange(true)) failure_ = std::current_exception();
+    }
+  }
+
+  std::array<Worker, kMostThreads> workers_;
+  std::atomic<uint32_t> attendance_ = 0;  // `kOpen`, plus the number of helpers in the loop.
+  std::atomic<bool> busy_ = false;
+  std::atomic<bool> failed_ = false;
+  std::exception_ptr failure_;
+  const FunctionRef<void(int64_t, int)>* task_ = nullptr;
+  int worker_count_ = 0;
+  int started_ = 1;  // Worker 0 is the caller.
+};
+
+}  // namespace
+
+Threads::Threads(int count)
+    : count_(std::clamp(count > 0 ? count : available_cores(), 1, kMostThreads)) {}
+
+Threads Threads::for_work(double cycles) const {
+  return Threads(static_cast<int>(std::clamp<double>(cycles / kCyclesPerThread, 1, count_)));
+}
+
+void Threads::for_each(int64_t task_count, FunctionRef<void(int64_t, int)> task) const {
+  const int worker_count = static_cast<int>(std::min<int64_t>(count_, task_count));
+  if (worker_count > 1 && Pool::instance().try_run(worker_count, task_count, task)) return;
+  for (int64_t index = 0; index < task_count; ++index) task(index, 0);
+}
+
+void Threads::split_ranges(int64_t item_count, double cycles_per_item,
+                           FunctionRef<void(int64_t, int64_t)> body) const {
+  constexpr int64_t kRangesPerThread = 4;  // So that a late or slow thread can be relieved.
+  const Threads useful = for_work(static_cast<double>(item_count) * cycles_per_item);
+  const int64_t length = ceil_div(item_count, useful.count() * kRangesPerThread);
+  useful.for_each(ceil_div(item_count, length), [&](int64_t range, int) {
+    body(range * length, std::min(item_count, (range + 1) * length));
+  });
+}
+
+}  // namespace tenon

@@ -1,0 +1,83 @@
+#include "graph/attr.h"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "base/fail.h"
+
+namespace tenon::core {
+
+template <class T>
+void AttrValue::hold(T value) {
+  is_list_ = kIsList<T>;
+  if constexpr (kIsList<T>) {
+    if (value.empty()) return;
+  }
+  kind_ = kind_of<T>();
+  value_ = std::make_shared<const T>(std::move(value));
+}
+
+AttrValue::AttrValue(std::string value) { hold(std::move(value)); }
+AttrValue::AttrValue(int64_t value) { hold(value); }
+AttrValue::AttrValue(float value) { hold(value); }
+AttrValue::AttrValue(bool value) { hold(value); }
+AttrValue::AttrValue(DType value) { hold(value); }
+AttrValue::AttrValue(Shape value) { hold(std::move(value)); }
+AttrValue::AttrValue(Tensor value) { hold(std::move(value)); }
+AttrValue::AttrValue(FunctionAttr value) { hold(std::move(value)); }
+AttrValue::AttrValue(AttrPlaceholder value) { hold(std::move(value)); }
+AttrValue::AttrValue(EmptyList /*value*/) : is_list_(true) {}
+AttrValue::AttrValue(std::vector<std::string> values) { hold(std::move(values)); }
+AttrValue::AttrValue(std::vector<int64_t> values) { hold(std::move(values)); }
+AttrValue::AttrValue(std::vector<float> values) { hold(std::move(values)); }
+AttrValue::AttrValue(std::vector<bool> values) { hold(std::move(values)); }
+AttrValue::AttrValue(std::vector<DType> values) { hold(std::move(values)); }
+AttrValue::AttrValue(std::vector<Shape> values) { hold(std::move(values)); }
+AttrValue::AttrValue(std::vector<Tensor> values) { hold(std::move(values)); }
+AttrValue::AttrValue(std::vector<FunctionAttr> values) { hold(std::move(values)); }
+
+void AttrValue::refuse_kind(Kind wanted, bool wanted_list) const {
+  fail("expected an attribute of the kind {}, but got {}", kind_name(wanted, wanted_list),
+       kind_name(kind_, is_list_));
+}
+
+std::string kind_name(AttrValue::Kind kind, bool is_list) {
+  constexpr std::array kNames{"string", "int",    "float", "bool",        "type",
+                              "shape",  "tensor", "func",  "placeholder", "nothing"};
+  const char* name = kNames[static_cast<size_t>(kind)];
+  return is_list ? fmt::format("list({})", name) : name;
+}
+
+Attrs::Attrs(std::initializer_list<Attr> attrs) : Attrs(std::vector<Attr>(attrs)) {}
+
+Attrs::Attrs(std::vector<Attr> attrs) {
+  if (attrs.empty()) return;
+  const auto by_name = [](const Attr& a, const Attr& b) { return a.name < b.name; };
+  const auto same_name = [](const Attr& a, const Attr& b) { return a.name == b.name; };
+  std::reverse(attrs.begin(), attrs.end());
+  std::stable_sort(attrs.begin(), attrs.end(), by_name);
+  attrs.erase(std::unique(attrs.begin(), attrs.end(), same_name), attrs.end());
+  attrs_ = std::make_shared<const std::vector<Attr>>(std::move(attrs));
+}
+
+const AttrValue* Attrs::find(std::string_view name) const {
+  for (const Attr& attr : *this) {
+    if (attr.name == name) return &attr.value;
+  }
+  return nullptr;
+}
+
+void Attrs::set(std::string_view name, AttrValue value) {
+  std::vector<Attr> attrs(begin(), end());
+  attrs.push_back({std::string(name), std::move(value)});
+  *this = Attrs(std::move(attrs));
+}
+
+void Attrs::erase(std::string_view name) {
+  std::vector<Attr> attrs(begin(), end());
+  std::erase_if(attrs, [&](const Attr& attr) { return attr.name == name; });
+  *this = Attrs(std::move(attrs));
+}
+
+}  // namespace tenon::core

@@ -1,0 +1,103 @@
+#include "graph/evaluate.h"
+
+#include <algorithm>
+#include <cstring>
+#include <memory>
+
+#include "base/float_mode.h"
+#include "graph/node_types.h"
+#include "graph/op.h"
+
+namespace tenon::core {
+namespace {
+
+bool same_elements(const Tensor& a, const Tensor& b) {
+  if (a.dtype() == DType::kString) {
+    const std::span strings = a.values<std::string>();
+    return std::equal(strings.begin(), strings.end(), b.data<std::string>());
+  }
+  return std::memcmp(raw_data(a), raw_data(b), a.size() * element_size(a.dtype())) == 0;
+}
+
+bool is_current(const Preparation& preparation, Tensor* const* inputs) {
+  if (!preparation.is_ready) return false;
+  for (const Preparation::Input& seen : preparation.inputs) {
+    const Tensor& input = **inputs++;
+    if (seen.dtype != input.dtype() || seen.shape != input.shape()) return false;
+    if (seen.watched.is_valid() && !same_elements(seen.watched, input)) return false;
+  }
+  return true;
+}
+
+bool is_empty(const Fact& output) { return output.shape.element_count() == 0; }
+
+void prepare(const Node& node, Tensor* const* inputs, Preparation& preparation) {
+  preparation.is_ready = false;
+  preparation.op_state = nullptr;
+  preparation.inputs.resize(node.inputs.size());
+  for (Preparation::Input& seen : preparation.inputs) {
+    const Tensor& input = *inputs[&seen - preparation.inputs.data()];
+    seen = {input.dtype(), input.shape(), {}};
+  }
+  if (preparation.outputs.empty()) {
+    for (const Port& port : output_ports(node)) preparation.outputs.push_back({port.dtype});
+  }
+  for (Fact& output : preparation.outputs) output = {output.dtype};
+
+  if (node.def->infer != nullptr) {
+    Infer context(node, inputs, preparation);
+    node.def->infer(context);
+  }
+  preparation.has_work =
+      node.def->effect != Effect::kPure || preparation.outputs.empty() ||
+      !std::all_of(preparation.outputs.begin(), preparation.outputs.end(), is_empty);
+  preparation.is_ready = true;
+}
+
+/// An op may already have taken its inputs, so they are described as they were prepared.
+std::string describe_call(const Node& node, const Preparation& preparation) {
+  constexpr size_t kMostInputsShown = 6;
+  std::string text = describe(node);
+  for (size_t i = 0; i < preparation.inputs.size(); ++i) {
+    if (i == kMostInputsShown) return text + ", ...";
+    const Preparation::Input& input = preparation.inputs[i];
+    text += (i == 0 ? " on " : ", ") + describe(input.dtype, input.shape);
+  }
+  return text;
+}
+
+}  // namespace
+
+void run_node(const Node& node, const RunPorts& ports, Preparation& preparation,
+              const RunServices& services) {
+  try {
+    if (!is_current(preparation, ports.inputs)) prepare(node, ports.inputs, preparation);
+    Run context(node, ports, preparation, services);
+    if (preparation.has_work) node.def->run(context);
+    for (int i = 0; i < context.output_count(); ++i) {
+      if (ports.outputs[i].is_valid() || !ports.is_needed[i]) continue;
+      if (!is_empty(preparation.outputs[i])) fail(Code::kInternal, "output {} was not set", i);
+      context.allocate_output(i, context.output_shape(i));
+    }
+  } catch (const std::exception&) {
+    throw current_error(describe_call(node, preparation));
+  }
+}
+
+std::vector<Tensor> evaluate(const Node& node, std::vector<Tensor> inputs) {
+  std::vector<Tensor> outputs(output_ports(node).size());
+  std::vector<Tensor*> input_pointers;
+  input_pointers.reserve(inputs.size());
+  for (Tensor& input : inputs) input_pointers.push_back(&input);
+  const size_t flag_count = std::max(inputs.size(), outputs.size());
+  const auto all_true = std::make_unique<bool[]>(flag_count);
+  std::fill_n(all_true.get(), flag_count, true);
+
+  const FlushDenormals float_mode;
+  Preparation preparation;
+  run_node(node, {input_pointers.data(), all_true.get(), outputs.data(), all_true.get()},
+           preparation, {});
+  return outputs;
+}
+
+}  // namespace tenon::core

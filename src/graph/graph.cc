@@ -1,0 +1,97 @@
+#include "graph/graph.h"
+
+#include <charconv>
+#include <optional>
+
+#include "base/fail.h"
+#include "base/text.h"
+#include "graph/node_types.h"
+
+namespace tenon::core {
+namespace {
+
+/// The ports, or nothing if the node is opaque or too damaged to tell.
+std::optional<std::vector<Port>> known_ports(const Node& node,
+                                             std::vector<Port> (*ports)(const Node&)) {
+  if (node.def == nullptr) return std::nullopt;
+  try {
+    return ports(node);
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+}  // namespace
+
+NodeId Graph::add(Node node) {
+  require(!ids_.contains(node.name), "two nodes are named '{}'", node.name);
+  const NodeId id = size();
+  ids_.emplace(nodes_.emplace_back(std::move(node)).name, id);
+  return id;
+}
+
+NodeId Graph::find(std::string_view name) const {
+  const auto found = ids_.find(name);
+  return found == ids_.end() ? kNoNode : found->second;
+}
+
+NodeId Graph::node_named(std::string_view name) const {
+  if (name.starts_with('^')) name.remove_prefix(1);
+  const std::string_view node_name = parse_tensor_name(name).node;
+  const NodeId id = find(node_name);
+  if (id != kNoNode) return id;
+  std::vector<std::string> names;
+  names.reserve(nodes_.size());
+  for (const Node& node : nodes_) names.push_back(node.name);
+  fail(Code::kNotFound, "the graph has no node named '{}'{}", node_name, suggest(node_name, names));
+}
+
+Output Graph::output_named(std::string_view name) const {
+  const Output output{node_named(name), parse_tensor_name(name).index};
+  const auto ports = known_ports(nodes_[output.node], output_ports);
+  if (ports && static_cast<size_t>(output.index) >= ports->size()) {
+    fail(Code::kOutOfRange, "there is no tensor '{}': {} has {} output{}", name,
+         describe(nodes_[output.node]), ports->size(), ports->size() == 1 ? "" : "s");
+  }
+  return output;
+}
+
+std::string Graph::name_of(Output output) const {
+  return fmt::format("{}:{}", nodes_[output.node].name, output.index);
+}
+
+DType Graph::dtype_of(Output output) const {
+  const auto declared = known_ports(nodes_[output.node], output_ports);
+  if (declared && static_cast<size_t>(output.index) < declared->size()) {
+    return (*declared)[output.index].dtype;
+  }
+  for (const Node& node : nodes_) {
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      if (node.inputs[i] != output) continue;
+      const auto expected = known_ports(node, input_ports);
+      if (expected && i < expected->size()) return (*expected)[i].dtype;
+    }
+  }
+  return DType::kInvalid;
+}
+
+TensorName parse_tensor_name(std::string_view name) {
+  const size_t colon = name.rfind(':');
+  if (colon == std::string_view::npos) return {name, 0};
+  int32_t index = -1;
+  const char* end = std::from_chars(name.begin() + colon + 1, name.end(), index).ptr;
+  if (end != name.end() || index < 0) return {name, 0};
+  return {name.substr(0, colon), index};
+}
+
+bool is_placeholder(const Node& node) {
+  return node.op == "Placeholder" || node.op == "PlaceholderV2";
+}
+
+Shape declared_shape(const Node& node) {
+  const bool declares = is_placeholder(node) || node.op == "PlaceholderWithDefault";
+  const AttrValue* shape = declares ? node.find_attr("shape") : nullptr;
+  return shape != nullptr && shape->holds<Shape>() ? shape->get<Shape>() : Shape::unknown();
+}
+
+}  // namespace tenon::core

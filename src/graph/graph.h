@@ -1,0 +1,73 @@
+#pragma once
+
+#include <deque>
+#include <span>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "graph/function.h"
+#include "graph/node.h"
+
+namespace tenon::core {
+
+struct Versions {
+  int32_t producer = 0;
+  int32_t min_consumer = 0;
+};
+
+/// Uniquely named nodes, in any order, and the functions that they call. Nodes are only ever added.
+class Graph {
+ public:
+  Graph() = default;
+  Graph(Graph&&) = default;
+  Graph& operator=(Graph&&) = default;
+  Graph(const Graph&) = delete;
+  Graph& operator=(const Graph&) = delete;
+  ~Graph() = default;
+
+  /// Throws if the name is taken.
+  NodeId add(Node node);
+  /// For whoever builds the graph, to complete a node that refers to later ones. Its name is fixed.
+  Node& edit(NodeId id) { return nodes_[id]; }
+
+  NodeId size() const { return static_cast<NodeId>(nodes_.size()); }
+  const Node& operator[](NodeId id) const { return nodes_[id]; }
+  auto begin() const { return nodes_.begin(); }
+  auto end() const { return nodes_.end(); }
+
+  /// `kNoNode` if there is none of that name.
+  NodeId find(std::string_view name) const;
+  /// Takes "name", "name:0" or "^name". Throws `Code::kNotFound`, with suggestions.
+  NodeId node_named(std::string_view name) const;
+  /// Takes "name:1", or "name" for output 0. Throws `Code::kNotFound`, with suggestions.
+  Output output_named(std::string_view name) const;
+  /// "name:0".
+  std::string name_of(Output output) const;
+
+  /// What the producer declares, else what a consumer expects, else `DType::kInvalid`.
+  DType dtype_of(Output output) const;
+
+  FunctionLibrary functions;
+  Versions versions;
+
+ private:
+  std::deque<Node> nodes_;
+  std::unordered_map<std::string_view, NodeId> ids_;  // The keys are the nodes' own names.
+};
+
+/// "dense/Relu:1" as "dense/Relu" and 1. Without a number, the index is 0.
+struct TensorName {
+  std::string_view node;
+  int32_t index;
+};
+TensorName parse_tensor_name(std::string_view name);
+
+/// Whether the node is a Placeholder or PlaceholderV2, which must be fed.
+bool is_placeholder(const Node& node);
+
+/// The shape that a placeholder, with or without a default, declares. Unknown for other nodes.
+Shape declared_shape(const Node& node);
+
+}  // namespace tenon::core

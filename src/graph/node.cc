@@ -1,0 +1,28 @@
+#include "graph/node.h"
+
+#include "base/fail.h"
+#include "graph/op.h"
+
+namespace tenon::core {
+
+const AttrValue* Node::find_attr(std::string_view attr_name) const {
+  if (const AttrValue* given = attrs.find(attr_name)) return given;
+  const AttrSchema* declared = def != nullptr ? def->signature().find_attr(attr_name) : nullptr;
+  return declared != nullptr && declared->default_value ? &*declared->default_value : nullptr;
+}
+
+const AttrValue& Node::attr_value(std::string_view attr_name) const {
+  const AttrValue* value = find_attr(attr_name);
+  require(value != nullptr, "the attribute '{}' is missing", attr_name);
+  return *value;
+}
+
+std::string describe(const Node& node) { return fmt::format("node '{}' ({})", node.name, node.op); }
+
+void set_fault(Node& node, const Error& error) {
+  if (node.fault) return;
+  node.fault = std::make_shared<const Error>(error.code(),
+                                             fmt::format("{}: {}", describe(node), error.what()));
+}
+
+}  // namespace tenon::core

@@ -1,0 +1,71 @@
+// Ops that bring a value into a graph, or pass one on unchanged.
+#include "ops/family.h"
+
+namespace tenon::core {
+namespace {
+
+constexpr OpDef kConst{
+    .schema = "Const() -> (output: dtype) where value: tensor, dtype: type",
+    .infer =
+        [](Infer& op) {
+          const auto& value = op.attr<Tensor>("value");
+          require(value.dtype() == op.output_dtype(0), "its dtype is {}, but its value is {}",
+                  op.output_dtype(0), value.dtype());
+          op.set_value(0, value);
+        },
+    .run = [](Run& op) { op.set_output(0, op.attr<Tensor>("value")); },
+};
+
+void infer_declared_shape(Infer& op) { op.set_output(0, op.attr<Shape>("shape")); }
+
+constexpr OpDef placeholder(std::string_view schema) {
+  return {.schema = schema, .infer = infer_declared_shape};
+}
+
+constexpr OpDef forwarding(std::string_view schema) {
+  return {.schema = schema, .infer = infer_forward, .run = run_forward};
+}
+
+constexpr OpDef kIdentityN{
+    .schema = "IdentityN(input: T) -> (output: T) where T: list(type)",
+    .infer =
+        [](Infer& op) {
+          for (int i = 0; i < op.input_count(); ++i) op.forward(i, i);
+        },
+    .run =
+        [](Run& op) {
+          for (int i = 0; i < op.input_count(); ++i) op.set_output(i, op.take_input(i));
+        },
+};
+
+constexpr OpDef kEnsureShape{
+    .schema = "EnsureShape(input: T) -> (output: T) where shape: shape, T: type",
+    .infer =
+        [](Infer& op) {
+          op.set_output(0, merge(op.shape(0), op.attr<Shape>("shape"),
+                                 "the input's shape and the ensured one"));
+        },
+    .run = run_forward,
+};
+
+}  // namespace
+
+void register_value_ops(OpRegistry& registry) {
+  registry.add({
+      kConst,
+      placeholder("Placeholder() -> (output: dtype) where dtype: type, shape: shape = unknown"),
+      placeholder("PlaceholderV2() -> (output: dtype) where dtype: type, shape: shape"),
+      placeholder("_Arg() -> (output: T) where T: type, index: int, shape: shape = unknown"),
+      forwarding("PlaceholderWithDefault(input: dtype) -> (output: dtype) "
+                 "where dtype: type, shape: shape"),
+      forwarding("Identity(input: T) -> (output: T) where T: type"),
+      forwarding("Snapshot(input: T) -> (output: T) where T: type"),
+      forwarding("StopGradient(input: T) -> (output: T) where T: type"),
+      forwarding("PreventGradient(input: T) -> (output: T) where T: type, message: string = ''"),
+      kIdentityN,
+      kEnsureShape,
+      {.schema = "NoOp() -> ()", .run = [](Run&) {}},
+  });
+}
+
+}  // namespace tenon::core

@@ -1,0 +1,61 @@
+#include "ops/state/variable.h"
+
+#include <utility>
+
+namespace tenon::core {
+
+bool Variable::is_initialized() const {
+  const std::lock_guard lock(mutex_);
+  return value_.is_valid();
+}
+
+Tensor Variable::read(DType dtype) const {
+  const std::lock_guard lock(mutex_);
+  check_holds(dtype);
+  return value_;
+}
+
+void Variable::assign(Tensor value) {
+  const std::lock_guard lock(mutex_);
+  std::swap(value_, value);
+  ++version_;
+}
+
+void Variable::update(DType dtype, FunctionRef<void(Tensor&)> change) {
+  const std::lock_guard lock(mutex_);
+  check_holds(dtype);
+  if (!is_unique(value_)) value_ = value_.clone();
+  ++version_;
+  change(value_);
+}
+
+void Variable::check_holds(DType dtype) const {
+  if (!value_.is_valid()) {
+    fail(Code::kFailedPrecondition,
+         "the variable '{}' has no value; restore a checkpoint, run its initializer, or freeze the "
+         "graph",
+         name_);
+  }
+  require(value_.dtype() == dtype, "the variable '{}' holds {}, not {}", name_, value_.dtype(),
+          dtype);
+}
+
+bool is_variable(const Node& node) {
+  return node.op == "VarHandleOp" || node.op == "VariableV2" || node.op == "Variable";
+}
+
+std::string variable_key(const Node& node) {
+  if (node.op != "VarHandleOp") return resource_key(node, "ref variable");
+  // As in TensorFlow, handles without a shared name all name one variable.
+  return fmt::format("variable:{}:{}", node.attr<std::string>("container"),
+                     node.attr<std::string>("shared_name"));
+}
+
+std::shared_ptr<Variable> variable_for(const Node& node, Resources& resources) {
+  return std::static_pointer_cast<Variable>(resources.find_or_create(variable_key(node), [&] {
+    const auto& shared_name = node.attr<std::string>("shared_name");
+    return std::make_shared<Variable>(shared_name.empty() ? node.name : shared_name);
+  }));
+}
+
+}  // namespace tenon::core

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <string>
+
+#include "base/function_ref.h"
+#include "graph/environment.h"
+#include "tensor/tensors.h"
+
+namespace tenon::core {
+
+/// A variable of either kind. At run time a `Ref(T)` tensor is a resource scalar that holds one,
+/// just as a handle does, so ops reach both with `object_of<Variable>(op.input(i))`.
+///
+/// Its value is copied on write: whoever has read it keeps what they read.
+class Variable : public Object {
+ public:
+  static constexpr std::string_view kKind = "variable";
+
+  explicit Variable(std::string name) : name_(std::move(name)) {}
+
+  std::string_view kind() const override { return kKind; }
+  const std::string& name() const { return name_; }
+  /// Changes with every write, so that plans know when to fold and pack the value again.
+  uint64_t version() const { return version_.load(std::memory_order_acquire); }
+
+  bool is_initialized() const;
+  /// Throws `Code::kFailedPrecondition` if it has no value, and another error if not of `dtype`.
+  Tensor read(DType dtype) const;
+  /// An invalid tensor leaves the variable without a value.
+  void assign(Tensor value);
+  /// Lets `change` alter the value in place, with the variable locked. Throws as `read` does.
+  void update(DType dtype, FunctionRef<void(Tensor&)> change);
+
+ private:
+  void check_holds(DType dtype) const;
+
+  std::string name_;
+  mutable std::mutex mutex_;
+  Tensor value_;
+  std::atomic<uint64_t> version_ = 0;
+};
+
+/// Whether the node is a Variable, VariableV2 or VarHandleOp.
+bool is_variable(const Node& node);
+
+/// Nodes with the same key name the same variable.
+std::string variable_key(const Node& node);
+
+/// The variable that such a node names.
+std::shared_ptr<Variable> variable_for(const Node& node, Resources& resources);
+
+}  // namespace tenon::core

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "graph/environment.h"
+#include "graph/graph.h"
+
+namespace tenon::core {
+
+struct SessionConfig {
+  /// The most threads that one run uses, its caller's included. Zero means one for each core.
+  int threads = 0;
+  /// Refuse a feed whose rank, or any dimension but the first, differs from its placeholder's.
+  bool check_feed_shapes = true;
+  /// Fuse ops and pack weights.
+  bool fuse = true;
+  /// Recycle buffers, and overwrite inputs that are no longer needed.
+  bool reuse_buffers = true;
+  /// What the graph's ops may read and write. If null, no file at all.
+  std::shared_ptr<FileSystem> files = {};
+};
+
+struct Feed {
+  /// A tensor's name, with or without ":0".
+  std::string_view name;
+  Tensor value;
+};
+
+/// One step of a plan, as a run found it.
+struct StepRecord {
+  std::string node;
+  std::string op;
+  /// How often it ran, which is zero in a branch that was not taken.
+  int64_t count = 0;
+  double seconds = 0;
+};
+
+struct RunRequest {
+  std::span<const Feed> feeds = {};
+  std::span<const std::string> fetches = {};
+  /// Nodes to run for their effects.
+  std::span<const std::string> targets = {};
+  /// If set, receives the steps in order, apart from those that compute weights once.
+  std::vector<StepRecord>* profile = nullptr;
+};
+
+/// A graph with its variables, tables and plans. Any number of threads may run it at once.
+class Session {
+ public:
+  Session(std::shared_ptr<const Graph> graph, SessionConfig config);
+  ~Session();
+  Session(const Session&) = delete;
+  Session& operator=(const Session&) = delete;
+
+  /// The fetched tensors, which share their elements with nothing. Only what they and the targets
+  /// need is checked and run.
+  std::vector<Tensor> run(const RunRequest& request);
+
+  const Graph& graph() const;
+  Resources& resources();
+
+ private:
+  class State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace tenon::core

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <atomic>
+
+#include "base/integers.h"
+#include "tenon/tensor.h"
+
+namespace tenon {
+
+/// A reference-counted block of elements. This header stands right in front of them.
+class alignas(64) Buffer {
+ public:
+  /// Room for `count` elements, with one reference. Plain elements are left uninitialised.
+  static Buffer* create(DType dtype, int64_t count);
+  /// Bytes that `count` elements take. Throws if that is more than the machine has.
+  static size_t bytes_for(DType dtype, int64_t count);
+
+  void retain() noexcept { references_.fetch_add(1, std::memory_order_relaxed); }
+  void release() noexcept {
+    if (is_unique() || references_.fetch_sub(1, std::memory_order_acq_rel) == 1) destroy();
+  }
+  bool is_unique() const noexcept { return references_.load(std::memory_order_acquire) == 1; }
+
+  void* data() { return this + 1; }
+  size_t capacity() const { return capacity_; }
+
+ private:
+  friend class BufferPool;
+
+  Buffer(void* allocation, DType dtype, size_t capacity)
+      : allocation_(allocation), capacity_(capacity), dtype_(dtype) {}
+  void destroy() noexcept;
+
+  void* allocation_;
+  size_t capacity_;
+  std::atomic<int64_t> references_ = 1;
+  DType dtype_;                  // Tells whether the elements need destroying.
+  int size_class_ = -1;          // Set for a buffer that a pool made.
+  uint64_t last_used_ = 0;       // The pool's round in which it came back.
+  Buffer* next_free_ = nullptr;  // The pool's list.
+};
+
+/// The library's own way into a tensor.
+struct TensorStorage {
+  /// Takes over one reference to `buffer`. `size` is `shape`'s element count.
+  static Tensor adopt(Buffer* buffer, void* data, DType dtype, Shape shape, int64_t size) {
+    Tensor tensor;
+    tensor.buffer_ = buffer;
+    tensor.data_ = data;
+    tensor.dtype_ = dtype;
+    tensor.size_ = size;
+    tensor.shape_ = std::move(shape);
+    return tensor;
+  }
+  /// Empties `tensor`, and hands over its reference.
+  static Buffer* detach(Tensor& tensor) {
+    tensor.dtype_ = DType::kInvalid;
+    tensor.size_ = 0;
+    return std::exchange(tensor.buffer_, nullptr);
+  }
+  static Buffer* buffer(const Tensor& tensor) { return tensor.buffer_; }
+  static void* data(const Tensor& tensor) { return tensor.data_; }
+};
+
+}  // namespace tenon

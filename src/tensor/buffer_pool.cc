@@ -1,0 +1,75 @@
+#include "tensor/buffer_pool.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "tensor/buffer.h"
+#include "tensor/tensors.h"
+
+namespace tenon {
+namespace {
+
+// Capacities start at 64 bytes and take four steps to double.
+constexpr size_t kSmallestCapacity = 64;
+constexpr int kStepsPerDoubling = 4;
+// A buffer up to four times too large is better than a new one, which is cold and adds memory.
+constexpr int kClassesSearched = 2 * kStepsPerDoubling + 1;
+constexpr uint64_t kRoundsKept = 16;
+
+size_t capacity_of(int size_class) {
+  const size_t step = kSmallestCapacity / kStepsPerDoubling << (size_class / kStepsPerDoubling);
+  return step * (kStepsPerDoubling + size_class % kStepsPerDoubling);
+}
+
+int size_class_for(size_t bytes) {
+  if (bytes <= kSmallestCapacity) return 0;
+  const int doublings = static_cast<int>(std::bit_width((bytes - 1) / kSmallestCapacity)) - 1;
+  const size_t step = kSmallestCapacity / kStepsPerDoubling << doublings;
+  return (doublings - 1) * kStepsPerDoubling + static_cast<int>((bytes - 1) / step) + 1;
+}
+
+}  // namespace
+
+BufferPool::~BufferPool() { free_unused_since(round_ + 1); }
+
+Tensor BufferPool::allocate(DType dtype, const Shape& shape) {
+  const int64_t count = shape.element_count();
+  if (!kPlain.contains(dtype) || count == kUnknown) return uninitialized(dtype, shape);
+
+  const int wanted = size_class_for(Buffer::bytes_for(dtype, count));
+  Buffer* buffer = nullptr;
+  for (int tried = wanted; tried < std::min(wanted + kClassesSearched, kSizeClasses); ++tried) {
+    buffer = free_[tried];
+    if (buffer != nullptr) {
+      free_[tried] = buffer->next_free_;
+      break;
+    }
+  }
+  if (buffer == nullptr) {
+    buffer = Buffer::create(DType::kUInt8, static_cast<int64_t>(capacity_of(wanted)));
+    buffer->size_class_ = wanted;
+  }
+  return TensorStorage::adopt(buffer, buffer->data(), dtype, shape, count);
+}
+
+void BufferPool::recycle(Tensor& tensor) {
+  Buffer* buffer = TensorStorage::detach(tensor);
+  if (buffer == nullptr) return;
+  if (buffer->size_class_ < 0 || !buffer->is_unique()) return buffer->release();
+  buffer->last_used_ = round_;
+  buffer->next_free_ = std::exchange(free_[buffer->size_class_], buffer);
+}
+
+void BufferPool::end_round() {
+  if (++round_ % kRoundsKept == 0) free_unused_since(round_ - kRoundsKept);
+}
+
+void BufferPool::free_unused_since(uint64_t round) {
+  for (Buffer*& head : free_) {
+    Buffer** link = &head;
+    while (*link != nullptr && (*link)->last_used_ >= round) link = &(*link)->next_free_;
+    while (*link != nullptr) std::exchange(*link, (*link)->next_free_)->release();
+  }
+}
+
+}  // namespace tenon

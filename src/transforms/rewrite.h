@@ -1,0 +1,50 @@
+// Local rewrites: rules propose, and the driver copies, keeps control edges and drops what is
+// unused.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "transforms/body_builder.h"
+
+namespace tenon::core {
+
+/// A rule's view of the body being built. It holds all the nodes before the one in hand, as earlier
+/// rules left them, so a rule may build on the result of another.
+class Rewrite {
+ public:
+  const Fact& fact(Output output) const { return builder_.fact(output); }
+  bool is_weight(Output output) const { return builder_.is_weight(output); }
+  const Node& producer(Output output) const { return builder_.node(output.node); }
+
+  /// The producer of `output` if it is an `op` node, `output` is its first output, and nothing else
+  /// reads the node or waits for it, so that a replacement may absorb it. Otherwise null.
+  const Node* absorbable(Output output, std::string_view op) const;
+
+  /// Adds a node, named after the one in hand, and gives its first output. Attributes that the
+  /// inputs reveal may be left out. Nodes that end up unused are dropped.
+  Output add(std::string_view op, std::vector<Output> inputs, Attrs attrs = {});
+  Output constant(Tensor value);
+
+ private:
+  friend class RuleDriver;
+
+  BodyBuilder builder_;
+  std::vector<int> reader_counts_;
+  std::string name_;
+};
+
+/// Offered each node of `op` whose first output alone is read. It may return a value to stand for
+/// that output. The node's control inputs, and those of the nodes it absorbs, pass to that value.
+struct Rule {
+  std::string_view op;
+  std::optional<Output> (*apply)(Rewrite& rewrite, const Node& node);
+};
+
+/// One pass over a body that is in dependency order. For each node, the first rule to answer
+/// counts. Weights are left alone, since they are computed only once.
+Body apply_rules(Body body, std::span<const Rule> rules);
+
+}  // namespace tenon::core

@@ -1,0 +1,16 @@
+find_package(GTest REQUIRED)
+
+# Tests are many and short, so they build faster than they would ever run slower.
+add_compile_options($<$<CONFIG:Release>:-O1>)
+
+file(GLOB_RECURSE unit_tests CONFIGURE_DEPENDS unit/*.cc)
+add_executable(unit_tests ${unit_tests})
+target_include_directories(unit_tests PRIVATE unit)
+target_compile_definitions(unit_tests PRIVATE TENON_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
+target_link_libraries(unit_tests PRIVATE tenon_internal GTest::gmock GTest::gtest_main)
+add_test(NAME unit_tests COMMAND unit_tests --gtest_brief=1)
+
+# What the Python tests use to run graphs.
+file(GLOB driver_sources CONFIGURE_DEPENDS driver/*.cc)
+add_executable(driver ${driver_sources})
+target_link_libraries(driver PRIVATE tenon_internal nlohmann_json::nlohmann_json)
