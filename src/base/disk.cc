@@ -1,0 +1,219 @@
+#include "base/disk.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cerrno>
+#include <climits>
+#include <cstdio>
+#include <cstdlib>
+#include <optional>
+#include <system_error>
+#include <utility>
+
+#include "base/fail.h"
+#include "base/paths.h"
+
+namespace tenon {
+namespace {
+
+// Some systems refuse to move 2 GB or more in one call.
+constexpr size_t kLargestTransfer = size_t{1} << 30;
+
+Code code_of(int error) {
+  switch (error) {
+    case ENOENT:
+    case ENOTDIR: return Code::kNotFound;
+    case EACCES:
+    case EPERM:
+    case EROFS: return Code::kPermissionDenied;
+    case EDQUOT:
+    case EFBIG:
+    case EMFILE:
+    case ENFILE:
+    case ENOSPC: return Code::kResourceExhausted;
+    case ENAMETOOLONG: return Code::kInvalidArgument;
+    case EIO: return Code::kDataLoss;
+    default: return Code::kFailedPrecondition;
+  }
+}
+
+[[noreturn]] void fail_with_errno(std::string_view action, const std::string& path) {
+  const int error = errno;
+  fail(code_of(error), "cannot {} '{}': {}", action, path, std::generic_category().message(error));
+}
+
+// The system would stop reading at a zero byte, and so reach a file other than the one named.
+const char* system_path(const std::string& path) {
+  require(path.find('\0') == std::string::npos, "the path that starts '{}' contains a zero byte",
+          path.c_str());
+  return path.c_str();
+}
+
+std::optional<struct stat> status_of(const std::string& path) {
+  struct stat status = {};
+  if (::stat(system_path(path), &status) == 0) return status;
+  if (errno != ENOENT && errno != ENOTDIR) fail_with_errno("look at", path);
+  return std::nullopt;
+}
+
+void require_regular(const struct stat& status, std::string_view action, const std::string& path) {
+  if (S_ISREG(status.st_mode)) return;
+  fail(Code::kFailedPrecondition, "cannot {} '{}': it is {}, not a regular file", action, path,
+       S_ISDIR(status.st_mode) ? "a folder" : "a pipe or a device");
+}
+
+class Descriptor {
+ public:
+  explicit Descriptor(int number) : number_(number) {}
+  Descriptor(const Descriptor&) = delete;
+  Descriptor& operator=(const Descriptor&) = delete;
+  ~Descriptor() {
+    if (number_ >= 0) ::close(number_);
+  }
+
+  int number() const { return number_; }
+
+ private:
+  int number_;
+};
+
+class DiskFile final : public File {
+ public:
+  // Without O_NONBLOCK, opening a pipe would wait for a writer.
+  explicit DiskFile(std::string path)
+      : path_(std::move(path)),
+        file_(::open(system_path(path_), O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK)) {
+    struct stat status = {};
+    if (file_.number() < 0 || ::fstat(file_.number(), &status) != 0) fail_with_errno("open", path_);
+    require_regular(status, "read", path_);
+    size_ = status.st_size;
+  }
+
+  int64_t size() const override { return size_; }
+
+  void read_at(int64_t offset, std::span<std::byte> destination) const override {
+    while (!destination.empty()) {
+      const ssize_t count = ::pread(file_.number(), destination.data(),
+                                    std::min(destination.size(), kLargestTransfer), offset);
+      if (count < 0 && errno == EINTR) continue;
+      if (count < 0) fail_with_errno("read", path_);
+      if (count == 0) {
+        fail(Code::kDataLoss, "'{}' is cut short: {} bytes are missing at offset {}", path_,
+             destination.size(), offset);
+      }
+      destination = destination.subspan(count);
+      offset += count;
+    }
+  }
+
+ private:
+  std::string path_;
+  Descriptor file_;
+  int64_t size_ = 0;
+};
+
+void make_folders(const std::string& folder) {
+  for (size_t end = 0; end != std::string::npos;) {
+    end = folder.find('/', end + 1);
+    const std::string ancestor = folder.substr(0, end);
+    if (!status_of(ancestor) && ::mkdir(ancestor.c_str(), 0777) != 0 && errno != EEXIST) {
+      fail_with_errno("make the folder", ancestor);
+    }
+  }
+}
+
+// Returns false, with errno set, on failure.
+bool write_all(const Descriptor& file, std::span<const std::string_view> parts) {
+  for (std::string_view part : parts) {
+    while (!part.empty()) {
+      const ssize_t count =
+          ::write(file.number(), part.data(), std::min(part.size(), kLargestTransfer));
+      if (count < 0 && errno != EINTR) return false;
+      if (count > 0) part.remove_prefix(count);
+    }
+  }
+  return ::fsync(file.number()) == 0;
+}
+
+// Writing to a symbolic link replaces the file behind it, not the link.
+std::string follow_links(const std::string& path) {
+  char resolved[PATH_MAX];
+  if (::realpath(path.c_str(), resolved) == nullptr) fail_with_errno("write", path);
+  return resolved;
+}
+
+// Creates a file of a new name in `folder`, and stores its path in `path`.
+int create_temporary(const std::string& folder, std::string& path) {
+  static std::atomic<uint64_t> serial = 0;
+  while (true) {
+    path = join_path(folder, fmt::format(".tenon-{}-{}.tmp", ::getpid(), serial++));
+    const int number = ::open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    if (number >= 0 || errno != EEXIST) return number;
+  }
+}
+
+class Disk final : public FileSystem {
+ public:
+  Kind kind(const std::string& path) const override {
+    const std::optional<struct stat> status = status_of(path);
+    if (!status) return Kind::kMissing;
+    return S_ISDIR(status->st_mode) ? Kind::kFolder : Kind::kFile;
+  }
+
+  std::vector<std::string> list(const std::string& folder) const override {
+    const auto close = [](DIR* open_folder) { ::closedir(open_folder); };
+    const std::unique_ptr<DIR, decltype(close)> stream(::opendir(system_path(folder)));
+    if (!stream) fail_with_errno("list", folder);
+    std::vector<std::string> names;
+    while (const dirent* entry = ::readdir(stream.get())) {
+      const std::string_view name = entry->d_name;
+      if (name != "." && name != "..") names.emplace_back(name);
+    }
+    std::ranges::sort(names);
+    return names;
+  }
+
+  std::unique_ptr<File> open(const std::string& path) const override {
+    return std::make_unique<DiskFile>(path);
+  }
+
+  void write(const std::string& path, std::span<const std::string_view> parts) override {
+    const std::optional<struct stat> old = status_of(path);
+    if (old) require_regular(*old, "write", path);
+    const std::string target = old ? follow_links(path) : path;
+    const std::string folder = parent_path(target);
+    make_folders(folder);
+
+    std::string temporary;
+    const Descriptor file(create_temporary(folder, temporary));
+    if (file.number() < 0) fail_with_errno("write", path);
+    // Not every file system keeps permissions, so failing to carry them over is no error.
+    if (old) ::fchmod(file.number(), old->st_mode & 0777);
+    if (write_all(file, parts) && ::rename(temporary.c_str(), target.c_str()) == 0) return;
+    const int error = errno;
+    ::unlink(temporary.c_str());
+    errno = error;
+    fail_with_errno("write", path);
+  }
+
+  void rename(const std::string& from, const std::string& to) override {
+    make_folders(parent_path(to));
+    const std::string action = fmt::format("rename '{}' to", from);
+    if (::rename(system_path(from), system_path(to)) != 0) fail_with_errno(action, to);
+  }
+
+  void remove(const std::string& path) override {
+    if (std::remove(system_path(path)) != 0) fail_with_errno("remove", path);
+  }
+};
+
+}  // namespace
+
+std::shared_ptr<FileSystem> disk() { return std::make_shared<Disk>(); }
+
+}  // namespace tenon
