@@ -1,0 +1,188 @@
+#include "codecs/tensor_proto.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "codecs/wire.h"
+#include "tensor/buffer.h"
+#include "tensor/tensors.h"
+
+namespace tenon {
+namespace {
+
+namespace shape_field {
+enum : uint32_t { kDim = 2, kUnknownRank = 3 };
+}
+namespace dim_field {
+enum : uint32_t { kSize = 1 };
+}
+namespace tensor_field {
+enum : uint32_t {
+  kDType = 1,
+  kShape = 2,
+  kContent = 4,
+  kFloats = 5,
+  kDoubles = 6,
+  kInts = 7,
+  kStrings = 8,
+  kComplex64s = 9,
+  kInt64s = 10,
+  kBools = 11,
+  kComplex128s = 12,
+  kHalfBits = 13,
+  kUInt32s = 16,
+  kUInt64s = 17,
+};
+}
+
+constexpr int64_t kRefOffset = 100;
+
+int64_t decode_dim(std::string_view wire) {
+  int64_t size = 0;
+  for (const WireField& field : WireFields(wire)) {
+    if (field.number() == dim_field::kSize) size = field.integer();
+  }
+  return size;
+}
+
+/// The repeated field that lists a dtype's values.
+struct ValueList {
+  uint32_t number;
+  size_t fixed_width = 0;  // Zero for varints and strings.
+};
+
+ValueList value_list(DType dtype) {
+  switch (dtype) {
+    case DType::kFloat32: return {tensor_field::kFloats, 4};
+    case DType::kFloat64: return {tensor_field::kDoubles, 8};
+    case DType::kComplex64: return {tensor_field::kComplex64s, 4};
+    case DType::kComplex128: return {tensor_field::kComplex128s, 8};
+    case DType::kFloat16:
+    case DType::kBFloat16: return {tensor_field::kHalfBits};
+    case DType::kString: return {tensor_field::kStrings};
+    case DType::kBool: return {tensor_field::kBools};
+    case DType::kInt64: return {tensor_field::kInt64s};
+    case DType::kUInt32: return {tensor_field::kUInt32s};
+    case DType::kUInt64: return {tensor_field::kUInt64s};
+    default: return {tensor_field::kInts};
+  }
+}
+
+Tensor from_plain_content(std::string_view content, DType dtype, Shape shape) {
+  const size_t needed = Buffer::bytes_for(dtype, shape.element_count());
+  require(content.size() == needed, "a {} tensor takes {} bytes, but its content has {}",
+          describe(dtype, shape), needed, content.size());
+  Tensor tensor = uninitialized(dtype, std::move(shape));
+  if (dtype == DType::kBool) {
+    std::transform(content.begin(), content.end(), tensor.data<bool>(),
+                   [](char byte) { return byte != 0; });
+  } else {
+    std::memcpy(raw_data(tensor), content.data(), content.size());
+  }
+  return tensor;
+}
+
+/// The content is every string's length, and then every string.
+Tensor from_string_content(std::string_view content, const Shape& shape) {
+  const auto check = [&](bool fits) {
+    require(fits, "the content does not hold the strings of a tensor of the shape {}", shape);
+  };
+  const auto ends_varint = [](char byte) { return static_cast<uint8_t>(byte) < 0x80; };
+  check(std::count_if(content.begin(), content.end(), ends_varint) >= shape.element_count());
+  std::vector<uint64_t> lengths(shape.element_count());
+  for (uint64_t& length : lengths) length = take_varint(content);
+
+  Tensor tensor = uninitialized(DType::kString, shape);
+  std::string* next = tensor.data<std::string>();
+  for (const uint64_t length : lengths) {
+    check(length <= content.size());
+    *next++ = content.substr(0, length);
+    content.remove_prefix(length);
+  }
+  check(content.empty());
+  return tensor;
+}
+
+/// Reads as many listed values as the tensor has room for, and returns how many that was.
+int64_t read_listed_values(std::string_view wire, Tensor& tensor) {
+  const ValueList list = value_list(tensor.dtype());
+  const size_t size = element_size(tensor.dtype());
+  const size_t room = tensor.size() * size;
+  size_t filled = 0;
+  const auto append = [&](const void* bytes, size_t count) {
+    count = std::min(count, room - filled);
+    std::memcpy(storage<char>(tensor) + filled, bytes, count);
+    filled += count;
+  };
+  for (const WireField& field : WireFields(wire)) {
+    if (field.number() != list.number) continue;
+    if (list.fixed_width != 0) {
+      const std::string_view bytes = field.fixed_values(list.fixed_width);
+      append(bytes.data(), bytes.size());
+    } else if (tensor.dtype() != DType::kString) {
+      field.for_each_integer([&](int64_t value) {
+        if (tensor.dtype() == DType::kBool) value = value != 0 ? 1 : 0;
+        append(&value, size);
+      });
+    } else if (filled < room) {
+      tensor.data<std::string>()[filled / size] = field.bytes();
+      filled += size;
+    }
+  }
+  return static_cast<int64_t>(filled / size);
+}
+
+/// A short list repeats its last value, and an empty one means zeros.
+Tensor from_list(std::string_view wire, DType dtype, Shape shape) {
+  Tensor tensor = uninitialized(dtype, std::move(shape));
+  const int64_t count = read_listed_values(wire, tensor);
+  if (count == 0) {
+    fill_zeros(tensor);
+    return tensor;
+  }
+  visit_storage(dtype, [&]<class T>() {
+    T* elements = storage<T>(tensor);
+    std::fill(elements + count, elements + tensor.size(), elements[count - 1]);
+  });
+  return tensor;
+}
+
+}  // namespace
+
+DType decode_dtype(int64_t number) {
+  return static_cast<DType>(number > kRefOffset ? number - kRefOffset : number);
+}
+
+Shape decode_shape_proto(std::string_view wire) {
+  Shape shape;
+  for (const WireField& field : WireFields(wire)) {
+    if (field.number() == shape_field::kDim) shape.push_back(decode_dim(field.bytes()));
+    if (field.number() == shape_field::kUnknownRank && field.boolean()) return Shape::unknown();
+  }
+  return shape;
+}
+
+Tensor decode_tensor_proto(std::string_view wire) {
+  DType dtype = DType::kInvalid;
+  Shape shape;
+  for (const WireField& field : WireFields(wire)) {
+    if (field.number() == tensor_field::kDType) dtype = decode_dtype(field.integer());
+    if (field.number() == tensor_field::kShape) shape = decode_shape_proto(field.bytes());
+  }
+  return decode_tensor_proto(wire, dtype, std::move(shape));
+}
+
+Tensor decode_tensor_proto(std::string_view wire, DType dtype, Shape shape) {
+  if (!kPlain.contains(dtype) && dtype != DType::kString) {
+    fail(Code::kUnimplemented, "stored tensors of {} are not supported", dtype);
+  }
+  require(shape.is_known(), "a tensor needs a fully known shape, not {}", shape);
+  const std::string_view content = find_bytes(wire, tensor_field::kContent);
+  if (content.empty() || shape.element_count() == 0) {
+    return from_list(wire, dtype, std::move(shape));
+  }
+  return dtype == DType::kString ? from_string_content(content, shape)
+                                 : from_plain_content(content, dtype, std::move(shape));
+}
+
+}  // namespace tenon

@@ -1,0 +1,23 @@
+// TensorFlow's messages for dtypes, shapes and tensors. Damaged bytes throw `Code::kDataLoss`;
+// a sound message that describes an impossible tensor throws another code.
+#pragma once
+
+#include <string_view>
+
+#include "base/integers.h"
+#include "tenon/tensor.h"
+
+namespace tenon {
+
+/// A value of the DataType enum. A reference type gives the type that it refers to.
+DType decode_dtype(int64_t number);
+
+/// A TensorShapeProto.
+Shape decode_shape_proto(std::string_view wire);
+
+/// A TensorProto.
+Tensor decode_tensor_proto(std::string_view wire);
+/// The values of a TensorProto whose dtype and shape are stated elsewhere, as in a V1 checkpoint.
+Tensor decode_tensor_proto(std::string_view wire, DType dtype, Shape shape);
+
+}  // namespace tenon

@@ -1,0 +1,118 @@
+#include "codecs/wire.h"
+
+#include <bit>
+#include <cstring>
+#include <protozero/pbf_reader.hpp>
+
+#include "base/fail.h"
+
+namespace tenon {
+namespace {
+
+static_assert(std::endian::native == std::endian::little, "wire numbers are copied as they lie");
+
+[[noreturn]] void refuse_damaged(const protozero::exception& cause) {
+  const bool is_cut = dynamic_cast<const protozero::end_of_buffer_exception*>(&cause) != nullptr;
+  fail(Code::kDataLoss, "the protobuf data {}",
+       is_cut ? "ends in the middle of a field" : "has a malformed field");
+}
+
+}  // namespace
+
+void WireField::expect(WireType type) const {
+  if (type_ != type) {
+    fail(Code::kDataLoss, "the protobuf field {} has the wrong wire type", number_);
+  }
+}
+
+int64_t WireField::integer() const {
+  expect(WireType::kVarint);
+  return static_cast<int64_t>(varint_);
+}
+
+float WireField::float32() const { return std::bit_cast<float>(fixed32()); }
+
+uint32_t WireField::fixed32() const {
+  expect(WireType::kFixed32);
+  uint32_t value = 0;
+  std::memcpy(&value, bytes_.data(), sizeof value);
+  return value;
+}
+
+std::string_view WireField::bytes() const {
+  expect(WireType::kBytes);
+  return bytes_;
+}
+
+void WireField::for_each_integer(FunctionRef<void(int64_t)> visit) const {
+  if (type_ != WireType::kBytes) return visit(integer());
+  for (std::string_view rest = bytes_; !rest.empty();) {
+    visit(static_cast<int64_t>(take_varint(rest)));
+  }
+}
+
+std::string_view WireField::fixed_values(size_t width) const {
+  if (type_ != WireType::kBytes) expect(width == 4 ? WireType::kFixed32 : WireType::kFixed64);
+  if (bytes_.size() % width != 0) {
+    fail(Code::kDataLoss, "the protobuf field {} ends in the middle of a number", number_);
+  }
+  return bytes_;
+}
+
+WireFields& WireFields::operator++() {
+  try {
+    protozero::pbf_reader reader(rest_.data(), rest_.size());
+    field_.number_ = reader.next() ? reader.tag() : 0;
+    if (field_.number_ == 0) return *this;
+    field_.type_ = static_cast<WireType>(reader.wire_type());
+    if (field_.type_ == WireType::kVarint) {
+      field_.varint_ = reader.get_uint64();
+    } else if (field_.type_ == WireType::kBytes) {
+      const protozero::data_view view = reader.get_view();
+      field_.bytes_ = {view.data(), view.size()};
+    } else {
+      const char* start = reader.data().data();
+      reader.skip();
+      field_.bytes_ = {start, reader.data().data()};
+    }
+    rest_.remove_prefix(rest_.size() - reader.length());
+  } catch (const protozero::exception& cause) {
+    refuse_damaged(cause);
+  }
+  return *this;
+}
+
+std::string_view find_bytes(std::string_view message, uint32_t number) {
+  std::string_view last;
+  for_each_bytes(message, number, [&](std::string_view bytes) { last = bytes; });
+  return last;
+}
+
+void for_each_bytes(std::string_view message, uint32_t number,
+                    FunctionRef<void(std::string_view)> visit) {
+  for (const WireField& field : WireFields(message)) {
+    if (field.number() == number) visit(field.bytes());
+  }
+}
+
+MapEntry decode_map_entry(std::string_view entry) {
+  MapEntry decoded;
+  for (const WireField& field : WireFields(entry)) {
+    if (field.number() == 1) decoded.key = field.bytes();
+    if (field.number() == 2) decoded.value = field.bytes();
+  }
+  return decoded;
+}
+
+uint64_t take_varint(std::string_view& bytes) {
+  try {
+    const char* next = bytes.data();
+    const uint64_t value = protozero::decode_varint(&next, next + bytes.size());
+    bytes.remove_prefix(next - bytes.data());
+    return value;
+  } catch (const protozero::exception& cause) {
+    refuse_damaged(cause);
+  }
+}
+
+}  // namespace tenon

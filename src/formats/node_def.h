@@ -1,0 +1,25 @@
+// Nodes and their attributes, as graphs and functions both store them.
+#pragma once
+
+#include <string_view>
+
+#include "base/function_ref.h"
+#include "graph/node.h"
+
+namespace tenon::core {
+
+AttrValue decode_attr_value(std::string_view wire);
+
+/// The attributes in the map that is the field `number` of `message`.
+Attrs decode_attrs(std::string_view message, uint32_t number);
+
+/// A NodeDef without its edges. An attribute that cannot be held becomes the node's fault.
+Node decode_node(std::string_view wire);
+
+/// Gives `node` the edges of its NodeDef. The two functions look up a data input and a control
+/// input, and give `kNoNode` or throw if there is none: the node then gets a fault instead.
+void connect_node(Node& node, std::string_view wire,
+                  FunctionRef<Output(std::string_view)> find_output,
+                  FunctionRef<NodeId(std::string_view)> find_node);
+
+}  // namespace tenon::core
