@@ -1,0 +1,106 @@
+#include "kernels/unary.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/unary.cc"
+#include <hwy/foreach_target.h>
+
+#include "kernels/map_inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace tenon::kernels::HWY_NAMESPACE {
+namespace {
+
+namespace hn = hwy::HWY_NAMESPACE;
+using math::Floats;
+using math::splat;
+
+HWY_INLINE Floats absolute(Floats x) { return hn::Abs(x); }
+HWY_INLINE Floats negate(Floats x) { return hn::Neg(x); }
+HWY_INLINE Floats round_down(Floats x) { return hn::Floor(x); }
+HWY_INLINE Floats round_up(Floats x) { return hn::Ceil(x); }
+HWY_INLINE Floats square(Floats x) { return x * x; }
+HWY_INLINE Floats cube(Floats x) { return x * x * x; }
+HWY_INLINE Floats root(Floats x) { return hn::Sqrt(x); }
+HWY_INLINE Floats reciprocal_root(Floats x) { return splat(1) / hn::Sqrt(x); }
+HWY_INLINE Floats reciprocal(Floats x) { return splat(1) / x; }
+HWY_INLINE Floats relu(Floats x) { return math::at_least(x, splat(0)); }
+HWY_INLINE Floats relu6(Floats x) { return math::clamp(x, 0, 6); }
+HWY_INLINE Floats softsign(Floats x) { return x / (hn::Abs(x) + splat(1)); }
+HWY_INLINE Floats swish(Floats x) { return x * math::sigmoid(x); }
+
+HWY_INLINE Floats sign(Floats x) {
+  return hn::IfThenElse(hn::Abs(x) > splat(0), hn::CopySignToAbs(splat(1), x), x);
+}
+
+HWY_INLINE Floats half_power(Floats x) {
+  return hn::Abs(hn::IfThenElse(x == splat(-math::kInfinity), x, hn::Sqrt(x)));
+}
+
+HWY_INLINE Floats leaky_relu(Floats x, float slope) {
+  return hn::IfThenElse(x > splat(0), x, x * splat(slope));
+}
+
+HWY_INLINE Floats elu(Floats x) { return hn::IfThenElse(x < splat(0), math::bounded_expm1(x), x); }
+
+HWY_INLINE Floats selu(Floats x) {
+  return elu(x) * hn::IfThenElse(x < splat(0), splat(kSeluScaledAlpha), splat(kSeluScale));
+}
+
+template <auto kFunction>
+ElementKernel kernel(float cycles = 0.25F) {
+  return {.loop = math::unary_loop<kFunction>, .cycles = cycles};
+}
+
+ElementKernel find_unary_kernel(Unary function) {
+  switch (function) {
+    case Unary::kAbs: return kernel<absolute>();
+    case Unary::kNeg: return kernel<negate>();
+    case Unary::kSign: return kernel<sign>();
+    case Unary::kFloor: return kernel<round_down>();
+    case Unary::kCeil: return kernel<round_up>();
+    case Unary::kRound: return kernel<math::round>();
+    case Unary::kSquare: return kernel<square>();
+    case Unary::kCube: return kernel<cube>();
+    case Unary::kSqrt: return kernel<root>(1);
+    case Unary::kHalfPower: return kernel<half_power>(1);
+    case Unary::kRsqrt: return kernel<reciprocal_root>(1.5F);
+    case Unary::kReciprocal: return kernel<reciprocal>(1);
+    case Unary::kExp: return kernel<math::exp>(1);
+    case Unary::kExpm1: return kernel<math::expm1>(2);
+    case Unary::kLog: return kernel<math::log>(1.5F);
+    case Unary::kLog1p: return kernel<math::log1p>(2);
+    case Unary::kSin: return kernel<math::sin>(1.5F);
+    case Unary::kCos: return kernel<math::cos>(1.5F);
+    case Unary::kTanh: return kernel<math::tanh>(1);
+    case Unary::kErf: return kernel<math::erf>(1);
+    case Unary::kErfc: return kernel<math::erfc>(2);
+    case Unary::kSigmoid: return kernel<math::sigmoid>(1.5F);
+    case Unary::kRelu: return kernel<relu>();
+    case Unary::kRelu6: return kernel<relu6>();
+    case Unary::kLeakyRelu: return kernel<leaky_relu>();
+    case Unary::kElu: return kernel<elu>(1);
+    case Unary::kSelu: return kernel<selu>(1);
+    case Unary::kSoftplus: return kernel<math::softplus>(3);
+    case Unary::kSoftsign: return kernel<softsign>(1);
+    case Unary::kSwish: return kernel<swish>(1.5F);
+  }
+  return {};
+}
+
+}  // namespace
+}  // namespace tenon::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace tenon::kernels {
+
+HWY_EXPORT(find_unary_kernel);
+
+ElementKernel unary_kernel(Unary function, float parameter) {
+  ElementKernel kernel = HWY_DYNAMIC_DISPATCH(find_unary_kernel)(function);
+  kernel.parameter = parameter;
+  return kernel;
+}
+
+}  // namespace tenon::kernels
+#endif

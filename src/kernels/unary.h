@@ -1,0 +1,54 @@
+// Vectorised functions of one float32.
+#pragma once
+
+#include "kernels/element_kernel.h"
+
+namespace tenon::kernels {
+
+enum class Unary : uint8_t {
+  kAbs,
+  kNeg,
+  kSign,
+  kFloor,
+  kCeil,
+  kRound,
+  kSquare,
+  kCube,
+  kSqrt,
+  kHalfPower,  // The square root, but infinity for minus infinity, as `pow` has it.
+  kRsqrt,
+  kReciprocal,
+  kExp,
+  kExpm1,
+  kLog,
+  kLog1p,
+  kSin,
+  kCos,
+  kTanh,
+  kErf,
+  kErfc,
+  kSigmoid,
+  kRelu,
+  kRelu6,
+  kLeakyRelu,  // The parameter is the slope below zero.
+  kElu,
+  kSelu,
+  kSoftplus,
+  kSoftsign,
+  kSwish,  // x sigmoid(x)
+};
+
+/// Selu is `kSeluScale` x above zero, and `kSeluScaledAlpha` (exp(x) - 1) below.
+inline constexpr double kSeluScale = 1.0507009873554805;
+inline constexpr double kSeluScaledAlpha = 1.7580993408473768;
+
+/// The loop for the best SIMD target. Look it up once: a call of the loop costs next to nothing.
+ElementKernel unary_kernel(Unary function, float parameter = 0);
+
+/// Applies a unary kernel to `count` floats on this thread. `output` may be `input`.
+inline void apply(const ElementKernel& kernel, const float* input, float* output, int64_t count) {
+  const void* inputs = input;
+  kernel.loop(&inputs, output, count, kernel.parameter);
+}
+
+}  // namespace tenon::kernels
