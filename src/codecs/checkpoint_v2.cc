@@ -1,0 +1,248 @@
+#include "codecs/checkpoint_v2.h"
+
+#include <algorithm>
+#include <deque>
+#include <memory>
+#include <utility>
+
+#include "base/paths.h"
+#include "codecs/byte_cursor.h"
+#include "codecs/checkpoint_index.h"
+#include "codecs/crc32c.h"
+#include "tensor/tensors.h"
+
+namespace tenon {
+namespace {
+
+using Record = CheckpointIndex::Record;
+
+void check_storable(DType dtype) {
+  if (!kPlain.contains(dtype) && dtype != DType::kString) {
+    fail(Code::kUnimplemented, "{} tensors in checkpoints are not supported", dtype);
+  }
+}
+
+// A tensor of strings is stored as a varint for each length, a checksum of the lengths, and then
+// the strings. Checksums see the lengths as fixed-width numbers instead.
+uint32_t add_length(uint32_t crc, uint64_t length) {
+  std::string bytes;
+  append_fixed(bytes, length, std::in_range<uint32_t>(length) ? 4 : 8);
+  return crc32c(bytes, crc);
+}
+
+std::string_view text_of(std::span<const std::byte> bytes) {
+  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
+}
+
+void check_crc(const Record& record, uint32_t crc) {
+  if (mask_crc(crc) != record.masked_crc) {
+    fail(Code::kDataLoss, "its data is damaged, and does not match its checksum");
+  }
+}
+
+[[noreturn]] void refuse_size(const Record& record) {
+  fail(Code::kDataLoss, "its {} bytes are not a {} tensor", record.size,
+       describe(record.dtype, record.shape));
+}
+
+Tensor read_plain(const File& file, const Record& record) {
+  // Small enough to be still in the cache when its checksum is taken.
+  constexpr size_t kChunk = size_t{192} << 10;
+  const auto width = static_cast<int64_t>(element_size(record.dtype));
+  if (multiply_dims(record.shape.element_count(), width) != record.size) refuse_size(record);
+
+  Tensor tensor = uninitialized(record.dtype, record.shape);
+  const std::span<std::byte> bytes = tensor.bytes();
+  uint32_t crc = 0;
+  for (size_t done = 0; done < bytes.size(); done += kChunk) {
+    const std::span<std::byte> chunk = bytes.subspan(done, std::min(kChunk, bytes.size() - done));
+    file.read_at(record.offset + static_cast<int64_t>(done), chunk);
+    crc = crc32c(text_of(chunk), crc);
+  }
+  check_crc(record, crc);
+  if (record.dtype == DType::kBool) {
+    for (std::byte& byte : bytes) byte = std::min(byte, std::byte{1});
+  }
+  return tensor;
+}
+
+Tensor read_strings(const File& file, const Record& record) {
+  if (record.shape.element_count() > record.size) refuse_size(record);
+  std::string bytes(record.size, '\0');
+  file.read_at(record.offset, std::as_writable_bytes(std::span(bytes)));
+
+  Tensor tensor = uninitialized(DType::kString, record.shape);
+  ByteCursor lengths(bytes);
+  ByteCursor rest(bytes);
+  uint32_t crc = 0;
+  for (int64_t i = 0; i < tensor.size(); ++i) crc = add_length(crc, rest.varint());
+  crc = crc32c(rest.take(4), crc);
+  for (std::string& text : tensor.values<std::string>()) {
+    text = rest.take(lengths.varint());
+    crc = crc32c(text, crc);
+  }
+  check_crc(record, crc);
+  return tensor;
+}
+
+class DataFile {
+ public:
+  DataFile(const FileSystem& files, std::string path) : path_(std::move(path)) {
+    try {
+      file_ = files.open(path_);
+    } catch (const Error& error) {
+      fault_ = error;
+    }
+  }
+
+  Tensor read(const Record& record) const {
+    if (fault_) throw Error(*fault_);
+    check_storable(record.dtype);
+    try {
+      if (record.offset < 0 || record.size < 0 || record.size > file_->size() - record.offset) {
+        fail(Code::kDataLoss, "it is cut short: it has {} bytes, but {} are needed at offset {}",
+             file_->size(), record.size, record.offset);
+      }
+      return record.dtype == DType::kString ? read_strings(*file_, record)
+                                            : read_plain(*file_, record);
+    } catch (const std::exception&) {
+      throw current_error(fmt::format("file '{}'", path_));
+    }
+  }
+
+ private:
+  std::string path_;
+  std::unique_ptr<File> file_;
+  std::optional<Error> fault_;
+};
+
+std::string encode_strings(const Tensor& tensor, uint32_t& crc) {
+  std::string bytes;
+  for (const std::string& text : tensor.values<std::string>()) {
+    append_varint(bytes, text.size());
+    crc = add_length(crc, text.size());
+  }
+  const size_t after_lengths = bytes.size();
+  append_fixed(bytes, mask_crc(crc), 4);
+  for (const std::string& text : tensor.values<std::string>()) bytes += text;
+  crc = crc32c(std::string_view(bytes).substr(after_lengths), crc);
+  return bytes;
+}
+
+// Only the records that list the slices of one variable may share a key.
+void add_record(CheckpointIndex& index, const std::string& key, const Record& record) {
+  require(!key.empty(), "a tensor in a checkpoint needs a name");
+  const auto [place, is_new] = index.records.emplace(key, record);
+  if (is_new) return;
+  Record& first = place->second;
+  const std::string name = key.front() == '\0' ? key.c_str() + 1 : key;
+  require(!first.slices.empty() && !record.slices.empty(), "'{}' is saved twice", name);
+  require(first.dtype == record.dtype && first.shape == record.shape,
+          "slices of '{}' are cut from both {} and {}", name, describe(first.dtype, first.shape),
+          describe(record.dtype, record.shape));
+  first.slices.insert(first.slices.end(), record.slices.begin(), record.slices.end());
+}
+
+// Lists a slice under its variable's name. Returns the key for the tensor's data.
+std::string declare(CheckpointIndex& index, const SavedTensor& saved) {
+  if (!saved.part) return saved.name;
+  const auto& [whole, slice] = *saved.part;
+  const Shape shape = slice_shape(slice, whole);
+  require(shape == saved.tensor.shape(), "its slice has the shape {}, but the tensor has {}", shape,
+          saved.tensor.shape());
+  if (shape == whole) return saved.name;
+  add_record(index, saved.name, {.dtype = saved.tensor.dtype(), .shape = whole, .slices = {slice}});
+  return slice_key(saved.name, slice);
+}
+
+}  // namespace
+
+CheckpointEntries open_v2_checkpoint(const FileSystem& files, const std::string& prefix) {
+  const CheckpointIndex index = read_checkpoint_index(files, prefix);
+  std::map<int64_t, std::shared_ptr<const DataFile>> shards;
+  const auto piece = [&](const Record& record, TensorSlice slice) -> CheckpointEntry::Piece {
+    std::shared_ptr<const DataFile>& shard = shards[record.shard];
+    if (!shard) {
+      shard =
+          std::make_shared<DataFile>(files, shard_path(prefix, record.shard, index.shard_count));
+    }
+    return {std::move(slice), [shard, record](DType dtype, const Shape& shape) {
+              if (dtype != record.dtype || shape != record.shape) {
+                fail(Code::kDataLoss, "a slice of it is stored as {}, not {}",
+                     describe(record.dtype, record.shape), describe(dtype, shape));
+              }
+              return shard->read(record);
+            }};
+  };
+
+  CheckpointEntries entries;
+  for (const auto& [name, record] : index.records) {
+    if (name.front() == '\0') continue;
+    CheckpointEntry& entry = entries[name] = {record.dtype, record.shape};
+    if (record.slices.empty()) {
+      entry.pieces.push_back(piece(record, TensorSlice(record.shape.dims().size())));
+    }
+    // A slice without a record leaves a gap, which is reported if it is ever read.
+    for (const TensorSlice& slice : record.slices) {
+      const auto stored = index.records.find(slice_key(name, slice));
+      if (stored != index.records.end()) entry.pieces.push_back(piece(stored->second, slice));
+    }
+  }
+  return entries;
+}
+
+void save_checkpoint(FileSystem& files, const std::string& prefix,
+                     std::span<const SavedTensor> tensors) {
+  CheckpointIndex index = {.shard_count = 1, .records = {}};
+  std::vector<std::string_view> parts;
+  std::deque<std::string> encoded;
+  int64_t offset = 0;
+  for (const SavedTensor& saved : tensors) {
+    try {
+      const Tensor& tensor = saved.tensor;
+      check_storable(tensor.dtype());
+      uint32_t crc = 0;
+      if (tensor.dtype() == DType::kString) {
+        parts.emplace_back(encoded.emplace_back(encode_strings(tensor, crc)));
+      } else {
+        crc = crc32c(parts.emplace_back(text_of(tensor.bytes())));
+      }
+      const int64_t size = std::ssize(parts.back());
+      add_record(index, declare(index, saved),
+                 {tensor.dtype(), tensor.shape(), 0, offset, size, mask_crc(crc)});
+      offset += size;
+    } catch (const std::exception&) {
+      throw current_error(fmt::format("variable '{}' for checkpoint '{}'", saved.name, prefix));
+    }
+  }
+  files.write(shard_path(prefix, 0, 1), parts);
+  write_checkpoint_index(files, prefix, index);
+}
+
+void merge_checkpoints(FileSystem& files, std::span<const std::string> prefixes,
+                       const std::string& merged_prefix) {
+  require(!prefixes.empty(), "there are no checkpoints to merge into '{}'", merged_prefix);
+  CheckpointIndex merged;
+  std::vector<std::string> shards;
+  for (const std::string& prefix : prefixes) {
+    CheckpointIndex index = read_checkpoint_index(files, prefix);
+    for (auto& [key, record] : index.records) {
+      if (record.slices.empty()) record.shard += std::ssize(shards);
+      add_record(merged, key, record);
+    }
+    for (int64_t shard = 0; shard < index.shard_count; ++shard) {
+      // Opening each file finds a missing one before any has been moved.
+      files.open(shards.emplace_back(shard_path(prefix, shard, index.shard_count)));
+    }
+  }
+  merged.shard_count = std::ssize(shards);
+  for (int64_t shard = 0; shard < merged.shard_count; ++shard) {
+    files.rename(shards[shard], shard_path(merged_prefix, shard, merged.shard_count));
+  }
+  write_checkpoint_index(files, merged_prefix, merged);
+  for (const std::string& prefix : prefixes) {
+    if (normal_path(prefix) != normal_path(merged_prefix)) files.remove(index_path(prefix));
+  }
+}
+
+}  // namespace tenon
