@@ -1,0 +1,154 @@
+// Ops that make a tensor by repeating a value or a smaller tensor.
+#include "ops/array/indices.h"
+#include "ops/array/moves.h"
+
+namespace tenon::core {
+namespace {
+
+StridedCopy plan_fill(const Run& op) { return StridedCopy(Layout::repeated(op.output_shape(0))); }
+
+constexpr OpDef kFill{
+    .schema =
+        "Fill(dims: index_type, value: T) -> (output: T) "
+        "where T: type, index_type: index = int32",
+    .infer =
+        [](Infer& op) {
+          expect_single(op, 1, "the value");
+          op.set_output(0, op.as_shape(0));
+        },
+    .run =
+        [](Run& op) {
+          op.prepared([&] { return plan_fill(op); })(op.input(1), op.output(0), op.threads());
+        },
+};
+
+void run_zeros(Run& op) { fill_zeros(op.output(0)); }
+
+constexpr OpDef kEmpty{
+    .schema = "Empty(shape: int32) -> (output: dtype) where dtype: type, init: bool = false",
+    .infer = [](Infer& op) { op.set_output(0, op.as_shape(0)); },
+    .run = run_zeros,
+};
+
+constexpr OpDef kZerosLike{
+    .schema = "ZerosLike(x: T) -> (y: T) where T: type",
+    .infer = infer_same_shape,
+    .run = run_zeros,
+};
+
+constexpr OpDef kOnesLike{
+    .schema = "OnesLike(x: T) -> (y: T) where T: numeric | bool",
+    .infer = infer_same_shape,
+    .run =
+        [](Run& op) {
+          const auto& [fill, one] = op.prepared(
+              [&] { return std::pair(plan_fill(op), cast(Tensor::scalar(1.0F), op.dtype(0))); });
+          fill(one, op.output(0), op.threads());
+        },
+    .may_overwrite = {0},
+    .native_halves = true,
+};
+
+void infer_one_hot(Infer& op) {
+  expect_single(op, 2, "on_value");
+  expect_single(op, 3, "off_value");
+  const std::optional<int64_t> depth = op.integer(1);
+  require(depth.value_or(0) >= 0, "the depth must not be negative, but is {}", depth.value_or(0));
+  const Shape& indices = op.shape(0);
+  if (!indices.has_rank()) return;
+  const int axis = normalize_axis(op.attr<int64_t>("axis"), indices.rank() + 1);
+  op.set_output(0, with_axis(indices, axis, depth.value_or(kUnknown)));
+}
+
+void run_one_hot(Run& op) {
+  const auto& plan = op.prepared([&] {
+    return std::pair(plan_fill(op), split_at(op.output_shape(0), op.attr<int64_t>("axis")));
+  });
+  plan.first(op.input(3), op.output(0), op.threads());
+  const Indices indices(op.input(0));
+  visit_storage(op.dtype(2), [&]<class T>() {
+    const auto [outer, depth, inner] = plan.second;
+    const T& on = *storage<T>(op.input(2));
+    T* output = storage<T>(op.output(0));
+    for (int64_t block = 0; block < outer; ++block) {
+      for (int64_t i = 0; i < inner; ++i) {
+        const int64_t index = indices[block * inner + i];
+        if (index >= 0 && index < depth) output[(block * depth + index) * inner + i] = on;
+      }
+    }
+  });
+}
+
+constexpr OpDef kOneHot{
+    .schema =
+        "OneHot(indices: TI, depth: int32, on_value: T, off_value: T) -> (output: T) "
+        "where axis: int = -1, T: type, TI: uint8 | int8 | index = int64",
+    .infer = infer_one_hot,
+    .run = run_one_hot,
+};
+
+void infer_tile(Infer& op) {
+  const int64_t rank = merge_dims(op.shape(0).rank(), vector_length(op, 1, "multiples"),
+                                  "the input's rank and the number of multiples");
+  Shape shape = unknown_dims(rank);
+  if (const std::optional<Ints> multiples = op.ints(1)) {
+    for (int axis = 0; axis < rank; ++axis) {
+      const int64_t multiple = (*multiples)[axis];
+      require(multiple >= 0, "multiples[{}] must not be negative, but is {}", axis, multiple);
+      shape.set(axis, multiply_dims(op.shape(0)[axis], multiple));
+    }
+  }
+  op.set_output(0, std::move(shape));
+}
+
+/// Tiling is broadcasting along a new axis in front of each.
+Layout tiled_layout(const OpContext& op) {
+  const Ints multiples = *op.ints(1);
+  Shape once;
+  Shape repeated;
+  for (int axis = 0; axis < op.shape(0).rank(); ++axis) {
+    once = concat(once, {1, op.shape(0)[axis]});
+    repeated = concat(repeated, {multiples[axis], op.shape(0)[axis]});
+  }
+  return broadcast_layout(once, repeated);
+}
+
+constexpr OpDef kTile{
+    .schema =
+        "Tile(input: T, multiples: Tmultiples) -> (output: T) "
+        "where T: type, Tmultiples: index = int32",
+    .infer = infer_tile,
+    .run = run_selection<tiled_layout>,
+};
+
+void infer_broadcast_to(Infer& op) {
+  const Shape& shape = op.shape(0);
+  const Shape target = op.as_shape(1);
+  if (!target.has_rank()) return;
+  bool fits = shape.rank() <= target.rank();
+  for (int axis = -1; fits && axis >= -shape.rank(); --axis) {
+    fits = shape[axis] == 1 || compatible({shape[axis]}, {target[axis]});
+  }
+  require(fits, "the shape {} does not broadcast to {}", shape, target);
+  op.set_output(0, target);
+}
+
+Layout broadcast_to_layout(const OpContext& op) {
+  return broadcast_layout(op.shape(0), op.as_shape(1));
+}
+
+constexpr OpDef kBroadcastTo{
+    .schema =
+        "BroadcastTo(input: T, shape: Tidx) -> (output: T) "
+        "where T: type, Tidx: index = int32",
+    .infer = infer_broadcast_to,
+    .run = run_selection<broadcast_to_layout>,
+};
+
+}  // namespace
+
+void register_fill_ops(OpRegistry& registry) {
+  registry.add({kFill, kEmpty, kZerosLike, kOnesLike, kOneHot, kTile, kBroadcastTo});
+}
+
+}  // namespace tenon::core

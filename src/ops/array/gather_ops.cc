@@ -1,0 +1,69 @@
+// Ops that pick parts of a tensor by index.
+#include <algorithm>
+
+#include "ops/array/gather.h"
+#include "ops/array/indices.h"
+
+namespace tenon::core {
+namespace {
+
+/// Nothing if the axis is not known. Only GatherV2 has one.
+std::optional<GatherAxes> gather_axes(const OpContext& op) {
+  if (op.input_count() == 2) return GatherAxes{};
+  const std::optional<int64_t> axis = op.integer(2);
+  if (!axis) return std::nullopt;
+  return GatherAxes{*axis, op.attr<int64_t>("batch_dims")};
+}
+
+void infer_gather(Infer& op) {
+  if (const std::optional<GatherAxes> axes = gather_axes(op)) {
+    op.set_output(0, gathered_shape(op.shape(0), op.shape(1), *axes));
+  }
+}
+
+void run_gather(Run& op) {
+  const auto& gather =
+      op.prepared([&] { return Gather(op.shape(0), op.shape(1), *gather_axes(op)); });
+  gather(op.input(0), op.input(1), op.output(0), op.threads());
+}
+
+void infer_gather_slices(Infer& op) {
+  const Shape& params = with_rank_at_least(op.shape(0), 1, "params");
+  op.set_output(0, SliceFinder::slices_shape(params, op.shape(1)));
+}
+
+void run_gather_slices(Run& op) {
+  const auto& slices = op.prepared([&] { return SliceFinder(op, op.shape(0), op.shape(1)); });
+  const Indices indices(op.input(1));
+  const int64_t width = slices.width();
+  visit_storage(op.dtype(0), [&]<class T>() {
+    const T* params = storage<T>(op.input(0));
+    T* output = storage<T>(op.output(0));
+    for (int64_t slice = 0; slice < slices.count(); ++slice) {
+      const int64_t start = slices.find(indices, slice);
+      output =
+          start >= 0 ? std::copy_n(params + start, width, output) : std::fill_n(output, width, T());
+    }
+  });
+}
+
+}  // namespace
+
+void register_gather_ops(OpRegistry& registry) {
+  registry.add({
+      {.schema = "Gather(params: Tparams, indices: Tindices) -> (output: Tparams) "
+                 "where validate_indices: bool = true, Tparams: type, Tindices: index",
+       .infer = infer_gather,
+       .run = run_gather},
+      {.schema = "GatherV2(params: Tparams, indices: Tindices, axis: Taxis) -> (output: Tparams) "
+                 "where batch_dims: int = 0, Tparams: type, Tindices: int16 | index, Taxis: index",
+       .infer = infer_gather,
+       .run = run_gather},
+      {.schema = "GatherNd(params: Tparams, indices: Tindices) -> (output: Tparams) "
+                 "where Tparams: type, Tindices: int16 | index, bad_indices_policy: string = ''",
+       .infer = infer_gather_slices,
+       .run = run_gather_slices},
+  });
+}
+
+}  // namespace tenon::core
