@@ -31,14 +31,29 @@ bool is_current(const Preparation& preparation, Tensor* const* inputs) {
 
 bool is_empty(const Fact& output) { return output.shape.element_count() == 0; }
 
+/// Types were resolved from what the graph declares, but a list or a ref may yield something else.
+void check_dtypes(const Node& node, Tensor* const* inputs) {
+  for (const Port& port : input_ports(node)) {
+    const DType given = (*inputs++)->dtype();
+    if (port.arg->is_ref) {
+      require(given == DType::kResource, "the input '{}' must be a variable, not a constant value",
+              port.arg->name);
+    } else {
+      require(given == port.dtype, "the input '{}' must be {}, but is {}", port.arg->name,
+              port.dtype, given);
+    }
+  }
+}
+
 void prepare(const Node& node, Tensor* const* inputs, Preparation& preparation) {
-  preparation.is_ready = false;
+  bool are_dtypes_checked = std::exchange(preparation.is_ready, false);
   preparation.op_state = nullptr;
   preparation.inputs.resize(node.inputs.size());
-  for (Preparation::Input& seen : preparation.inputs) {
-    const Tensor& input = *inputs[&seen - preparation.inputs.data()];
-    seen = {input.dtype(), input.shape(), {}};
+  for (size_t i = 0; i < node.inputs.size(); ++i) {
+    are_dtypes_checked &= preparation.inputs[i].dtype == inputs[i]->dtype();
+    preparation.inputs[i] = {inputs[i]->dtype(), inputs[i]->shape(), {}};
   }
+  if (!are_dtypes_checked) check_dtypes(node, inputs);
   if (preparation.outputs.empty()) {
     for (const Port& port : output_ports(node)) preparation.outputs.push_back({port.dtype});
   }

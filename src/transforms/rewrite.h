@@ -34,6 +34,7 @@ class Rewrite {
   BodyBuilder builder_;
   std::vector<int> reader_counts_;
   std::string name_;
+  mutable std::vector<NodeId> controls_;  // Those that the replacement in hand must keep.
 };
 
 /// Offered each node of `op` whose first output alone is read. It may return a value to stand for

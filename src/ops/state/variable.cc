@@ -45,6 +45,7 @@ bool is_variable(const Node& node) {
 }
 
 std::string variable_key(const Node& node) {
+  if (node.op == "_Weight") return node.attr<std::string>("key");
   if (node.op != "VarHandleOp") return resource_key(node, "ref variable");
   // As in TensorFlow, handles without a shared name all name one variable.
   return fmt::format("variable:{}:{}", node.attr<std::string>("container"),

@@ -1,0 +1,214 @@
+#include "runtime/session.h"
+
+#include <algorithm>
+#include <mutex>
+#include <unordered_map>
+#include <utility>
+
+#include "base/float_mode.h"
+#include "ops/registry.h"
+#include "runtime/executable.h"
+#include "tensor/tensors.h"
+#include "transforms/prune.h"
+
+namespace tenon::core {
+namespace {
+
+constexpr size_t kMostPlans = 64;
+constexpr int kMostNestedCalls = 256;
+
+/// Not an `Error`, so that it passes the nodes of all the calls without gaining their names.
+struct EndlessRecursion {
+  std::string function;
+};
+
+/// An executable, and what its feeds' placeholders declare.
+struct Prepared {
+  std::unique_ptr<Executable> executable;
+  std::vector<Shape> feed_shapes = {};
+  uint64_t last_used = 0;
+};
+
+void append_to_key(std::string& key, std::string_view name, int tag) {
+  const auto length = static_cast<uint32_t>(name.size());
+  key.append(reinterpret_cast<const char*>(&length), sizeof length).append(name);
+  key += static_cast<char>(tag);
+}
+
+/// The first dimension is free, since models are often saved with the batch size they were tried
+/// on.
+void check_shape(const Feed& feed, const Shape& declared) {
+  const Shape& given = feed.value.shape();
+  if (!declared.has_rank()) return;
+  bool fits = given.rank() == declared.rank();
+  for (int axis = 1; fits && axis < given.rank(); ++axis) {
+    fits = declared[axis] == kUnknown || declared[axis] == given[axis];
+  }
+  if (fits) return;
+  const bool lacks_batch = declared.rank() > 0 && compatible(given, subshape(declared, 1));
+  fail("the input '{}' must have the shape {}, but was given {}{}", feed.name, declared, given,
+       lacks_batch ? "; add a first dimension for the batch" : "");
+}
+
+}  // namespace
+
+class Session::State final : public Environment {
+ public:
+  State(std::shared_ptr<const Graph> graph, SessionConfig config)
+      : graph_(std::move(graph)), config_(std::move(config)) {}
+
+  const Graph& graph() const { return *graph_; }
+  Resources& resources() override { return resources_; }
+
+  FileSystem& files() override {
+    if (!config_.files) fail(Code::kPermissionDenied, "this session may not read or write files");
+    return *config_.files;
+  }
+
+  std::vector<Tensor> run(const RunRequest& request) {
+    std::string key;
+    key.reserve(kUsualKeyLength);
+    for (const Feed& feed : request.feeds) {
+      require(feed.value.is_valid(), "the input '{}' was given no tensor", feed.name);
+      append_to_key(key, feed.name, static_cast<int>(feed.value.dtype()));
+    }
+    for (const std::string& fetch : request.fetches) append_to_key(key, fetch, kFetchTag);
+    for (const std::string& target : request.targets) append_to_key(key, target, kTargetTag);
+    const auto prepared = find_or_prepare(key, [&] { return prepare(request); });
+
+    for (size_t i = 0; i < prepared->feed_shapes.size(); ++i) {
+      check_shape(request.feeds[i], prepared->feed_shapes[i]);
+    }
+    Executable& executable = *prepared->executable;
+    std::vector<Tensor> results = executable.run(
+        [&](size_t i) {
+          const Tensor& value = request.feeds[i].value;
+          return executable.may_keep_arguments() ? value.clone() : value;
+        },
+        request.profile);
+    for (Tensor& result : results) {
+      if (!is_unique(result)) result = result.clone();
+    }
+    return results;
+  }
+
+  std::vector<Tensor> call(const FunctionAttr& function, std::vector<Tensor> arguments) override {
+    thread_local int depth = 0;
+    if (depth == kMostNestedCalls) throw EndlessRecursion{function.name};
+    const std::unique_ptr<int, void (*)(int*)> leave(&++depth, [](int* entered) { --*entered; });
+
+    std::string key;
+    append_to_key(key, function.name, kFunctionTag);
+    for (const Tensor& argument : arguments) key += static_cast<char>(argument.dtype());
+    return find_or_prepare(key, [&] { return prepare(function.name, arguments); })
+        ->executable->run([&](size_t i) { return std::move(arguments[i]); });
+  }
+
+ private:
+  // In a key, a name ends with one of these, or with a feed's dtype.
+  static constexpr int kFetchTag = -1;
+  static constexpr int kTargetTag = -2;
+  static constexpr int kFunctionTag = -3;
+  static constexpr size_t kUsualKeyLength = 128;
+
+  std::shared_ptr<Prepared> find(const std::string& key) {
+    const std::lock_guard lock(cache_mutex_);
+    const auto found = cache_.find(key);
+    if (found == cache_.end()) return nullptr;
+    found->second->last_used = ++uses_;
+    return found->second;
+  }
+
+  std::shared_ptr<Prepared> find_or_prepare(const std::string& key, FunctionRef<Prepared()> make) {
+    if (auto cached = find(key)) return cached;
+    // Threads that want the same new plan wait for the first of them, and others do not wait.
+    const std::lock_guard planning(planning_mutex_);
+    if (auto cached = find(key)) return cached;
+    auto prepared = std::make_shared<Prepared>(make());
+
+    const std::lock_guard lock(cache_mutex_);
+    if (cache_.size() == kMostPlans) {
+      cache_.erase(std::min_element(cache_.begin(), cache_.end(), [](const auto& a, const auto& b) {
+        return a.second->last_used < b.second->last_used;
+      }));
+    }
+    prepared->last_used = ++uses_;
+    return cache_[key] = std::move(prepared);
+  }
+
+  std::unique_ptr<Executable> make_executable(Body body, size_t argument_count) {
+    return std::make_unique<Executable>(std::move(body), argument_count, graph_->functions, config_,
+                                        *this);
+  }
+
+  Prepared prepare(const RunRequest& request) {
+    std::vector<CutFeed> feeds;
+    std::vector<Shape> shapes;
+    for (const Feed& feed : request.feeds) {
+      const Output tensor = graph_->output_named(feed.name);
+      const DType declared = graph_->dtype_of(tensor);
+      require(declared == feed.value.dtype() || declared == DType::kInvalid,
+              "the input '{}' must be {}, but was given {}", feed.name, declared,
+              feed.value.dtype());
+      feeds.push_back({tensor, feed.value.dtype()});
+      if (config_.check_feed_shapes) shapes.push_back(declared_shape((*graph_)[tensor.node]));
+    }
+    std::vector<Output> fetches;
+    for (const std::string& name : request.fetches) fetches.push_back(graph_->output_named(name));
+    std::vector<NodeId> targets;
+    for (const std::string& name : request.targets) targets.push_back(graph_->node_named(name));
+    return {make_executable(cut(*graph_, feeds, fetches, targets), feeds.size()),
+            std::move(shapes)};
+  }
+
+  Prepared prepare(const std::string& function, const std::vector<Tensor>& arguments) {
+    Body body;
+    Node call = make_node("StatefulPartitionedCall");
+    call.name = function;
+    std::vector<DType> argument_types;
+    for (const Tensor& argument : arguments) {
+      call.inputs.push_back(append(body, make_argument(std::ssize(body.nodes), argument.dtype())));
+      argument_types.push_back(argument.dtype());
+    }
+    std::vector<DType> result_types;
+    const auto call_id = static_cast<NodeId>(body.nodes.size());
+    for (const ArgSchema& result : find_function(graph_->functions, function).signature().outputs) {
+      body.results.push_back({call_id, static_cast<int32_t>(result_types.size())});
+      result_types.push_back(result.dtype);
+    }
+    call.attrs = {{"f", FunctionAttr{function}}, {"Tin", argument_types}, {"Tout", result_types}};
+    body.effects.push_back(append(body, std::move(call)).node);
+    return {make_executable(std::move(body), arguments.size())};
+  }
+
+  const std::shared_ptr<const Graph> graph_;
+  const SessionConfig config_;
+  Resources resources_;
+  std::mutex planning_mutex_;
+  std::mutex cache_mutex_;
+  std::unordered_map<std::string, std::shared_ptr<Prepared>> cache_;
+  uint64_t uses_ = 0;
+};
+
+Session::Session(std::shared_ptr<const Graph> graph, SessionConfig config)
+    : state_(std::make_unique<State>(std::move(graph), std::move(config))) {}
+
+Session::~Session() = default;
+
+std::vector<Tensor> Session::run(const RunRequest& request) {
+  const FlushDenormals float_mode;
+  try {
+    return state_->run(request);
+  } catch (const EndlessRecursion& recursion) {
+    fail(Code::kResourceExhausted, "the function '{}' recurses more than {} calls deep",
+         recursion.function, kMostNestedCalls);
+  } catch (const std::exception&) {
+    throw current_error({});
+  }
+}
+
+const Graph& Session::graph() const { return state_->graph(); }
+
+Resources& Session::resources() { return state_->resources(); }
+
+}  // namespace tenon::core

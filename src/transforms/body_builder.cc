@@ -1,0 +1,70 @@
+#include "transforms/body_builder.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "graph/inference.h"
+#include "graph/node_types.h"
+#include "transforms/prune.h"
+
+namespace tenon::core {
+
+NodeId BodyBuilder::add(Node node) {
+  Entry entry{std::move(node)};
+  if (entry.node.def != nullptr && !entry.node.fault) {
+    try {
+      infer(entry);
+    } catch (const Error& error) {
+      set_fault(entry.node, error);
+    }
+  }
+  const std::vector<Output>& inputs = entry.node.inputs;
+  entry.is_weight =
+      can_be_weight(entry.node) && entry.node.controls.empty() &&
+      std::all_of(inputs.begin(), inputs.end(), [&](Output input) { return is_weight(input); });
+  entries_.push_back(std::move(entry));
+  return size() - 1;
+}
+
+void BodyBuilder::infer(Entry& entry) const {
+  std::vector<const Fact*> facts;
+  std::vector<DType> dtypes;
+  for (const Output input : entry.node.inputs) {
+    const Node* producer = input.node == kNoNode ? nullptr : &node(input.node);
+    if (producer != nullptr && producer->def != nullptr && !producer->fault &&
+        input.index >= output_count(input.node)) {
+      fail("it reads output {} of {}, which has no such output", input.index, describe(*producer));
+    }
+    facts.push_back(&fact(input));
+    dtypes.push_back(facts.back()->dtype);
+  }
+  resolve_types(entry.node, dtypes);
+  try {
+    entry.outputs = infer_node(entry.node, facts);
+  } catch (const Error&) {
+    // The node may be in a branch that is not taken. If it runs, it raises the error itself.
+    for (const Port& port : output_ports(entry.node)) entry.outputs.push_back({port.dtype});
+  }
+}
+
+const Fact& BodyBuilder::fact(Output output) const {
+  static const Fact nothing_known;
+  if (output.node == kNoNode || output.index >= output_count(output.node)) return nothing_known;
+  return entries_[output.node].outputs[output.index];
+}
+
+Body BodyBuilder::finish(std::vector<Output> results, std::vector<NodeId> effects) && {
+  Body body{.results = std::move(results), .effects = std::move(effects)};
+  body.nodes.reserve(entries_.size());
+  for (; !entries_.empty(); entries_.pop_front()) {
+    body.nodes.push_back(std::move(entries_.front().node));
+  }
+  return prune(std::move(body));
+}
+
+bool can_be_weight(const Node& node) {
+  return node.def != nullptr && !node.fault && node.def->effect == Effect::kPure &&
+         node.def->run != nullptr && !node.def->signature().outputs.empty();
+}
+
+}  // namespace tenon::core

@@ -1,0 +1,304 @@
+#include "transforms/hoist.h"
+
+#include <algorithm>
+#include <iterator>
+#include <map>
+#include <utility>
+
+#include "ops/flow/control.h"
+#include "ops/registry.h"
+#include "ops/state/variable.h"
+#include "transforms/body_builder.h"
+#include "transforms/unwritten_variables.h"
+
+namespace tenon::core {
+namespace {
+
+/// Sorted nodes of the new body that must all have run, and have been live.
+using Gates = std::vector<NodeId>;
+
+// More than this many are gathered under a NoOp, so that the pass stays linear.
+constexpr size_t kMostGates = 4;
+
+/// An old tensor in the new body: a value, and the gates that its consumers must wait for as well.
+struct Source {
+  Output value = {};
+  Gates gates = {};
+
+  /// Whether it lies in a branch that is never taken.
+  bool is_dead() const { return value.node == kNoNode; }
+};
+
+/// An old node in the new body.
+struct Image {
+  bool is_dead = false;
+  /// The outputs are this node's, behind `gates`, unless `outputs` lists them.
+  NodeId node = kNoNode;
+  std::vector<Source> outputs = {};
+  Gates gates = {};
+  /// What a control edge from the old node amounts to.
+  Gates control = {};
+};
+
+void include(Gates& gates, const Gates& more) {
+  gates.insert(gates.end(), more.begin(), more.end());
+}
+
+void sort_gates(Gates& gates) {
+  std::sort(gates.begin(), gates.end());
+  gates.erase(std::unique(gates.begin(), gates.end()), gates.end());
+}
+
+bool only_hands_on(const Node& node) {
+  if (node.op == "IdentityN" || node.op == "NoOp") return true;
+  return node.inputs.size() == 1 &&
+         (node.op == "Identity" || node.op == "Snapshot" || node.op == "StopGradient" ||
+          node.op == "PreventGradient" || node.op == "PlaceholderWithDefault");
+}
+
+/// Whether it makes any difference that the node has run, beyond its outputs.
+bool is_gate(const Node& node) {
+  return node.def == nullptr || node.fault || flow_of(node) != Flow::kNone ||
+         (node.def->effect != Effect::kPure && node.def->effect != Effect::kHandle);
+}
+
+class Hoister {
+ public:
+  explicit Hoister(Body body)
+      : body_(std::move(body)), unwritten_reads_(find_unwritten_reads(body_)) {}
+
+  Body run() && {
+    images_.reserve(body_.nodes.size());
+    for (NodeId id = 0; id < std::ssize(body_.nodes); ++id) {
+      name_ = body_.nodes[id].name;
+      images_.push_back(image_of(id));
+    }
+    for (const BackEdge& edge : back_edges_) {
+      const Output next = materialize(edge.source);
+      builder_.edit(edge.merge).inputs[edge.input] = next;
+    }
+    std::vector<Output> results;
+    for (const Output result : body_.results) {
+      name_ = body_.nodes[result.node].name;
+      results.push_back(materialize(result));
+    }
+    Gates effects;
+    for (const NodeId effect : body_.effects) {
+      // A target runs even if it is pure, since it may have been asked for to see whether it fails.
+      const Image& image = images_[effect];
+      if (image.node != kNoNode) effects.push_back(image.node);
+      include(effects, image.control);
+    }
+    body_ = {};
+    images_ = {};
+    return std::move(builder_).finish(std::move(results), std::move(effects));
+  }
+
+ private:
+  struct BackEdge {
+    NodeId merge;
+    size_t input;
+    Output source;
+  };
+
+  Source source_of(Output old) const {
+    const Image& image = images_[old.node];
+    if (image.is_dead) return {};
+    if (image.outputs.empty() && image.node != kNoNode)
+      return {{image.node, old.index}, image.gates};
+    if (old.index >= std::ssize(image.outputs)) {
+      fail("{} has no output {}", describe(body_.nodes[old.node]), old.index);
+    }
+    return image.outputs[old.index];
+  }
+
+  /// Adds a node to the new body, and notes what waiting for it amounts to.
+  NodeId emit(Node node, Gates gates = {}) {
+    Gates implied;
+    const Flow flow = flow_of(node);
+    const bool waits_for_all = flow != Flow::kMerge && flow != Flow::kControlTrigger;
+    for (const Output input : node.inputs) {
+      if (waits_for_all && input.node != kNoNode) include(implied, gates_before(input));
+    }
+    sort_gates(gates);
+    sort_gates(implied);
+    node.controls.clear();
+    std::set_difference(gates.begin(), gates.end(), implied.begin(), implied.end(),
+                        std::back_inserter(node.controls));
+    include(implied, gates);
+
+    const NodeId id = add(std::move(node));
+    if (!is_gate(builder_.node(id))) {
+      Gates bounded = bound(std::move(implied));
+      leading_gates_[id] = std::move(bounded);
+    }
+    return id;
+  }
+
+  /// Adds a node that is a gate in its own right.
+  NodeId add(Node node) {
+    if (node.name.empty()) node.name = name_;
+    const NodeId id = builder_.add(std::move(node));
+    leading_gates_.push_back({id});
+    return id;
+  }
+
+  Gates bound(Gates gates) {
+    sort_gates(gates);
+    if (gates.size() <= kMostGates) return gates;
+    Node all = make_node("NoOp");
+    all.controls = std::move(gates);
+    return {add(std::move(all))};
+  }
+
+  /// The gates that have run, and were live, exactly when a new tensor is there.
+  Gates gates_before(Output value) {
+    if (flow_of(builder_.node(value.node)) != Flow::kSwitch) return leading_gates_[value.node];
+    // A Switch runs whichever side it takes, so each side needs a node of its own.
+    const auto [side, is_new] = switch_sides_.try_emplace({value.node, value.index});
+    if (is_new) side->second = add(make_node("Identity", {value}));
+    return {side->second};
+  }
+
+  /// A tensor that is dead unless the source's gates are live, for consumers that cannot wait for
+  /// them. `dtype` is for one that is always dead, and matters only where a consumer checks it.
+  Output materialize(Output old, DType dtype = DType::kBool) {
+    const Source source = source_of(old);
+    if (source.is_dead()) return {add(make_node("_Dead", {}, {{"T", dtype}})), 0};
+    if (source.gates.empty()) return source.value;
+    Node identity = make_node("Identity", {source.value});
+    identity.controls = source.gates;
+    return {add(std::move(identity)), 0};
+  }
+
+  Image image_of(NodeId id) {
+    const Node& old = body_.nodes[id];
+    const Flow flow = old.fault ? Flow::kNone : flow_of(old);
+    const bool outlives_dead_inputs = flow_of(old) == Flow::kMerge || flow == Flow::kControlTrigger;
+    Gates gates;
+    for (const NodeId control : old.controls) {
+      if (images_[control].is_dead && !outlives_dead_inputs) return {.is_dead = true};
+      include(gates, images_[control].control);
+    }
+    if (flow_of(old) == Flow::kMerge) return merge_image(id, std::move(gates));
+
+    Node node = old;
+    for (Output& input : node.inputs) {
+      const Source source = source_of(input);
+      if (source.is_dead()) return {.is_dead = true};
+      input = source.value;
+      include(gates, source.gates);
+    }
+    if (!node.fault && only_hands_on(node)) return bypassed(node.inputs, std::move(gates));
+    if (!node.fault && unwritten_reads_[id] != kNoNode) {
+      return variable_image(node, body_.nodes[unwritten_reads_[id]], std::move(gates));
+    }
+    if (flow == Flow::kSwitch && node.inputs.size() == 2) return switch_image(node, gates);
+
+    const bool reads_weights = std::all_of(node.inputs.begin(), node.inputs.end(),
+                                           [&](Output input) { return builder_.is_weight(input); });
+    if (reads_weights && can_be_weight(node)) return weight_image(emit(std::move(node)), gates);
+    const NodeId copy = emit(node, std::move(gates));
+    if (reads_weights && is_constant_enter(node) && !builder_.node(copy).fault) {
+      return {.outputs = {{node.inputs[0], {copy}}}, .control = {copy}};
+    }
+    return {.node = copy, .control = leading_gates_[copy]};
+  }
+
+  Image weight_image(NodeId weight, const Gates& gates) {
+    const Gates bounded = bound(gates);
+    return {.node = weight, .gates = bounded, .control = bounded};
+  }
+
+  /// The image of a node whose outputs are `values`, all of which it waits for.
+  Image bypassed(const std::vector<Output>& values, Gates gates) {
+    Gates control = gates;
+    for (const Output value : values) include(control, gates_before(value));
+    Image image{.control = bound(std::move(control))};
+    gates = values.size() > 1 ? image.control : bound(std::move(gates));
+    for (const Output value : values) image.outputs.push_back({value, gates});
+    return image;
+  }
+
+  Image variable_image(const Node& read, const Node& variable, Gates gates) {
+    const Output handle = read.inputs[0];
+    const Fact& fact = builder_.fact(handle);
+    const bool is_ref = read.op == "_ReadRef";
+    const AttrValue* dtype = read.find_attr("dtype");
+    const auto& shared_name = variable.attr<std::string>("shared_name");
+    include(gates, gates_before(handle));
+    return weight_image(
+        emit(make_node("_Weight", {},
+                       {{"dtype", dtype != nullptr ? *dtype : AttrValue(fact.dtype)},
+                        {"shape", is_ref ? fact.shape : fact.held_shape},
+                        {"key", variable_key(variable)},
+                        {"shared_name", shared_name.empty() ? variable.name : shared_name}})),
+        gates);
+  }
+
+  Image switch_image(const Node& node, Gates gates) {
+    const Output data = node.inputs[0];
+    const Tensor& predicate = builder_.fact(node.inputs[1]).value;
+    if (predicate.dtype() == DType::kBool && predicate.rank() == 0) {
+      include(gates, gates_before(node.inputs[1]));
+      Image image = bypassed({data}, std::move(gates));
+      image.outputs.insert(predicate.item<bool>() ? image.outputs.begin() : image.outputs.end(),
+                           Source{});
+      return image;
+    }
+    const NodeId copy = emit(node, std::move(gates));
+    Image image{.node = copy, .control = {copy}};
+    if (builder_.is_weight(data)) {
+      image.outputs = {{data, gates_before({copy, 0})}, {data, gates_before({copy, 1})}};
+    }
+    return image;
+  }
+
+  Image merge_image(NodeId id, Gates gates) {
+    Node node = body_.nodes[id];
+    std::vector<int32_t> live;
+    std::vector<size_t> back;
+    for (int32_t i = 0; i < std::ssize(node.inputs); ++i) {
+      if (node.inputs[i].node > id) {
+        back.push_back(i);
+      } else if (!source_of(node.inputs[i]).is_dead()) {
+        live.push_back(i);
+      }
+    }
+    if (live.empty() && !node.inputs.empty() && !node.fault) return {.is_dead = true};
+    if (live.size() == 1 && back.empty() && gates.empty() && !node.fault) {
+      const Source only = source_of(node.inputs[live[0]]);
+      Image image = bypassed({only.value}, only.gates);
+      const Attrs index{{"dtype", DType::kInt32}, {"value", Tensor::scalar(live[0])}};
+      image.outputs.push_back({{emit(make_node("Const", {}, index)), 0}, image.control});
+      return image;
+    }
+
+    const DType dtype =
+        live.empty() ? DType::kBool : builder_.fact(source_of(node.inputs[live[0]]).value).dtype;
+    for (Output& input : node.inputs) {
+      input = input.node > id ? Output{} : materialize(input, dtype);
+    }
+    const NodeId copy = emit(std::move(node), std::move(gates));
+    for (const size_t input : back)
+      back_edges_.push_back({copy, input, body_.nodes[id].inputs[input]});
+    return {.node = copy, .control = {copy}};
+  }
+
+  Body body_;
+  std::vector<NodeId> unwritten_reads_;
+  std::vector<Image> images_;
+  std::vector<BackEdge> back_edges_;
+  std::string name_;  // For the nodes that are made up.
+
+  BodyBuilder builder_;
+  std::vector<Gates>
+      leading_gates_;  // For each new node: itself if it is a gate, else those before it.
+  std::map<std::pair<NodeId, int32_t>, NodeId> switch_sides_;
+};
+
+}  // namespace
+
+Body hoist_weights(Body body) { return Hoister(std::move(body)).run(); }
+
+}  // namespace tenon::core

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "graph/body.h"
+
+namespace tenon::core {
+
+/// Separates what a body computes from when it computes it, and keeps only the conditions that
+/// matter.
+///
+/// - Whatever depends only on constants and unwritten variables becomes a weight (see
+/// `BodyBuilder`),
+///   outside every branch and loop. Its consumers take over its control inputs.
+/// - Identities are bypassed, and waiting for a pure node becomes waiting for the effects and
+/// branches
+///   that lead to it.
+/// - A branch whose predicate is known is removed, or made unconditional.
+///
+/// Types are resolved on the way. The body is in dependency order, with calls inlined and refs
+/// read.
+Body hoist_weights(Body body);
+
+}  // namespace tenon::core

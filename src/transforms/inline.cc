@@ -1,0 +1,365 @@
+#include "transforms/inline.h"
+
+#include <algorithm>
+#include <unordered_map>
+#include <utility>
+
+#include "base/fail.h"
+#include "graph/node_types.h"
+#include "ops/registry.h"
+#include "transforms/prune.h"
+
+namespace tenon::core {
+namespace {
+
+// Functions that each call the next twice would otherwise grow without bound.
+constexpr size_t kMostNodes = 8'000'000;
+
+// Marks a call that runs exactly when its control inputs do, whatever its arguments.
+constexpr std::string_view kGatedByControls = "_gated_by_controls";
+
+using Outputs = std::vector<Output>;
+
+bool is_partitioned_call(const Node& node) {
+  return node.op == "PartitionedCall" || node.op == "StatefulPartitionedCall";
+}
+
+std::vector<DType> result_dtypes(const Function& function) {
+  std::vector<DType> dtypes;
+  for (const ArgSchema& output : function.signature().outputs) dtypes.push_back(output.dtype);
+  return dtypes;
+}
+
+/// Whether a loop's body hands argument `index` back unchanged.
+bool is_invariant(const Body& body, size_t index) {
+  const Node* node = &body.nodes[body.results[index].node];
+  for (size_t hops = 0; hops < body.nodes.size(); ++hops) {
+    if (node->op != "Identity" || node->inputs.size() != 1) break;
+    // Were it dropped from the loop, so would be what it waits for.
+    const auto is_kept_anyway = [&](NodeId control) {
+      return std::find(body.effects.begin(), body.effects.end(), control) != body.effects.end();
+    };
+    const auto only_gathers_effects = [&](NodeId control) {
+      const Node& source = body.nodes[control];
+      return is_kept_anyway(control) ||
+             (source.op == "NoOp" &&
+              std::all_of(source.controls.begin(), source.controls.end(), is_kept_anyway));
+    };
+    if (!std::all_of(node->controls.begin(), node->controls.end(), only_gathers_effects)) break;
+    node = &body.nodes[node->inputs[0].node];
+  }
+  return node->op == "_Arg" && node->attr<int64_t>("index") == static_cast<int64_t>(index);
+}
+
+/// Gives the attribute placeholders in a function's node the values that its call has for them.
+void bind_attrs(Node& node, const Attrs& bound) {
+  const Attrs declared = node.attrs;
+  for (const Attr& attr : declared) {
+    if (!attr.value.holds<AttrPlaceholder>()) continue;
+    const AttrValue* value = bound.find(attr.value.get<AttrPlaceholder>().name);
+    if (value != nullptr) node.attrs.set(attr.name, *value);
+  }
+}
+
+class Inliner {
+ public:
+  Inliner(Body body, const FunctionLibrary& library)
+      : body_(std::move(body)), library_(library), scope_of_(body_.nodes.size(), kTopScope) {}
+
+  Body run() && {
+    // What an expansion appends is met later in this loop, so nothing recurses.
+    for (NodeId id = 0; id < std::ssize(body_.nodes); ++id) {
+      try {
+        if (!body_.nodes[id].fault) expand(id);
+      } catch (const Error& error) {
+        set_fault(body_.nodes[id], error);
+      }
+      if (body_.nodes.size() > kMostNodes && !outputs_.empty()) {
+        fail(Code::kResourceExhausted, "with its functions inlined, the graph has over {} nodes",
+             kMostNodes);
+      }
+    }
+    if (outputs_.empty()) return std::move(body_);
+    for (Node& node : body_.nodes) {
+      for (Output& input : node.inputs) redirect(input);
+    }
+    for (Output& result : body_.results) redirect(result);
+    return prune(std::move(body_));
+  }
+
+ private:
+  static constexpr int kTopScope = -1;
+
+  /// One inlined call, for telling when a function is entered from within itself.
+  struct Scope {
+    const Function* function;
+    int caller;
+  };
+
+  /// What stands for a node: its outputs, and the nodes that have run once it has.
+  struct Expansion {
+    Outputs outputs = {};
+    std::vector<NodeId> finished = {};
+  };
+
+  void expand(NodeId id) {
+    const std::string& op = body_.nodes[id].op;
+    const bool is_if = op == "If" || op == "StatelessIf";
+    const bool is_case = op == "Case" || op == "StatelessCase";
+    const bool is_while = op == "While" || op == "StatelessWhile";
+    const bool is_direct = body_.nodes[id].def == nullptr && library_.contains(op);
+    if (!is_if && !is_case && !is_while && !is_direct && !is_partitioned_call(body_.nodes[id])) {
+      return;
+    }
+    if (is_direct) call_through_op(body_.nodes[id]);
+    node_ = body_.nodes[id];
+    scope_ = scope_of_[id];
+    resolve_types(node_, std::vector(node_.inputs.size(), DType::kInvalid));
+
+    Expansion expansion;
+    if (is_if || is_case) {
+      expansion = is_if ? expand_if() : expand_case();
+    } else if (is_while) {
+      expansion = expand_while(fmt::format("{}#{}", node_.name, id));
+    } else {
+      const Function& function = find_function(library_, node_.attr<FunctionAttr>("f").name);
+      if (is_running(function)) return;
+      expansion = expand_call(function, is_direct, id);
+    }
+    outputs_[id] = std::move(expansion.outputs);
+    body_.nodes[id] = make_node("NoOp");
+    body_.nodes[id].name = node_.name;
+    body_.nodes[id].controls = std::move(expansion.finished);
+  }
+
+  /// Turns a node whose op is a function's name into an ordinary call.
+  void call_through_op(Node& node) const {
+    const Function& function = find_function(library_, node.op);
+    const auto dtypes = [&](const std::vector<ArgSchema>& args) {
+      std::vector<DType> found;
+      found.reserve(args.size());
+      for (const ArgSchema& arg : args) {
+        found.push_back(arg.type_attr.empty() ? arg.dtype : node.attr<DType>(arg.type_attr));
+      }
+      return found;
+    };
+    node.attrs = {{"f", FunctionAttr{node.op, node.attrs}},
+                  {"Tin", dtypes(function.signature().inputs)},
+                  {"Tout", dtypes(function.signature().outputs)}};
+    node.op = "StatefulPartitionedCall";
+    node.def = builtin_ops().find(node.op);
+  }
+
+  bool is_running(const Function& function) const {
+    for (int scope = scope_; scope != kTopScope; scope = scopes_[scope].caller) {
+      if (scopes_[scope].function == &function) return true;
+    }
+    return false;
+  }
+
+  void redirect(Output& output) const {
+    const auto found = outputs_.find(output.node);
+    if (found != outputs_.end() && output.index < std::ssize(found->second)) {
+      output = found->second[output.index];
+    }
+  }
+
+  Output add(Node node) {
+    if (node.name.empty()) node.name = node_.name;
+    scope_of_.push_back(scope_);
+    return append(body_, std::move(node));
+  }
+
+  Output add(std::string_view op, Outputs inputs, std::vector<NodeId> controls = {},
+             Attrs attrs = {}) {
+    Node node = make_node(op, std::move(inputs), std::move(attrs));
+    node.controls = std::move(controls);
+    return add(std::move(node));
+  }
+
+  /// A call that runs when `pivot` does.
+  NodeId add_call(const FunctionAttr& function, Outputs arguments, std::vector<DType> dtypes,
+                  std::vector<DType> results, NodeId pivot) {
+    return add("StatefulPartitionedCall", std::move(arguments), {pivot},
+               {{"f", function},
+                {"Tin", std::move(dtypes)},
+                {"Tout", std::move(results)},
+                {std::string(kGatedByControls), true}})
+        .node;
+  }
+
+  Expansion expand_call(const Function& function, bool runs_every_write, NodeId call) {
+    const Body& callee = function.body();
+    const size_t result_count = node_.attr<std::vector<DType>>("Tout").size();
+    require(node_.inputs.size() == function.signature().inputs.size() &&
+                result_count == callee.results.size(),
+            "the function '{}' has {} arguments and {} results, not {} and {}", function.name(),
+            function.signature().inputs.size(), callee.results.size(), node_.inputs.size(),
+            result_count);
+
+    // The body's own sources wait for the pivot, which puts them in the call's branch and loop.
+    Outputs arguments;
+    std::vector<NodeId> awaited = node_.controls;
+    for (const Output input : node_.inputs) {
+      arguments.push_back(add("Identity", {input}, node_.controls));
+      if (node_.attrs.find(kGatedByControls) == nullptr) awaited.push_back(arguments.back().node);
+    }
+    const NodeId pivot = add("NoOp", {}, std::move(awaited)).node;
+
+    scopes_.push_back({&function, scope_});
+    scope_ = static_cast<int>(scopes_.size()) - 1;
+    const auto first = static_cast<NodeId>(body_.nodes.size());
+    std::vector<NodeId> effects{pivot};
+    for (const NodeId effect : callee.effects) effects.push_back(first + effect);
+    for (const Node& original : callee.nodes) {
+      const bool writes = original.def == nullptr || original.def->effect == Effect::kWrite;
+      const NodeId copy = add(copy_into_call(original, first, arguments, pivot, call)).node;
+      if (runs_every_write && writes) effects.push_back(copy);
+    }
+
+    Expansion expansion{.finished = {add("NoOp", {}, std::move(effects)).node}};
+    for (const Output result : callee.results) {
+      expansion.outputs.push_back(
+          add("Identity", {{first + result.node, result.index}}, {expansion.finished[0]}));
+      expansion.finished.push_back(expansion.outputs.back().node);
+    }
+    return expansion;
+  }
+
+  /// A function's node as it stands in the call in hand, whose nodes start at `first`.
+  Node copy_into_call(const Node& original, NodeId first, const Outputs& arguments, NodeId pivot,
+                      NodeId call) const {
+    if (original.op == "_Arg") {
+      const int64_t index = original.attr<int64_t>("index");
+      require(index >= 0 && index < std::ssize(arguments), "there is no argument {}", index);
+      return make_node("Identity", {arguments[index]});
+    }
+    Node node = original;
+    node.name = node_.name + "/" + node.name;
+    for (Output& input : node.inputs) input.node += first;
+    for (NodeId& control : node.controls) control += first;
+    if (node.inputs.empty() && node.controls.empty()) node.controls.push_back(pivot);
+    bind_attrs(node, node_.attr<FunctionAttr>("f").attrs);
+    if (const AttrValue* frame = node.attrs.find("frame_name")) {
+      node.attrs.set("frame_name", fmt::format("{}#{}", frame->get<std::string>(), call));
+    }
+    return node;
+  }
+
+  Expansion expand_if() {
+    return expand_branches(
+        {add("ToBool", {node_.inputs[0]}, node_.controls)},
+        {node_.attr<FunctionAttr>("then_branch"), node_.attr<FunctionAttr>("else_branch")});
+  }
+
+  Expansion expand_case() {
+    const auto& branches = node_.attr<std::vector<FunctionAttr>>("branches");
+    require(!branches.empty(), "it has no branches");
+    Outputs tests;
+    for (int32_t branch = 0; branch + 1 < std::ssize(branches); ++branch) {
+      const Output number =
+          add("Const", {}, {}, {{"dtype", DType::kInt32}, {"value", Tensor::scalar(branch)}});
+      tests.push_back(add("Equal", {node_.inputs[0], number}, node_.controls));
+    }
+    return expand_branches(tests, branches);
+  }
+
+  /// Takes the first branch whose test holds, or else the last, which has none.
+  Expansion expand_branches(const Outputs& tests, const std::vector<FunctionAttr>& branches) {
+    const auto& result_types = node_.attr<std::vector<DType>>("Tout");
+    // The selector travels with the arguments, to tell which branch is taken.
+    Outputs untaken = node_.inputs;
+    untaken[0] = add("Identity", {untaken[0]}, node_.controls);
+    std::vector<NodeId> calls;
+    Outputs finished;
+    for (size_t branch = 0; branch < branches.size(); ++branch) {
+      Outputs taken = untaken;
+      for (size_t i = 0; branch < tests.size() && i < taken.size(); ++i) {
+        untaken[i] = add("Switch", {untaken[i], tests[branch]});
+        taken[i] = {untaken[i].node, 1};
+      }
+      const Output pivot = add("Identity", {taken[0]});
+      calls.push_back(add_call(branches[branch], {taken.begin() + 1, taken.end()},
+                               node_.attr<std::vector<DType>>("Tin"), result_types, pivot.node));
+      finished.push_back(add("Identity", {pivot}, {calls.back()}));
+    }
+
+    Expansion expansion{.finished = {add("Merge", finished).node}};
+    for (int32_t index = 0; index < std::ssize(result_types); ++index) {
+      Outputs choices;
+      for (const NodeId call : calls) choices.push_back({call, index});
+      expansion.outputs.push_back(add("Merge", choices, {}, {{"T", result_types[index]}}));
+    }
+    return expansion;
+  }
+
+  /// The positions of the values that change from one iteration to the next. There is at least one.
+  std::vector<int32_t> loop_variables() const {
+    const Body& step = find_function(library_, node_.attr<FunctionAttr>("body").name).body();
+    require(!node_.inputs.empty() && step.results.size() == node_.inputs.size(),
+            "its body gives {} values for {} loop variables", step.results.size(),
+            node_.inputs.size());
+    std::vector<int32_t> changing;
+    for (int32_t i = 0; i < std::ssize(node_.inputs); ++i) {
+      if (!is_invariant(step, i)) changing.push_back(i);
+    }
+    return changing.empty() ? std::vector{0} : changing;
+  }
+
+  Expansion expand_while(const std::string& frame) {
+    const auto& dtypes = node_.attr<std::vector<DType>>("T");
+    const auto& cond = node_.attr<FunctionAttr>("cond");
+    const std::vector<DType> cond_types = result_dtypes(find_function(library_, cond.name));
+    require(cond_types.size() == 1, "its condition gives {} values, not one", cond_types.size());
+    const std::vector<int32_t> changing = loop_variables();
+
+    Outputs current;
+    for (int32_t i = 0; i < std::ssize(dtypes); ++i) {
+      const bool changes = std::binary_search(changing.begin(), changing.end(), i);
+      const Output entered =
+          add("Enter", {node_.inputs[i]}, node_.controls,
+              {{"T", dtypes[i]}, {"frame_name", frame}, {"is_constant", !changes}});
+      current.push_back(changes ? add("Merge", {entered}, {}, {{"T", dtypes[i]}}) : entered);
+    }
+    Output test{add_call(cond, current, dtypes, cond_types, current[changing[0]].node)};
+    if (cond_types[0] != DType::kBool) test = add("ToBool", {test});
+    test = add("LoopCond", {test});
+
+    Expansion expansion{.outputs = Outputs(dtypes.size())};
+    Outputs arguments = current;
+    for (const int32_t i : changing) {
+      const Output stopped = add("Switch", {current[i], test});
+      arguments[i] = {stopped.node, 1};
+      expansion.outputs[i] = add("Exit", {stopped});
+      expansion.finished.push_back(expansion.outputs[i].node);
+    }
+    const NodeId pivot = add("Identity", {arguments[changing[0]]}).node;
+    const NodeId step =
+        add_call(node_.attr<FunctionAttr>("body"), arguments, dtypes, dtypes, pivot);
+    for (const int32_t i : changing) {
+      const Output next = add("NextIteration", {{step, i}});
+      body_.nodes[current[i].node].inputs.push_back(next);
+    }
+    for (size_t i = 0; i < dtypes.size(); ++i) {
+      if (expansion.outputs[i].node != kNoNode) continue;
+      expansion.outputs[i] = add("Identity", {node_.inputs[i]}, {expansion.finished[0]});
+    }
+    return expansion;
+  }
+
+  Body body_;
+  const FunctionLibrary& library_;
+  std::vector<Scope> scopes_;
+  std::vector<int> scope_of_;
+  std::unordered_map<NodeId, Outputs> outputs_;  // Of the nodes that were expanded.
+  Node node_;                                    // The one being expanded,
+  int scope_ = kTopScope;                        // and the scope of the nodes that it adds.
+};
+
+}  // namespace
+
+Body inline_calls(Body body, const FunctionLibrary& library) {
+  return Inliner(std::move(body), library).run();
+}
+
+}  // namespace tenon::core

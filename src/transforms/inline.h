@@ -1,0 +1,13 @@
+#pragma once
+
+#include "graph/body.h"
+#include "graph/function.h"
+
+namespace tenon::core {
+
+/// Replaces calls with the functions' bodies, If and Case with Switch and Merge, and While with a
+/// frame, so that one set of later passes and one executor serve both styles of control flow. Only
+/// a call by which a function recurses is left. A call that cannot be made gets a fault.
+Body inline_calls(Body body, const FunctionLibrary& library);
+
+}  // namespace tenon::core

@@ -1,0 +1,19 @@
+#include "transforms/lower.h"
+
+#include <utility>
+
+#include "transforms/halves.h"
+#include "transforms/hoist.h"
+#include "transforms/inline.h"
+#include "transforms/refs.h"
+
+namespace tenon::core {
+
+Body lower(Body body, const FunctionLibrary& library) {
+  body = inline_calls(std::move(body), library);
+  body = read_refs(std::move(body));
+  body = widen_halves(std::move(body));
+  return hoist_weights(std::move(body));
+}
+
+}  // namespace tenon::core

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "graph/body.h"
+#include "graph/function.h"
+
+namespace tenon::core {
+
+/// Brings a body that is in dependency order to the one form that plans are made from: calls
+/// inlined, refs read, half types widened, weights hoisted and types resolved.
+Body lower(Body body, const FunctionLibrary& library);
+
+}  // namespace tenon::core

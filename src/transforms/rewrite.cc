@@ -1,0 +1,140 @@
+#include "transforms/rewrite.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "ops/registry.h"
+
+namespace tenon::core {
+
+const Node* Rewrite::absorbable(Output output, std::string_view op) const {
+  const Node& node = producer(output);
+  if (node.op != op || node.fault || output.index != 0 || reader_counts_[output.node] != 1) {
+    return nullptr;
+  }
+  controls_.insert(controls_.end(), node.controls.begin(), node.controls.end());
+  return &node;
+}
+
+Output Rewrite::add(std::string_view op, std::vector<Output> inputs, Attrs attrs) {
+  Node node = make_node(op, std::move(inputs), std::move(attrs));
+  node.name = name_;
+  reader_counts_.push_back(0);
+  return {builder_.add(std::move(node)), 0};
+}
+
+Output Rewrite::constant(Tensor value) {
+  const DType dtype = value.dtype();
+  return add("Const", {}, {{"dtype", dtype}, {"value", std::move(value)}});
+}
+
+class RuleDriver {
+ public:
+  RuleDriver(Body body, std::span<const Rule> rules)
+      : body_(std::move(body)), rules_(rules), readers_(body_.nodes.size()) {}
+
+  Body run() && {
+    count_readers();
+    for (NodeId id = 0; id < std::ssize(body_.nodes); ++id) copy(id);
+    for (const BackEdge& edge : back_edges_) {
+      rewrite_.builder_.edit(copies_[edge.merge].node).inputs[edge.input] = copy_of(edge.source);
+    }
+    for (Output& result : body_.results) result = copy_of(result);
+    for (NodeId& effect : body_.effects) effect = copies_[effect].node;
+    body_.nodes = {};
+    return std::move(rewrite_.builder_).finish(std::move(body_.results), std::move(body_.effects));
+  }
+
+ private:
+  struct Readers {
+    int count = 0;
+    bool read_first_output_only = true;
+  };
+  struct BackEdge {
+    NodeId merge;
+    size_t input;
+    Output source;
+  };
+
+  void count_readers() {
+    const auto count = [&](Output output) {
+      ++readers_[output.node].count;
+      readers_[output.node].read_first_output_only &= output.index == 0;
+    };
+    for (const Node& node : body_.nodes) {
+      for (const Output input : node.inputs) count(input);
+      for (const NodeId control : node.controls) count({control, -1});
+    }
+    for (const Output result : body_.results) count(result);
+    for (const NodeId effect : body_.effects) count({effect, -1});
+  }
+
+  Output copy_of(Output output) const {
+    return output.index == 0 ? copies_[output.node]
+                             : Output{copies_[output.node].node, output.index};
+  }
+
+  void copy(NodeId id) {
+    Node& node = body_.nodes[id];
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      Output& input = node.inputs[i];
+      if (input.node >= id) back_edges_.push_back({id, i, input});
+      input = input.node >= id ? Output{} : copy_of(input);
+    }
+    for (NodeId& control : node.controls) control = copies_[control].node;
+
+    rewrite_.reader_counts_.push_back(0);
+    Output result{rewrite_.builder_.add(std::move(node)), 0};
+    if (readers_[id].read_first_output_only && !rewrite_.is_weight(result)) {
+      result = replacement(rewrite_.producer(result)).value_or(result);
+    }
+    rewrite_.reader_counts_[result.node] += readers_[id].count;
+    copies_.push_back(result);
+  }
+
+  std::optional<Output> replacement(const Node& node) {
+    for (const Rule& rule : rules_) {
+      if (rule.op != node.op || node.fault) continue;
+      const NodeId first_new = rewrite_.builder_.size();
+      rewrite_.name_ = node.name;
+      rewrite_.controls_ = node.controls;
+      const std::optional<Output> value = rule.apply(rewrite_, node);
+      if (value) return with_controls(*value, first_new);
+    }
+    return std::nullopt;
+  }
+
+  Output with_controls(Output value, NodeId first_new) {
+    std::vector<NodeId>& controls = rewrite_.controls_;
+    if (controls.empty()) return value;
+    std::sort(controls.begin(), controls.end());
+    controls.erase(std::unique(controls.begin(), controls.end()), controls.end());
+    if (value.node >= first_new && !rewrite_.is_weight(value)) {
+      rewrite_.builder_.edit(value.node).controls = controls;
+      return value;
+    }
+    Node gate = make_node("Identity", {value});
+    gate.name = rewrite_.name_;
+    gate.controls = controls;
+    rewrite_.reader_counts_.push_back(0);
+    return {rewrite_.builder_.add(std::move(gate)), 0};
+  }
+
+  Body body_;
+  std::span<const Rule> rules_;
+  std::vector<Readers> readers_;
+  std::vector<Output> copies_;  // What stands for each node's first output.
+  std::vector<BackEdge> back_edges_;
+  Rewrite rewrite_;
+};
+
+Body apply_rules(Body body, std::span<const Rule> rules) {
+  const auto has_rule = [&](const Node& node) {
+    return std::any_of(rules.begin(), rules.end(),
+                       [&](const Rule& rule) { return rule.op == node.op; });
+  };
+  if (std::none_of(body.nodes.begin(), body.nodes.end(), has_rule)) return body;
+  return RuleDriver(std::move(body), rules).run();
+}
+
+}  // namespace tenon::core

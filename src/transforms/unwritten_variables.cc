@@ -1,0 +1,63 @@
+#include "transforms/unwritten_variables.h"
+
+#include <algorithm>
+#include <string>
+#include <unordered_set>
+
+#include "graph/op.h"
+#include "ops/flow/control.h"
+#include "ops/state/variable.h"
+
+namespace tenon::core {
+namespace {
+
+/// Whether the node could reach any variable at all, by a way that the body does not show.
+bool hides_variables(const Node& node) {
+  if (node.op == "_Arg") return node.attr<DType>("T") == DType::kResource;
+  return node.def != nullptr && node.def->signature().find_attr("f") != nullptr;
+}
+
+bool hands_on_first_input(const Node& node) {
+  return node.op == "Identity" || flow_of(node) == Flow::kSwitch || is_constant_enter(node);
+}
+
+bool is_sound_variable(const Node& node) {
+  const auto is_text = [&](std::string_view name) {
+    const AttrValue* value = node.find_attr(name);
+    return value != nullptr && value->holds<std::string>();
+  };
+  return is_variable(node) && !node.fault && is_text("container") && is_text("shared_name");
+}
+
+}  // namespace
+
+std::vector<NodeId> find_unwritten_reads(const Body& body) {
+  const std::vector<Node>& nodes = body.nodes;
+  std::vector<NodeId> reads(nodes.size(), kNoNode);
+  if (std::any_of(nodes.begin(), nodes.end(), hides_variables)) return reads;
+
+  // Handles are followed while that is easy. One that goes anywhere else may be written.
+  std::vector<NodeId> named(nodes.size(), kNoNode);
+  std::unordered_set<std::string> written;
+  for (NodeId id = 0; id < std::ssize(nodes); ++id) {
+    const Node& node = nodes[id];
+    if (is_sound_variable(node)) named[id] = id;
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      const NodeId variable = named[node.inputs[i].node];
+      if (variable == kNoNode) continue;
+      if (i == 0 && hands_on_first_input(node)) {
+        named[id] = variable;
+      } else if (node.op == "ReadVariableOp" || node.op == "_ReadRef") {
+        reads[id] = variable;
+      } else if (node.def == nullptr || node.def->effect != Effect::kRead) {
+        written.insert(variable_key(nodes[variable]));
+      }
+    }
+  }
+  for (NodeId& variable : reads) {
+    if (variable != kNoNode && written.contains(variable_key(nodes[variable]))) variable = kNoNode;
+  }
+  return reads;
+}
+
+}  // namespace tenon::core
