@@ -1,0 +1,187 @@
+// Depthwise convolution, a row of the output at a time, with vectors across the channels.
+#include <algorithm>
+#include <utility>
+#include <vector>
+
+#include "kernels/convolution.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/depthwise.cc"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+#include "kernels/epilogue_inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace tenon::kernels::HWY_NAMESPACE {
+namespace {
+
+using namespace math;
+
+// Neighbouring outputs that are summed together, and so share their loads.
+constexpr int kTilePixels = 8;
+
+/// What a row of the output reads. Each line lists pixels, or zeros where there is padding, and
+/// has a few taps of the filter slide along it.
+struct Row {
+  const float* const* lines;
+  int64_t line_count;
+  int64_t line_length;
+  const float* filter;  // The first line's taps.
+  const float* bias;
+  int64_t channels;
+  TileOutput output;
+};
+
+template <int kTaps, int kStride, int kPixels>
+void convolve_tile(const Row& row, int64_t first_pixel) {
+  const int64_t channels = row.channels;
+  for (int64_t next = 0; next < channels; next += kLanes) {
+    // The last vector may overlap the one before.
+    const int64_t channel = std::min(next, channels - kLanes);
+    Floats sums[kPixels][1];
+    TENON_UNROLLED
+    for (int p = 0; p < kPixels; ++p) sums[p][0] = load(row.bias + channel);
+
+    const float* const* line = row.lines + first_pixel * kStride;
+    const float* filter = row.filter + channel;
+    for (int64_t left = row.line_count; left > 0; --left, line += row.line_length) {
+      Floats taps[kTaps];
+      TENON_UNROLLED
+      for (int t = 0; t < kTaps; ++t, filter += channels) taps[t] = load(filter);
+      TENON_UNROLLED
+      for (int x = 0; x < (kPixels - 1) * kStride + kTaps; ++x) {
+        const Floats input = load(line[x] + channel);
+        TENON_UNROLLED
+        for (int t = x % kStride; t < kTaps; t += kStride) {
+          const int p = (x - t) / kStride;
+          if (p >= 0 && p < kPixels) sums[p][0] = hn::MulAdd(input, taps[t], sums[p][0]);
+        }
+      }
+    }
+    store_sums(sums, row.output, first_pixel * channels + channel);
+  }
+}
+
+/// For fewer channels than a vector holds, with one tap to a line.
+void convolve_narrow_pixel(const Row& row, int64_t pixel) {
+  const int64_t channels = row.channels;
+  Floats sum = load_first(row.bias, channels);
+  for (int64_t line = 0; line < row.line_count; ++line) {
+    sum = hn::MulAdd(load_first(row.lines[line * row.line_length + pixel], channels),
+                     load_first(row.filter + line * channels, channels), sum);
+  }
+  const TileOutput& output = row.output;
+  if (output.addend != nullptr) sum += load_first(output.addend + pixel * channels, channels);
+  if (output.clamp != nullptr) sum = clamp(sum, output.clamp->low, output.clamp->high);
+  store_first(sum, output.out + pixel * channels, channels);
+}
+
+/// The tiles for one number of taps on a line, by their pixels less one.
+struct Variant {
+  int64_t taps;
+  int64_t stride;
+  int64_t most_pixels;
+  std::array<void (*)(const Row&, int64_t), kTilePixels> tiles;
+};
+
+template <int kTaps, int kStride>
+constexpr Variant variant() {
+  return []<int... kIndices>(std::integer_sequence<int, kIndices...>) {
+    return Variant{kTaps, kStride, kTilePixels, {convolve_tile<kTaps, kStride, kIndices + 1>...}};
+  }(std::make_integer_sequence<int, kTilePixels>());
+}
+
+const Variant& choose_variant(const WindowAxis& width, int64_t channels) {
+  static constexpr Variant kNarrow{1, 1, 1, {convolve_narrow_pixel}};
+  // With a line for each tap, any width, stride and dilation will do.
+  static constexpr Variant kGeneral = variant<1, 1>();
+  static constexpr std::array kCommon{variant<3, 1>(), variant<3, 2>(), variant<5, 1>(),
+                                      variant<5, 2>(), variant<7, 1>()};
+  if (channels < kLanes) return kNarrow;
+  for (const Variant& common : kCommon) {
+    if (common.taps == width.size && common.stride == width.stride && width.dilation == 1) {
+      return common;
+    }
+  }
+  return kGeneral;
+}
+
+/// Computes some rows of the output, counted through the whole batch.
+void convolve_rows(const Window& window, int64_t channels, const float* input, const float* filter,
+                   const Epilogue& epilogue, float* out, Range rows) {
+  const WindowAxis& height = window.height();
+  const WindowAxis& width = window.width();
+  const Variant& chosen = choose_variant(width, channels);
+  const EvenSplit tiles(width.output, ceil_div(width.output, chosen.most_pixels));
+  const int64_t lines_per_row = width.size / chosen.taps;
+  const int64_t line_length = (width.output - 1) * chosen.stride + chosen.taps;
+  const int64_t step = width.stride / chosen.stride;
+
+  thread_local std::vector<float> zeros_storage;
+  thread_local std::vector<const float*> lines_storage;
+  const auto reserve = [](auto& storage, int64_t size) {
+    if (std::ssize(storage) < size) storage.resize(size);
+    return storage.data();
+  };
+  const float* zeros = reserve(zeros_storage, channels);
+  const float** lines = reserve(lines_storage, height.size * lines_per_row * line_length);
+
+  for (int64_t index = rows.begin; index < rows.end; ++index) {
+    const int64_t image = index / height.output;
+    const int64_t y = index % height.output;
+    const Range taps{height.first_tap(y), height.end_tap(y)};
+    const float** entry = lines;
+    for (int64_t tap = taps.begin; tap < taps.end; ++tap) {
+      const int64_t first_pixel = (image * height.input + height.position(y, tap)) * width.input;
+      for (int64_t line = 0; line < lines_per_row; ++line) {
+        int64_t x = width.position(0, line);
+        for (int64_t i = 0; i < line_length; ++i, x += step) {
+          *entry++ = x >= 0 && x < width.input ? input + (first_pixel + x) * channels : zeros;
+        }
+      }
+    }
+    const int64_t offset = index * width.output * channels;
+    const Row row{
+        .lines = lines,
+        .line_count = taps.size() * lines_per_row,
+        .line_length = line_length,
+        .filter = filter + taps.begin * width.size * channels,
+        .bias = epilogue.bias != nullptr ? epilogue.bias : zeros,
+        .channels = channels,
+        .output = {.out = out + offset,
+                   .row_stride = channels,
+                   .addend = epilogue.residual != nullptr ? epilogue.residual + offset : nullptr,
+                   .clamp = epilogue.clamp.has_effect() ? &epilogue.clamp : nullptr},
+    };
+    for (int64_t i = 0; i < tiles.count(); ++i) {
+      chosen.tiles[tiles[i].size() - 1](row, tiles[i].begin);
+    }
+    epilogue.activate(out + offset, width.output, channels, channels);
+  }
+}
+
+}  // namespace
+}  // namespace tenon::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace tenon::kernels {
+
+HWY_EXPORT(convolve_rows);
+
+void convolve_depthwise(const Window& window, int64_t channels, const float* input,
+                        const float* filter, const Epilogue& epilogue, float* out,
+                        const Threads& threads) {
+  constexpr double kMultiplyAddsPerCycle = 6;
+  const double row_cycles = static_cast<double>(window.width().output * channels) *
+                            static_cast<double>(window.taps()) / kMultiplyAddsPerCycle;
+  threads.for_ranges(window.batch * window.height().output, row_cycles,
+                     [&](int64_t begin, int64_t end) {
+                       HWY_DYNAMIC_DISPATCH(convolve_rows)
+                       (window, channels, input, filter, epilogue, out, {begin, end});
+                     });
+}
+
+}  // namespace tenon::kernels
+#endif

@@ -1,0 +1,47 @@
+// What a product or convolution does to its results before they leave the cache.
+#pragma once
+
+#include <limits>
+
+#include "kernels/unary.h"
+
+namespace tenon::kernels {
+
+/// NaN passes through.
+struct Clamp {
+  static constexpr float kNoLimit = std::numeric_limits<float>::infinity();
+
+  float low = -kNoLimit;
+  float high = kNoLimit;
+
+  bool has_effect() const { return low != -kNoLimit || high != kNoLimit; }
+};
+
+/// `activation(clamp(result + bias + residual))`. Each part may be left out.
+struct Epilogue {
+  /// One for each column or channel.
+  const float* bias = nullptr;
+  /// Laid out as the result.
+  const float* residual = nullptr;
+  Clamp clamp = {};
+  ElementKernel activation = {};
+
+  /// Applies the activation alone, in place, to a block of a matrix.
+  void activate(float* block, int64_t rows, int64_t columns, int64_t row_stride) const {
+    if (activation.loop == nullptr) return;
+    if (columns == row_stride) return apply(activation, block, block, rows * columns);
+    for (int64_t r = 0; r < rows; ++r, block += row_stride) {
+      apply(activation, block, block, columns);
+    }
+  }
+};
+
+/// Where a microkernel's sums go.
+struct TileOutput {
+  float* out;
+  int64_t row_stride;
+  const float* addend;  // Laid out as `out`. May be null, or `out` itself.
+  const Clamp* clamp;   // May be null.
+};
+
+}  // namespace tenon::kernels

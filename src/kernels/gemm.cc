@@ -1,0 +1,320 @@
+#include "kernels/gemm.h"
+
+#include <algorithm>
+#include <memory>
+
+namespace tenon::kernels {
+namespace {
+
+// Weights that every row of a task passes over. The L2 cache holds these and the next ones.
+constexpr int64_t kBlockFloats = 32 * 1024;
+// Enough rows to hide the fetching of a block of weights, and few enough to stay in cache.
+constexpr int64_t kBlockRows = 288;
+constexpr int64_t kTasksPerThread = 2;
+// With fewer tiles of rows than this, a product is limited by reading its weights.
+constexpr int64_t kComputeBoundTiles = 4;
+
+static_assert(kBlockFloats >= kBlockDepth * kMostPanelColumns);
+
+struct Workspace {
+  alignas(64) std::array<float, kBlockFloats> panels;
+  LeftTile left;
+};
+
+Workspace& thread_workspace() {
+  thread_local const auto workspace = std::make_unique_for_overwrite<Workspace>();
+  return *workspace;
+}
+
+/// How a product is cut up. A task is one block of rows by one block of a group's panels.
+struct Blocks {
+  EvenSplit rows;
+  EvenSplit panels;
+  EvenSplit depth;
+};
+
+Blocks choose_blocks(const Gemm& gemm, int64_t panel_columns, int64_t thread_count) {
+  const int64_t panels = ceil_div(gemm.columns / gemm.groups, panel_columns);
+  const int64_t tiles = ceil_div(gemm.rows, kTileRows);
+  const EvenSplit depth(gemm.depth, std::max<int64_t>(1, ceil_div(gemm.depth, kBlockDepth)));
+  const int64_t panel_floats = std::max<int64_t>(1, depth[0].size()) * panel_columns;
+  int64_t panel_blocks = ceil_div(panels, kBlockFloats / panel_floats);
+  int64_t row_blocks = ceil_div(gemm.rows, kBlockRows);
+
+  if (thread_count > 1) {
+    const auto refine = [&](int64_t& blocks, int64_t most, int64_t other_blocks) {
+      const int64_t wanted = ceil_div(thread_count * kTasksPerThread, other_blocks * gemm.groups);
+      blocks = std::max(blocks, wanted);
+      if (blocks * other_blocks % thread_count != 0) blocks = round_up(blocks, thread_count);
+      blocks = std::min(blocks, most);
+    };
+    // Threads that share out rows each read all the weights, but keep their rows from layer to
+    // layer. That wins unless the weights are the larger part.
+    const bool weights_are_small = gemm.depth * gemm.columns <= 2 * kBlockFloats;
+    if (gemm.rows >= gemm.columns || (weights_are_small && tiles >= kComputeBoundTiles)) {
+      refine(row_blocks, tiles, panel_blocks);
+      refine(panel_blocks, panels, row_blocks);
+    } else {
+      refine(panel_blocks, panels, row_blocks);
+      refine(row_blocks, tiles, panel_blocks);
+    }
+  }
+  return {EvenSplit(gemm.rows, row_blocks), EvenSplit(panels, panel_blocks), depth};
+}
+
+/// Columns that one microkernel call computes: whole panels, or some vectors of one.
+struct Strip {
+  Range columns;
+  int64_t skipped;  // Lanes that come before the first column.
+  int64_t vectors;
+  int64_t panel_count;
+  bool is_ragged;
+  const float* weights;
+  int64_t weight_stride;
+  int64_t panel_stride;
+  const float* upcoming = nullptr;
+};
+
+/// Computes one block of the result.
+class Task {
+ public:
+  Task(const Microkernels& kernels, const Gemm& gemm, Range rows, Range columns)
+      : kernels_(kernels),
+        gemm_(gemm),
+        rows_(rows),
+        columns_(columns),
+        tiles_(rows.size(), ceil_div(rows.size(), kTileRows)) {}
+
+  void run(FunctionRef<int64_t(LeftTile&)> locate, int64_t group, const EvenSplit& depths) {
+    LeftTile& left = workspace_.left;
+    left.group = group;
+    for (int64_t block = 0; block < depths.count(); ++block) {
+      left.depth = depths[block];
+      lay_strips(left.depth);
+      for (int64_t tile = 0; tile < tiles_.count(); ++tile) {
+        left.rows = {rows_.begin + tiles_[tile].begin, rows_.begin + tiles_[tile].end};
+        const std::span<const Segment> segments(left.segments.data(),
+                                                gemm_.depth > 0 ? locate(left) : 0);
+        for (int i = 0; i < strip_count_; ++i) run_strip(strips_[i], tile, segments);
+        if (left.depth.end == gemm_.depth) {
+          gemm_.epilogue.activate(gemm_.out + left.rows.begin * gemm_.out_stride + columns_.begin,
+                                  left.rows.size(), columns_.size(), gemm_.out_stride);
+        }
+      }
+    }
+  }
+
+ private:
+  /// Finds the weights for a block of the depth, packing them if need be.
+  void lay_strips(Range depth) {
+    const Matrix& right = gemm_.right;
+    if (right.is_packed) {
+      cut_strips(right.data, {0, gemm_.columns}, gemm_.depth, depth.begin);
+      if (tiles_.count() > 1) find_upcoming(depth);
+      return;
+    }
+    const float* corner =
+        right.data + depth.begin * right.row_stride + columns_.begin * right.column_stride;
+    cut_strips(workspace_.panels.data(), columns_, depth.size(), 0);
+    const bool is_read_once = tiles_.count() == 1 && right.column_stride == 1;
+    for (Strip& strip : std::span(strips_.data(), strip_count_)) {
+      const int64_t offset = strip.columns.begin - columns_.begin;
+      const Matrix part{corner + offset * right.column_stride, right.row_stride,
+                        right.column_stride};
+      if (is_read_once && !strip.is_ragged) {
+        strip.weights = part.data;
+        strip.weight_stride = part.row_stride;
+        strip.panel_stride = kernels_.panel_columns;
+      } else {
+        pack(part, depth.size(), strip.columns.size(), nullptr,
+             workspace_.panels.data() + offset * depth.size(), Threads(1));
+      }
+    }
+  }
+
+  /// `packed` holds the columns `held`, each `depth` deep.
+  void cut_strips(const float* packed, Range held, int64_t depth, int64_t first_row) {
+    const int64_t lanes = kernels_.lanes;
+    const int64_t full = kernels_.panel_columns;
+    const int64_t end = columns_.end - held.begin;
+    strip_count_ = 0;
+    for (int64_t at = columns_.begin - held.begin; at < end;) {
+      const int64_t panel = at - at % full;
+      const int64_t skipped = at % lanes;
+      const int64_t whole_panels = at == panel ? (end - at) / full : 0;
+      const int64_t stop =
+          whole_panels > 0 ? at + whole_panels * full : std::min(end, panel + full);
+      const int64_t width = std::min(full, round_up(held.size() - panel, lanes));
+      strips_[strip_count_++] = {
+          .columns = {held.begin + at, held.begin + stop},
+          .skipped = skipped,
+          .vectors = ceil_div(std::min(stop, panel + full) - at + skipped, lanes),
+          .panel_count = std::max<int64_t>(1, whole_panels),
+          .is_ragged = skipped != 0 || stop % lanes != 0,
+          .weights = packed + panel * depth + first_row * width + (at - skipped - panel),
+          .weight_stride = width,
+          .panel_stride = full * depth,
+      };
+      at = stop;
+    }
+  }
+
+  /// After this block come the same columns further down, or else the top of the next columns.
+  void find_upcoming(Range depth) {
+    for (Strip& strip : std::span(strips_.data(), strip_count_)) {
+      if (depth.end < gemm_.depth) {
+        strip.upcoming = strip.weights + depth.size() * strip.weight_stride;
+      } else if (strip.columns.end + columns_.size() <= gemm_.columns) {
+        strip.upcoming = gemm_.right.data + (strip.columns.begin + columns_.size()) * gemm_.depth;
+      }
+    }
+    const int64_t sharers = std::max(tiles_.count(), kComputeBoundTiles);
+    upcoming_step_ = ceil_div(kTileUnroll * kernels_.panel_columns, sharers);
+    upcoming_share_ = depth.size() * kernels_.panel_columns / sharers;
+  }
+
+  void run_strip(const Strip& strip, int64_t tile, std::span<const Segment> segments) const {
+    const LeftTile& left = workspace_.left;
+    const Epilogue& epilogue = gemm_.epilogue;
+    const int64_t corner = left.rows.begin * gemm_.out_stride + strip.columns.begin;
+    // Later blocks of the depth add to what the earlier ones stored.
+    const bool is_first = left.depth.begin == 0;
+    const float* addend = is_first ? epilogue.residual : gemm_.out;
+    const bool clamps = left.depth.end == gemm_.depth && epilogue.clamp.has_effect();
+    const bool prefetches =
+        strip.upcoming != nullptr && strip.vectors * kernels_.lanes == kernels_.panel_columns;
+    TileJob job{
+        .segments = segments,
+        .weights = strip.weights,
+        .weight_stride = strip.weight_stride,
+        .panel_stride = strip.panel_stride,
+        .panel_count = strip.panel_count,
+        .upcoming = prefetches ? strip.upcoming + tile * upcoming_share_ : strip.weights,
+        .upcoming_step = prefetches ? upcoming_step_ : 0,
+        .bias =
+            is_first && epilogue.bias != nullptr ? epilogue.bias + strip.columns.begin : nullptr,
+        .output = {.out = gemm_.out + corner,
+                   .row_stride = gemm_.out_stride,
+                   .addend = addend != nullptr ? addend + corner : nullptr,
+                   .clamp = clamps ? &epilogue.clamp : nullptr},
+    };
+    const auto kernel = kernels_.tiles[left.rows.size() - 1][strip.vectors - 1];
+    if (strip.is_ragged) {
+      run_ragged(kernel, job, strip, left.rows.size());
+    } else {
+      kernel(job);
+    }
+  }
+
+  /// Microkernels read and write whole vectors, so columns that fill none go through a buffer.
+  void run_ragged(void (*kernel)(const TileJob&), TileJob& job, const Strip& strip,
+                  int64_t rows) const {
+    const int64_t width = strip.vectors * kernels_.lanes;
+    const int64_t count = strip.columns.size();
+    std::array<float, (kTileRows + 1) * kMostPanelColumns> buffer;
+    const auto stage = [&](const float* from, int64_t row_count, float* to) -> const float* {
+      if (from == nullptr) return nullptr;
+      std::fill_n(to, row_count * width, 0.0F);
+      for (int64_t r = 0; r < row_count; ++r) {
+        std::copy_n(from + r * gemm_.out_stride, count, to + r * width + strip.skipped);
+      }
+      return to;
+    };
+    float* const out = job.output.out;
+    job.bias = stage(job.bias, 1, buffer.data() + rows * width);
+    job.output = {buffer.data(), width, stage(job.output.addend, rows, buffer.data()),
+                  job.output.clamp};
+    kernel(job);
+    for (int64_t r = 0; r < rows; ++r) {
+      std::copy_n(buffer.data() + r * width + strip.skipped, count, out + r * gemm_.out_stride);
+    }
+  }
+
+  const Microkernels& kernels_;
+  const Gemm& gemm_;
+  const Range rows_;
+  const Range columns_;
+  // Even tiles leave no remainder of one or two rows, which would run at a fraction of the speed.
+  const EvenSplit tiles_;
+  Workspace& workspace_ = thread_workspace();
+  std::array<Strip, 3> strips_;  // The end of a panel, whole panels, and the start of one.
+  int strip_count_ = 0;
+  int64_t upcoming_step_ = 0;
+  int64_t upcoming_share_ = 0;
+};
+
+}  // namespace
+
+int64_t packed_size(int64_t depth, int64_t columns) {
+  return depth * round_up(columns, microkernels().lanes);
+}
+
+void pack(const Matrix& matrix, int64_t depth, int64_t columns, const float* scales, float* packed,
+          const Threads& threads) {
+  // A few rows at a time, so that the source's cache lines and pages serve neighbouring panels.
+  constexpr int64_t kRowsAtOnce = 32;
+  const Microkernels& kernels = microkernels();
+  const auto pack_rows = [&](int64_t first, int64_t count) {
+    for (int64_t column = 0; column < columns; column += kernels.panel_columns) {
+      const int64_t used = std::min(kernels.panel_columns, columns - column);
+      const int64_t width = round_up(used, kernels.lanes);
+      float* panel = packed + column * depth + first * width;
+      kernels.pack_panel(matrix.data + first * matrix.row_stride + column * matrix.column_stride,
+                         matrix.row_stride, matrix.column_stride, count, used, panel);
+      if (scales == nullptr) continue;
+      for (int64_t k = 0; k < count; ++k) {
+        for (int64_t c = 0; c < used; ++c) panel[k * width + c] *= scales[column + c];
+      }
+    }
+  };
+  threads.for_ranges(depth, static_cast<double>(columns), [&](int64_t begin, int64_t end) {
+    for (int64_t k = begin; k < end; k += kRowsAtOnce) pack_rows(k, std::min(kRowsAtOnce, end - k));
+  });
+}
+
+void multiply(FunctionRef<int64_t(LeftTile&)> locate, const Gemm& gemm, const Threads& threads) {
+  if (gemm.rows == 0 || gemm.columns == 0) return;
+  const Microkernels& kernels = microkernels();
+  // A product of very few rows takes as long as reading its weights.
+  const auto rows = static_cast<double>(std::max<int64_t>(gemm.rows, 2));
+  const Threads useful = threads.for_work(
+      product_cycles(rows * static_cast<double>(gemm.depth) * static_cast<double>(gemm.columns)));
+  const Blocks blocks = choose_blocks(gemm, kernels.panel_columns, useful.count());
+  const int64_t group_columns = gemm.columns / gemm.groups;
+  const int64_t across = gemm.groups * blocks.panels.count();
+  useful.for_each(blocks.rows.count() * across, [&](int64_t task, int) {
+    const int64_t group = task % across / blocks.panels.count();
+    const Range panels = blocks.panels[task % blocks.panels.count()];
+    const auto column = [&](int64_t panel) {
+      return group * group_columns + std::min(panel * kernels.panel_columns, group_columns);
+    };
+    Task(kernels, gemm, blocks.rows[task / across], {column(panels.begin), column(panels.end)})
+        .run(locate, group, blocks.depth);
+  });
+}
+
+void multiply(const Matrix& left, const Gemm& gemm, const Threads& threads) {
+  const auto locate = [&](LeftTile& tile) -> int64_t {
+    const float* corner =
+        left.data + tile.rows.begin * left.row_stride + tile.depth.begin * left.column_stride;
+    const int64_t length = tile.depth.size();
+    int64_t row_stride = left.row_stride;
+    if (left.column_stride != 1) {
+      for (int64_t k = 0; k < length; ++k) {
+        for (int64_t r = 0; r < tile.rows.size(); ++r) {
+          tile.copies[r * length + k] = corner[r * row_stride + k * left.column_stride];
+        }
+      }
+      corner = tile.copies.data();
+      row_stride = length;
+    }
+    Segment& segment = tile.segments[0];
+    for (int64_t r = 0; r < tile.rows.size(); ++r) segment.rows[r] = corner + r * row_stride;
+    segment.start = 0;
+    segment.length = static_cast<int32_t>(length);
+    return 1;
+  };
+  multiply(locate, gemm, threads);
+}
+
+}  // namespace tenon::kernels

@@ -1,0 +1,92 @@
+// The float32 matrix product that MatMul and the convolutions share: blocking, packing and threads.
+//
+// The right operand is read as panels, each a few vectors wide and contiguous. The left one is
+// never copied as a whole: its owner points to the pieces of a few rows at a time, which lets a
+// convolution read its image in place.
+#pragma once
+
+#include <array>
+
+#include "base/threads.h"
+#include "kernels/epilogue.h"
+#include "kernels/microkernel.h"
+
+namespace tenon::kernels {
+
+/// The most depth that is summed in registers. A tile's rows of this length stay in the L1 cache.
+inline constexpr int64_t kBlockDepth = 512;
+
+struct Range {
+  int64_t begin;
+  int64_t end;
+
+  int64_t size() const { return end - begin; }
+};
+
+/// Cuts `[0, total)` into `count` ranges whose sizes differ by one at most.
+class EvenSplit {
+ public:
+  EvenSplit(int64_t total, int64_t count)
+      : count_(count), size_(total / count), longer_(total % count) {}
+
+  int64_t count() const { return count_; }
+  Range operator[](int64_t i) const { return {start(i), start(i + 1)}; }
+
+ private:
+  int64_t start(int64_t i) const { return i * size_ + (i < longer_ ? i : longer_); }
+
+  int64_t count_;
+  int64_t size_;
+  int64_t longer_;
+};
+
+/// A matrix in memory, one of whose strides is 1, or the result of `pack`.
+struct Matrix {
+  const float* data;
+  int64_t row_stride = 0;
+  int64_t column_stride = 1;
+  bool is_packed = false;
+
+  static Matrix packed(const float* data) { return {.data = data, .is_packed = true}; }
+};
+
+/// The number of floats that `pack` writes.
+int64_t packed_size(int64_t depth, int64_t columns);
+/// Lays out a right operand for the SIMD target now in use, with each column multiplied by its
+/// entry in `scales` unless that is null.
+void pack(const Matrix& matrix, int64_t depth, int64_t columns, const float* scales, float* packed,
+          const Threads& threads);
+
+/// `out = epilogue(left * right)`. The residual may be `out` itself.
+struct Gemm {
+  int64_t rows;
+  int64_t depth;
+  int64_t columns;
+  Matrix right;
+  float* out;
+  int64_t out_stride = columns;
+  Epilogue epilogue = {};
+  /// The columns fall into this many equal groups, each with a left operand of its own.
+  int64_t groups = 1;
+};
+
+/// A piece of the left operand, of at most `kTileRows` by `kBlockDepth`.
+struct LeftTile {
+  int64_t group;
+  Range rows;
+  Range depth;
+  /// Where it is, with `start` counted from `depth.begin`. What no segment covers is zero.
+  std::array<Segment, kBlockDepth> segments;
+  /// Room for rows that are not contiguous where they are.
+  std::array<float, kTileRows * kBlockDepth> copies;
+};
+
+/// `locate` fills in a tile's segments, and returns how many they are.
+void multiply(FunctionRef<int64_t(LeftTile&)> locate, const Gemm& gemm, const Threads& threads);
+/// `left` is not packed.
+void multiply(const Matrix& left, const Gemm& gemm, const Threads& threads);
+
+/// About how long `multiply_adds` take in a product, for `Threads::for_work`.
+inline double product_cycles(double multiply_adds) { return multiply_adds / 16; }
+
+}  // namespace tenon::kernels

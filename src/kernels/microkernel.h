@@ -1,0 +1,59 @@
+// The innermost loops of matrix products and convolutions. gemm.h drives them.
+#pragma once
+
+#include <array>
+#include <span>
+
+#include "kernels/epilogue.h"
+
+namespace tenon::kernels {
+
+/// The most rows of a product that are held in registers at once.
+inline constexpr int kTileRows = 6;
+/// The most vectors, and the most floats, across a panel of weights on any target.
+inline constexpr int kMostPanelVectors = 4;
+inline constexpr int kMostPanelColumns = 64;
+/// The steps along the depth that a microkernel takes between prefetches.
+inline constexpr int kTileUnroll = 4;
+
+/// A stretch of the depth along which each of a tile's rows is contiguous.
+struct Segment {
+  std::array<const float*, kTileRows> rows;
+  int32_t start;  // The row of the weights that it begins at.
+  int32_t length;
+};
+
+/// Computes `out = clamp(segments * weights + bias + addend)` for a row of tiles.
+struct TileJob {
+  std::span<const Segment> segments;
+
+  const float* weights;
+  int64_t weight_stride;  // From one row of a panel to the next.
+  int64_t panel_stride;
+  int64_t panel_count;
+
+  /// Weights to bring into cache meanwhile. They are `panel_stride` apart as well, and the pointer
+  /// moves by `upcoming_step` for every `kTileUnroll` of depth.
+  const float* upcoming;
+  int64_t upcoming_step;
+
+  const float* bias;  // May be null.
+  TileOutput output;
+};
+
+/// The microkernels of one SIMD target.
+struct Microkernels {
+  int64_t lanes;
+  int64_t panel_columns;
+  /// By rows less one, and by vectors across less one.
+  std::array<std::array<void (*)(const TileJob&), kMostPanelVectors>, kTileRows> tiles;
+  /// Copies a `depth` x `columns` matrix to a panel whose rows are filled up to whole vectors with
+  /// zeros. One of the strides is 1.
+  void (*pack_panel)(const float* from, int64_t row_stride, int64_t column_stride, int64_t depth,
+                     int64_t columns, float* panel);
+};
+
+/// Those for the best target that this CPU has.
+const Microkernels& microkernels();
+
+}  // namespace tenon::kernels
