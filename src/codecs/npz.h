@@ -1,0 +1,44 @@
+// NumPy's file format for named arrays: a zip archive of .npy files.
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/integers.h"
+#include "tenon/tensor.h"
+
+namespace tenon {
+
+/// Whether `bytes` start as a zip archive does.
+bool is_npz(std::string_view bytes);
+
+/// Decodes an array only when it is asked for. The bytes must outlive the reader.
+class NpzReader {
+ public:
+  explicit NpzReader(std::string_view bytes);
+
+  /// In the archive's order, without ".npy".
+  const std::vector<std::string>& names() const { return names_; }
+  /// The array called `names()[index]`.
+  Tensor read(size_t index) const;
+
+ private:
+  struct Member {
+    uint64_t method;
+    uint64_t checksum;
+    uint64_t stored_size;
+    uint64_t size;
+    uint64_t offset;
+  };
+
+  std::string_view bytes_;
+  std::vector<std::string> names_;
+  std::vector<Member> members_;
+};
+
+/// An uncompressed archive in which `numpy.load` finds each tensor under the name beside it.
+std::string encode_npz(std::span<const std::string> names, std::span<const Tensor> tensors);
+
+}  // namespace tenon
