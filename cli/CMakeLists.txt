@@ -1,8 +1,11 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
-if(sources)
 add_executable(tenon_command ${sources})
 set_target_properties(tenon_command PROPERTIES
   OUTPUT_NAME tenon RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
-target_compile_definitions(tenon_command PRIVATE TENON_VERSION="${PROJECT_VERSION}")
-target_link_libraries(tenon_command PRIVATE tenon_internal CLI11::CLI11 nlohmann_json::nlohmann_json)
-endif()
+target_link_libraries(tenon_command PRIVATE
+  tenon_internal CLI11::CLI11 nlohmann_json::nlohmann_json)
+
+# The command spends its time in the library, so its own code is built to be small.
+target_compile_options(tenon_command PRIVATE $<$<CONFIG:Release>:-Os>)
+set_source_files_properties(arguments.cc PROPERTIES
+  COMPILE_DEFINITIONS TENON_VERSION="${PROJECT_VERSION}")

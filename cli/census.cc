@@ -1,0 +1,109 @@
+#include "census.h"
+
+#include <limits>
+#include <span>
+
+#include "tensor/dtypes.h"
+
+namespace tenon::cli {
+namespace {
+
+using core::FunctionAttr;
+using core::Node;
+
+/// Null if the attribute is missing or of another kind.
+template <class T>
+const T* attr_if(const Node& node, std::string_view name) {
+  const core::AttrValue* value = node.attrs.find(name);
+  return value != nullptr && value->holds<T>() ? &value->get<T>() : nullptr;
+}
+
+void add_capped(int64_t& total, double amount) {
+  const bool fits = static_cast<double>(total) + amount < 0x1p62;
+  total = fits ? total + static_cast<int64_t>(amount) : std::numeric_limits<int64_t>::max();
+}
+
+void add_tensor(Parameters& parameters, DType dtype, const Shape& shape) {
+  ++parameters.tensors;
+  if (!shape.is_known() || !kPlain.contains(dtype)) return;
+  double elements = 1;
+  for (const int64_t size : shape) elements *= static_cast<double>(size);
+  add_capped(parameters.elements, elements);
+  add_capped(parameters.bytes, elements * static_cast<double>(element_size(dtype)));
+}
+
+void count_parameters(const Node& node, Census& census) {
+  if (node.op == "Const") {
+    const auto* value = attr_if<Tensor>(node, "value");
+    if (value != nullptr && value->rank() > 0 && (kInexact | kQuantized).contains(value->dtype())) {
+      add_tensor(census.constants, value->dtype(), value->shape());
+    }
+  } else if (is_variable_op(node.op)) {
+    const auto* dtype = attr_if<DType>(node, "dtype");
+    const auto* shape = attr_if<Shape>(node, "shape");
+    if (dtype != nullptr && shape != nullptr) add_tensor(census.variables, *dtype, *shape);
+  }
+}
+
+void count_node(const core::Graph& graph, const Node& node, Census& census) {
+  ++census.op_counts[node.op];
+  if (node.def == nullptr && !graph.functions.contains(node.op)) {
+    census.unsupported_ops.insert(node.op);
+  }
+  if (node.fault) census.faults.emplace_back(node.fault->what());
+  count_parameters(node, census);
+}
+
+/// Appends the names of what the node may run: its op, and the functions in its attributes.
+void add_callees(const Node& node, std::vector<std::string>& names) {
+  names.push_back(node.op);
+  for (const auto& [name, value] : node.attrs) {
+    if (value.holds<FunctionAttr>()) names.push_back(value.get<FunctionAttr>().name);
+    if (!value.holds<std::vector<FunctionAttr>>()) continue;
+    for (const auto& branch : value.get<std::vector<FunctionAttr>>()) names.push_back(branch.name);
+  }
+}
+
+/// The function's nodes. A damaged one has none, and its error is added to `faults`.
+std::span<const Node> nodes_of(const core::Function& function, std::vector<std::string>& faults) {
+  try {
+    return function.body().nodes;
+  } catch (const Error& error) {
+    faults.emplace_back(error.what());
+    return {};
+  }
+}
+
+}  // namespace
+
+Census take_census(const core::Graph& graph) {
+  Census census;
+  for (const Node& node : graph) count_node(graph, node, census);
+  for (const auto& [name, function] : graph.functions) {
+    for (const Node& node : nodes_of(*function, census.faults)) {
+      if (node.op == "_Arg") continue;
+      ++census.function_nodes;
+      count_node(graph, node, census);
+    }
+  }
+  return census;
+}
+
+std::set<std::string> needed_ops(const core::Graph& graph, const std::vector<bool>& needed) {
+  std::vector<std::string> pending;
+  for (core::NodeId id = 0; id < graph.size(); ++id) {
+    if (needed[id]) add_callees(graph[id], pending);
+  }
+  std::set<std::string> ops;
+  std::vector<std::string> faults;
+  while (!pending.empty()) {
+    const auto [name, is_new] = ops.insert(std::move(pending.back()));
+    pending.pop_back();
+    const auto function = graph.functions.find(*name);
+    if (!is_new || function == graph.functions.end()) continue;
+    for (const Node& node : nodes_of(*function->second, faults)) add_callees(node, pending);
+  }
+  return ops;
+}
+
+}  // namespace tenon::cli

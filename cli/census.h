@@ -1,0 +1,40 @@
+// What a graph and its functions are made of.
+#pragma once
+
+#include <map>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "graph/graph.h"
+
+namespace tenon::cli {
+
+/// Counts stop at the largest int64, since a file may claim any size.
+struct Parameters {
+  int64_t tensors = 0;
+  int64_t elements = 0;
+  int64_t bytes = 0;
+};
+
+struct Census {
+  int64_t function_nodes = 0;
+  /// A function that is called by its name counts as an op.
+  std::map<std::string, int64_t> op_counts;
+  std::set<std::string> unsupported_ops;
+  Parameters variables;
+  /// Floating-point and quantized constants other than scalars. The rest are sizes and settings.
+  Parameters constants;
+  std::vector<std::string> faults;
+};
+
+inline bool is_variable_op(std::string_view op) {
+  return op == "VarHandleOp" || op == "VariableV2" || op == "Variable";
+}
+
+Census take_census(const core::Graph& graph);
+
+/// The ops of the nodes that are `needed`, and of the functions that those may call.
+std::set<std::string> needed_ops(const core::Graph& graph, const std::vector<bool>& needed);
+
+}  // namespace tenon::cli

@@ -1,0 +1,16 @@
+// Each command returns what it has to print, so one that fails prints nothing but its error.
+#pragma once
+
+#include <string>
+
+#include "arguments.h"
+
+namespace tenon::cli {
+
+inline std::string execute(const Help& help) { return help.text; }
+std::string execute(const RunOptions& options);
+std::string execute(const InspectOptions& options);
+std::string execute(const BenchOptions& options);
+std::string execute(const OpsOptions& options);
+
+}  // namespace tenon::cli

@@ -1,0 +1,130 @@
+#include "endpoints.h"
+
+#include <algorithm>
+#include <array>
+#include <functional>
+#include <set>
+
+#include "graph/node_types.h"
+#include "graph/op.h"
+
+namespace tenon::cli {
+namespace {
+
+using core::Graph;
+using core::Node;
+using core::NodeId;
+
+/// Ops that TensorFlow's builders add whether or not their results are used.
+constexpr auto kLeftovers = std::to_array<std::string_view>(
+    {"BroadcastGradientArgs", "Const", "ControlTrigger", "Enter", "Exit", "Merge", "Rank",
+     "ReadVariableOp", "Shape", "ShapeN", "Size", "Switch", "ZerosLike"});
+
+bool writes(const Node& node) {
+  return node.def != nullptr && node.def->effect == core::Effect::kWrite;
+}
+
+/// Whether the node has a value that a person could ask for without changing anything.
+bool is_result(const Graph& graph, const Node& node) {
+  const auto awaits_write = [&](NodeId id) {
+    return writes(graph[id]) && graph[id].op != "Assert";
+  };
+  return output_count(node) > 0 && !core::is_placeholder(node) && !writes(node) &&
+         !node.op.ends_with("Summary") &&
+         std::none_of(node.controls.begin(), node.controls.end(), awaits_write);
+}
+
+bool is_leftover(const Graph& graph, const Node& node) {
+  const bool is_branch_marker = node.op == "Identity" && node.inputs.size() == 1 &&
+                                node.inputs[0].node != core::kNoNode &&
+                                graph[node.inputs[0].node].op == "Switch";
+  return is_branch_marker ||
+         std::find(kLeftovers.begin(), kLeftovers.end(), node.op) != kLeftovers.end();
+}
+
+/// For each node, whether its value depends on a placeholder.
+std::vector<bool> follow_placeholders(const Graph& graph) {
+  std::vector<std::vector<NodeId>> consumers(graph.size());
+  std::vector<NodeId> pending;
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    if (core::is_placeholder(graph[id])) pending.push_back(id);
+    for (const core::Output input : graph[id].inputs) {
+      if (input.node != core::kNoNode) consumers[input.node].push_back(id);
+    }
+  }
+  std::vector<bool> follows(graph.size());
+  while (!pending.empty()) {
+    const NodeId id = pending.back();
+    pending.pop_back();
+    if (follows[id]) continue;
+    follows[id] = true;
+    pending.insert(pending.end(), consumers[id].begin(), consumers[id].end());
+  }
+  return follows;
+}
+
+/// The nodes that no other node uses or waits for.
+std::vector<NodeId> sinks(const Graph& graph) {
+  std::vector<bool> is_used(graph.size());
+  for (const Node& node : graph) {
+    for (const core::Output input : node.inputs) {
+      if (input.node != core::kNoNode) is_used[input.node] = true;
+    }
+    for (const NodeId control : node.controls) is_used[control] = true;
+  }
+  std::vector<NodeId> ids;
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    if (!is_used[id]) ids.push_back(id);
+  }
+  return ids;
+}
+
+/// Keeps the nodes that pass `test`, unless none does.
+template <class Test>
+void prefer(std::vector<NodeId>& ids, const Test& test) {
+  if (std::any_of(ids.begin(), ids.end(), test)) std::erase_if(ids, std::not_fn(test));
+}
+
+}  // namespace
+
+std::vector<core::Output> likely_outputs(const Graph& graph) {
+  std::vector<NodeId> ids = sinks(graph);
+  std::erase_if(ids, [&](NodeId id) { return !is_result(graph, graph[id]); });
+  const std::vector<bool> follows_placeholder = follow_placeholders(graph);
+  prefer(ids, [&](NodeId id) -> bool { return follows_placeholder[id]; });
+  prefer(ids, [&](NodeId id) { return !is_leftover(graph, graph[id]); });
+
+  std::vector<core::Output> outputs;
+  for (const NodeId id : ids) {
+    for (int i = 0, count = output_count(graph[id]); i < count; ++i) outputs.push_back({id, i});
+  }
+  return outputs;
+}
+
+std::vector<bool> needed_nodes(const Graph& graph, std::vector<NodeId> roots,
+                               std::span<const core::Output> cut) {
+  std::set<NodeId> given;
+  for (const core::Output tensor : cut) given.insert(tensor.node);
+  std::vector<bool> needed(graph.size());
+  std::vector<NodeId>& pending = roots;
+  while (!pending.empty()) {
+    const NodeId id = pending.back();
+    pending.pop_back();
+    if (id == core::kNoNode || needed[id]) continue;
+    needed[id] = true;
+    if (given.contains(id)) continue;
+    for (const core::Output input : graph[id].inputs) pending.push_back(input.node);
+    pending.insert(pending.end(), graph[id].controls.begin(), graph[id].controls.end());
+  }
+  return needed;
+}
+
+int output_count(const Node& node) {
+  try {
+    return node.def == nullptr ? 1 : static_cast<int>(core::output_ports(node).size());
+  } catch (const Error&) {
+    return 1;
+  }
+}
+
+}  // namespace tenon::cli

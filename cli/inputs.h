@@ -1,0 +1,27 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "interface.h"
+
+namespace tenon::cli {
+
+/// Inputs, each with its value at the same position.
+struct Inputs {
+  std::vector<Endpoint> endpoints;
+  std::vector<Tensor> values;
+};
+
+/// Reads the arguments of --input. One without a name is for the only input that `roots` still
+/// need.
+Inputs read_inputs(const Interface& interface, std::span<const std::string> arguments,
+                   const std::vector<core::NodeId>& roots);
+
+/// Adds the other inputs that `roots` need, with 1 for each unknown dimension: random floats in
+/// [0, 1), and zeros of any other dtype, which are valid as indices.
+void make_up_inputs(const Interface& interface, const std::vector<core::NodeId>& roots,
+                    Inputs& inputs);
+
+}  // namespace tenon::cli

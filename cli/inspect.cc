@@ -1,0 +1,175 @@
+#include <algorithm>
+#include <functional>
+
+#include "base/text.h"
+#include "commands.h"
+#include "endpoints.h"
+#include "json.h"
+#include "layout.h"
+#include "summary.h"
+#include "tensor/tensors.h"
+
+namespace tenon::cli {
+namespace {
+
+using core::LoadedModel;
+
+constexpr size_t kMostRows = 40;
+
+const char* format_name(core::ModelFormat format) {
+  switch (format) {
+    case core::ModelFormat::kSavedModel: return "SavedModel";
+    case core::ModelFormat::kMetaGraph: return "MetaGraph";
+    default: return "GraphDef";
+  }
+}
+
+bool is_optional(const LoadedModel& model, const Endpoint& input) {
+  return has_default((*model.graph)[input.tensor.node]);
+}
+
+Json entries_json(std::span<const core::SignatureEntry> entries) {
+  Json list = Json::array();
+  for (const core::SignatureEntry& entry : entries) {
+    list.emplace_back(tensor_json(entry.key, entry.dtype, entry.shape))["tensor"] = entry.tensor;
+  }
+  return list;
+}
+
+Json endpoints_json(const LoadedModel& model, std::span<const Endpoint> endpoints) {
+  std::vector<core::SignatureEntry> entries;
+  for (const auto& [name, tensor, dtype, shape] : endpoints) {
+    entries.push_back({name, model.graph->name_of(tensor), dtype, shape});
+  }
+  return entries_json(entries);
+}
+
+Json parameters_json(const Parameters& parameters) {
+  return {{"tensors", parameters.tensors},
+          {"elements", parameters.elements},
+          {"bytes", parameters.bytes}};
+}
+
+std::string as_json(const LoadedModel& model, const Summary& summary, bool lists_nodes) {
+  const Census& census = summary.census;
+  Json json = Json::object();
+  json["path"] = model.path;
+  json["format"] = format_name(model.format);
+  json["encoding"] = model.is_text ? "text" : "binary";
+  json["tags"] = model.tags;
+  json["tag_sets"] = model.tag_sets;
+  json["signatures"] = Json::object();
+  for (const auto& [key, signature] : model.signatures) {
+    json["signatures"][key] = {{"inputs", entries_json(signature.inputs)},
+                               {"outputs", entries_json(signature.outputs)}};
+  }
+  json["signature"] = summary.signature_key.empty() ? Json() : Json(summary.signature_key);
+  json["inputs"] = endpoints_json(model, summary.inputs);
+  for (size_t i = 0; i < summary.inputs.size(); ++i) {
+    json["inputs"][i]["optional"] = is_optional(model, summary.inputs[i]);
+  }
+  json["outputs"] = endpoints_json(model, summary.outputs);
+  json["node_count"] = model.graph->size();
+  json["function_count"] = model.graph->functions.size();
+  json["ops"] = Json::object_t(census.op_counts.begin(), census.op_counts.end());
+  json["parameters"] = {{"variables", parameters_json(census.variables)},
+                        {"constants", parameters_json(census.constants)}};
+  json["unsupported_ops"] = Json::array();
+  for (const std::string& op : census.unsupported_ops) {
+    json["unsupported_ops"].push_back({{"name", op}, {"needed", summary.needed_ops.contains(op)}});
+  }
+  json["faults"] = census.faults;
+  json["run"] = summary.run_line;
+  if (lists_nodes) {
+    Json& nodes = json["nodes"] = Json::array();
+    for (const core::Node& node : *model.graph) {
+      nodes.push_back({{"name", node.name}, {"op", node.op}});
+    }
+  }
+  return json_text(json);
+}
+
+std::string parameters_text(const Parameters& parameters, std::string_view noun) {
+  return fmt::format("{} in {} ({})", with_commas(parameters.elements),
+                     counted(parameters.tensors, noun), byte_size(parameters.bytes));
+}
+
+std::string overview(const LoadedModel& model, const Summary& summary) {
+  const Census& census = summary.census;
+  Rows rows{{"Model", model.path},
+            {"Format", format_name(model.format) + std::string(model.is_text ? ", as text" : "")}};
+  const auto add = [&](std::string_view label, std::span<const std::string> parts) {
+    if (!parts.empty()) rows.push_back({std::string(label), join(parts, ", ")});
+  };
+  std::vector<std::string> tag_sets;
+  for (const auto& tags : model.tag_sets) tag_sets.push_back(shell_word(join(tags, ",")));
+  add("Tags", model.tags);
+  if (tag_sets.size() > 1) add("Tag sets", tag_sets);
+  add("Signatures", signature_keys(model));
+
+  std::vector<std::string> nodes{with_commas(model.graph->size())};
+  if (const size_t functions = model.graph->functions.size(); functions > 0) {
+    nodes.push_back(fmt::format("and {} in {}", with_commas(census.function_nodes),
+                                counted(functions, "function")));
+  }
+  add("Nodes", nodes);
+  std::vector<std::string> sizes;
+  if (census.variables.tensors > 0) sizes.push_back(parameters_text(census.variables, "variable"));
+  if (census.constants.tensors > 0) sizes.push_back(parameters_text(census.constants, "constant"));
+  add("Parameters", sizes);
+  return table(rows, "<<");
+}
+
+Rows endpoint_rows(const LoadedModel& model, std::span<const Endpoint> endpoints) {
+  Rows rows;
+  for (const Endpoint& endpoint : endpoints) {
+    const std::string dtype = endpoint.dtype == DType::kInvalid ? "?" : to_string(endpoint.dtype);
+    rows.push_back({endpoint.name, dtype + to_string(endpoint.shape),
+                    is_optional(model, endpoint) ? "optional" : ""});
+  }
+  return rows;
+}
+
+std::string ops_text(const Summary& summary) {
+  using Count = std::pair<std::string, int64_t>;
+  std::vector<Count> counts(summary.census.op_counts.begin(), summary.census.op_counts.end());
+  std::ranges::stable_sort(counts, std::greater(), &Count::second);
+  Rows ops;
+  for (const auto& [op, count] : counts) ops.push_back({with_commas(count), op});
+  Rows unsupported;
+  for (const std::string& op : summary.census.unsupported_ops) {
+    unsupported.push_back(
+        {op, summary.needed_ops.contains(op) ? "" : "not needed for the outputs"});
+  }
+  return section("Ops", ops, "><") + section("Unsupported ops", unsupported, "<<");
+}
+
+std::string as_text(const LoadedModel& model, const Summary& summary, bool lists_nodes) {
+  std::string text = overview(model, summary);
+  const std::string of = summary.signature_key.empty() ? "" : " of " + summary.signature_key;
+  text += section("Inputs" + of, endpoint_rows(model, summary.inputs), "<<<", kMostRows);
+  text += section("Outputs" + of, endpoint_rows(model, summary.outputs), "<<<", kMostRows);
+  text += ops_text(summary);
+  Rows faults;
+  for (const std::string& fault : summary.census.faults) faults.push_back({fault});
+  text += section("Faults", faults, "<", kMostRows);
+  if (lists_nodes) {
+    Rows nodes;
+    for (const core::Node& node : *model.graph) nodes.push_back({node.name, node.op});
+    text += section("Nodes", std::move(nodes), "<<");
+  }
+  return text + section("To run it", {{summary.run_line}}, "<");
+}
+
+}  // namespace
+
+std::string execute(const InspectOptions& options) {
+  core::ModelRequest request = model_request(options.model);
+  request.initialize = false;
+  const LoadedModel model = core::load_model(request);
+  const Summary summary = summarize(model, options.model);
+  return options.json ? as_json(model, summary, options.nodes)
+                      : as_text(model, summary, options.nodes);
+}
+
+}  // namespace tenon::cli

@@ -1,0 +1,65 @@
+// A model's inputs and outputs, under the names that the command line uses.
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "arguments.h"
+#include "formats/model.h"
+
+namespace tenon::cli {
+
+core::ModelRequest model_request(const ModelOptions& options);
+
+std::vector<std::string> signature_keys(const core::LoadedModel& model);
+
+/// An input or an output.
+struct Endpoint {
+  /// A signature's key, or a tensor's name.
+  std::string name;
+  core::Output tensor;
+  DType dtype = DType::kInvalid;
+  /// As it is declared.
+  Shape shape = Shape::unknown();
+};
+
+std::vector<std::string> names_of(std::span<const Endpoint> endpoints);
+
+/// Looks a name up among the keys of one signature, and then in the graph.
+class Interface {
+ public:
+  /// With no `signature_key`, uses the model's default signature if it has one.
+  Interface(const core::LoadedModel& model, const std::string& signature_key);
+
+  const core::Graph& graph() const { return *model_.graph; }
+  /// Empty if no signature is in use.
+  const std::string& signature_key() const { return signature_key_; }
+
+  bool has_input(std::string_view name) const;
+  /// These throw, with suggestions, for a name that is not known.
+  Endpoint input(const std::string& name) const;
+  Endpoint output(const std::string& name) const;
+  /// Whether `name` is an op that has no outputs, and so can only be run for its effect.
+  bool is_target(std::string_view name) const;
+
+  /// The signature's outputs, or else the graph's likely ones.
+  std::vector<Endpoint> default_outputs() const;
+  /// The signature's inputs and the placeholders that `roots` depend on, beyond those `given`.
+  std::vector<Endpoint> open_inputs(std::vector<core::NodeId> roots,
+                                    std::span<const Endpoint> given) const;
+
+ private:
+  using Entries = std::span<const core::SignatureEntry>;
+
+  Endpoint find(const std::string& name, Entries entries, std::string_view role) const;
+  Endpoint endpoint(const core::SignatureEntry& entry) const;
+  Endpoint endpoint(core::Output tensor) const;
+  void require_chosen_signature() const;
+
+  const core::LoadedModel& model_;
+  std::string signature_key_;
+  core::Signature signature_;
+};
+
+}  // namespace tenon::cli

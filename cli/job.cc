@@ -1,0 +1,110 @@
+#include "job.h"
+
+#include <algorithm>
+
+#include "base/disk.h"
+#include "base/text.h"
+#include "codecs/npy.h"
+#include "codecs/npz.h"
+#include "tensor/tensors.h"
+
+namespace tenon::cli {
+
+core::LoadedModel load(const RunOptions& options) {
+  core::ModelRequest request = model_request(options.model);
+  request.session.threads = options.threads;
+  return core::load_model(request);
+}
+
+Job::Job(const core::LoadedModel& model, const RunOptions& options, MissingInputs missing)
+    : session_(*model.session), options_(options) {
+  const Interface interface(model, options.model.signature);
+  std::vector<core::NodeId> roots = choose_outputs(interface);
+  require(!options.save_path.ends_with(".npy") || fetches_.size() == 1,
+          "a .npy file holds one array, but there are {} outputs; save them as .npz",
+          fetches_.size());
+  for (const std::string& op : options.init_ops) roots.push_back(model.graph->node_named(op));
+  if (!interface.signature_key().empty()) signature_inputs_ = interface.open_inputs(roots, {});
+
+  inputs_ = read_inputs(interface, options.inputs, roots);
+  given_count_ = inputs_.values.size();
+  if (missing == MissingInputs::kMakeUp) make_up_inputs(interface, roots, inputs_);
+  for (const Endpoint& input : inputs_.endpoints) {
+    feed_names_.push_back(model.graph->name_of(input.tensor));
+  }
+  for (size_t i = 0; i < feed_names_.size(); ++i) {
+    feeds_.push_back({feed_names_[i], inputs_.values[i]});
+  }
+  initialize();
+}
+
+std::vector<core::NodeId> Job::choose_outputs(const Interface& interface) {
+  std::vector<Endpoint> outputs;
+  std::vector<core::NodeId> roots;
+  if (options_.outputs.empty()) {
+    outputs = interface.default_outputs();
+    require(!outputs.empty(), "the model has no evident outputs; name one with --output");
+  }
+  for (const std::string& name : options_.outputs) {
+    if (interface.is_target(name)) {
+      roots.push_back(interface.graph().node_named(name));
+      targets_.push_back(interface.graph()[roots.back()].name);
+    } else if (std::ranges::find(outputs, name, &Endpoint::name) == outputs.end()) {
+      outputs.push_back(interface.output(name));
+    }
+  }
+  for (const Endpoint& output : outputs) {
+    roots.push_back(output.tensor.node);
+    fetches_.push_back(interface.graph().name_of(output.tensor));
+  }
+  output_names_ = names_of(outputs);
+  return roots;
+}
+
+void Job::initialize() const {
+  // Other feeds stand in for a computed value or a variable, which the init ops must still reach.
+  std::vector<core::Feed> placeholders;
+  for (size_t i = 0; i < feeds_.size(); ++i) {
+    const core::Node& node = session_.graph()[inputs_.endpoints[i].tensor.node];
+    if (node.op.starts_with("Placeholder")) placeholders.push_back(feeds_[i]);
+  }
+  for (const std::string& op : options_.init_ops) {
+    session_.run({.feeds = placeholders, .targets = std::span(&op, 1)});
+  }
+}
+
+std::vector<Tensor> Job::run(std::vector<core::StepRecord>* profile) const try {
+  return session_.run(
+      {.feeds = feeds_, .fetches = fetches_, .targets = targets_, .profile = profile});
+} catch (const Error& error) {
+  throw Error(error.code(), error.what() + notes_on_inputs(error.what()));
+}
+
+std::string Job::notes_on_inputs(std::string_view message) const {
+  std::vector<std::string> notes;
+  for (const Endpoint& input : signature_inputs_) {
+    const std::string& node = session_.graph()[input.tensor.node].name;
+    const auto quotes = [&](const std::string& name) {
+      return message.find("'" + name + "'") != std::string_view::npos;
+    };
+    if (node != input.name && (quotes(node) || quotes(session_.graph().name_of(input.tensor)))) {
+      notes.push_back(fmt::format("'{}' is the input '{}'", node, input.name));
+    }
+  }
+  for (size_t i = given_count_; i < inputs_.values.size(); ++i) {
+    notes.push_back(fmt::format("'{}' was made up as {}", inputs_.endpoints[i].name,
+                                describe(inputs_.values[i])));
+  }
+  return notes.empty() ? "" : " (" + join(notes, "; ") + ")";
+}
+
+void Job::save(std::span<const Tensor> results) const {
+  const std::string& path = options_.save_path;
+  if (path.empty()) return;
+  const std::string bytes =
+      path.ends_with(".npy") ? encode_npy(results[0]) : encode_npz(output_names_, results);
+  const std::string_view parts[] = {bytes};
+  disk()->write(path, parts);
+}
+
+}  // namespace tenon::cli

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "arguments.h"
+#include "inputs.h"
+
+namespace tenon::cli {
+
+/// The model that the options name, ready to run.
+core::LoadedModel load(const RunOptions& options);
+
+/// The run that a command line asks for, with its names resolved and its inputs read.
+class Job {
+ public:
+  enum class MissingInputs { kRefuse, kMakeUp };
+
+  /// Runs the --init ops. The model and the options must outlive the job.
+  Job(const core::LoadedModel& model, const RunOptions& options, MissingInputs missing);
+  Job(const Job&) = delete;
+  Job& operator=(const Job&) = delete;
+
+  const Inputs& inputs() const { return inputs_; }
+  bool is_made_up(size_t input) const { return input >= given_count_; }
+  const std::vector<std::string>& output_names() const { return output_names_; }
+
+  /// A tensor for each of `output_names`.
+  std::vector<Tensor> run(std::vector<core::StepRecord>* profile = nullptr) const;
+  /// Writes the file of --save, if one is asked for.
+  void save(std::span<const Tensor> results) const;
+
+ private:
+  /// Returns the nodes that they start from.
+  std::vector<core::NodeId> choose_outputs(const Interface& interface);
+  void initialize() const;
+  /// What the session, which knows only tensors' names, could not say in `message`.
+  std::string notes_on_inputs(std::string_view message) const;
+
+  core::Session& session_;
+  const RunOptions& options_;
+  Inputs inputs_;
+  size_t given_count_ = 0;
+  std::vector<Endpoint> signature_inputs_;
+  std::vector<std::string> output_names_;
+  std::vector<std::string> feed_names_;
+  std::vector<core::Feed> feeds_;
+  std::vector<std::string> fetches_;
+  std::vector<std::string> targets_;
+};
+
+}  // namespace tenon::cli

@@ -1,0 +1,38 @@
+// Text for people to read.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/integers.h"
+
+namespace tenon::cli {
+
+using Rows = std::vector<std::vector<std::string>>;
+
+/// Rows in aligned columns, with every cell made safe for a terminal. `alignment` has a '<' or a
+/// '>' for each column.
+std::string table(const Rows& rows, std::string_view alignment, std::string_view indent = "");
+
+/// An indented table under a title, or nothing if there are no rows. Rows past `limit` are only
+/// counted.
+std::string section(std::string_view title, Rows rows, std::string_view alignment,
+                    size_t limit = SIZE_MAX);
+
+/// "1,234,567".
+std::string with_commas(int64_t number);
+/// "1 node" or "1,200 nodes".
+std::string counted(int64_t number, std::string_view noun);
+/// "512 B" or "1.5 MB".
+std::string byte_size(double bytes);
+/// "12.3 us" or "1.50 s".
+std::string duration(double seconds);
+
+/// `word` as a shell would need it.
+std::string shell_word(std::string_view word);
+
+/// The parts between separators. Empty text has none.
+std::vector<std::string> split(std::string_view text, char separator);
+
+}  // namespace tenon::cli

@@ -1,0 +1,50 @@
+#include <cerrno>
+#include <csignal>
+#include <cstdio>
+#include <system_error>
+
+#include "base/fail.h"
+#include "base/printable.h"
+#include "commands.h"
+#include "layout.h"
+
+namespace tenon::cli {
+namespace {
+
+constexpr int kFailure = 1;
+constexpr int kBadUsage = 2;
+
+void print_result(const std::string& text) {
+  const bool is_written = std::fwrite(text.data(), 1, text.size(), stdout) == text.size();
+  // A reader that leaves early, as `head` does, has all that it wanted.
+  if ((is_written && std::fflush(stdout) == 0) || errno == EPIPE) return;
+  fail("cannot write to standard output: {}", std::generic_category().message(errno));
+}
+
+/// A message may quote names from a model, which must not reach the terminal as they are.
+void print_error(std::string_view message) {
+  std::string text = "tenon: ";
+  for (const std::string& line : split(message, '\n')) text += printable(line) + '\n';
+  std::fputs(text.c_str(), stderr);
+}
+
+}  // namespace
+}  // namespace tenon::cli
+
+int main(int count, char** words) {
+  using namespace tenon::cli;
+  // A write that fails then returns an error instead of ending the process.
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
+  try {
+    const Command command = parse_arguments(count, words);
+    print_result(std::visit([](const auto& options) { return execute(options); }, command));
+    return 0;
+  } catch (const UsageError& error) {
+    print_error(error.what());
+    return kBadUsage;
+  } catch (...) {
+    print_error(tenon::current_error("").what());
+    return kFailure;
+  }
+}

@@ -1,0 +1,92 @@
+#include "summary.h"
+
+#include <algorithm>
+#include <cctype>
+
+#include "endpoints.h"
+#include "layout.h"
+#include "transforms/infer_shapes.h"
+
+namespace tenon::cli {
+namespace {
+
+/// Past this, the run line names only the first output.
+constexpr size_t kMostOutputsToRun = 8;
+
+void infer_outputs(const core::Graph& graph, Summary& summary) {
+  std::vector<core::ShapedFeed> feeds;
+  for (const Endpoint& input : summary.inputs) feeds.push_back({input.tensor, input.shape});
+  std::vector<core::Output> fetches;
+  for (const Endpoint& output : summary.outputs) fetches.push_back(output.tensor);
+
+  std::vector<core::Fact> facts;
+  try {
+    facts = core::infer_shapes(graph, feeds, fetches);
+  } catch (const Error&) {
+    return;  // A model that cannot run is still described, with the shapes that it declares.
+  }
+  for (size_t i = 0; i < facts.size(); ++i) {
+    Endpoint& output = summary.outputs[i];
+    const Shape& inferred = facts[i].shape;
+    output.shape =
+        compatible(inferred, output.shape) ? merge(inferred, output.shape, "the shapes") : inferred;
+    if (output.dtype == DType::kInvalid) output.dtype = facts[i].dtype;
+  }
+}
+
+std::string file_name_for(std::string name) {
+  std::ranges::replace_if(name, [](unsigned char c) { return std::isalnum(c) == 0; }, '_');
+  return name + ".npy";
+}
+
+std::string run_line(const core::LoadedModel& model, const ModelOptions& options,
+                     const Summary& summary) {
+  std::string line = "tenon run " + shell_word(options.path);
+  const auto add = [&](std::string_view flag, const std::string& word) {
+    line += fmt::format(" {} {}", flag, shell_word(word));
+  };
+  const bool needs_checkpoint = std::ranges::any_of(summary.needed_ops, is_variable_op);
+  if (!options.checkpoint.empty()) {
+    add("--checkpoint", options.checkpoint);
+  } else if (needs_checkpoint && model.format != core::ModelFormat::kSavedModel) {
+    add("--checkpoint", "CHECKPOINT");
+  }
+  if (options.tags) add("--tags", *options.tags);
+  if (model.signatures.size() > 1) add("--signature", summary.signature_key);
+  for (const Endpoint& input : summary.inputs) {
+    if (has_default((*model.graph)[input.tensor.node])) continue;
+    add("-i", input.name + "=" + file_name_for(input.name));
+  }
+  if (summary.signature_key.empty()) {
+    const size_t count = summary.outputs.size() > kMostOutputsToRun ? 1 : summary.outputs.size();
+    for (size_t i = 0; i < count; ++i) add("-o", summary.outputs[i].name);
+  }
+  return line;
+}
+
+}  // namespace
+
+Summary summarize(const core::LoadedModel& model, const ModelOptions& options) {
+  Summary summary;
+  summary.signature_key = Interface(model, options.signature).signature_key();
+  if (summary.signature_key.empty() && !model.signatures.empty()) {
+    summary.signature_key = model.signatures.begin()->first;
+  }
+  const Interface interface(model, summary.signature_key);
+  const core::Graph& graph = *model.graph;
+
+  summary.outputs = interface.default_outputs();
+  std::vector<core::NodeId> roots;
+  for (const Endpoint& output : summary.outputs) roots.push_back(output.tensor.node);
+  summary.inputs = interface.open_inputs(roots, {});
+  infer_outputs(graph, summary);
+
+  std::vector<core::Output> cut;
+  for (const Endpoint& input : summary.inputs) cut.push_back(input.tensor);
+  summary.census = take_census(graph);
+  summary.needed_ops = needed_ops(graph, needed_nodes(graph, roots, cut));
+  summary.run_line = run_line(model, options, summary);
+  return summary;
+}
+
+}  // namespace tenon::cli

@@ -1,0 +1,144 @@
+"""`tenon inspect` and `tenon ops`."""
+
+import os
+import re
+import subprocess
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from oracle import BUILD
+from oracle.command import refusal, tenon, tenon_json
+
+v1 = tf.compat.v1
+
+
+def run_suggested_line(model, *words):
+    line = tenon("inspect", model, *words).splitlines()[-1]
+    environment = {**os.environ, "PATH": f"{BUILD}:{os.environ['PATH']}"}
+    return subprocess.check_output(["bash", "-c", line], env=environment, text=True)
+
+
+def test_text(dense):
+    assert (
+        tenon("inspect", dense, "--nodes")
+        == f"""\
+Model       {dense}
+Format      GraphDef
+Nodes       8
+Parameters  6 in 1 constant (24 B)
+
+Inputs
+  x        float32[?,3]
+  in/bias  float32[2]
+  scale    float32[]     optional
+
+Outputs
+  scope/logits  float32[?,2]
+
+Ops
+  2  Const
+  2  Placeholder
+  1  AddV2
+  1  MatMul
+  1  Mul
+  1  PlaceholderWithDefault
+
+Nodes
+  x             Placeholder
+  in/bias       Placeholder
+  scale/input   Const
+  scale         PlaceholderWithDefault
+  weights       Const
+  product       MatMul
+  add           AddV2
+  scope/logits  Mul
+
+To run it
+  tenon run {dense} -i x=x.npy -i in/bias=in_bias.npy -o scope/logits
+"""
+    )
+
+
+def test_json(dense):
+    report = tenon_json("inspect", dense, "--nodes")
+    assert report["outputs"] == [
+        {"name": "scope/logits", "dtype": "float32", "shape": [None, 2], "tensor": "scope/logits:0"}
+    ]
+    assert [item["optional"] for item in report["inputs"]] == [False, False, True]
+    assert report["parameters"]["constants"] == {"tensors": 1, "elements": 6, "bytes": 24}
+    assert report["nodes"][5] == {"name": "product", "op": "MatMul"}
+    assert (report["unsupported_ops"], report["faults"]) == ([], [])
+
+
+def test_saved_model(saved_model):
+    report = tenon_json("inspect", saved_model)
+    assert (report["format"], report["tags"]) == ("SavedModel", ["serve"])
+    assert list(report["signatures"]) == ["serving_default", "square"]
+    assert [item["name"] for item in report["outputs"]] == ["negated", "scaled"]
+    assert report["parameters"]["variables"]["elements"] == 2
+    assert report["ops"]["Neg"] >= 1  # It is only inside functions.
+
+
+def test_the_suggested_line_runs(saved_model, saved_model_without_default):
+    np.save("pixels.npy", [[1, 2]])
+    np.save("n.npy", 6)
+    assert "[[2 6]]" in run_suggested_line(saved_model)
+    assert "36" in run_suggested_line(saved_model, "--signature", "square", "--tags", "serve")
+    assert "[[2 6]]" in run_suggested_line(saved_model_without_default)
+
+
+def test_unsupported_ops_and_faults(write_graph):
+    def build():
+        x = v1.placeholder(tf.float32, name="x")
+        tf.identity(tf.identity(x, "custom"), "y")
+        tf.identity(tf.constant(1.0, name="spare"), "broken")
+
+    def edit(graph_def):
+        graph_def.node[1].op = "AcmeActivation"
+        graph_def.node[3].op = "AcmeSource"
+        graph_def.node[4].input[0] = "deleted"
+
+    model = write_graph(build, edit)
+    report = tenon_json("inspect", model)
+    assert report["unsupported_ops"] == [
+        {"name": "AcmeActivation", "needed": True},
+        {"name": "AcmeSource", "needed": False},
+    ]
+    [fault] = report["faults"]
+    assert "broken" in fault and "deleted" in fault
+    assert fault in tenon("inspect", model)
+
+
+def test_names_in_a_model_cannot_control_the_terminal(write_graph):
+    name = "it's\x1b[2J\x9b\n$(x)"
+
+    def edit(graph_def):
+        graph_def.node[0].name = name
+        graph_def.node.add(name=name + "2", op=name, input=[name, "gone\x07"])
+
+    plain = write_graph(lambda: tf.constant(7), lambda g: setattr(g.node[0], "name", name))
+    broken = write_graph(lambda: tf.constant(7), edit)
+    printed = [
+        run_suggested_line(plain),
+        tenon("inspect", broken, "--nodes"),
+        tenon("inspect", broken, "--nodes", "--json"),
+        refusal("run", broken),
+    ]
+    for text in printed:
+        assert "2J" in text and not re.search("[\x00-\x09\x0b-\x1f\x7f-\x9f]", text)
+    assert tenon_json("inspect", broken, "--nodes")["nodes"][0]["name"] == name
+
+
+@pytest.mark.parametrize("content", [b"", b"\x0a\x7fcut short"])
+def test_damaged_file(tmp_path, content):
+    (tmp_path / "model.pb").write_bytes(content)
+    assert "model.pb" in refusal("inspect", "model.pb")
+
+
+def test_ops():
+    names = tenon("ops").split()
+    assert names == sorted(names) and "MatMul" in names
+    assert not any(name.startswith("_") for name in names)
+    assert tenon_json("ops") == [{"name": name, "gradient": False} for name in names]
