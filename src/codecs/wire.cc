@@ -88,6 +88,23 @@ std::string_view find_bytes(std::string_view message, uint32_t number) {
   return last;
 }
 
+std::string_view peek_bytes(std::string_view message, uint32_t number) {
+  try {
+    for (protozero::pbf_reader reader(message.data(), message.size()); reader.next();) {
+      if (reader.tag() == number &&
+          reader.wire_type() == protozero::pbf_wire_type::length_delimited) {
+        const char* next = reader.data().data();
+        const uint64_t length = protozero::decode_varint(&next, message.data() + message.size());
+        return message.substr(next - message.data(), length);
+      }
+      reader.skip();
+    }
+    return {};
+  } catch (const protozero::exception&) {
+    return {};
+  }
+}
+
 void for_each_bytes(std::string_view message, uint32_t number,
                     FunctionRef<void(std::string_view)> visit) {
   for (const WireField& field : WireFields(message)) {

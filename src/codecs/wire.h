@@ -67,6 +67,10 @@ class WireFields {
 /// The last string or nested message with this number, or nothing if there is none.
 std::string_view find_bytes(std::string_view message, uint32_t number);
 
+/// The first string or nested message with this number, as far as it is there, in bytes that may be
+/// cut short or no message at all. This never throws.
+std::string_view peek_bytes(std::string_view message, uint32_t number);
+
 /// Visits each string or nested message with this number.
 void for_each_bytes(std::string_view message, uint32_t number,
                     FunctionRef<void(std::string_view)> visit);

@@ -1,0 +1,232 @@
+#include "codecs/message_types.h"
+
+namespace tenon {
+namespace {
+
+using enum FieldKind;
+
+constexpr FieldType message(std::string_view name, uint32_t number, const MessageType& type) {
+  return {name, number, kMessage, &type};
+}
+
+constexpr FieldType choice(std::string_view name, uint32_t number,
+                           std::span<const EnumValue> values) {
+  return {name, number, kEnum, nullptr, values};
+}
+
+// clang-format off
+constexpr EnumValue kDTypes[] = {
+    {"DT_INVALID", 0}, {"DT_FLOAT", 1}, {"DT_DOUBLE", 2}, {"DT_INT32", 3}, {"DT_UINT8", 4},
+    {"DT_INT16", 5}, {"DT_INT8", 6}, {"DT_STRING", 7}, {"DT_COMPLEX64", 8}, {"DT_INT64", 9},
+    {"DT_BOOL", 10}, {"DT_QINT8", 11}, {"DT_QUINT8", 12}, {"DT_QINT32", 13}, {"DT_BFLOAT16", 14},
+    {"DT_QINT16", 15}, {"DT_QUINT16", 16}, {"DT_UINT16", 17}, {"DT_COMPLEX128", 18},
+    {"DT_HALF", 19}, {"DT_RESOURCE", 20}, {"DT_VARIANT", 21}, {"DT_UINT32", 22}, {"DT_UINT64", 23},
+    {"DT_FLOAT8_E5M2", 24}, {"DT_FLOAT8_E4M3FN", 25}, {"DT_FLOAT8_E4M3FNUZ", 26},
+    {"DT_FLOAT8_E4M3B11FNUZ", 27}, {"DT_FLOAT8_E5M2FNUZ", 28}, {"DT_INT4", 29}, {"DT_UINT4", 30},
+    {"DT_FLOAT_REF", 101}, {"DT_DOUBLE_REF", 102}, {"DT_INT32_REF", 103}, {"DT_UINT8_REF", 104},
+    {"DT_INT16_REF", 105}, {"DT_INT8_REF", 106}, {"DT_STRING_REF", 107}, {"DT_COMPLEX64_REF", 108},
+    {"DT_INT64_REF", 109}, {"DT_BOOL_REF", 110}, {"DT_QINT8_REF", 111}, {"DT_QUINT8_REF", 112},
+    {"DT_QINT32_REF", 113}, {"DT_BFLOAT16_REF", 114}, {"DT_QINT16_REF", 115},
+    {"DT_QUINT16_REF", 116}, {"DT_UINT16_REF", 117}, {"DT_COMPLEX128_REF", 118},
+    {"DT_HALF_REF", 119}, {"DT_RESOURCE_REF", 120}, {"DT_VARIANT_REF", 121},
+    {"DT_UINT32_REF", 122}, {"DT_UINT64_REF", 123}, {"DT_FLOAT8_E5M2_REF", 124},
+    {"DT_FLOAT8_E4M3FN_REF", 125}, {"DT_FLOAT8_E4M3FNUZ_REF", 126},
+    {"DT_FLOAT8_E4M3B11FNUZ_REF", 127}, {"DT_FLOAT8_E5M2FNUZ_REF", 128}, {"DT_INT4_REF", 129},
+    {"DT_UINT4_REF", 130},
+};
+constexpr EnumValue kTypeSpecClasses[] = {
+    {"UNKNOWN", 0}, {"SPARSE_TENSOR_SPEC", 1}, {"INDEXED_SLICES_SPEC", 2},
+    {"RAGGED_TENSOR_SPEC", 3}, {"TENSOR_ARRAY_SPEC", 4}, {"DATA_DATASET_SPEC", 5},
+    {"DATA_ITERATOR_SPEC", 6}, {"OPTIONAL_SPEC", 7}, {"PER_REPLICA_SPEC", 8}, {"VARIABLE_SPEC", 9},
+    {"ROW_PARTITION_SPEC", 10}, {"REGISTERED_TYPE_SPEC", 12}, {"EXTENSION_TYPE_SPEC", 13},
+};
+constexpr EnumValue kCheckpointVersions[] = {{"LEGACY", 0}, {"V1", 1}, {"V2", 2}};
+
+// Tensors.
+constexpr FieldType kDimFields[] = {{"size", 1, kInt64}, {"name", 2, kBytes}};
+constexpr MessageType kDim{kDimFields};
+constexpr FieldType kShapeFields[] = {message("dim", 2, kDim), {"unknown_rank", 3, kBool}};
+constexpr MessageType kShape{kShapeFields};
+constexpr FieldType kTensorFields[] = {
+    choice("dtype", 1, kDTypes), message("tensor_shape", 2, kShape), {"version_number", 3, kInt32},
+    {"tensor_content", 4, kBytes}, {"float_val", 5, kFloat}, {"double_val", 6, kDouble},
+    {"int_val", 7, kInt32}, {"string_val", 8, kBytes}, {"scomplex_val", 9, kFloat},
+    {"int64_val", 10, kInt64}, {"bool_val", 11, kBool}, {"dcomplex_val", 12, kDouble},
+    {"half_val", 13, kInt32}, {"uint32_val", 16, kUInt32}, {"uint64_val", 17, kUInt64},
+};
+constexpr MessageType kTensor{kTensorFields};
+
+// Attributes, which may hold further attributes.
+extern const MessageType kAttrValue;
+constexpr FieldType kAttrEntryFields[] = {{"key", 1, kBytes}, message("value", 2, kAttrValue)};
+constexpr MessageType kAttrEntry{kAttrEntryFields};
+constexpr FieldType kFunctionAttrFields[] = {{"name", 1, kBytes}, message("attr", 2, kAttrEntry)};
+constexpr MessageType kFunctionAttr{kFunctionAttrFields};
+constexpr FieldType kAttrListFields[] = {
+    {"s", 2, kBytes}, {"i", 3, kInt64}, {"f", 4, kFloat}, {"b", 5, kBool},
+    choice("type", 6, kDTypes), message("shape", 7, kShape), message("tensor", 8, kTensor),
+    message("func", 9, kFunctionAttr),
+};
+constexpr MessageType kAttrList{kAttrListFields};
+constexpr FieldType kAttrValueFields[] = {
+    message("list", 1, kAttrList), {"s", 2, kBytes}, {"i", 3, kInt64}, {"f", 4, kFloat},
+    {"b", 5, kBool}, choice("type", 6, kDTypes), message("shape", 7, kShape),
+    message("tensor", 8, kTensor), {"placeholder", 9, kBytes}, message("func", 10, kFunctionAttr),
+};
+const MessageType kAttrValue{kAttrValueFields};
+
+// Graphs and functions.
+constexpr FieldType kNodeFields[] = {
+    {"name", 1, kBytes}, {"op", 2, kBytes}, {"input", 3, kBytes}, {"device", 4, kBytes},
+    message("attr", 5, kAttrEntry),
+};
+constexpr MessageType kNode{kNodeFields};
+constexpr FieldType kHandleDataFields[] = {
+    choice("dtype", 1, kDTypes), message("shape", 2, kShape),
+};
+constexpr MessageType kHandleData{kHandleDataFields};
+constexpr FieldType kArgFields[] = {
+    {"name", 1, kBytes}, choice("type", 3, kDTypes), {"type_attr", 4, kBytes},
+    {"number_attr", 5, kBytes}, {"type_list_attr", 6, kBytes},
+    message("handle_data", 7, kHandleData), {"is_ref", 16, kBool},
+};
+constexpr MessageType kArg{kArgFields};
+constexpr FieldType kAttrDefFields[] = {
+    {"name", 1, kBytes}, {"type", 2, kBytes}, message("default_value", 3, kAttrValue),
+    {"has_minimum", 5, kBool}, {"minimum", 6, kInt64}, message("allowed_values", 7, kAttrValue),
+};
+constexpr MessageType kAttrDef{kAttrDefFields};
+constexpr FieldType kOpDefFields[] = {
+    {"name", 1, kBytes}, message("input_arg", 2, kArg), message("output_arg", 3, kArg),
+    message("attr", 4, kAttrDef), {"is_stateful", 17, kBool}, {"control_output", 20, kBytes},
+};
+constexpr MessageType kOpDef{kOpDefFields};
+constexpr FieldType kStringEntryFields[] = {{"key", 1, kBytes}, {"value", 2, kBytes}};
+constexpr MessageType kStringEntry{kStringEntryFields};
+constexpr FieldType kArgAttrsFields[] = {message("attr", 1, kAttrEntry)};
+constexpr MessageType kArgAttrs{kArgAttrsFields};
+constexpr FieldType kArgAttrsEntryFields[] = {{"key", 1, kUInt32}, message("value", 2, kArgAttrs)};
+constexpr MessageType kArgAttrsEntry{kArgAttrsEntryFields};
+constexpr FieldType kFunctionFields[] = {
+    message("signature", 1, kOpDef), message("node_def", 3, kNode),
+    message("ret", 4, kStringEntry), message("attr", 5, kAttrEntry),
+    message("control_ret", 6, kStringEntry), message("arg_attr", 7, kArgAttrsEntry),
+};
+constexpr MessageType kFunction{kFunctionFields};
+constexpr FieldType kGradientFields[] = {
+    {"function_name", 1, kBytes}, {"gradient_func", 2, kBytes},
+};
+constexpr MessageType kGradient{kGradientFields};
+constexpr FieldType kLibraryFields[] = {
+    message("function", 1, kFunction), message("gradient", 2, kGradient),
+};
+constexpr MessageType kLibrary{kLibraryFields};
+constexpr FieldType kVersionsFields[] = {
+    {"producer", 1, kInt32}, {"min_consumer", 2, kInt32}, {"bad_consumers", 3, kInt32},
+};
+constexpr MessageType kVersions{kVersionsFields};
+constexpr FieldType kGraphDefFields[] = {
+    message("node", 1, kNode), message("library", 2, kLibrary), {"version", 3, kInt32},
+    message("versions", 4, kVersions),
+};
+
+// Signatures, whose composite tensors hold further tensors.
+extern const MessageType kTensorInfo;
+constexpr FieldType kSparseFields[] = {
+    {"values_tensor_name", 1, kBytes}, {"indices_tensor_name", 2, kBytes},
+    {"dense_shape_tensor_name", 3, kBytes},
+};
+constexpr MessageType kSparse{kSparseFields};
+constexpr FieldType kTypeSpecFields[] = {choice("type_spec_class", 1, kTypeSpecClasses)};
+constexpr MessageType kTypeSpec{kTypeSpecFields};
+constexpr FieldType kCompositeFields[] = {
+    message("type_spec", 1, kTypeSpec), message("components", 2, kTensorInfo),
+};
+constexpr MessageType kComposite{kCompositeFields};
+constexpr FieldType kTensorInfoFields[] = {
+    {"name", 1, kBytes}, choice("dtype", 2, kDTypes), message("tensor_shape", 3, kShape),
+    message("coo_sparse", 4, kSparse), message("composite_tensor", 5, kComposite),
+};
+const MessageType kTensorInfo{kTensorInfoFields};
+constexpr FieldType kTensorInfoEntryFields[] = {
+    {"key", 1, kBytes}, message("value", 2, kTensorInfo),
+};
+constexpr MessageType kTensorInfoEntry{kTensorInfoEntryFields};
+constexpr FieldType kSignatureFields[] = {
+    message("inputs", 1, kTensorInfoEntry), message("outputs", 2, kTensorInfoEntry),
+    {"method_name", 3, kBytes},
+};
+constexpr MessageType kSignature{kSignatureFields};
+constexpr FieldType kSignatureEntryFields[] = {{"key", 1, kBytes}, message("value", 2, kSignature)};
+constexpr MessageType kSignatureEntry{kSignatureEntryFields};
+
+// Collections.
+constexpr FieldType kAnyFields[] = {{"type_url", 1, kBytes}, {"value", 2, kBytes}};
+constexpr FieldType kBytesListFields[] = {{"value", 1, kBytes}};
+constexpr MessageType kBytesList{kBytesListFields};
+constexpr FieldType kInt64ListFields[] = {{"value", 1, kInt64}};
+constexpr MessageType kInt64List{kInt64ListFields};
+constexpr FieldType kFloatListFields[] = {{"value", 1, kFloat}};
+constexpr MessageType kFloatList{kFloatListFields};
+constexpr FieldType kAnyListFields[] = {message("value", 1, kAnyType)};
+constexpr MessageType kAnyList{kAnyListFields};
+constexpr FieldType kCollectionFields[] = {
+    message("node_list", 1, kBytesList), message("bytes_list", 2, kBytesList),
+    message("int64_list", 3, kInt64List), message("float_list", 4, kFloatList),
+    message("any_list", 5, kAnyList),
+};
+constexpr MessageType kCollection{kCollectionFields};
+constexpr FieldType kCollectionEntryFields[] = {
+    {"key", 1, kBytes}, message("value", 2, kCollection),
+};
+constexpr MessageType kCollectionEntry{kCollectionEntryFields};
+
+// Models and checkpoints.
+constexpr FieldType kMetaInfoFields[] = {
+    {"meta_graph_version", 1, kBytes}, {"tags", 4, kBytes}, {"tensorflow_version", 5, kBytes},
+    {"tensorflow_git_version", 6, kBytes}, {"stripped_default_attrs", 7, kBool},
+};
+constexpr MessageType kMetaInfo{kMetaInfoFields};
+constexpr FieldType kSaverFields[] = {
+    {"filename_tensor_name", 1, kBytes}, {"save_tensor_name", 2, kBytes},
+    {"restore_op_name", 3, kBytes}, {"max_to_keep", 4, kInt32}, {"sharded", 5, kBool},
+    {"keep_checkpoint_every_n_hours", 6, kFloat}, choice("version", 7, kCheckpointVersions),
+};
+constexpr MessageType kSaver{kSaverFields};
+constexpr FieldType kAssetFields[] = {
+    message("tensor_info", 1, kTensorInfo), {"filename", 2, kBytes},
+};
+constexpr MessageType kAsset{kAssetFields};
+constexpr FieldType kMetaGraphDefFields[] = {
+    message("meta_info_def", 1, kMetaInfo), message("graph_def", 2, kGraphDefType),
+    message("saver_def", 3, kSaver), message("collection_def", 4, kCollectionEntry),
+    message("signature_def", 5, kSignatureEntry), message("asset_file_def", 6, kAsset),
+};
+constexpr FieldType kSavedModelFields[] = {
+    {"saved_model_schema_version", 1, kInt64}, message("meta_graphs", 2, kMetaGraphDefType),
+};
+constexpr FieldType kCheckpointStateFields[] = {
+    {"model_checkpoint_path", 1, kBytes}, {"all_model_checkpoint_paths", 2, kBytes},
+};
+// clang-format on
+
+}  // namespace
+
+const MessageType kGraphDefType{kGraphDefFields};
+const MessageType kAnyType{kAnyFields};
+const MessageType kMetaGraphDefType{kMetaGraphDefFields};
+const MessageType kSavedModelType{kSavedModelFields};
+const MessageType kCheckpointStateType{kCheckpointStateFields};
+
+const FieldType* MessageType::find(std::string_view name) const {
+  for (const FieldType& field : fields) {
+    if (field.name == name) return &field;
+  }
+  return nullptr;
+}
+
+const MessageType* find_packed_type(std::string_view url) {
+  return url.ends_with("/tensorflow.AssetFileDef") ? &kAsset : nullptr;
+}
+
+}  // namespace tenon
