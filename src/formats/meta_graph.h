@@ -1,0 +1,49 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "formats/model.h"
+
+namespace tenon::core {
+
+/// How a graph restores its variables. Both names are empty if it does not say.
+struct Saver {
+  std::string filename_tensor;
+  std::string restore_op;
+};
+
+/// A file in a SavedModel's assets folder, whose path is fed to `tensor`.
+struct Asset {
+  std::string tensor;
+  std::string filename;
+};
+
+/// A graph, and what it takes to make it ready and to call it.
+struct MetaGraph {
+  Graph graph;
+  Saver saver = {};
+  std::vector<Asset> assets = {};
+  /// What a SavedModel runs once its variables are restored.
+  std::vector<std::string> init_ops = {};
+  std::map<std::string, Signature> signatures = {};
+};
+
+MetaGraph decode_meta_graph(std::string_view wire);
+
+using Tags = std::vector<std::string>;
+
+/// A MetaGraphDef's tags, as it lists them.
+Tags decode_tags(std::string_view meta_graph);
+
+/// The MetaGraphDefs in a SavedModel.
+std::vector<std::string_view> split_saved_model(std::string_view wire);
+
+/// The position of the set that has exactly the `wanted` tags. If there is no wish: of the only
+/// set, else of {"serve"}. Throws with the choices.
+size_t choose_tags(std::span<const Tags> tag_sets, const std::optional<Tags>& wanted);
+
+}  // namespace tenon::core

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <string_view>
+
+#include "formats/model.h"
+
+namespace tenon::core {
+
+/// A SignatureDef. `graph` supplies the dtypes and shapes that it leaves out.
+///
+/// A sparse entry `x` gives `x.indices`, `x.values` and `x.dense_shape`; a ragged one gives
+/// `x.values`, `x.row_splits_0` and so on; any other composite gives `x.0`, `x.1` and so on.
+Signature decode_signature_def(std::string_view wire, const Graph& graph);
+
+}  // namespace tenon::core
