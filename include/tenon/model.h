@@ -1,0 +1,69 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "tenon/session.h"
+
+namespace tenon {
+
+/// An input or output of a signature.
+struct TensorInfo {
+  /// Its name in the graph, as `Session::run` takes it.
+  std::string tensor;
+  DType dtype = DType::kInvalid;
+  Shape shape = Shape::unknown();
+};
+
+/// One way to call a model. A sparse or ragged entry `x` appears as its components: `x.values` with
+/// `x.indices` and `x.dense_shape`, or with `x.row_splits_0` and so on.
+struct Signature {
+  std::map<std::string, TensorInfo> inputs;
+  std::map<std::string, TensorInfo> outputs;
+};
+
+struct ModelOptions {
+  /// Which graph of a SavedModel. If unset: the only one, else the one tagged exactly "serve".
+  std::optional<std::vector<std::string>> tags = {};
+  /// A checkpoint's prefix, one of its files, or its folder. If empty: a SavedModel's own, or the
+  /// one beside a .meta file.
+  std::string checkpoint = {};
+  SessionOptions session = {};
+};
+
+/// A model with its variables restored and its tables filled. It reads only its own checkpoint and
+/// assets, and writes nothing. Copies are cheap and share it, and any number of threads may run it
+/// at once. Every failure is an `Error`.
+class Model {
+ public:
+  /// A SavedModel, a MetaGraph or a GraphDef, binary or text.
+  static Model load(const std::string& path, const ModelOptions& options = {});
+  /// As `load`, from the contents of a model's files by their relative paths, such as
+  /// "saved_model.pb" and "variables/variables.index".
+  static Model from_memory(std::map<std::string, std::string> files,
+                           const ModelOptions& options = {});
+
+  /// By key. A GraphDef has none: run it through `session`.
+  const std::map<std::string, Signature>& signatures() const;
+
+  /// Runs the only signature, or "serving_default", and returns all its outputs by key.
+  TensorMap run(const TensorMap& inputs) const;
+  TensorMap run(std::string_view signature, const TensorMap& inputs) const;
+
+  /// For feeding and fetching any tensor of the graph.
+  Session session() const;
+  Graph graph() const;
+
+ private:
+  struct Impl;
+
+  explicit Model(std::shared_ptr<const Impl> impl);
+
+  std::shared_ptr<const Impl> impl_;
+};
+
+}  // namespace tenon

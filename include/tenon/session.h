@@ -1,0 +1,47 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "tenon/graph.h"
+#include "tenon/tensor.h"
+
+namespace tenon {
+
+/// Tensors by name.
+using TensorMap = std::map<std::string, Tensor>;
+
+struct SessionOptions {
+  /// The most threads that one run uses, its caller's included. Zero means one for each core.
+  int threads = 0;
+  /// Refuse a feed whose rank, or any dimension but the first, differs from its placeholder's.
+  bool check_feed_shapes = true;
+};
+
+/// A graph with its variables and tables, ready to run. Copies are cheap and share them, and any
+/// number of threads may run it at once.
+class Session {
+ public:
+  /// The graph's ops may touch no file.
+  explicit Session(const Graph& graph, const SessionOptions& options = {});
+
+  /// Computes `fetches`, in that order, and runs the nodes in `targets` for their effects. Tensors
+  /// are named as in "dense/Relu:0", where ":0" may be left out. Any tensor may be fed, and only
+  /// what is needed is checked and run. The feeds are left unchanged. Throws `Error`.
+  std::vector<Tensor> run(const TensorMap& feeds, const std::vector<std::string>& fetches,
+                          const std::vector<std::string>& targets = {}) const;
+
+  Graph graph() const;
+
+ private:
+  friend struct Handles;
+  struct Impl;
+
+  explicit Session(std::shared_ptr<Impl> impl);
+
+  std::shared_ptr<Impl> impl_;
+};
+
+}  // namespace tenon

@@ -1,0 +1,97 @@
+#include "tenon/model.h"
+
+#include "api/handles.h"
+#include "base/fail.h"
+#include "base/memory_files.h"
+#include "formats/signature.h"
+
+namespace tenon {
+namespace {
+
+std::map<std::string, TensorInfo> by_key(std::span<const core::SignatureEntry> entries) {
+  std::map<std::string, TensorInfo> infos;
+  for (const core::SignatureEntry& entry : entries) {
+    infos.emplace(entry.key, TensorInfo{entry.tensor, entry.dtype, entry.shape});
+  }
+  return infos;
+}
+
+core::LoadedModel load_from(std::shared_ptr<FileSystem> files, const std::string& path,
+                            const ModelOptions& options) {
+  return core::load_model({.path = path,
+                           .checkpoint = options.checkpoint,
+                           .tags = options.tags,
+                           .files = std::move(files),
+                           .session = to_config(options.session)});
+}
+
+}  // namespace
+
+struct Model::Impl {
+  explicit Impl(core::LoadedModel loaded)
+      : model(std::move(loaded)),
+        session(Handles::wrap(Handles::wrap(model.graph), model.session)) {
+    for (const auto& [key, signature] : model.signatures) {
+      signatures[key] = {by_key(signature.inputs), by_key(signature.outputs)};
+      std::vector<std::string>& names = fetches[key];
+      for (const core::SignatureEntry& output : signature.outputs) names.push_back(output.tensor);
+    }
+  }
+
+  core::LoadedModel model;
+  Session session;
+  std::map<std::string, Signature> signatures;
+  std::map<std::string, std::vector<std::string>> fetches;  // By signature.
+};
+
+Model::Model(std::shared_ptr<const Impl> impl) : impl_(std::move(impl)) {}
+
+Model Model::load(const std::string& path, const ModelOptions& options) {
+  return Model(std::make_shared<const Impl>(load_from(nullptr, path, options)));
+}
+
+Model Model::from_memory(std::map<std::string, std::string> files, const ModelOptions& options) {
+  require(!files.empty(), "there is no model: no files were given");
+  std::vector<std::string> paths;
+  paths.reserve(files.size());
+  for (const auto& [path, content] : files) paths.push_back(path);
+  const std::shared_ptr<FileSystem> memory = memory_files(std::move(files));
+  core::LoadedModel loaded = load_from(memory, paths.size() == 1 ? paths.front() : ".", options);
+  // The model holds on to its assets. The rest has served, and would double its memory.
+  for (const std::string& path : paths) {
+    if (memory->kind(path) == FileSystem::Kind::kFile) memory->remove(path);
+  }
+  return Model(std::make_shared<const Impl>(std::move(loaded)));
+}
+
+const std::map<std::string, Signature>& Model::signatures() const { return impl_->signatures; }
+
+TensorMap Model::run(const TensorMap& inputs) const { return run("", inputs); }
+
+TensorMap Model::run(std::string_view signature, const TensorMap& inputs) const {
+  const core::LoadedModel& model = impl_->model;
+  const std::string& key = core::choose_signature(model, signature);
+  const core::Signature& chosen = model.signatures.at(key);
+  std::vector<core::Feed> feeds;
+  feeds.reserve(inputs.size());
+  for (const auto& [name, value] : inputs) {
+    feeds.push_back({core::find_input(chosen, name).tensor, value});
+  }
+  std::vector<Tensor> results;
+  try {
+    results = model.session->run({.feeds = feeds, .fetches = impl_->fetches.at(key)});
+  } catch (const Error&) {
+    throw current_error(core::describe_call(key, chosen, feeds));
+  }
+  TensorMap outputs;
+  for (size_t i = 0; i < results.size(); ++i) {
+    outputs.emplace(chosen.outputs[i].key, std::move(results[i]));
+  }
+  return outputs;
+}
+
+Session Model::session() const { return impl_->session; }
+
+Graph Model::graph() const { return impl_->session.graph(); }
+
+}  // namespace tenon
