@@ -1,0 +1,211 @@
+// Ops that treat tensors as sets.
+#include <algorithm>
+#include <cmath>
+#include <iterator>
+#include <unordered_map>
+
+#include "ops/family.h"
+#include "ops/sparse/rows.h"
+
+namespace tenon::core {
+namespace {
+
+// Gives equal keys the same number, counting from 0 in order of first appearance.
+template <class Key, class T>
+Ints number_keys(std::span<const T> elements) {
+  std::unordered_map<Key, int64_t> known;
+  Ints numbers;
+  numbers.reserve(elements.size());
+  int64_t count = 0;
+  for (const T& element : elements) {
+    bool is_nan = false;  // Each NaN is distinct, and all would land in one bucket.
+    if constexpr (std::is_floating_point_v<T>) is_nan = std::isnan(element);
+    numbers.push_back(is_nan ? count : known.try_emplace(element, count).first->second);
+    if (numbers.back() == count) ++count;
+  }
+  return numbers;
+}
+
+Ints number_elements(const Tensor& tensor) {
+  if (tensor.dtype() == DType::kString) {
+    return number_keys<std::string_view>(tensor.values<std::string>());
+  }
+  const bool is_floating = kFloating.contains(tensor.dtype());
+  const Tensor wide = cast(tensor, is_floating ? DType::kFloat64 : DType::kInt64);
+  return is_floating ? number_keys<double>(wide.values<double>())
+                     : number_keys<int64_t>(wide.values<int64_t>());
+}
+
+// The same for the slices along an axis, by numbering the lists of their elements' numbers.
+Ints number_slices(const Tensor& tensor, const AxisSplit& split) {
+  Ints numbers = number_elements(tensor);
+  if (split.outer * split.inner == 1) return numbers;
+  std::vector<std::string> keys(split.length);
+  for (int64_t i = 0; i < tensor.size(); ++i) {
+    keys[i / split.inner % split.length].append(reinterpret_cast<const char*>(&numbers[i]),
+                                                sizeof(int64_t));
+  }
+  return number_keys<std::string_view, std::string>(keys);
+}
+
+// The axis along which slices are compared, if it is known. With none given, x is a vector.
+std::optional<int64_t> unique_axis(const OpContext& op) {
+  const std::optional<Ints> axes = op.input_count() > 1 ? op.ints(1) : Ints();
+  if (!axes) return std::nullopt;
+  if (axes->empty()) {
+    with_rank(op.shape(0), 1, "x");
+    return 0;
+  }
+  require(axes->size() == 1, "there must be one axis at most, but there are {}", axes->size());
+  return axes->front();
+}
+
+void infer_unique(Infer& op) {
+  const std::optional<int64_t> axis = unique_axis(op);
+  Shape shape = axis ? op.shape(0) : unknown_dims(op.shape(0).rank());
+  op.set_output(1, {axis ? shape[*axis] : kUnknown});
+  if (axis) shape.set(*axis, kUnknown);
+  op.set_output(0, shape);
+  if (op.output_count() > 2) op.set_output(2, {kUnknown});
+}
+
+void run_unique(Run& op) {
+  const Tensor& x = op.input(0);
+  const int64_t axis = *unique_axis(op);
+  const AxisSplit split = split_at(x.shape(), axis);
+  const Ints numbers = number_slices(x, split);
+  Ints firsts;
+  Ints counts;
+  for (int64_t i = 0; i < split.length; ++i) {
+    if (numbers[i] == std::ssize(firsts)) {
+      firsts.push_back(i);
+      counts.push_back(0);
+    }
+    ++counts[numbers[i]];
+  }
+
+  Ints rows;
+  for (int64_t outer = 0; outer < split.outer && x.size() > 0; ++outer) {
+    for (const int64_t first : firsts) rows.push_back(outer * split.length + first);
+  }
+  Shape shape = x.shape();
+  shape.set(axis, std::ssize(firsts));
+  op.set_output(
+      0, take_rows(x.reshaped({split.outer * split.length, split.inner}), rows).reshaped(shape));
+  op.set_output(1, from_ints(numbers, op.output_dtype(1)));
+  if (op.output_count() > 2) op.set_output(2, from_ints(counts, op.output_dtype(2)));
+}
+
+void infer_list_diff(Infer& op) {
+  with_rank(op.shape(0), 1, "x");
+  with_rank(op.shape(1), 1, "y");
+  op.set_output(0, {kUnknown});
+  op.set_output(1, {kUnknown});
+}
+
+void run_list_diff(Run& op) {
+  const Tensor& x = op.input(0);
+  const Tensor& y = op.input(1);
+  // With y in front, the elements that it lacks get numbers beyond all of its own.
+  Tensor both = uninitialized(x.dtype(), {y.size() + x.size()});
+  copy_elements(y, 0, both, 0, y.size());
+  copy_elements(x, 0, both, y.size(), x.size());
+  const Ints numbers = number_elements(both);
+  int64_t last_of_y = -1;
+  for (int64_t i = 0; i < y.size(); ++i) last_of_y = std::max(last_of_y, numbers[i]);
+  Ints kept;
+  for (int64_t i = 0; i < x.size(); ++i) {
+    if (numbers[y.size() + i] > last_of_y) kept.push_back(i);
+  }
+  op.set_output(0, take_rows(x, kept));
+  op.set_output(1, from_ints(kept, op.output_dtype(1)));
+}
+
+Shape set_batch(const OpContext& op) {
+  return merge(subshape(with_rank_at_least(op.shape(0), 2, "set1"), 0, -1),
+               subshape(with_rank_at_least(op.shape(1), 2, "set2"), 0, -1),
+               "the sets' leading dimensions");
+}
+
+void infer_set_operation(Infer& op) {
+  const auto& name = op.attr<std::string>("set_operation");
+  require(name == "a-b" || name == "b-a" || name == "intersection" || name == "union",
+          "the set operation must be a-b, b-a, intersection or union, but is '{}'", name);
+  const int rank = concat(set_batch(op), {kUnknown}).rank();
+  op.set_output(0, {kUnknown, rank});
+  op.set_output(1, {kUnknown});
+  op.set_output(2, {rank});
+}
+
+template <class T>
+std::vector<T> sorted_set(const Tensor& sets, int64_t row) {
+  const T* first = sets.data<T>() + row * sets.shape()[-1];
+  std::vector<T> set(first, first + sets.shape()[-1]);
+  std::sort(set.begin(), set.end());
+  set.erase(std::unique(set.begin(), set.end()), set.end());
+  return set;
+}
+
+template <class T>
+Tensor combine_sets(std::string_view operation, const Tensor& first, const Tensor& second,
+                    Ints& splits) {
+  std::vector<T> values;
+  const auto out = std::back_inserter(values);
+  for (int64_t row = 0; row + 1 < std::ssize(splits); ++row) {
+    std::vector<T> a = sorted_set<T>(first, row);
+    std::vector<T> b = sorted_set<T>(second, row);
+    if (operation == "union") {
+      std::set_union(a.begin(), a.end(), b.begin(), b.end(), out);
+    } else if (operation == "intersection") {
+      std::set_intersection(a.begin(), a.end(), b.begin(), b.end(), out);
+    } else {
+      if (operation == "b-a") a.swap(b);
+      std::set_difference(a.begin(), a.end(), b.begin(), b.end(), out);
+    }
+    splits[row + 1] = std::ssize(values);
+  }
+  return Tensor::of({std::ssize(values)}, values);
+}
+
+void run_set_operation(Run& op) {
+  const Shape batch = set_batch(op);
+  const DType dtype = op.dtype(0);
+  const DType wide = dtype == DType::kString ? dtype : DType::kInt64;
+  Ints splits(add_dims(batch.element_count(), 1));
+  const Tensor values = visit_types<int64_t, std::string>(wide, [&]<class T>() {
+    return combine_sets<T>(op.attr<std::string>("set_operation"), cast(op.input(0), wide),
+                           cast(op.input(1), wide), splits);
+  });
+  SparseLayout layout = sparse_layout(batch, splits);
+  op.set_output(0, std::move(layout.indices));
+  op.set_output(1, cast(values, dtype));
+  op.set_output(2, std::move(layout.dense_shape));
+}
+
+}  // namespace
+
+void register_set_ops(OpRegistry& registry) {
+  registry.add({
+      {"Unique(x: T) -> (y: T, idx: out_idx) where T: real | bool | string, out_idx: index = int32",
+       infer_unique, run_unique},
+      {"UniqueV2(x: T, axis: Taxis) -> (y: T, idx: out_idx) "
+       "where T: real | bool | string, Taxis: index = int64, out_idx: index = int32",
+       infer_unique, run_unique},
+      {"UniqueWithCounts(x: T) -> (y: T, idx: out_idx, count: out_idx) "
+       "where T: real | bool | string, out_idx: index = int32",
+       infer_unique, run_unique},
+      {"UniqueWithCountsV2(x: T, axis: Taxis) -> (y: T, idx: out_idx, count: out_idx) "
+       "where T: real | bool | string, Taxis: index = int64, out_idx: index = int32",
+       infer_unique, run_unique},
+      {"ListDiff(x: T, y: T) -> (out: T, idx: out_idx) "
+       "where T: real | string, out_idx: index = int32",
+       infer_list_diff, run_list_diff},
+      {"DenseToDenseSetOperation(set1: T, set2: T) -> "
+       "(result_indices: int64, result_values: T, result_shape: int64) where set_operation: "
+       "string, "
+       "validate_indices: bool = true, T: signed | uint8 | uint16 | string",
+       infer_set_operation, run_set_operation},
+  });
+}
+
+}  // namespace tenon::core

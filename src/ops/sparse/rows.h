@@ -1,0 +1,39 @@
+// Rows of varying length, which sparse, ragged and string ops describe by their splits: row `i`
+// holds the values from `splits[i]` up to `splits[i + 1]`.
+#pragma once
+
+#include <span>
+
+#include "tensor/tensors.h"
+
+namespace tenon::core {
+
+/// The elements of a splits vector, checked to rise from 0 to `value_count`.
+Ints checked_splits(const Tensor& splits, int64_t value_count);
+
+/// The number of rows that a splits vector of this shape describes.
+int64_t row_count(const Shape& splits);
+
+int64_t longest_row(std::span<const int64_t> splits);
+
+/// `shape` with `count` as its first dimension.
+Shape with_rows(Shape shape, int64_t count);
+
+/// The slices of `tensor` at the given positions along its first axis, which must be in range.
+Tensor take_rows(const Tensor& tensor, std::span<const int64_t> rows);
+
+/// What makes a sparse tensor of a list of values.
+struct SparseLayout {
+  Tensor indices;
+  Tensor dense_shape;
+};
+/// The layout with one row for each element of `batch`, filled from the left.
+SparseLayout sparse_layout(const Shape& batch, std::span<const int64_t> splits);
+
+/// Writes the position in `shape` of the element at `offset`.
+void unravel(int64_t offset, std::span<const int64_t> shape, int64_t* position);
+
+/// A vector of strings, which it takes over.
+Tensor string_vector(std::vector<std::string> strings);
+
+}  // namespace tenon::core
