@@ -54,8 +54,6 @@ class ElementwisePlan {
   ElementwisePlan(const ElementKernel& kernel, std::vector<Broadcast> inputs, int64_t count,
                   size_t element_size);
 
-  int input_count() const { return static_cast<int>(inputs_.size()); }
-
   /// `output` may be an input that has as many elements.
   void run(const void* const* inputs, void* output, const Threads& threads) const {
     if (is_one_call_) return row_loop_(inputs, output, count_, kernel_.parameter);
@@ -63,6 +61,7 @@ class ElementwisePlan {
   }
 
  private:
+  int input_count() const { return static_cast<int>(inputs_.size()); }
   void run_in_parts(const void* const* inputs, void* output, const Threads& threads) const;
   void run_range(const void* const* inputs, void* output, int64_t begin, int64_t end) const;
 

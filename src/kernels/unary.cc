@@ -36,6 +36,8 @@ HWY_INLINE Floats half_power(Floats x) {
   return hn::Abs(hn::IfThenElse(x == splat(-math::kInfinity), x, hn::Sqrt(x)));
 }
 
+HWY_INLINE Floats negative_half_power(Floats x) { return splat(1) / half_power(x); }
+
 HWY_INLINE Floats leaky_relu(Floats x, float slope) {
   return hn::IfThenElse(x > splat(0), x, x * splat(slope));
 }
@@ -62,8 +64,9 @@ ElementKernel find_unary_kernel(Unary function) {
     case Unary::kSquare: return kernel<square>();
     case Unary::kCube: return kernel<cube>();
     case Unary::kSqrt: return kernel<root>(1);
-    case Unary::kHalfPower: return kernel<half_power>(1);
     case Unary::kRsqrt: return kernel<reciprocal_root>(1.5F);
+    case Unary::kHalfPower: return kernel<half_power>(1);
+    case Unary::kNegativeHalfPower: return kernel<negative_half_power>(1.5F);
     case Unary::kReciprocal: return kernel<reciprocal>(1);
     case Unary::kExp: return kernel<math::exp>(1);
     case Unary::kExpm1: return kernel<math::expm1>(2);

@@ -15,8 +15,9 @@ enum class Unary : uint8_t {
   kSquare,
   kCube,
   kSqrt,
-  kHalfPower,  // The square root, but infinity for minus infinity, as `pow` has it.
   kRsqrt,
+  kHalfPower,  // These two differ from the roots as `pow` does, at -0 and minus infinity.
+  kNegativeHalfPower,
   kReciprocal,
   kExp,
   kExpm1,

@@ -1,0 +1,151 @@
+// Ops that reduce a tensor along a set of axes.
+#include <algorithm>
+#include <cmath>
+
+#include "base/text.h"
+#include "kernels/binary.h"
+#include "ops/math/reduction.h"
+
+namespace tenon::core {
+namespace {
+
+std::vector<bool> mark_axes(const Ints& axes, int rank) {
+  std::vector<bool> is_reduced(rank);
+  for (const int64_t axis : axes) {
+    const int position = normalize_axis(axis, rank);
+    if (is_reduced[position]) fail("the axes {} name axis {} twice", bracketed(axes), position);
+    is_reduced[position] = true;
+  }
+  return is_reduced;
+}
+
+void infer_reduction(Infer& op) {
+  const Shape& input = op.shape(0);
+  if (!input.has_rank()) return;
+  const bool keep_dims = op.attr<bool>("keep_dims");
+  const std::optional<Ints> axes = op.ints(1);
+  if (!axes) {
+    const int64_t count = keep_dims ? 0 : op.shape(1).element_count();
+    if (count != kUnknown && count <= input.rank())
+      op.set_output(0, unknown_dims(input.rank() - count));
+    return;
+  }
+  const std::vector<bool> is_reduced = mark_axes(*axes, input.rank());
+  Shape shape;
+  for (int axis = 0; axis < input.rank(); ++axis) {
+    if (!is_reduced[axis] || keep_dims) shape.push_back(is_reduced[axis] ? 1 : input[axis]);
+  }
+  op.set_output(0, std::move(shape));
+}
+
+/// Reduces input 0, or a copy of it in another dtype, along the axes that input 1 gives.
+void reduce(Run& op, Reduction reduction, const Tensor& input, Tensor& output) {
+  const kernels::ReductionPlan& plan = op.prepared([&] {
+    return plan_reduction(reduction, input.dtype(), input.shape(),
+                          mark_axes(*op.ints(1), input.rank()));
+  });
+  run_reduction(op, plan, input, output);
+}
+
+/// If each result comes from a single element, gives the input as the output.
+bool forward_if_trivial(Run& op) {
+  if (op.input(0).size() != op.output_shape(0).element_count()) return false;
+  op.set_output(0, op.take_input(0).reshaped(op.output_shape(0)));
+  return true;
+}
+
+template <Reduction kReduction>
+void run_plain(Run& op) {
+  if (!forward_if_trivial(op)) reduce(op, kReduction, op.input(0), op.output(0));
+}
+
+/// Integers truncate, and stay as they are if `count` is zero.
+void divide(Tensor& tensor, int64_t count) {
+  visit_numeric(tensor.dtype(), [&]<class T>() {
+    if constexpr (std::is_same_v<T, float>) {
+      const auto divisor = static_cast<float>(count);
+      const std::array<const void*, 2> operands{raw_data(tensor), &divisor};
+      kernels::binary_kernel(kernels::Binary::kDiv)
+          .with_scalar[1](operands.data(), raw_data(tensor), tensor.size(), 0);
+    } else if (!std::is_integral_v<T> || count > 0) {
+      for (T& x : tensor.values<T>()) x /= static_cast<T>(count);
+    }
+  });
+}
+
+void run_mean(Run& op) {
+  if (forward_if_trivial(op)) return;
+  const Tensor& input = op.input(0);
+  Tensor& output = op.output(0);
+  const int64_t count = input.size() / output.size();
+  if (!kInteger.contains(input.dtype())) {
+    reduce(op, Reduction::kSum, input, output);
+    return divide(output, count);
+  }
+  // The sum of integers may not fit their own type.
+  const DType wide = kSigned.contains(input.dtype()) ? DType::kInt64 : DType::kUInt64;
+  Tensor sums = op.temporary(wide, output.shape());
+  reduce(op, Reduction::kSum, cast(input, wide), sums);
+  divide(sums, count);
+  convert_elements(sums, output);
+}
+
+void run_euclidean_norm(Run& op) {
+  Tensor& output = op.output(0);
+  reduce(op, Reduction::kSumOfSquares, op.input(0), output);
+  visit_numeric(output.dtype(), [&]<class T>() {
+    for (T& x : output.values<T>()) {
+      if constexpr (std::is_integral_v<T>) x = std::max<T>(x, 0);  // The sum may have wrapped.
+      x = static_cast<T>(std::sqrt(x));
+    }
+  });
+}
+
+void run_l2_loss(Run& op) {
+  const Tensor& input = op.input(0);
+  const kernels::ReductionPlan& plan = op.prepared([&] {
+    return plan_reduction(Reduction::kSumOfSquares, input.dtype(), {input.size()}, {true});
+  });
+  run_reduction(op, plan, input, op.output(0));
+  divide(op.output(0), 2);
+}
+
+constexpr OpDef reduction(std::string_view schema, void (*run)(Run&)) {
+  return {.schema = schema, .infer = infer_reduction, .run = run};
+}
+
+}  // namespace
+
+void register_reduction_ops(OpRegistry& registry) {
+  registry.add({
+      reduction("Sum(input: T, reduction_indices: Tidx) -> (output: T) "
+                "where keep_dims: bool = false, T: numeric, Tidx: index = int32",
+                run_plain<Reduction::kSum>),
+      reduction("Mean(input: T, reduction_indices: Tidx) -> (output: T) "
+                "where keep_dims: bool = false, T: numeric, Tidx: index = int32",
+                run_mean),
+      reduction("Prod(input: T, reduction_indices: Tidx) -> (output: T) "
+                "where keep_dims: bool = false, T: numeric, Tidx: index = int32",
+                run_plain<Reduction::kProduct>),
+      reduction("Min(input: T, reduction_indices: Tidx) -> (output: T) "
+                "where keep_dims: bool = false, T: real, Tidx: index = int32",
+                run_plain<Reduction::kMinimum>),
+      reduction("Max(input: T, reduction_indices: Tidx) -> (output: T) "
+                "where keep_dims: bool = false, T: real, Tidx: index = int32",
+                run_plain<Reduction::kMaximum>),
+      reduction("All(input: bool, reduction_indices: Tidx) -> (output: bool) "
+                "where keep_dims: bool = false, Tidx: index = int32",
+                run_plain<Reduction::kMinimum>),
+      reduction("Any(input: bool, reduction_indices: Tidx) -> (output: bool) "
+                "where keep_dims: bool = false, Tidx: index = int32",
+                run_plain<Reduction::kMaximum>),
+      reduction("EuclideanNorm(input: T, reduction_indices: Tidx) -> (output: T) "
+                "where keep_dims: bool = false, T: numeric, Tidx: index = int32",
+                run_euclidean_norm),
+      {.schema = "L2Loss(t: T) -> (output: T) where T: floating",
+       .infer = infer_scalars,
+       .run = run_l2_loss},
+  });
+}
+
+}  // namespace tenon::core

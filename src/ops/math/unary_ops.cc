@@ -1,0 +1,149 @@
+// Functions of one number.
+#include <cmath>
+#include <functional>
+#include <limits>
+#include <numbers>
+
+#include "ops/math/elementwise.h"
+#include "ops/math/scalars.h"
+
+namespace tenon::core {
+namespace {
+
+constexpr DTypeSet kSignedReal = kFloating | kSigned;
+constexpr DTypeSet kSignedNumeric = kInexact | kSigned;
+
+constexpr auto kAbs = [](auto x) { return x < 0 ? -x : x + 0; };  // Adding zero turns -0 into 0.
+constexpr auto kReciprocal = []<class T>(T x) { return T(1) / x; };
+
+constexpr auto kSign = []<class T>(T x) -> T {
+  if constexpr (kIsComplex<T>) {
+    return x == T(0) ? x : x / std::abs(x);
+  } else {
+    return x > 0 ? 1 : (x < 0 ? -1 : x);
+  }
+};
+
+constexpr auto kRound = []<class T>(T x) {
+  if constexpr (std::is_integral_v<T>) {
+    return x;
+  } else {
+    return std::rint(x);
+  }
+};
+
+constexpr auto kExpm1 = []<class T>(T x) {
+  if constexpr (kIsComplex<T>) {
+    // cos(b) - 1 is -2 sin(b/2)^2, which does not cancel.
+    const auto half_sine = std::sin(x.imag() / 2);
+    return T(std::expm1(x.real()) * std::cos(x.imag()) - 2 * half_sine * half_sine,
+             std::exp(x.real()) * std::sin(x.imag()));
+  } else {
+    return std::expm1(x);
+  }
+};
+
+double log_gamma(double x) {
+  int sign = 0;
+  return lgamma_r(x, &sign);  // std::lgamma writes to a global.
+}
+
+double digamma(double x) {
+  constexpr double kPi = std::numbers::pi;
+  double result = 0;
+  if (x <= 0) {
+    if (x == std::floor(x)) return std::numeric_limits<double>::quiet_NaN();
+    result = -kPi / std::tan(kPi * (x - std::round(x)));
+    x = 1 - x;
+  }
+  // The recurrence carries x to where the asymptotic series has converged.
+  while (x < 16) {
+    result -= 1 / x;
+    x += 1;
+  }
+  const double t = 1 / (x * x);
+  const double series = 1.0 / 12 - t * (1.0 / 120 - t * (1.0 / 252 - t * (1.0 / 240 - t / 132)));
+  return result + std::log(x) - 0.5 / x - t * series;
+}
+
+}  // namespace
+
+void register_unary_ops(OpRegistry& registry) {
+  registry.add({
+      unary_op<kSignedReal, Unary::kAbs>("Abs(x: T) -> (y: T) where T: floating | signed", kAbs),
+      unary_op<kSignedNumeric, Unary::kNeg>("Neg(x: T) -> (y: T) where T: inexact | signed",
+                                            std::negate()),
+      unary_op<kSignedNumeric, Unary::kSign>("Sign(x: T) -> (y: T) where T: inexact | signed",
+                                             kSign),
+      unary_op<kFloating, Unary::kFloor>("Floor(x: T) -> (y: T) where T: floating",
+                                         [](auto x) { return std::floor(x); }),
+      unary_op<kFloating, Unary::kCeil>("Ceil(x: T) -> (y: T) where T: floating",
+                                        [](auto x) { return std::ceil(x); }),
+      unary_op<kSignedReal, Unary::kRound>("Round(x: T) -> (y: T) where T: floating | signed",
+                                           kRound),
+      unary_op<kFloating, Unary::kRound>("Rint(x: T) -> (y: T) where T: floating", kRound),
+
+      unary_op<kNumeric, Unary::kSquare>("Square(x: T) -> (y: T) where T: numeric",
+                                         [](auto x) { return x * x; }),
+      unary_op<kInexact, Unary::kSqrt>("Sqrt(x: T) -> (y: T) where T: inexact",
+                                       [](auto x) { return std::sqrt(x); }),
+      unary_op<kInexact, Unary::kRsqrt>("Rsqrt(x: T) -> (y: T) where T: inexact",
+                                        [](auto x) { return kReciprocal(std::sqrt(x)); }),
+      unary_op<kInexact, Unary::kReciprocal>("Reciprocal(x: T) -> (y: T) where T: inexact",
+                                             kReciprocal),
+      unary_op<kInexact, Unary::kReciprocal>("Inv(x: T) -> (y: T) where T: inexact", kReciprocal),
+
+      unary_op<kInexact, Unary::kExp>("Exp(x: T) -> (y: T) where T: inexact",
+                                      [](auto x) { return std::exp(x); }),
+      unary_op<kInexact, Unary::kExpm1>("Expm1(x: T) -> (y: T) where T: inexact", kExpm1),
+      unary_op<kInexact, Unary::kLog>("Log(x: T) -> (y: T) where T: inexact",
+                                      [](auto x) { return std::log(x); }),
+      unary_op<kInexact, Unary::kLog1p>("Log1p(x: T) -> (y: T) where T: inexact",
+                                        [](auto x) { return log_one_plus(x); }),
+      unary_op<kInexact, Unary::kSigmoid>("Sigmoid(x: T) -> (y: T) where T: inexact",
+                                          [](auto x) { return sigmoid(x); }),
+
+      unary_op<kInexact, Unary::kSin>("Sin(x: T) -> (y: T) where T: inexact",
+                                      [](auto x) { return std::sin(x); }),
+      unary_op<kInexact, Unary::kCos>("Cos(x: T) -> (y: T) where T: inexact",
+                                      [](auto x) { return std::cos(x); }),
+      unary_op<kInexact>("Tan(x: T) -> (y: T) where T: inexact",
+                         [](auto x) { return std::tan(x); }),
+      unary_op<kInexact>("Asin(x: T) -> (y: T) where T: inexact",
+                         [](auto x) { return std::asin(x); }),
+      unary_op<kInexact>("Acos(x: T) -> (y: T) where T: inexact",
+                         [](auto x) { return std::acos(x); }),
+      unary_op<kInexact>("Atan(x: T) -> (y: T) where T: inexact",
+                         [](auto x) { return std::atan(x); }),
+      unary_op<kInexact>("Sinh(x: T) -> (y: T) where T: inexact",
+                         [](auto x) { return std::sinh(x); }),
+      unary_op<kInexact>("Cosh(x: T) -> (y: T) where T: inexact",
+                         [](auto x) { return std::cosh(x); }),
+      unary_op<kInexact, Unary::kTanh>("Tanh(x: T) -> (y: T) where T: inexact",
+                                       [](auto x) { return std::tanh(x); }),
+      unary_op<kInexact>("Asinh(x: T) -> (y: T) where T: inexact",
+                         [](auto x) { return std::asinh(x); }),
+      unary_op<kInexact>("Acosh(x: T) -> (y: T) where T: inexact",
+                         [](auto x) { return std::acosh(x); }),
+      unary_op<kInexact>("Atanh(x: T) -> (y: T) where T: inexact",
+                         [](auto x) { return std::atanh(x); }),
+
+      unary_op<kFloating, Unary::kErf>("Erf(x: T) -> (y: T) where T: floating",
+                                       [](auto x) { return std::erf(x); }),
+      unary_op<kFloating, Unary::kErfc>("Erfc(x: T) -> (y: T) where T: floating",
+                                        [](auto x) { return std::erfc(x); }),
+      unary_op<kFloating>("Lgamma(x: T) -> (y: T) where T: floating",
+                          []<class T>(T x) -> T { return log_gamma(x); }),
+      unary_op<kFloating>("Digamma(x: T) -> (y: T) where T: floating",
+                          []<class T>(T x) -> T { return digamma(x); }),
+
+      unary_op<kFloating>("IsNan(x: T) -> (y: bool) where T: floating",
+                          [](auto x) { return std::isnan(x); }),
+      unary_op<kFloating>("IsInf(x: T) -> (y: bool) where T: floating",
+                          [](auto x) { return std::isinf(x); }),
+      unary_op<kFloating>("IsFinite(x: T) -> (y: bool) where T: floating",
+                          [](auto x) { return std::isfinite(x); }),
+  });
+}
+
+}  // namespace tenon::core
