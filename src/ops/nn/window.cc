@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "kernels/transpose.h"
 
 namespace tenon::core {
 namespace {
@@ -56,22 +57,12 @@ void pad_by(WindowAxis& axis, int64_t before, int64_t after) {
           extent(axis), padded);
 }
 
-// Swaps the channels of each image with its pixels.
-void move_channels(const Run& op, const Tensor& from, Tensor& to, int64_t rows, int64_t columns) {
-  visit_storage(from.dtype(), [&]<class T>() {
-    const T* source = storage<T>(from);
-    T* target = storage<T>(to);
-    op.threads().for_ranges(from.size(), 4, [&](int64_t begin, int64_t end) {
-      for (int64_t i = begin; i < end; ++i) {
-        const int64_t within = i % (rows * columns);
-        target[i] = source[i - within + within % rows * columns + within / rows];
-      }
-    });
-  });
+Ints to_channels_last(ImageLayout layout) {
+  return layout.spatial_rank == 2 ? Ints{0, 2, 3, 1} : Ints{0, 2, 3, 4, 1};
 }
 
-Shape with_channels_last(const Shape& shape) {
-  return concat(concat({shape[0]}, subshape(shape, 2)), {shape[1]});
+Ints to_channels_first(ImageLayout layout) {
+  return layout.spatial_rank == 2 ? Ints{0, 3, 1, 2} : Ints{0, 4, 1, 2, 3};
 }
 
 }  // namespace
@@ -147,20 +138,19 @@ Window slide_window(const OpContext& op, const Shape& input, std::span<const int
 Tensor channels_last_input(Run& op, int input, ImageLayout layout) {
   const Tensor& images = op.input(input);
   if (!layout.channels_first) return images;
-  Tensor moved = op.temporary(images.dtype(), with_channels_last(images.shape()));
-  const AxisSplit split = split_at(images.shape(), 1);
-  move_channels(op, images, moved, split.length, split.inner);
+  const Ints order = to_channels_last(layout);
+  Tensor moved = op.temporary(images.dtype(), kernels::permuted(images.shape(), order));
+  kernels::transpose(images, order, moved, op.threads());
   return moved;
 }
 
 void write_channels_last(Run& op, int output, ImageLayout layout,
                          FunctionRef<void(Tensor&)> compute) {
   if (!layout.channels_first) return compute(op.output(output));
-  const Shape& shape = op.output_shape(output);
-  Tensor moved = op.temporary(op.output_dtype(output), with_channels_last(shape));
+  Tensor moved = op.temporary(op.output_dtype(output),
+                              kernels::permuted(op.output_shape(output), to_channels_last(layout)));
   compute(moved);
-  const AxisSplit split = split_at(shape, 1);
-  move_channels(op, moved, op.output(output), split.inner, split.length);
+  kernels::transpose(moved, to_channels_first(layout), op.output(output), op.threads());
 }
 
 }  // namespace tenon::core
