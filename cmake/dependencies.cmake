@@ -1,4 +1,4 @@
-# The libraries that Tenon uses. packages.txt names their Debian packages.
+# The libraries that Tenon uses. The script `dev` names their Debian packages.
 
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)

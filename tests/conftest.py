@@ -1,5 +1,37 @@
 import os
 
+import pytest
+
 # Before TensorFlow loads: no log lines, and its own kernels, which define the ops, not oneDNN's.
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
+
+compared_by_workers = set()
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--require-every-op",
+        action="store_true",
+        help="fail if some op was in no graph that was compared with TensorFlow",
+    )
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_testnodedown(node):
+    compared_by_workers.update(getattr(node, "workeroutput", {}).get("compared_ops", []))
+
+
+def pytest_sessionfinish(session):
+    if not session.config.getoption("--require-every-op"):
+        return
+    from oracle.cases import compared_ops
+    from oracle.driver import request
+
+    if hasattr(session.config, "workeroutput"):
+        session.config.workeroutput["compared_ops"] = sorted(compared_ops)
+        return
+    names = {schema["name"] for schema in request("schemas") if schema["name"][0] != "_"}
+    if missed := sorted(names - compared_ops - compared_by_workers):
+        print(f"\nNever compared with TensorFlow: {', '.join(missed)}")
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED

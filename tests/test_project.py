@@ -1,0 +1,45 @@
+"""Rules that the repository keeps as a whole."""
+
+import re
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
+LAYERS = ["base", "tensor", "kernels", "codecs", "graph", "ops", "transforms", "runtime"]
+LAYERS += ["formats", "api"]
+
+
+def includes(path):
+    return re.findall(r'^#include ["<]([^">]+)[">]', path.read_text(), re.MULTILINE)
+
+
+def test_each_layer_includes_only_those_before_it():
+    assert sorted(path.name for path in (ROOT / "src").iterdir() if path.is_dir()) == sorted(LAYERS)
+    upward = [
+        f"{path.relative_to(ROOT)} includes {name}"
+        for position, layer in enumerate(LAYERS)
+        for path in (ROOT / "src" / layer).rglob("*.[ch]*")
+        for name in includes(path)
+        if name.split("/")[0] in LAYERS[position + 1 :]
+    ]
+    assert upward == []
+
+
+def test_public_headers_need_only_the_standard_library():
+    foreign = [
+        f"{path.name} includes {name}"
+        for path in (ROOT / "include/tenon").iterdir()
+        for name in includes(path)
+        if not re.fullmatch(r"tenon/\w+\.h|[a-z_]+", name)
+    ]
+    assert foreign == []
+
+
+def test_code_that_docs_quote_is_in_the_files_they_name():
+    pattern = re.compile(r"<!-- from (\S+) -->\n```\w*\n(.*?)```", re.DOTALL)
+    pages = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
+    quotes = [quote for page in pages for quote in pattern.findall(page.read_text())]
+    assert quotes
+    for name, code in quotes:
+        assert code.split() and " ".join(code.split()) in " ".join(
+            (ROOT / name).read_text().split()
+        )
