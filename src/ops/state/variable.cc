@@ -9,6 +9,17 @@ bool Variable::is_initialized() const {
   return value_.is_valid();
 }
 
+Shape Variable::shape() const {
+  const std::lock_guard lock(mutex_);
+  return value_.is_valid() ? value_.shape() : declared_shape_;
+}
+
+Tensor Variable::read() const {
+  const std::lock_guard lock(mutex_);
+  check_holds(value_.dtype());
+  return value_;
+}
+
 Tensor Variable::read(DType dtype) const {
   const std::lock_guard lock(mutex_);
   check_holds(dtype);
@@ -44,6 +55,12 @@ bool is_variable(const Node& node) {
   return node.op == "VarHandleOp" || node.op == "VariableV2" || node.op == "Variable";
 }
 
+Shape declared_variable_shape(const Node& node) {
+  const auto& shape = node.attr<Shape>("shape");
+  // The oldest op wrote an unknown shape as a scalar's.
+  return node.op == "Variable" && shape.rank() == 0 ? Shape::unknown() : shape;
+}
+
 std::string variable_key(const Node& node) {
   if (node.op == "_Weight") return node.attr<std::string>("key");
   if (node.op != "VarHandleOp") return resource_key(node, "ref variable");
@@ -55,7 +72,8 @@ std::string variable_key(const Node& node) {
 std::shared_ptr<Variable> variable_for(const Node& node, Resources& resources) {
   return std::static_pointer_cast<Variable>(resources.find_or_create(variable_key(node), [&] {
     const auto& shared_name = node.attr<std::string>("shared_name");
-    return std::make_shared<Variable>(shared_name.empty() ? node.name : shared_name);
+    return std::make_shared<Variable>(shared_name.empty() ? node.name : shared_name,
+                                      declared_variable_shape(node));
   }));
 }
 

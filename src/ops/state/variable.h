@@ -19,7 +19,8 @@ class Variable : public Object {
  public:
   static constexpr std::string_view kKind = "variable";
 
-  explicit Variable(std::string name) : name_(std::move(name)) {}
+  explicit Variable(std::string name, Shape declared_shape = Shape::unknown())
+      : name_(std::move(name)), declared_shape_(std::move(declared_shape)) {}
 
   std::string_view kind() const override { return kKind; }
   const std::string& name() const { return name_; }
@@ -27,7 +28,11 @@ class Variable : public Object {
   uint64_t version() const { return version_.load(std::memory_order_acquire); }
 
   bool is_initialized() const;
-  /// Throws `Code::kFailedPrecondition` if it has no value, and another error if not of `dtype`.
+  /// The shape of its value, or the declared one while it has no value.
+  Shape shape() const;
+  /// Throws `Code::kFailedPrecondition` if it has no value.
+  Tensor read() const;
+  /// Also throws if the value is not of `dtype`.
   Tensor read(DType dtype) const;
   /// An invalid tensor leaves the variable without a value.
   void assign(Tensor value);
@@ -38,6 +43,7 @@ class Variable : public Object {
   void check_holds(DType dtype) const;
 
   std::string name_;
+  Shape declared_shape_;
   mutable std::mutex mutex_;
   Tensor value_;
   std::atomic<uint64_t> version_ = 0;
@@ -45,6 +51,9 @@ class Variable : public Object {
 
 /// Whether the node is a Variable, VariableV2 or VarHandleOp.
 bool is_variable(const Node& node);
+
+/// What such a node says of its variable's shape.
+Shape declared_variable_shape(const Node& node);
 
 /// Nodes with the same key name the same variable.
 std::string variable_key(const Node& node);

@@ -1,0 +1,250 @@
+// Ops that take one step of an optimiser, on a variable and the slots that go with it.
+
+// Eigen's quicker square root is a few bits off, and flushes the smallest squares to zero.
+#define EIGEN_FAST_MATH 0
+
+#include <Eigen/Core>
+#include <algorithm>
+#include <array>
+#include <functional>
+
+#include "ops/state/variable_rules.h"
+
+namespace tenon::core {
+namespace {
+
+constexpr int kMostVariables = 3;
+constexpr int kMostInputs = 10;
+
+/// The op's inputs with the variables' values in place of their handles.
+using Operands = std::array<Tensor, kMostInputs>;
+/// The values of the variables, while they are locked.
+using Values = std::array<Tensor*, kMostVariables>;
+
+/// A range of elements, short enough to stay in the cache while a rule passes over it again.
+template <class T>
+struct Step {
+  Operands& operands;
+  bool option;
+  int64_t begin;
+  int64_t count;
+
+  auto array(int input) const {
+    return Eigen::ArrayX<T>::Map(operands[input].data<T>() + begin, count);
+  }
+  T scalar(int input) const { return *operands[input].data<T>(); }
+};
+
+/// The variables come first among an op's inputs. All the rest but the gradient are scalars.
+struct Signature {
+  int variables;
+  int gradient;
+  /// The attribute that a rule sees as `Step::option`, if there is one.
+  std::string_view option = {};
+};
+
+struct GradientDescent {
+  static constexpr Signature kSignature = {.variables = 1, .gradient = 2};
+
+  template <class T>
+  static void apply(const Step<T>& step) {
+    step.array(0) -= step.array(2) * step.scalar(1);
+  }
+};
+
+struct Momentum {
+  static constexpr Signature kSignature = {.variables = 2, .gradient = 3, .option = "use_nesterov"};
+
+  template <class T>
+  static void apply(const Step<T>& step) {
+    auto weights = step.array(0), velocity = step.array(1), gradient = step.array(3);
+    const T rate = step.scalar(2), momentum = step.scalar(4);
+    velocity = velocity * momentum + gradient;
+    if (step.option) {
+      weights -= gradient * rate + velocity * momentum * rate;
+    } else {
+      weights -= velocity * rate;
+    }
+  }
+};
+
+struct KerasMomentum {
+  static constexpr Signature kSignature = Momentum::kSignature;
+
+  template <class T>
+  static void apply(const Step<T>& step) {
+    auto weights = step.array(0), velocity = step.array(1), gradient = step.array(3);
+    const T rate = step.scalar(2), momentum = step.scalar(4);
+    velocity = velocity * momentum - gradient * rate;
+    if (step.option) {
+      weights += velocity * momentum - gradient * rate;
+    } else {
+      weights += velocity;
+    }
+  }
+};
+
+template <bool kHasEpsilon>
+struct Adagrad {
+  static constexpr Signature kSignature = {
+      .variables = 2, .gradient = kHasEpsilon ? 4 : 3, .option = "update_slots"};
+
+  template <class T>
+  static void apply(const Step<T>& step) {
+    auto weights = step.array(0), squares = step.array(1);
+    const auto gradient = step.array(kSignature.gradient);
+    const T rate = step.scalar(2), epsilon = kHasEpsilon ? step.scalar(3) : T(0);
+    if (step.option) squares += gradient.square();
+    weights -= gradient * rate / (squares.sqrt() + epsilon);
+  }
+};
+
+struct RmsProp {
+  static constexpr Signature kSignature = {.variables = 3, .gradient = 7};
+
+  template <class T>
+  static void apply(const Step<T>& step) {
+    auto weights = step.array(0), squares = step.array(1), velocity = step.array(2);
+    const auto gradient = step.array(7);
+    const T rate = step.scalar(3), decay = step.scalar(4);
+    const T momentum = step.scalar(5), epsilon = step.scalar(6);
+    squares += (gradient.square() - squares) * (T(1) - decay);
+    velocity = velocity * momentum + gradient * rate / (squares + epsilon).sqrt();
+    weights -= velocity;
+  }
+};
+
+struct Adam {
+  static constexpr Signature kSignature = {.variables = 3, .gradient = 9, .option = "use_nesterov"};
+
+  template <class T>
+  static void apply(const Step<T>& step) {
+    auto weights = step.array(0), mean = step.array(1), squares = step.array(2);
+    const auto gradient = step.array(9);
+    const T beta1_power = step.scalar(3), beta2_power = step.scalar(4);
+    const T rate = step.scalar(5) * std::sqrt(T(1) - beta2_power) / (T(1) - beta1_power);
+    const T beta1 = step.scalar(6), beta2 = step.scalar(7), epsilon = step.scalar(8);
+    mean += (gradient - mean) * (T(1) - beta1);
+    squares += (gradient.square() - squares) * (T(1) - beta2);
+    if (step.option) {
+      weights -= (gradient * (T(1) - beta1) + mean * beta1) * rate / (squares.sqrt() + epsilon);
+    } else {
+      weights -= mean * rate / (squares.sqrt() + epsilon);
+    }
+  }
+};
+
+using ApplyRule = void (*)(Operands& operands, bool option, int64_t begin, int64_t count);
+
+template <class Rule>
+void apply_rule(Operands& operands, bool option, int64_t begin, int64_t count) {
+  visit_inexact(operands[0].dtype(),
+                [&]<class T>() { Rule::apply(Step<T>{operands, option, begin, count}); });
+}
+
+void infer_step(Infer& op, const Signature& signature) {
+  for (int i = signature.variables; i < op.input_count(); ++i) {
+    if (i != signature.gradient) with_rank(op.shape(i), 0, "each of the optimiser's parameters");
+  }
+  infer_reference(op);
+}
+
+// Locks the variables from the lowest address up, so that two steps never wait for each other.
+void lock_variables(Run& op, const Signature& signature, std::span<int> left, Values& values,
+                    FunctionRef<void()> then) {
+  if (left.empty()) return then();
+  const auto address = [&](int input) { return &variable_at(op, input); };
+  std::iter_swap(left.begin(), std::ranges::min_element(left, std::less(), address));
+  Variable& variable = variable_at(op, left.front());
+  require(std::ranges::count(left, &variable, address) == 1, "the variable '{}' is given twice",
+          variable.name());
+  const Tensor& gradient = op.input(signature.gradient);
+  variable.update(gradient.dtype(), [&](Tensor& value) {
+    require(value.shape() == gradient.shape(),
+            "the variable '{}' has the shape {}, but the gradient has {}", variable.name(),
+            value.shape(), gradient.shape());
+    values[left.front()] = &value;
+    lock_variables(op, signature, left.subspan(1), values, then);
+  });
+}
+
+void run_step(Run& op, const Signature& signature, ApplyRule apply) {
+  constexpr int64_t kChunk = 1024;
+  constexpr double kCyclesPerElement = 2;
+  const bool option =
+      op.prepared([&] { return !signature.option.empty() && op.attr<bool>(signature.option); });
+  const bool is_half = kHalves.contains(op.dtype(signature.gradient));
+
+  std::array<int, kMostVariables> order = {0, 1, 2};
+  Values values = {};
+  lock_variables(op, signature, std::span(order).first(signature.variables), values, [&] {
+    Operands operands;
+    for (int i = 0; i < op.input_count(); ++i) {
+      const Tensor& given = i < signature.variables ? *values[i] : op.input(i);
+      operands[i] = is_half ? cast(given, DType::kFloat32) : given;
+    }
+    op.threads().for_ranges(values[0]->size(), kCyclesPerElement, [&](int64_t begin, int64_t end) {
+      for (; begin < end; begin += kChunk)
+        apply(operands, option, begin, std::min(kChunk, end - begin));
+    });
+    for (int i = 0; is_half && i < signature.variables; ++i)
+      convert_elements(operands[i], *values[i]);
+  });
+  pass_reference(op);
+}
+
+template <class Rule>
+constexpr OpDef optimizer(std::string_view schema) {
+  return {.schema = schema,
+          .infer = [](Infer& op) { infer_step(op, Rule::kSignature); },
+          .run = [](Run& op) { run_step(op, Rule::kSignature, apply_rule<Rule>); },
+          .effect = Effect::kWrite};
+}
+
+}  // namespace
+
+void register_optimizer_ops(OpRegistry& registry) {
+  registry.add({
+      optimizer<GradientDescent>(
+          "ApplyGradientDescent(var: Ref(T), alpha: T, delta: T) -> (out: Ref(T)) "
+          "where T: inexact, use_locking: bool = false"),
+      optimizer<GradientDescent>(
+          "ResourceApplyGradientDescent(var: resource, alpha: T, delta: T) -> () "
+          "where T: inexact, use_locking: bool = false"),
+      optimizer<Momentum>(
+          "ApplyMomentum(var: Ref(T), accum: Ref(T), lr: T, grad: T, momentum: T) -> (out: Ref(T)) "
+          "where T: inexact, use_locking: bool = false, use_nesterov: bool = false"),
+      optimizer<Momentum>(
+          "ResourceApplyMomentum(var: resource, accum: resource, lr: T, grad: T, momentum: T) -> "
+          "() "
+          "where T: inexact, use_locking: bool = false, use_nesterov: bool = false"),
+      optimizer<KerasMomentum>(
+          "ResourceApplyKerasMomentum(var: resource, accum: resource, lr: T, grad: T, momentum: T) "
+          "-> () where T: inexact, use_locking: bool = false, use_nesterov: bool = false"),
+      optimizer<Adagrad<false>>(
+          "ApplyAdagrad(var: Ref(T), accum: Ref(T), lr: T, grad: T) -> (out: Ref(T)) "
+          "where T: inexact, use_locking: bool = false, update_slots: bool = true"),
+      optimizer<Adagrad<false>>(
+          "ResourceApplyAdagrad(var: resource, accum: resource, lr: T, grad: T) -> () "
+          "where T: inexact, use_locking: bool = false, update_slots: bool = true"),
+      optimizer<Adagrad<true>>(
+          "ResourceApplyAdagradV2(var: resource, accum: resource, lr: T, epsilon: T, grad: T) -> "
+          "() "
+          "where T: inexact, use_locking: bool = false, update_slots: bool = true"),
+      optimizer<RmsProp>(
+          "ApplyRMSProp(var: Ref(T), ms: Ref(T), mom: Ref(T), lr: T, rho: T, momentum: T, "
+          "epsilon: T, grad: T) -> (out: Ref(T)) where T: inexact, use_locking: bool = false"),
+      optimizer<RmsProp>(
+          "ResourceApplyRMSProp(var: resource, ms: resource, mom: resource, lr: T, rho: T, "
+          "momentum: T, epsilon: T, grad: T) -> () where T: inexact, use_locking: bool = false"),
+      optimizer<Adam>(
+          "ApplyAdam(var: Ref(T), m: Ref(T), v: Ref(T), beta1_power: T, beta2_power: T, lr: T, "
+          "beta1: T, beta2: T, epsilon: T, grad: T) -> (out: Ref(T)) "
+          "where T: inexact, use_locking: bool = false, use_nesterov: bool = false"),
+      optimizer<Adam>("ResourceApplyAdam(var: resource, m: resource, v: resource, beta1_power: T, "
+                      "beta2_power: T, lr: T, beta1: T, beta2: T, epsilon: T, grad: T) -> () "
+                      "where T: inexact, use_locking: bool = false, use_nesterov: bool = false"),
+  });
+}
+
+}  // namespace tenon::core
