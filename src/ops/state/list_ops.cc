@@ -1,0 +1,248 @@
+// Tensor lists. They are values, but an op that has the only reference to one changes it in place.
+#include <algorithm>
+#include <utility>
+
+#include "ops/family.h"
+#include "ops/state/tensor_list.h"
+
+namespace tenon::core {
+namespace {
+
+// An element shape is a vector in which -1 is an unknown size, or the scalar -1 for an unknown
+// rank.
+Shape element_shape(const OpContext& op, int input) {
+  const Shape& shape = op.shape(input);
+  const std::optional<Ints> sizes = op.ints(input);
+  if (!sizes) return shape.rank() == 1 ? unknown_dims(shape[0]) : Shape::unknown();
+  if (shape.rank() == 1) return Shape(*sizes);
+  require(shape.rank() == 0 && sizes->front() == kUnknown,
+          "an element shape must be a vector or the scalar -1, but has the shape {}", shape);
+  return Shape::unknown();
+}
+
+const Shape& prepared_element_shape(Run& op, int input) {
+  return op.prepared([&] { return element_shape(op, input); });
+}
+
+int32_t number(const Run& op, int input) { return op.input(input).item<int32_t>(); }
+
+std::span<const int32_t> indices(const Run& op, int input) {
+  return op.input(input).values<int32_t>();
+}
+
+const TensorList& input_list(const Run& op) { return object_of<TensorList>(op.input(0)); }
+
+const TensorList& input_list(const Run& op, DType dtype) {
+  const TensorList& list = input_list(op);
+  list.check_dtype(dtype);
+  return list;
+}
+
+// Makes output 0 a list of its own, and returns it to be filled.
+template <class... Arguments>
+TensorList& output_list(Run& op, Arguments&&... arguments) {
+  auto list = std::make_shared<TensorList>(std::forward<Arguments>(arguments)...);
+  TensorList& result = *list;
+  op.set_output(0, object_tensor(DType::kVariant, std::move(list)));
+  return result;
+}
+
+// The same, starting from the list in input 0.
+TensorList& changed_list(Run& op) {
+  Tensor handle = op.take_input(0);
+  auto& list = object_of<TensorList>(handle);
+  const bool is_ours =
+      handle.rank() == 0 && is_unique(handle) && storage<ObjectPtr>(handle)->use_count() == 1;
+  if (!is_ours) return output_list(op, list);
+  op.set_output(0, std::move(handle));
+  return list;
+}
+
+void run_empty(Run& op) {
+  output_list(op, op.attr<DType>("element_dtype"), prepared_element_shape(op, 0), 0, number(op, 1));
+}
+
+void run_reserve(Run& op) {
+  output_list(op, op.attr<DType>("element_dtype"), prepared_element_shape(op, 0), number(op, 1));
+}
+
+void output_items(Run& op, const Shape& shape, std::vector<Tensor> items) {
+  TensorList& list = output_list(op, op.dtype(0), shape, std::ssize(items));
+  for (int64_t i = 0; i < list.size(); ++i) list.set(i, std::move(items[i]));
+}
+
+void run_from_tensor(Run& op) {
+  output_items(op, prepared_element_shape(op, 1), unstack(op.input(0)));
+}
+
+void run_split(Run& op) {
+  output_items(op, prepared_element_shape(op, 1),
+               split(op.input(0), op.input(2).values<int64_t>()));
+}
+
+void set_growing(TensorList& list, int64_t index, Tensor item) {
+  if (index >= list.size()) list.resize(index + 1);
+  list.set(index, std::move(item));
+}
+
+void scatter(TensorList& list, const Tensor& tensor, std::span<const int32_t> places,
+             bool may_grow) {
+  std::vector<Tensor> rows = unstack(tensor, places);
+  for (size_t i = 0; i < rows.size(); ++i) {
+    if (!may_grow) list.check_index(places[i]);
+    set_growing(list, places[i], std::move(rows[i]));
+  }
+}
+
+void run_scatter(Run& op) {
+  const int64_t size = op.input_count() > 3 ? number(op, 3) : kUnknown;
+  TensorList& list =
+      output_list(op, op.dtype(0), prepared_element_shape(op, 2), size == kUnknown ? 0 : size);
+  scatter(list, op.input(0), indices(op, 1), size == kUnknown);
+}
+
+void run_scatter_into(Run& op) { scatter(changed_list(op), op.input(1), indices(op, 2), true); }
+
+void run_set_item(Run& op) {
+  const bool may_grow = op.prepared([&] { return op.attr<bool>("resize_if_index_out_of_bounds"); });
+  TensorList& list = changed_list(op);
+  if (!may_grow) list.check_index(number(op, 1));
+  set_growing(list, number(op, 1), op.take_input(2));
+}
+
+void run_push_back(Run& op) { changed_list(op).push_back(op.take_input(1)); }
+
+void infer_pop_back(Infer& op) {
+  op.set_output(0, Shape::scalar());
+  op.set_output(1, element_shape(op, 1));
+}
+
+void run_pop_back(Run& op) {
+  TensorList& list = changed_list(op);
+  list.check_dtype(op.output_dtype(1));
+  require(list.size() > 0, "cannot pop from an empty list");
+  op.set_output(1, list.read(list.size() - 1, op.output_shape(1)));
+  list.resize(list.size() - 1);
+}
+
+void run_resize(Run& op) { changed_list(op).resize(number(op, 1)); }
+
+void infer_get_item(Infer& op) { op.set_output(0, element_shape(op, 2)); }
+
+void run_get_item(Run& op) {
+  op.set_output(0, input_list(op, op.output_dtype(0)).read(number(op, 1), op.output_shape(0)));
+}
+
+void output_gathered(Run& op, std::span<const int32_t> places) {
+  const TensorList& list = input_list(op, op.output_dtype(0));
+  const Shape item = list.common_shape(places, subshape(op.output_shape(0), 1));
+  list.gather(places, op.allocate_output(0, concat({std::ssize(places)}, item)));
+}
+
+void infer_stack(Infer& op) {
+  op.set_output(0, concat({op.attr<int64_t>("num_elements")}, element_shape(op, 1)));
+}
+
+void run_stack(Run& op) {
+  const int64_t size = input_list(op).size();
+  const int64_t expected = op.prepared([&] { return op.attr<int64_t>("num_elements"); });
+  require(expected == kUnknown || expected == size, "the list has {} items, not {}", size,
+          expected);
+  output_gathered(op, first_indices(size));
+}
+
+void infer_gather(Infer& op) {
+  op.set_output(0, concat({op.shape(1).element_count()}, element_shape(op, 2)));
+}
+
+void run_gather(Run& op) { output_gathered(op, indices(op, 1)); }
+
+void infer_concat(Infer& op) {
+  Shape shape = op.input_count() > 1 ? element_shape(op, 1) : op.attr<Shape>("element_shape");
+  with_rank_at_least(shape, 1, "an item to join");
+  shape.set(0, kUnknown);
+  op.set_output(0, std::move(shape));
+  op.set_output(1, {kUnknown});
+}
+
+void run_concat(Run& op) {
+  const TensorList& list = input_list(op, op.output_dtype(0));
+  const auto unset_lengths =
+      op.input_count() > 2 ? op.input(2).values<int64_t>() : std::span<const int64_t>();
+  auto [tensor, lengths] = list.concatenate(subshape(op.output_shape(0), 1), unset_lengths);
+  op.set_output(0, std::move(tensor));
+  op.set_output(1, std::move(lengths));
+}
+
+void run_length(Run& op) {
+  *op.output(0).data<int32_t>() = static_cast<int32_t>(input_list(op).size());
+}
+
+void run_element_shape(Run& op) {
+  const Shape& shape = input_list(op).element_shape();
+  const DType dtype = op.output_dtype(0);
+  op.set_output(
+      0, shape.has_rank() ? from_ints(shape.dims(), dtype) : cast(Tensor::scalar(kUnknown), dtype));
+}
+
+}  // namespace
+
+void register_list_ops(OpRegistry& registry) {
+  registry.add({
+      {"EmptyTensorList(element_shape: shape_type, max_num_elements: int32) -> (handle: variant) "
+       "where element_dtype: type, shape_type: index",
+       infer_scalars, run_empty},
+      {"TensorListReserve(element_shape: shape_type, num_elements: int32) -> (handle: variant) "
+       "where element_dtype: type, shape_type: index",
+       infer_scalars, run_reserve},
+      {"TensorListFromTensor(tensor: element_dtype, element_shape: shape_type) -> "
+       "(output_handle: variant) where element_dtype: type, shape_type: index",
+       infer_scalars, run_from_tensor},
+      {"TensorListSplit(tensor: element_dtype, element_shape: shape_type, lengths: int64) -> "
+       "(output_handle: variant) where element_dtype: type, shape_type: index",
+       infer_scalars, run_split},
+      {"TensorListScatter(tensor: element_dtype, indices: int32, element_shape: shape_type) -> "
+       "(output_handle: variant) where element_dtype: type, shape_type: index",
+       infer_scalars, run_scatter},
+      {"TensorListScatterV2(tensor: element_dtype, indices: int32, element_shape: shape_type, "
+       "num_elements: int32) -> (output_handle: variant) "
+       "where element_dtype: type, shape_type: index",
+       infer_scalars, run_scatter},
+      {"TensorListScatterIntoExistingList(input_handle: variant, tensor: element_dtype, "
+       "indices: int32) -> (output_handle: variant) where element_dtype: type",
+       infer_scalars, run_scatter_into},
+      {"TensorListSetItem(input_handle: variant, index: int32, item: element_dtype) -> "
+       "(output_handle: variant) "
+       "where element_dtype: type, resize_if_index_out_of_bounds: bool = false",
+       infer_scalars, run_set_item},
+      {"TensorListPushBack(input_handle: variant, tensor: element_dtype) -> "
+       "(output_handle: variant) where element_dtype: type",
+       infer_scalars, run_push_back},
+      {"TensorListPopBack(input_handle: variant, element_shape: int32) -> "
+       "(output_handle: variant, tensor: element_dtype) where element_dtype: type",
+       infer_pop_back, run_pop_back},
+      {"TensorListResize(input_handle: variant, size: int32) -> (output_handle: variant)",
+       infer_scalars, run_resize},
+      {"TensorListGetItem(input_handle: variant, index: int32, element_shape: int32) -> "
+       "(item: element_dtype) where element_dtype: type",
+       infer_get_item, run_get_item},
+      {"TensorListStack(input_handle: variant, element_shape: int32) -> (tensor: element_dtype) "
+       "where element_dtype: type, num_elements: int = -1",
+       infer_stack, run_stack},
+      {"TensorListGather(input_handle: variant, indices: int32, element_shape: int32) -> "
+       "(values: element_dtype) where element_dtype: type",
+       infer_gather, run_gather},
+      {"TensorListConcat(input_handle: variant) -> (tensor: element_dtype, lengths: int64) "
+       "where element_dtype: type, element_shape: shape = unknown",
+       infer_concat, run_concat},
+      {"TensorListConcatV2(input_handle: variant, element_shape: shape_type, leading_dims: int64) "
+       "-> (tensor: element_dtype, lengths: int64) where element_dtype: type, shape_type: index",
+       infer_concat, run_concat},
+      {"TensorListLength(input_handle: variant) -> (length: int32)", infer_scalars, run_length},
+      {"TensorListElementShape(input_handle: variant) -> (element_shape: shape_type) "
+       "where shape_type: index",
+       nullptr, run_element_shape},
+  });
+}
+
+}  // namespace tenon::core

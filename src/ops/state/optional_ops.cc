@@ -1,0 +1,89 @@
+// Optionals, in which the branches of a conditional hand their intermediates to its gradient.
+#include <utility>
+
+#include "ops/family.h"
+#include "ops/state/variant.h"
+
+namespace tenon::core {
+namespace {
+
+class Optional final : public Variant {
+ public:
+  static constexpr std::string_view kKind = "optional value";
+
+  /// No components means no value.
+  explicit Optional(std::vector<Tensor> components) : components_(std::move(components)) {
+    for (const Tensor& component : components_) admit(component);
+  }
+
+  std::string_view kind() const override { return kKind; }
+  const std::vector<Tensor>& components() const { return components_; }
+
+  ObjectPtr zeros_like() const override {
+    std::vector<Tensor> zeros = components_;
+    for (Tensor& component : zeros) component = zeros_like_variant(component);
+    return std::make_shared<Optional>(std::move(zeros));
+  }
+
+  ObjectPtr plus(const Variant& other) const override {
+    std::vector<Tensor> sums = static_cast<const Optional&>(other).components_;
+    require(sums.size() == components_.size(), "cannot add optionals of {} and {} components",
+            components_.size(), sums.size());
+    for (size_t i = 0; i < sums.size(); ++i) sums[i] = add_variants(components_[i], sums[i]);
+    return std::make_shared<Optional>(std::move(sums));
+  }
+
+ private:
+  std::vector<Tensor> components_;
+};
+
+void run_make(Run& op) {
+  std::vector<Tensor> components(op.input_count());
+  for (int i = 0; i < op.input_count(); ++i) components[i] = op.take_input(i);
+  op.set_output(0,
+                object_tensor(DType::kVariant, std::make_shared<Optional>(std::move(components))));
+}
+
+void infer_get_value(Infer& op) {
+  const auto& shapes = op.attr<std::vector<Shape>>("output_shapes");
+  require(std::ssize(shapes) == op.output_count(), "it has {} output types but {} shapes",
+          op.output_count(), shapes.size());
+  for (int i = 0; i < op.output_count(); ++i) op.set_output(i, shapes[i]);
+}
+
+void run_get_value(Run& op) {
+  const std::vector<Tensor>& components = object_of<Optional>(op.input(0)).components();
+  require(!components.empty(), "the optional has no value");
+  require(std::ssize(components) == op.output_count(), "the optional has {} components, not {}",
+          components.size(), op.output_count());
+  for (int i = 0; i < op.output_count(); ++i) {
+    const Tensor& component = components[i];
+    if (component.dtype() != op.output_dtype(i) ||
+        !compatible(component.shape(), op.output_shape(i))) {
+      fail("component {} of the optional is {}, not {}", i, describe(component),
+           describe(op.output_dtype(i), op.output_shape(i)));
+    }
+    op.set_output(i, component);
+  }
+}
+
+void run_has_value(Run& op) {
+  *op.output(0).data<bool>() = !object_of<Optional>(op.input(0)).components().empty();
+}
+
+}  // namespace
+
+void register_optional_ops(OpRegistry& registry) {
+  registry.add({
+      {"OptionalFromValue(components: Toutput_types) -> (optional: variant) "
+       "where Toutput_types: list(type)",
+       infer_scalars, run_make},
+      {"OptionalNone() -> (optional: variant)", infer_scalars, run_make},
+      {"OptionalGetValue(optional: variant) -> (components: output_types) "
+       "where output_types: list(type), output_shapes: list(shape)",
+       infer_get_value, run_get_value},
+      {"OptionalHasValue(optional: variant) -> (has_value: bool)", infer_scalars, run_has_value},
+  });
+}
+
+}  // namespace tenon::core

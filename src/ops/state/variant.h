@@ -1,0 +1,35 @@
+// The arithmetic that gradient graphs do on tensor lists and optionals.
+#pragma once
+
+#include "tensor/tensors.h"
+
+namespace tenon::core {
+
+/// The value of a variant that gradients pass through. It never changes while it is shared.
+class Variant : public Object {
+ public:
+  virtual ObjectPtr zeros_like() const = 0;
+  /// `other` is of the same kind.
+  virtual ObjectPtr plus(const Variant& other) const = 0;
+
+ protected:
+  /// To be called for each tensor that the value takes in. It limits how deep variants nest, since
+  /// adding and destroying them recurse.
+  void admit(const Tensor& part) {
+    if (part.dtype() == DType::kVariant) admit_variants(part);
+  }
+
+ private:
+  void admit_variants(const Tensor& part);
+
+  int depth_ = 0;
+};
+
+/// ZerosLike, for a variant tensor or any tensor that a variant holds. An invalid tensor, which
+/// stands for zeros of a shape not yet known, stays invalid.
+Tensor zeros_like_variant(const Tensor& tensor);
+
+/// The sum of two such tensors.
+Tensor add_variants(const Tensor& a, const Tensor& b);
+
+}  // namespace tenon::core
