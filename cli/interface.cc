@@ -5,6 +5,7 @@
 #include "base/fail.h"
 #include "base/text.h"
 #include "endpoints.h"
+#include "formats/signature.h"
 #include "layout.h"
 
 namespace tenon::cli {
@@ -12,25 +13,17 @@ namespace {
 
 using core::SignatureEntry;
 
-const SignatureEntry* find_entry(std::span<const SignatureEntry> entries, std::string_view key) {
-  const auto found = std::ranges::find(entries, key, &SignatureEntry::key);
-  return found == entries.end() ? nullptr : &*found;
-}
-
 core::NodeId find_node(const core::Graph& graph, std::string_view name) {
   if (name.starts_with('^')) name.remove_prefix(1);
   return graph.find(core::parse_tensor_name(name).node);
 }
 
-std::string choose_signature(const core::LoadedModel& model, const std::string& key) {
-  if (key.empty()) {
-    if (model.signatures.size() == 1) return model.signatures.begin()->first;
-    return model.signatures.contains("serving_default") ? "serving_default" : "";
-  }
-  if (model.signatures.contains(key)) return key;
-  const std::vector<std::string> keys = signature_keys(model);
-  fail(Code::kNotFound, "the model has no signature '{}'; it has {}", key,
-       keys.empty() ? "none" : quoted_list(keys));
+/// Empty if `key` is, and the model has no default. Tensors' names can still be used then.
+std::string signature_in_use(const core::LoadedModel& model, const std::string& key) try {
+  return core::choose_signature(model, key);
+} catch (const Error&) {
+  if (!key.empty()) throw;
+  return "";
 }
 
 }  // namespace
@@ -54,26 +47,32 @@ std::vector<std::string> names_of(std::span<const Endpoint> endpoints) {
 }
 
 Interface::Interface(const core::LoadedModel& model, const std::string& signature_key)
-    : model_(model), signature_key_(choose_signature(model, signature_key)) {
+    : model_(model), signature_key_(signature_in_use(model, signature_key)) {
   if (!signature_key_.empty()) signature_ = model.signatures.at(signature_key_);
 }
 
 bool Interface::has_input(std::string_view name) const {
-  return find_entry(signature_.inputs, name) != nullptr ||
+  return core::match_entry(signature_.inputs, name) != nullptr ||
          find_node(graph(), name) != core::kNoNode;
 }
 
 Endpoint Interface::input(const std::string& name) const {
-  return find(name, signature_.inputs, "input");
+  if (names_plain_tensor(signature_.inputs, name)) return endpoint(name);
+  require_chosen_signature();
+  return endpoint(core::find_input(signature_, name));
 }
 
 Endpoint Interface::output(const std::string& name) const {
-  return find(name, signature_.outputs, "output");
+  if (names_plain_tensor(signature_.outputs, name)) return endpoint(name);
+  require_chosen_signature();
+  Endpoint found = endpoint(core::find_output(signature_, name));
+  found.name = name;
+  return found;
 }
 
 bool Interface::is_target(std::string_view name) const {
   const core::NodeId id = find_node(graph(), name);
-  return find_entry(signature_.outputs, name) == nullptr && id != core::kNoNode &&
+  return core::match_entry(signature_.outputs, name) == nullptr && id != core::kNoNode &&
          (name.starts_with('^') || output_count(graph()[id]) == 0);
 }
 
@@ -104,32 +103,26 @@ std::vector<Endpoint> Interface::open_inputs(std::vector<core::NodeId> roots,
   for (core::NodeId id = 0; id < graph().size(); ++id) {
     const core::Node& node = graph()[id];
     if (needed[id] && (core::is_placeholder(node) || has_default(node))) {
-      open.push_back(endpoint({.node = id}));
+      open.push_back(endpoint(core::Output{id, 0}));
     }
   }
   return open;
 }
 
-Endpoint Interface::find(const std::string& name, Entries entries, std::string_view role) const {
-  if (const SignatureEntry* entry = find_entry(entries, name)) return endpoint(*entry);
-  if (find_node(graph(), name) == core::kNoNode && !model_.signatures.empty()) {
-    require_chosen_signature();
-    std::vector<std::string> candidates;
-    for (const SignatureEntry& entry : entries) candidates.push_back(entry.key);
-    const std::string keys = entries.empty() ? "none" : quoted_list(candidates);
-    std::string near = suggest(name, candidates);
-    for (const core::Node& node : graph()) candidates.push_back(node.name);
-    if (near.empty()) near = suggest(core::parse_tensor_name(name).node, candidates);
-    fail(Code::kNotFound, "the model has no {} '{}' (the signature '{}' has {}){}", role, name,
-         signature_key_, keys, near);
-  }
-  Endpoint found = endpoint(graph().output_named(name));
-  found.name = name;
+bool Interface::names_plain_tensor(std::span<const SignatureEntry> entries,
+                                   std::string_view name) const {
+  return model_.signatures.empty() ||
+         (core::match_entry(entries, name) == nullptr && find_node(graph(), name) != core::kNoNode);
+}
+
+Endpoint Interface::endpoint(const std::string& tensor_name) const {
+  Endpoint found = endpoint(graph().output_named(tensor_name));
+  found.name = tensor_name;
   return found;
 }
 
 Endpoint Interface::endpoint(const SignatureEntry& entry) const try {
-  Endpoint found = endpoint(graph().output_named(entry.tensor));
+  Endpoint found = endpoint(entry.tensor);
   found.name = entry.key;
   if (found.dtype == DType::kInvalid) found.dtype = entry.dtype;
   if (!found.shape.has_rank()) found.shape = entry.shape;

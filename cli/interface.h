@@ -50,9 +50,10 @@ class Interface {
                                     std::span<const Endpoint> given) const;
 
  private:
-  using Entries = std::span<const core::SignatureEntry>;
-
-  Endpoint find(const std::string& name, Entries entries, std::string_view role) const;
+  /// Whether `name` is for the graph to resolve rather than for `entries`.
+  bool names_plain_tensor(std::span<const core::SignatureEntry> entries,
+                          std::string_view name) const;
+  Endpoint endpoint(const std::string& tensor_name) const;
   Endpoint endpoint(const core::SignatureEntry& entry) const;
   Endpoint endpoint(core::Output tensor) const;
   void require_chosen_signature() const;

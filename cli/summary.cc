@@ -48,11 +48,12 @@ std::string run_line(const core::LoadedModel& model, const ModelOptions& options
   const bool needs_checkpoint = std::ranges::any_of(summary.needed_ops, is_variable_op);
   if (!options.checkpoint.empty()) {
     add("--checkpoint", options.checkpoint);
-  } else if (needs_checkpoint && model.format != core::ModelFormat::kSavedModel) {
+  } else if (needs_checkpoint && model.format == core::ModelFormat::kGraphDef) {
     add("--checkpoint", "CHECKPOINT");
   }
   if (options.tags) add("--tags", *options.tags);
-  if (model.signatures.size() > 1) add("--signature", summary.signature_key);
+  if (summary.signature_key != Interface(model, "").signature_key())
+    add("--signature", summary.signature_key);
   for (const Endpoint& input : summary.inputs) {
     if (has_default((*model.graph)[input.tensor.node])) continue;
     add("-i", input.name + "=" + file_name_for(input.name));

@@ -56,11 +56,8 @@ def test_paths_may_hold_equals_signs(echo):
         (tf.string, "long" * 200, b"long" * 200),
         (tf.string, "", b""),
         (tf.string, "'x.npy'", b"x.npy"),
-        (
-            tf.string,
-            r"""["a,\"]", 'b\n\xff', two words, 3]""",
-            [b'a,"]', b"b\n\xff", b"two words", b"3"],
-        ),
+        (tf.string, r"""["a,\"]", 'b\n\xff']""", [b'a,"]', b"b\n\xff"]),
+        (tf.string, "[two words, 3]", [b"two words", b"3"]),
     ],
     ids=lambda item: getattr(item, "name", ""),
 )
@@ -120,7 +117,7 @@ def test_a_string_input_takes_the_bytes_of_a_file(echo):
         ([*FEEDS, "-i", "scal=1"], "did you mean 'scale'"),
         ([*FEEDS, "-i", "x:0=[[1,2,3]]"], "given twice"),
         ([*FEEDS, "--init", "nothing"], "'nothing'"),
-        ([*FEEDS, "--signature", "predict"], "no signature 'predict'"),
+        ([*FEEDS, "--signature", "predict"], "no signatures"),
         (["-i", "x=[[1,2,3]]"], "in/bias"),
         (["-i", "x=[1,2,3]", "-i", "in/bias=[0,0]"], "[?,3]"),
     ],

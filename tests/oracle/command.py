@@ -20,7 +20,7 @@ def launch(*words, **options):
 def tenon(*words):
     """The standard output of a command that must succeed and have nothing to complain of."""
     done = launch(*words)
-    assert (done.returncode, done.stderr) == (0, "")
+    assert (done.returncode, done.stderr) == (0, ""), done.stderr
     return done.stdout
 
 
@@ -32,7 +32,7 @@ def refusal(*words, status=1):
     """The message of a command that must fail and print no result."""
     done = launch(*words)
     assert (done.returncode, done.stdout) == (status, ""), done.stderr
-    assert done.stderr.startswith("tenon: ")
+    assert done.stderr.startswith("tenon: "), done.stderr
     return done.stderr
 
 
