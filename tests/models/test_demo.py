@@ -1,0 +1,44 @@
+"""The demo's model, through the example program and through the command."""
+
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from oracle import BUILD, assert_same
+from oracle.cases import tensorflow_session
+from oracle.command import results
+
+DEMO = Path(__file__).parents[2] / "examples/demo"
+MODEL = DEMO / "digits.pb"
+
+
+@pytest.fixture(scope="module")
+def expected():
+    with tf.Graph().as_default() as graph, tensorflow_session(graph) as session:
+        tf.import_graph_def(tf.compat.v1.GraphDef.FromString(MODEL.read_bytes()), name="")
+        return session.run("probabilities:0", {"image:0": np.load(DEMO / "digit.npy")})
+
+
+def classify(image):
+    command = [BUILD / "examples/classify", MODEL, image]
+    return subprocess.run(command, capture_output=True, encoding="utf-8")
+
+
+def test_the_example_draws_the_image_and_names_its_class(expected):
+    *picture, verdict = classify(DEMO / "digit.pgm").stdout.splitlines()
+    assert [len(row) for row in picture] == [16] * 8
+    assert verdict == f"This is a 3, with probability {expected[0, 3]:.4f}."
+
+
+@pytest.mark.parametrize("content", ["", "P2 8 8 16 0 1", "P2 1 1 16 0"])
+def test_the_example_refuses_other_images(tmp_path, content):
+    (tmp_path / "image.pgm").write_text(content)
+    done = classify(tmp_path / "image.pgm")
+    assert (done.returncode, done.stdout) == (1, "") and "image" in done.stderr
+
+
+def test_the_command_agrees_with_tensorflow(expected):
+    assert_same(results(MODEL, "-i", DEMO / "digit.npy")["probabilities"], expected)
