@@ -1,0 +1,108 @@
+"""Writes the benchmark models: models.py [MODEL...]
+
+Each has seeded random weights, and goes in a folder of its own under build/bench.
+"""
+
+import shutil
+import sys
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+from keras import layers
+from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
+from workload import BATCH_SIZES, INPUT_NODE, Array, Workload
+
+VOCABULARY_SIZE = 30_522
+
+
+def image_classifier(application: Any) -> Any:
+    return application(input_shape=(224, 224, 3), weights=None, classifier_activation=None)
+
+
+def perceptron() -> Any:
+    hidden = [layers.Dense(units, "relu") for units in (128, 128, 64)]
+    return keras.Sequential([keras.Input((64,)), *hidden, layers.Dense(8, "softmax")])
+
+
+def stacked_lstm() -> Any:
+    stack = [layers.LSTM(128, return_sequences=True), layers.LSTM(128), layers.Dense(10)]
+    return keras.Sequential([keras.Input((100, 64)), *stack])
+
+
+def text_encoder(depth: int = 6, width: int = 384, heads: int = 12, length: int = 128) -> Any:
+    """Has MiniLM-L6's sizes, and GELU spelt with Erf as in BERT's graphs."""
+
+    def gelu(value: Any) -> Any:
+        return 0.5 * value * (1.0 + tf.math.erf(value / np.sqrt(2.0).item()))
+
+    def add_and_normalize(state: Any, update: Any) -> Any:
+        return layers.LayerNormalization()(state + update)
+
+    tokens = keras.Input((length,), dtype="int32")
+    state = layers.LayerNormalization()(layers.Embedding(VOCABULARY_SIZE, width)(tokens))
+    for _ in range(depth):
+        attention = layers.MultiHeadAttention(heads, width // heads)
+        state = add_and_normalize(state, attention(state, state))
+        state = add_and_normalize(state, layers.Dense(width)(layers.Dense(4 * width, gelu)(state)))
+    return keras.Model(tokens, layers.GlobalAveragePooling1D()(state))
+
+
+ARCHITECTURES: dict[str, Callable[[], Any]] = {
+    "resnet50": partial(image_classifier, keras.applications.ResNet50),
+    "mobilenet_v2": partial(image_classifier, keras.applications.MobileNetV2),
+    "efficientnet_b0": partial(image_classifier, keras.applications.EfficientNetB0),
+    "transformer": text_encoder,
+    "lstm": stacked_lstm,
+    "mlp": perceptron,
+    "mlp_batch": perceptron,
+}
+
+
+def random_input(model: Any, batch_size: int) -> Array:
+    [declared] = model.inputs
+    shape = (batch_size, *declared.shape[1:])
+    if declared.dtype == "int32":
+        return np.random.randint(VOCABULARY_SIZE, size=shape, dtype=np.int32)
+    return np.random.standard_normal(shape).astype(np.float32)
+
+
+def imitate_training(model: Any) -> None:
+    """Gives it biases that no runtime can drop, and statistics that keep values near 1 in size."""
+    has_statistics = False
+    for layer in model.layers:
+        for offset in (w for w in layer.weights if w.name in {"beta", "bias"}):
+            offset.assign(0.1 * np.random.standard_normal(offset.shape))
+        if isinstance(layer, layers.BatchNormalization):
+            layer.momentum, has_statistics = 0.0, True
+    if has_statistics:
+        model(random_input(model, batch_size=4), training=True)
+
+
+def generate(name: str) -> None:
+    keras.utils.set_random_seed(1)
+    model = ARCHITECTURES[name]()
+    imitate_training(model)
+    value = random_input(model, BATCH_SIZES[name])
+    signature = [tf.TensorSpec([None, *value.shape[1:]], value.dtype, INPUT_NODE)]
+
+    @tf.function(input_signature=signature)  # type: ignore[untyped-decorator]
+    def predict(x: Any) -> Any:
+        return model(x, training=False)
+
+    workload = Workload.named(name)
+    shutil.rmtree(workload.folder, ignore_errors=True)
+    model.export(str(workload.saved_model), input_signature=signature, verbose=False)
+    frozen = convert_variables_to_constants_v2(
+        predict.get_concrete_function(), lower_control_flow=False
+    )
+    workload.write(frozen.graph.as_graph_def().SerializeToString(), value, predict(value).numpy())
+
+
+if __name__ == "__main__":
+    for wanted in sys.argv[1:] or ARCHITECTURES:
+        print(f"Writing {wanted}", file=sys.stderr)
+        generate(wanted)
