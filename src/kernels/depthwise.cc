@@ -10,7 +10,7 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
-#include "kernels/epilogue_inl.h"
+#include "kernels/tile_inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tenon::kernels::HWY_NAMESPACE {
@@ -55,7 +55,9 @@ void convolve_tile(const Row& row, int64_t first_pixel) {
         TENON_UNROLLED
         for (int t = x % kStride; t < kTaps; t += kStride) {
           const int p = (x - t) / kStride;
-          if (p >= 0 && p < kPixels) sums[p][0] = hn::MulAdd(input, taps[t], sums[p][0]);
+          if (p < 0 || p >= kPixels) continue;
+          sums[p][0] = hn::MulAdd(input, taps[t], sums[p][0]);
+          pin(sums[p][0]);
         }
       }
     }

@@ -10,7 +10,7 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
-#include "kernels/epilogue_inl.h"
+#include "kernels/tile_inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tenon::kernels::HWY_NAMESPACE {
@@ -102,6 +102,7 @@ class Tile {
       TENON_UNROLLED
       for (int v = 0; v < kVectors; ++v) {
         sums_[set][r][v] = hn::MulAdd(input, across[v], sums_[set][r][v]);
+        pin(sums_[set][r][v]);
       }
     }
   }

@@ -1,9 +1,9 @@
-// The part of an epilogue that happens in registers, compiled once for each SIMD target.
-#if defined(TENON_KERNELS_EPILOGUE_INL_H) == defined(HWY_TARGET_TOGGLE)
-#ifdef TENON_KERNELS_EPILOGUE_INL_H
-#undef TENON_KERNELS_EPILOGUE_INL_H
+// Tiles of sums that are held in registers, compiled once for each SIMD target.
+#if defined(TENON_KERNELS_TILE_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef TENON_KERNELS_TILE_INL_H
+#undef TENON_KERNELS_TILE_INL_H
 #else
-#define TENON_KERNELS_EPILOGUE_INL_H
+#define TENON_KERNELS_TILE_INL_H
 #endif
 
 #include "kernels/epilogue.h"
@@ -15,6 +15,14 @@
 
 HWY_BEFORE_NAMESPACE();
 namespace tenon::kernels::HWY_NAMESPACE {
+
+/// Makes a sum be complete, and in a register, at this point. Left to itself, GCC interleaves the
+/// steps of an unrolled loop until it runs out of registers.
+HWY_INLINE void pin([[maybe_unused]] math::Floats& sum) {
+#if HWY_TARGET <= HWY_SSE4
+  asm volatile("" : "+v"(sum.raw) : : "memory");
+#endif
+}
 
 /// Finishes a tile of sums, and stores it `offset` floats into the output.
 template <size_t kRows, size_t kVectors>
