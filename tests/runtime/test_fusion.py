@@ -1,0 +1,324 @@
+"""Fused graphs against TensorFlow and against themselves unfused, with the steps that they take."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from oracle import Session, TenonError, assert_same, sample
+from oracle.cases import tensorflow_session
+from oracle.driver import simd_targets
+
+PRODUCT, CONVOLUTION, DEPTHWISE = "_FusedProduct", "_FusedConvolution", "_FusedDepthwise"
+CHANNELS = 21
+IMAGE = sample(2, 6, 9, CHANNELS)
+ROWS = sample(7, CHANNELS)
+
+
+def weight(*shape, seed=0):
+    return tf.constant(sample(*shape, seed=seed))
+
+
+def positive(*shape):
+    return tf.constant(sample(*shape, low=0.5, high=2))
+
+
+def dense(x):
+    return tf.raw_ops.MatMul(a=x, b=weight(CHANNELS, CHANNELS) / 2)
+
+
+def batched(x):
+    return tf.raw_ops.BatchMatMulV2(x=x, y=weight(CHANNELS, CHANNELS) / 2, adj_y=True)
+
+
+def conv(x, padding="SAME", **attrs):
+    taps = weight(3, 3, CHANNELS, CHANNELS) / 6
+    return tf.raw_ops.Conv2D(input=x, filter=taps, strides=[1] * 4, padding=padding, **attrs)
+
+
+def conv3d(x, padding="SAME"):
+    taps = weight(2, 2, 2, CHANNELS, CHANNELS) / 6
+    return tf.raw_ops.Conv3D(input=x, filter=taps, strides=[1] * 5, padding=padding)
+
+
+def depthwise(x, padding="SAME"):
+    taps = weight(3, 3, CHANNELS, 1)
+    return tf.raw_ops.DepthwiseConv2dNative(input=x, filter=taps, strides=[1] * 4, padding=padding)
+
+
+def batch_norm(y, op="FusedBatchNormV3", is_training=False, **attrs):
+    scale, offset, mean = (weight(CHANNELS, seed=seed) for seed in range(3))
+    return getattr(tf.raw_ops, op)(
+        x=y,
+        scale=scale,
+        offset=offset,
+        mean=mean,
+        variance=positive(CHANNELS),
+        epsilon=0.1,
+        is_training=is_training,
+        **attrs,
+    )[0]
+
+
+def add_bias(y, **attrs):
+    return tf.raw_ops.BiasAdd(value=y, bias=weight(CHANNELS), **attrs)
+
+
+def build(function, inputs):
+    """The inputs' ranks are not declared, so fusion can rely on nothing about them."""
+    with tf.Graph().as_default() as graph:
+        fed = [tf.compat.v1.placeholder(value.dtype) for value in inputs]
+        return graph, dict(zip(fed, inputs, strict=True)), tf.nest.flatten(function(*fed))
+
+
+def expect(function, inputs):
+    graph, feeds, fetches = build(function, inputs)
+    with tensorflow_session(graph) as session:
+        return session.run(fetches, feeds)
+
+
+def check(function, *inputs, steps, reference=None):
+    expected = expect(reference or function, inputs)
+    graph, feeds, fetches = build(function, inputs)
+    session = Session(graph, fuse=False)
+    unfused = session.run(fetches, feeds)
+    assert not any(step.startswith(("_Fused", "_Swish")) for step in session.steps)
+    for target in simd_targets():
+        session.reopen(simd=target)
+        for _ in range(2):
+            results = session.run(fetches, feeds)
+            for got, plain, want in zip(results, unfused, expected, strict=True):
+                assert_same(got, want, context=target)
+                assert_same(got, plain, context=target)
+        assert session.steps == steps
+
+
+each_product = pytest.mark.parametrize(
+    ("product", "x", "step"),
+    [
+        (dense, ROWS, PRODUCT),
+        (batched, IMAGE, PRODUCT),
+        (conv, IMAGE, CONVOLUTION),
+        (conv3d, sample(1, 3, 4, 5, CHANNELS), CONVOLUTION),
+        (depthwise, IMAGE, DEPTHWISE),
+    ],
+    ids=["dense", "batched", "conv", "conv3d", "depthwise"],
+)
+
+ENDINGS = {
+    "nothing": lambda y: y,
+    "bias": add_bias,
+    "add": lambda y: tf.raw_ops.Add(x=weight(CHANNELS), y=y) + 2,
+    "subtract": lambda y: y - weight(1, CHANNELS),
+    "subtract_from": lambda y: weight(CHANNELS) - (y + 1),
+    "multiply": lambda y: positive(CHANNELS) * add_bias(y) * weight(1, 1),
+    "divide": lambda y: add_bias(y) / positive(CHANNELS),
+    "relu": tf.nn.relu,
+    "relu6": tf.nn.relu6,
+    "bounds": lambda y: tf.maximum(-1.0, tf.minimum(y, 2.0)),
+    "crossed_bounds": lambda y: tf.minimum(tf.nn.relu(y), -1.0),
+    "leaky_relu": lambda y: tf.nn.leaky_relu(y, 0.3),
+    "elu": tf.nn.elu,
+    "selu": tf.nn.selu,
+    "sigmoid": tf.sigmoid,
+    "tanh": lambda y: tf.tanh(tf.nn.relu(y)),
+    "swish": lambda y: tf.sigmoid(y) * y,
+    "silu": tf.nn.silu,
+}
+
+
+@pytest.mark.parametrize("ending", ENDINGS)
+def test_endings(ending):
+    check(lambda x: ENDINGS[ending](dense(x)), ROWS, steps=[PRODUCT])
+
+
+@each_product
+@pytest.mark.parametrize("activation", [tf.nn.relu6, tf.nn.silu])
+def test_whole_block(product, x, step, activation):
+    def block(x, shortcut):
+        y = add_bias(product(x)) * positive(CHANNELS) + weight(CHANNELS, seed=1)
+        return activation(shortcut + y)
+
+    check(block, x, sample(*x.shape, seed=1), steps=[step])
+
+
+@each_product
+def test_nan_passes_through_a_clamp(product, x, step):
+    x = x.copy()
+    x.flat[5] = np.nan
+    check(lambda x: tf.nn.relu6(product(x)), x, steps=[step])
+
+
+@each_product
+def test_residual_that_is_the_input(product, x, step):
+    def block(x):
+        owned = tf.abs(x)
+        return product(owned) + owned
+
+    check(block, x, steps=["Abs", step])
+
+
+@each_product
+def test_residual_that_may_be_overwritten(product, x, step):
+    check(lambda x: tf.abs(x) + product(x), x, steps=["Abs", step])
+
+
+@each_product
+@pytest.mark.parametrize("shape", [(), (CHANNELS,), (2, 1, 1, 1, 1, 1)], ids=str)
+def test_residual_that_broadcasts(product, x, step, shape):
+    check(lambda x, z: tf.tanh(tf.nn.relu(product(x) + z)), x, sample(*shape), steps=[step])
+
+
+def test_residual_across_blocks_of_a_long_depth():
+    def block(x, z):
+        return tf.nn.relu(tf.abs(z) + (x @ (weight(1100, 85) / 30) + weight(85)))
+
+    check(block, sample(20, 1100), sample(20, 85), steps=["Abs", PRODUCT])
+
+
+def test_groups():
+    def block(x, z):
+        y = tf.nn.conv2d(x, weight(2, 2, 7, 15), 1, "SAME")
+        return tf.nn.elu(tf.abs(z) + (y * positive(15) + weight(15)))
+
+    check(block, IMAGE, sample(2, 6, 9, 15), steps=["Abs", CONVOLUTION])
+
+
+def test_few_channels_and_a_multiplier():
+    def block(x, z):
+        y = tf.nn.depthwise_conv2d(x, weight(3, 3, 1, 3), [1] * 4, "SAME")
+        return tf.nn.relu(y * positive(3) + weight(3) + z)
+
+    check(block, sample(1, 4, 5, 1), sample(1, 4, 5, 3), steps=[DEPTHWISE])
+
+
+@pytest.mark.parametrize("op", ["FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3"])
+@pytest.mark.parametrize(("product", "step"), [(conv, CONVOLUTION), (depthwise, DEPTHWISE)])
+def test_batch_norm(op, product, step):
+    check(lambda x: tf.nn.relu(batch_norm(add_bias(product(x)), op)), IMAGE, steps=[step])
+
+
+def test_channels_first():
+    def block(x):
+        y = conv(tf.pad(x, [[0, 0], [0, 0], [1, 2], [0, 1]]), "VALID", data_format="NCHW")
+        y = batch_norm(add_bias(y, data_format="NCHW"), data_format="NCHW")
+        return tf.nn.relu(y * positive(CHANNELS, 1, 1)) + weight(8)
+
+    def reference(x):
+        y = conv(tf.pad(tf.transpose(x, [0, 2, 3, 1]), [[0, 0], [1, 2], [0, 1], [0, 0]]), "VALID")
+        y = tf.transpose(batch_norm(add_bias(y)), [0, 3, 1, 2])
+        return tf.nn.relu(y * positive(CHANNELS, 1, 1)) + weight(8)
+
+    x = IMAGE.transpose(0, 3, 1, 2)
+    check(block, x, steps=[CONVOLUTION, "AddV2"], reference=reference)
+
+
+MARGINS = [[0, 0], [0, 1], [4, 2], [0, 0]]
+
+
+@pytest.mark.parametrize(
+    ("function", "x", "steps"),
+    [
+        (lambda x: conv(tf.pad(x, MARGINS), "VALID"), IMAGE, [CONVOLUTION]),
+        (lambda x: depthwise(tf.pad(x, MARGINS), "VALID"), IMAGE, [DEPTHWISE]),
+        (
+            lambda x: conv3d(tf.pad(x, [[0, 0], [1, 0], *MARGINS[1:]]), "VALID"),
+            IMAGE[None],
+            [CONVOLUTION],
+        ),
+        (lambda x: conv(tf.pad(x, MARGINS)), IMAGE, ["Pad", CONVOLUTION]),
+        (lambda x: conv(tf.pad(x, [[1, 0], *MARGINS[1:]]), "VALID"), IMAGE, ["Pad", CONVOLUTION]),
+        (
+            lambda x: conv(tf.pad(x, [*MARGINS[:3], [1, 0]]), "VALID"),
+            IMAGE[..., 1:],
+            ["Pad", CONVOLUTION],
+        ),
+    ],
+)
+def test_padding(function, x, steps):
+    check(function, x, steps=steps)
+
+
+@pytest.mark.parametrize(
+    ("function", "x", "steps"),
+    [
+        (lambda x: tf.nn.relu(dense(x)) * weight(CHANNELS), ROWS, [PRODUCT, "Mul"]),
+        (lambda x: tf.nn.relu(tf.tanh(dense(x))), ROWS, [PRODUCT, "Relu"]),
+        (lambda x: (dense(x) + x) * 2, ROWS, [PRODUCT, "Mul"]),
+        (lambda x: dense(x) * weight(7, 1), ROWS, [PRODUCT, "Mul"]),
+        (lambda x: dense(x) * weight(1, 1, CHANNELS), ROWS, [PRODUCT, "Mul"]),
+        (lambda x: (x @ weight(CHANNELS, 1)) * weight(4), ROWS, [PRODUCT, "Mul"]),
+        (lambda x: 2 / (dense(x) + 50), ROWS, [PRODUCT, "RealDiv"]),
+        (lambda x: tf.maximum(dense(x), weight(CHANNELS)), ROWS, [PRODUCT, "Maximum"]),
+        (lambda x: batch_norm(conv(x), is_training=True), IMAGE, [CONVOLUTION, "FusedBatchNormV3"]),
+        (lambda x: tf.raw_ops.MatMul(a=x, b=weight(7, 3), transpose_a=True), ROWS, ["MatMul"]),
+        (lambda x: tf.raw_ops.MatMul(a=x, b=x, transpose_b=True), ROWS, ["MatMul"]),
+        (lambda x: x * tf.sigmoid(2 * x), ROWS, ["Mul", "Sigmoid", "Mul"]),
+        (tf.nn.silu, ROWS, ["_Swish"]),
+    ],
+)
+def test_what_must_stay_apart(function, x, steps):
+    check(function, x, steps=steps)
+
+
+def test_fetched_intermediate():
+    def block(x):
+        biased = add_bias(conv(x))
+        return biased, tf.nn.relu(biased)
+
+    check(block, IMAGE, steps=[CONVOLUTION, "Relu"])
+
+
+def test_fed_intermediate():
+    graph, feeds, [result] = build(lambda x: tf.nn.relu(add_bias(dense(x))), [ROWS])
+    product = result.op.inputs[0].op.inputs[0]
+    session = Session(graph)
+    session.run([result], feeds)
+    assert session.steps == [PRODUCT]
+    [got] = session.run([result], {product: ROWS})
+    assert_same(got, np.maximum(ROWS + sample(CHANNELS), 0))
+
+
+def test_shapes_may_change_between_runs():
+    def block(x, z):
+        return tf.nn.relu(conv(x) + z)
+
+    graph, feeds, fetches = build(block, [IMAGE, IMAGE])
+    session = Session(graph)
+    for inputs in [(IMAGE, IMAGE), (IMAGE[:1, :3], ROWS[0]), (IMAGE[:0], ROWS[0]), (IMAGE, IMAGE)]:
+        [got] = session.run(fetches, dict(zip(feeds, inputs, strict=True)))
+        assert_same(got, expect(block, inputs)[0])
+
+
+def test_assigned_variables_are_packed_again():
+    with tf.Graph().as_default() as graph:
+        x = tf.compat.v1.placeholder(tf.float32, [None, CHANNELS])
+        matrix, scales = tf.Variable(weight(CHANNELS, 5)), tf.Variable(weight(5))
+        y = tf.nn.relu(x @ matrix * scales)
+        changes = [
+            tf.compat.v1.global_variables_initializer(),
+            matrix.assign(weight(CHANNELS, 5, seed=1), read_value=False),
+            scales.assign(positive(5), read_value=False),
+        ]
+    session = Session(graph)
+    with tensorflow_session(graph) as oracle:
+        for change in changes:
+            oracle.run(change)
+            session.run(targets=[change])
+            assert_same(session.run([y], {x: ROWS})[0], oracle.run(y, {x: ROWS}))
+            assert session.steps == [PRODUCT]
+
+
+@pytest.mark.parametrize(
+    ("function", "inputs", "message"),
+    [
+        (dense, [IMAGE], "rank 2"),
+        (dense, [ROWS[:, 1:]], "inner dimensions"),
+        (conv, [IMAGE[..., 1:]], "20 channels"),
+        (lambda x: conv(tf.pad(x, MARGINS), "VALID"), [ROWS], "rank 4"),
+        (lambda x, z: dense(x) + z, [ROWS, ROWS[1:]], "do not broadcast"),
+    ],
+)
+def test_bad_inputs_are_still_refused(function, inputs, message):
+    graph, feeds, fetches = build(function, inputs)
+    with pytest.raises(TenonError, match=message):
+        Session(graph).run(fetches, feeds)
