@@ -106,8 +106,8 @@ void sample_multinomial(Run& op, RandomSource source) {
   if (output.size() == 0) return;
   const int64_t rows = output.shape()[0];
   const int64_t samples = output.shape()[1];
-  const int64_t reserved = rows * round_up(samples, 4) * (op.dtype(0) == DType::kFloat64 ? 2 : 1);
-  Philox stream = source(op, reserved * kBlocksPerSample);
+  // A sample takes as many words as two floats would.
+  Philox stream = source(op, rows * round_up(samples, 4) * 2 * kBlocksPerSample);
 
   const Tensor logits = cast(op.input(0), DType::kFloat64);
   std::vector<double> totals(logits.shape()[1]);

@@ -93,9 +93,8 @@ void run_sparse_bincount(Run& op) {
   const int64_t rows = op.output_shape(0)[0];
   count_bins(op, 1, [&](int64_t i) -> int64_t {
     if (rank == 1) return 0;
-    const int64_t row = indices[i * rank];
-    require(row >= 0 && row < rows, "the row {} is not in [0, {})", row, rows);
-    return row;
+    check_row(indices[i * rank], rows);
+    return indices[i * rank];
   });
 }
 

@@ -2,11 +2,18 @@
 
 #include <algorithm>
 
+#include "ops/array/moves.h"
+
 namespace tenon::core {
+
+void check_row(int64_t row, int64_t count) {
+  require(row >= 0 && row < count, "the row {} is not in [0, {})", row, count);
+}
 
 Ints checked_splits(const Tensor& splits, int64_t value_count) {
   row_count(splits.shape());
   Ints values = to_ints(splits);
+  if (value_count == kUnknown) value_count = values.back();
   require(values.front() == 0 && values.back() == value_count,
           "the row splits must run from 0 to {}, but run from {} to {}", value_count,
           values.front(), values.back());
@@ -14,6 +21,22 @@ Ints checked_splits(const Tensor& splits, int64_t value_count) {
   if (drop != values.end())
     fail("the row splits must be sorted, but {} follows {}", *drop, drop[-1]);
   return values;
+}
+
+Ints checked_rows(const Tensor& rows, int64_t count) {
+  Ints values = to_ints(rows);
+  for (const int64_t row : values) check_row(row, count);
+  return values;
+}
+
+Ints entries_per_row(const Tensor& indices, int64_t rows) {
+  Ints counts(rows);
+  for (int64_t i = 0; i < indices.size(); i += indices.shape()[1]) {
+    const int64_t row = indices.data<int64_t>()[i];
+    check_row(row, rows);
+    ++counts[row];
+  }
+  return counts;
 }
 
 int64_t row_count(const Shape& splits) {
@@ -42,6 +65,11 @@ Tensor take_rows(const Tensor& tensor, std::span<const int64_t> rows) {
     for (const int64_t row : rows) to = std::copy_n(from + row * width, width, to);
   });
   return taken;
+}
+
+void fill_with(Tensor& tensor, const Tensor& value) {
+  const StridedCopy repeat(broadcast_layout(value.shape(), tensor.shape()));
+  repeat(value, tensor, Threads(1));
 }
 
 SparseLayout sparse_layout(const Shape& batch, std::span<const int64_t> splits) {

@@ -1,0 +1,67 @@
+#include "codecs/example.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "codecs/wire.h"
+#include "tensor/dtypes.h"
+
+namespace tenon {
+namespace {
+
+// Example, Features and the three lists each have one field.
+constexpr uint32_t kOnlyField = 1;
+
+enum FeatureField : uint32_t { kBytesList = 1, kFloatList = 2, kInt64List = 3 };
+
+Feature decode_feature(std::string_view message) {
+  Feature feature;
+  for (const WireField& field : WireFields(message)) {
+    switch (field.number()) {
+      case kBytesList: feature = {DType::kString, field.bytes()}; break;
+      case kFloatList: feature = {DType::kFloat32, field.bytes()}; break;
+      case kInt64List: feature = {DType::kInt64, field.bytes()}; break;
+      default: break;
+    }
+  }
+  return feature;
+}
+
+}  // namespace
+
+void for_each_feature(std::string_view example,
+                      FunctionRef<void(std::string_view, const Feature&)> visit) {
+  for_each_bytes(example, kOnlyField, [&](std::string_view features) {
+    for_each_bytes(features, kOnlyField, [&](std::string_view bytes) {
+      const MapEntry entry = decode_map_entry(bytes);
+      visit(entry.key, decode_feature(entry.value));
+    });
+  });
+}
+
+void FeatureValues::append(const Feature& feature) {
+  if (feature.dtype == DType::kInvalid) return;
+  require(feature.dtype == dtype_, "expected {} values, but found {}", dtype_, feature.dtype);
+  for (const WireField& field : WireFields(feature.list)) {
+    if (field.number() != kOnlyField) continue;
+    if (dtype_ == DType::kString) {
+      strings_.push_back(field.bytes());
+    } else if (dtype_ == DType::kInt64) {
+      field.for_each_integer([&](int64_t value) { ints_.push_back(value); });
+    } else if (const std::string_view bytes = field.fixed_values(sizeof(float)); !bytes.empty()) {
+      const size_t start = floats_.size();
+      floats_.resize(start + bytes.size() / sizeof(float));
+      std::memcpy(&floats_[start], bytes.data(), bytes.size());
+    }
+  }
+}
+
+Tensor FeatureValues::to_tensor() const {
+  if (dtype_ == DType::kFloat32) return Tensor::of({size()}, floats_);
+  if (dtype_ == DType::kInt64) return Tensor::of({size()}, ints_);
+  Tensor tensor(DType::kString, {size()});
+  std::copy(strings_.begin(), strings_.end(), tensor.data<std::string>());
+  return tensor;
+}
+
+}  // namespace tenon

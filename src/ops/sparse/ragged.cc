@@ -1,0 +1,62 @@
+#include "ops/sparse/ragged.h"
+
+#include "ops/sparse/rows.h"
+
+namespace tenon::core {
+
+const Shape& check_ragged_inputs(const OpContext& op, int ragged_rank) {
+  for (int level = 0; level < ragged_rank; ++level) row_count(op.shape(level));
+  return with_rank_at_least(op.shape(ragged_rank), ragged_rank > 0 ? 1 : 0, "the values");
+}
+
+Ragged read_ragged_inputs(const Run& op, int ragged_rank) {
+  Ragged ragged;
+  ragged.values = op.input(ragged_rank);
+  ragged.splits.resize(ragged_rank);
+  for (int level = ragged_rank - 1; level >= 0; --level) {
+    ragged.splits[level] = checked_splits(op.input(level), ragged.rows_at(level + 1));
+  }
+  return ragged;
+}
+
+void infer_ragged_outputs(Infer& op, const Shape& values) {
+  const int ragged_rank = op.output_count() - 1;
+  for (int level = 0; level < ragged_rank; ++level) op.set_output(level, {kUnknown});
+  op.set_output(ragged_rank, with_rows(values, kUnknown));
+}
+
+void set_ragged_outputs(Run& op, const Ragged& ragged) {
+  const int ragged_rank = op.output_count() - 1;
+  require(ragged.ragged_rank() == ragged_rank, "the result has ragged rank {}, but {} is declared",
+          ragged.ragged_rank(), ragged_rank);
+  for (int level = 0; level < ragged_rank; ++level) {
+    op.set_output(level, from_ints(ragged.splits[level], op.output_dtype(level)));
+  }
+  op.set_output(ragged_rank, ragged.values);
+}
+
+std::vector<Ints> uniform_splits(const Shape& shape) {
+  std::vector<Ints> levels;
+  for (int axis = 1; axis < shape.rank(); ++axis) {
+    Ints& splits = levels.emplace_back(add_dims(subshape(shape, 0, axis).element_count(), 1));
+    for (int64_t row = 0; row < std::ssize(splits); ++row) splits[row] = row * shape[axis];
+  }
+  return levels;
+}
+
+Ragged take_ragged_rows(const Ragged& ragged, int level, Ints rows) {
+  Ragged taken;
+  for (const Ints& splits : std::span(ragged.splits).subspan(level)) {
+    Ints& new_splits = taken.splits.emplace_back(1, 0);
+    Ints children;
+    for (const int64_t row : rows) {
+      for (int64_t child = splits[row]; child < splits[row + 1]; ++child) children.push_back(child);
+      new_splits.push_back(std::ssize(children));
+    }
+    rows = std::move(children);
+  }
+  taken.values = take_rows(ragged.values, rows);
+  return taken;
+}
+
+}  // namespace tenon::core

@@ -1,0 +1,235 @@
+// Reductions over groups of rows.
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "ops/family.h"
+#include "ops/sparse/rows.h"
+
+namespace tenon::core {
+namespace {
+
+enum class Reduction : uint8_t { kSum, kMean, kSqrtN, kProd, kMin, kMax };
+
+// Arithmetic on rows of one dtype, so that the loops over segments need not be templates.
+struct RowMath {
+  void (*combine)(Reduction reduction, const Tensor& from, int64_t from_offset, Tensor& into,
+                  int64_t into_offset, int64_t width);
+  // Completes a row into which `count` rows were combined.
+  void (*finish)(Reduction reduction, Tensor& rows, int64_t offset, int64_t width, int64_t count);
+};
+
+template <class T>
+void combine_row(Reduction reduction, const Tensor& from, int64_t from_offset, Tensor& into,
+                 int64_t into_offset, int64_t width) {
+  T* total = storage<T>(into) + into_offset;
+  const auto apply = [&](const auto& combine) {
+    std::transform(total, total + width, storage<T>(from) + from_offset, total, combine);
+  };
+  if constexpr (!kIsComplex<T>) {
+    // A NaN on either side comes through.
+    if (reduction == Reduction::kMin) {
+      return apply([](T a, T b) { return b < a || std::isnan(b) ? b : a; });
+    }
+    if (reduction == Reduction::kMax) {
+      return apply([](T a, T b) { return b > a || std::isnan(b) ? b : a; });
+    }
+  }
+  if (reduction == Reduction::kProd) return apply([](T a, T b) -> T { return a * b; });
+  apply([](T a, T b) -> T { return a + b; });
+}
+
+template <class T>
+void finish_row(Reduction reduction, Tensor& rows, int64_t offset, int64_t width, int64_t count) {
+  if (reduction != Reduction::kMean && reduction != Reduction::kSqrtN) return;
+  for (T& total : std::span(storage<T>(rows) + offset, width)) {
+    if constexpr (std::is_integral_v<T>) {
+      total = static_cast<T>(total / count);
+    } else {
+      total /= static_cast<T>(reduction == Reduction::kMean ? count : std::sqrt(count));
+    }
+  }
+}
+
+RowMath row_math(DType dtype) {
+  return visit_numeric(dtype, []<class T>() { return RowMath{combine_row<T>, finish_row<T>}; });
+}
+
+// The value of a segment that has no rows. Sorted segments have 0 in place of the extremes.
+Tensor identity_of(Reduction reduction, DType dtype) {
+  if (reduction != Reduction::kMin && reduction != Reduction::kMax) {
+    return Tensor::scalar<int32_t>(reduction == Reduction::kProd ? 1 : 0);
+  }
+  const bool wants_lowest = reduction == Reduction::kMax;
+  if (kHalves.contains(dtype)) {
+    const float largest = dtype == DType::kFloat16 ? 0x1.FFCp15F : 0x1.FEp127F;
+    return Tensor::scalar(wants_lowest ? -largest : largest);
+  }
+  return visit_real(dtype, [&]<class T>() {
+    using Limits = std::numeric_limits<T>;
+    return Tensor::scalar(wants_lowest ? Limits::lowest() : Limits::max());
+  });
+}
+
+// Reduces the runs of equal `ids` into `count` segments, or into as many as the last id implies.
+// `row_of` gives the row of the data that each id is for.
+void reduce_sorted(Run& op, Reduction reduction, const Ints& ids, std::optional<int64_t> count,
+                   FunctionRef<int64_t(int64_t)> row_of) {
+  const auto drop = std::is_sorted_until(ids.begin(), ids.end());
+  if (drop != ids.end()) fail("the segment ids must be sorted, but {} follows {}", *drop, drop[-1]);
+  if (!ids.empty()) {
+    require(ids.front() >= 0, "the segment ids must not be negative, but one is {}", ids.front());
+    if (!count) count = add_dims(ids.back(), 1);
+    require(ids.back() < *count, "the segment id {} is not in [0, {})", ids.back(), *count);
+  }
+  const Tensor& data = op.input(0);
+  Tensor& output = op.allocate_output(0, with_rows(data.shape(), count.value_or(0)));
+  const Reduction of_empty = reduction == Reduction::kProd ? reduction : Reduction::kSum;
+  fill_with(output, cast(identity_of(of_empty, data.dtype()), data.dtype()));
+
+  const int64_t width = subshape(data.shape(), 1).element_count();
+  const RowMath math = row_math(data.dtype());
+  for (int64_t first = 0, next = 0; first < std::ssize(ids); first = next) {
+    const int64_t offset = ids[first] * width;
+    copy_elements(data, row_of(first) * width, output, offset, width);
+    for (next = first + 1; next < std::ssize(ids) && ids[next] == ids[first]; ++next) {
+      math.combine(reduction, data, row_of(next) * width, output, offset, width);
+    }
+    math.finish(reduction, output, offset, width, next - first);
+  }
+}
+
+int64_t segment_count(const OpContext& op, int input) {
+  const std::optional<int64_t> count = op.integer(input);
+  require(count.value_or(0) >= 0, "the number of segments must not be negative, but is {}",
+          count.value_or(0));
+  return count.value_or(kUnknown);
+}
+
+void infer_sorted(Infer& op) {
+  const Shape& data = with_rank_at_least(op.shape(0), 1, "the data");
+  merge_dims(data[0], with_rank(op.shape(1), 1, "the segment ids")[0],
+             "the numbers of rows and segment ids");
+  op.set_output(0, with_rows(data, kUnknown));
+}
+
+void run_sorted(Run& op, Reduction reduction) {
+  reduce_sorted(op, reduction, to_ints(op.input(1)), std::nullopt, [](int64_t i) { return i; });
+}
+
+void infer_sparse(Infer& op) {
+  merge(with_rank(op.shape(1), 1, "the indices"), op.shape(2),
+        "the shapes of the indices and the segment ids");
+  op.set_output(0, with_rows(with_rank_at_least(op.shape(0), 1, "the data"),
+                             op.input_count() > 3 ? segment_count(op, 3) : kUnknown));
+}
+
+void run_sparse(Run& op, Reduction reduction) {
+  const Ints rows = checked_rows(op.input(1), op.shape(0)[0]);
+  const auto count = op.input_count() > 3 ? std::optional(op.output_shape(0)[0]) : std::nullopt;
+  reduce_sorted(op, reduction, to_ints(op.input(2)), count, [&](int64_t i) { return rows[i]; });
+}
+
+void infer_unsorted(Infer& op) {
+  const int64_t count = segment_count(op, 2);
+  const Shape& data = op.shape(0);
+  const Shape& ids = op.shape(1);
+  if (!ids.has_rank()) return;
+  require(compatible(subshape(data, 0, ids.rank()), ids),
+          "the data's shape {} must start with the segment ids' shape {}", data, ids);
+  op.set_output(0, concat({count}, subshape(data, ids.rank())));
+}
+
+void run_unsorted(Run& op, Reduction reduction) {
+  Tensor& output = op.output(0);
+  const DType dtype = output.dtype();
+  const bool is_half = kHalves.contains(dtype);
+  const Tensor data = is_half ? cast(op.input(0), DType::kFloat32) : op.input(0);
+  Tensor totals = is_half ? op.temporary(DType::kFloat32, output.shape()) : output;
+  fill_with(totals, cast(identity_of(reduction, dtype), data.dtype()));
+
+  const int64_t count = output.shape()[0];
+  const int64_t width = output.size() / count;
+  const Ints ids = to_ints(op.input(1));
+  const RowMath math = row_math(data.dtype());
+  for (int64_t i = 0; i < std::ssize(ids); ++i) {
+    require(ids[i] < count, "the segment id {} is not in [0, {})", ids[i], count);
+    if (ids[i] >= 0) math.combine(reduction, data, i * width, totals, ids[i] * width, width);
+  }
+  if (is_half) convert_elements(totals, output);
+}
+
+template <Reduction Kind>
+constexpr OpDef sorted(std::string_view schema) {
+  return {.schema = schema, .infer = infer_sorted, .run = [](Run& op) { run_sorted(op, Kind); }};
+}
+
+template <Reduction Kind>
+constexpr OpDef sparse(std::string_view schema) {
+  return {.schema = schema, .infer = infer_sparse, .run = [](Run& op) { run_sparse(op, Kind); }};
+}
+
+// An empty segment has the half type's own extreme, which float32's would not round to.
+template <Reduction Kind>
+constexpr OpDef unsorted(std::string_view schema) {
+  return {.schema = schema,
+          .infer = infer_unsorted,
+          .run = [](Run& op) { run_unsorted(op, Kind); },
+          .native_halves = true};
+}
+
+}  // namespace
+
+void register_segment_ops(OpRegistry& registry) {
+  using enum Reduction;
+  registry.add({
+      sorted<kSum>("SegmentSum(data: T, segment_ids: Tindices) -> (output: T) "
+                   "where T: numeric, Tindices: index"),
+      sorted<kMean>("SegmentMean(data: T, segment_ids: Tindices) -> (output: T) "
+                    "where T: numeric, Tindices: index"),
+      sorted<kProd>("SegmentProd(data: T, segment_ids: Tindices) -> (output: T) "
+                    "where T: numeric, Tindices: index"),
+      sorted<kMin>("SegmentMin(data: T, segment_ids: Tindices) -> (output: T) "
+                   "where T: real, Tindices: index"),
+      sorted<kMax>("SegmentMax(data: T, segment_ids: Tindices) -> (output: T) "
+                   "where T: real, Tindices: index"),
+      unsorted<kSum>(
+          "UnsortedSegmentSum(data: T, segment_ids: Tindices, num_segments: Tnumsegments) -> "
+          "(output: T) where T: numeric, Tindices: int16 | index, Tnumsegments: index = int32"),
+      unsorted<kProd>(
+          "UnsortedSegmentProd(data: T, segment_ids: Tindices, num_segments: Tnumsegments) -> "
+          "(output: T) where T: numeric, Tindices: index, Tnumsegments: index = int32"),
+      unsorted<kMin>(
+          "UnsortedSegmentMin(data: T, segment_ids: Tindices, num_segments: Tnumsegments) -> "
+          "(output: T) where T: real, Tindices: index, Tnumsegments: index = int32"),
+      unsorted<kMax>(
+          "UnsortedSegmentMax(data: T, segment_ids: Tindices, num_segments: Tnumsegments) -> "
+          "(output: T) where T: real, Tindices: index, Tnumsegments: index = int32"),
+      sparse<kSum>(
+          "SparseSegmentSum(data: T, indices: Tidx, segment_ids: Tsegmentids) -> (output: T) "
+          "where T: real, Tidx: index = int32, Tsegmentids: index = int32, "
+          "sparse_gradient: bool = false"),
+      sparse<kSum>(
+          "SparseSegmentSumWithNumSegments(data: T, indices: Tidx, segment_ids: Tsegmentids, "
+          "num_segments: Tnumsegments) -> (output: T) where T: real, Tidx: index = int32, "
+          "Tnumsegments: index = int32, Tsegmentids: index = int32, sparse_gradient: bool = false"),
+      sparse<kMean>(
+          "SparseSegmentMean(data: T, indices: Tidx, segment_ids: Tsegmentids) -> (output: T) "
+          "where T: floating, Tidx: index = int32, Tsegmentids: index = int32, "
+          "sparse_gradient: bool = false"),
+      sparse<kMean>(
+          "SparseSegmentMeanWithNumSegments(data: T, indices: Tidx, segment_ids: Tsegmentids, "
+          "num_segments: Tnumsegments) -> (output: T) where T: floating, Tidx: index = int32, "
+          "Tnumsegments: index = int32, Tsegmentids: index = int32, sparse_gradient: bool = false"),
+      sparse<kSqrtN>(
+          "SparseSegmentSqrtN(data: T, indices: Tidx, segment_ids: Tsegmentids) -> (output: T) "
+          "where T: floating, Tidx: index = int32, Tsegmentids: index = int32, "
+          "sparse_gradient: bool = false"),
+      sparse<kSqrtN>(
+          "SparseSegmentSqrtNWithNumSegments(data: T, indices: Tidx, segment_ids: Tsegmentids, "
+          "num_segments: Tnumsegments) -> (output: T) where T: floating, Tidx: index = int32, "
+          "Tnumsegments: index = int32, Tsegmentids: index = int32, sparse_gradient: bool = false"),
+  });
+}
+
+}  // namespace tenon::core

@@ -1,0 +1,267 @@
+// Sparse tensors: a matrix of indices, a vector of values and a dense shape.
+#include <algorithm>
+#include <numeric>
+
+#include "base/text.h"
+#include "ops/family.h"
+#include "ops/sparse/rows.h"
+
+namespace tenon::core {
+namespace {
+
+using Position = std::span<const int64_t>;
+
+// The shape of the indices, given all that the first three inputs say of it.
+Shape indices_shape(const OpContext& op) {
+  return merge(
+      op.shape(0),
+      {with_rank(op.shape(1), 1, "the values")[0], with_rank(op.shape(2), 1, "the dense shape")[0]},
+      "the indices' shape and the one that the values and the dense shape imply");
+}
+
+Position position_of(Position indices, int64_t entry, int64_t rank) {
+  return indices.subspan(entry * rank, rank);
+}
+
+// Where a position lies in a dense tensor whose size is known not to overflow.
+int64_t offset_of(Position position, const Shape& shape) {
+  int64_t offset = 0;
+  for (int axis = 0; axis < shape.rank(); ++axis) {
+    if (position[axis] < 0 || position[axis] >= shape[axis]) {
+      fail("the index {} is outside the shape {}", bracketed(position), shape);
+    }
+    offset = offset * shape[axis] + position[axis];
+  }
+  return offset;
+}
+
+// The indices may also be a vector of positions in a vector, or a scalar for one of them.
+Shape as_index_matrix(const Shape& indices) {
+  require(indices.rank() <= 2, "the indices must have rank 2 at most, but have the shape {}",
+          indices);
+  if (indices.rank() == 0) return {1, 1};
+  return {indices[0], indices.rank() == 1 ? 1 : indices[1]};
+}
+
+void infer_to_dense(Infer& op) {
+  const Shape indices = as_index_matrix(op.shape(0));
+  merge_dims(indices[1], with_rank(op.shape(1), 1, "the dense shape")[0],
+             "the ranks of the indices and the dense shape");
+  if (op.shape(2).rank() != 0) {
+    merge_dims(indices[0], with_rank(op.shape(2), 1, "the values")[0],
+               "the numbers of indices and values");
+  }
+  with_rank(op.shape(3), 0, "the default value");
+  op.set_output(0, op.as_shape(1));
+}
+
+void run_to_dense(Run& op) {
+  const Ints indices = to_ints(op.input(0));
+  const Tensor& values = op.input(2);
+  const bool must_be_sorted = op.attr<bool>("validate_indices");
+  Tensor& dense = op.output(0);
+  fill_with(dense, op.input(3));
+  Ints offsets(as_index_matrix(op.shape(0))[0]);
+  for (int64_t i = 0; i < std::ssize(offsets); ++i) {
+    const Position position = position_of(indices, i, dense.rank());
+    offsets[i] = offset_of(position, dense.shape());
+    if (must_be_sorted && i > 0 && offsets[i] <= offsets[i - 1]) {
+      fail("the index {} is {}", bracketed(position),
+           offsets[i] == offsets[i - 1] ? "repeated" : "out of order");
+    }
+  }
+  const int64_t step = values.rank() == 0 ? 0 : 1;
+  visit_storage(dense.dtype(), [&]<class T>() {
+    const T* from = storage<T>(values);
+    T* to = storage<T>(dense);
+    for (size_t i = 0; i < offsets.size(); ++i) to[offsets[i]] = from[i * step];
+  });
+}
+
+constexpr OpDef kSparseToDense{
+    .schema =
+        "SparseToDense(sparse_indices: Tindices, output_shape: Tindices, sparse_values: T, "
+        "default_value: T) -> (dense: T) "
+        "where validate_indices: bool = true, T: type, Tindices: index",
+    .infer = infer_to_dense,
+    .run = run_to_dense,
+};
+
+void infer_reshape(Infer& op) {
+  const Shape indices = with_rank(op.shape(0), 2, "the indices");
+  merge_dims(indices[1], with_rank(op.shape(1), 1, "the dense shape")[0],
+             "the ranks of the indices and the dense shape");
+  const int64_t rank = with_rank(op.shape(2), 1, "the new shape")[0];
+  op.set_output(0, {indices[0], rank});
+  op.set_output(1, {rank});
+}
+
+// `sizes`, with a -1 replaced so that it holds as many elements as `from`.
+Shape resolve_sizes(const Shape& from, const Ints& sizes) {
+  Ints resolved = sizes;
+  const auto open = std::find(resolved.begin(), resolved.end(), kUnknown);
+  if (open != resolved.end()) {
+    *open = 1;
+    *open = from.element_count() / std::max<int64_t>(shape_of_sizes(resolved).element_count(), 1);
+  }
+  Shape shape = shape_of_sizes(resolved);
+  require(shape.element_count() == from.element_count(), "cannot reshape {} to {}", from,
+          bracketed(sizes));
+  return shape;
+}
+
+void run_reshape(Run& op) {
+  const Shape from = shape_of_sizes(op.input(1).values<int64_t>());
+  const Shape to = resolve_sizes(from, to_ints(op.input(2)));
+  op.set_output(1, from_ints(to.dims(), DType::kInt64));
+  if (from == to) return op.set_output(0, op.input(0));
+  const Position indices = op.input(0).values<int64_t>();
+  int64_t* moved = op.output(0).data<int64_t>();
+  for (int64_t i = 0; i < op.shape(0)[0]; ++i) {
+    unravel(offset_of(position_of(indices, i, from.rank()), from), to.dims(),
+            moved + i * to.rank());
+  }
+}
+
+constexpr OpDef kSparseReshape{
+    .schema =
+        "SparseReshape(input_indices: int64, input_shape: int64, new_shape: int64) -> "
+        "(output_indices: int64, output_shape: int64)",
+    .infer = infer_reshape,
+    .run = run_reshape,
+};
+
+void infer_reorder(Infer& op) {
+  const Shape indices = indices_shape(op);
+  op.set_output(0, indices);
+  op.set_output(1, {indices[0]});
+}
+
+void run_reorder(Run& op) {
+  const Position indices = op.input(0).values<int64_t>();
+  const int64_t rank = op.shape(0)[1];
+  Ints order(op.input(1).size());
+  std::iota(order.begin(), order.end(), 0);
+  std::stable_sort(order.begin(), order.end(), [&](int64_t left, int64_t right) {
+    const Position a = position_of(indices, left, rank);
+    const Position b = position_of(indices, right, rank);
+    return std::lexicographical_compare(a.begin(), a.end(), b.begin(), b.end());
+  });
+  op.set_output(0, take_rows(op.input(0), order));
+  op.set_output(1, take_rows(op.input(1), order));
+}
+
+constexpr OpDef kSparseReorder{
+    .schema =
+        "SparseReorder(input_indices: int64, input_values: T, input_shape: int64) -> "
+        "(output_indices: int64, output_values: T) where T: type",
+    .infer = infer_reorder,
+    .run = run_reorder,
+};
+
+void infer_fill_empty_rows(Infer& op) {
+  const Shape indices = indices_shape(op);
+  require(indices[1] != 0, "the dense shape must not be empty");
+  with_rank(op.shape(3), 0, "the default value");
+  op.set_output(0, {kUnknown, indices[1]});
+  op.set_output(1, {kUnknown});
+  op.set_output(2, {op.as_shape(2)[0]});
+  op.set_output(3, {indices[0]});
+}
+
+void run_fill_empty_rows(Run& op) {
+  const Tensor& indices = op.input(0);
+  const Tensor& values = op.input(1);
+  const int64_t rank = indices.shape()[1];
+  const std::span<bool> is_empty = op.output(2).values<bool>();
+  const int64_t rows = std::ssize(is_empty);
+
+  // First each row's number of entries, then the place of its next one.
+  Ints places = entries_per_row(indices, rows);
+  int64_t total = 0;
+  for (int64_t row = 0; row < rows; ++row) {
+    is_empty[row] = places[row] == 0;
+    total += std::max<int64_t>(std::exchange(places[row], total), 1);
+  }
+
+  Tensor& filled_indices = op.allocate_output(0, {total, rank});
+  Tensor& filled_values = op.allocate_output(1, {total});
+  fill_zeros(filled_indices);
+  fill_with(filled_values, op.input(3));
+  for (int64_t row = 0; row < rows; ++row) filled_indices.data<int64_t>()[places[row] * rank] = row;
+  int64_t* moved_to = op.output(3).data<int64_t>();
+  for (int64_t i = 0; i < values.size(); ++i) {
+    moved_to[i] = places[indices.data<int64_t>()[i * rank]]++;
+    copy_elements(indices, i * rank, filled_indices, moved_to[i] * rank, rank);
+    copy_elements(values, i, filled_values, moved_to[i], 1);
+  }
+}
+
+constexpr OpDef kSparseFillEmptyRows{
+    .schema =
+        "SparseFillEmptyRows(indices: int64, values: T, dense_shape: int64, default_value: T) "
+        "-> (output_indices: int64, output_values: T, empty_row_indicator: bool, "
+        "reverse_index_map: int64) where T: type",
+    .infer = infer_fill_empty_rows,
+    .run = run_fill_empty_rows,
+};
+
+void infer_matmul(Infer& op) {
+  indices_shape(op);
+  const Shape a = with_rank(op.as_shape(2), 2, "the sparse operand");
+  const Shape b = with_rank(op.shape(3), 2, "the dense operand");
+  const int a_inner = op.attr<bool>("adjoint_a") ? 0 : 1;
+  const int b_inner = op.attr<bool>("adjoint_b") ? 1 : 0;
+  merge_dims(a[a_inner], b[b_inner], "the inner dimensions");
+  op.set_output(0, {a[1 - a_inner], b[1 - b_inner]});
+}
+
+template <class T>
+T conjugate_if(bool conjugate, T value) {
+  if constexpr (kIsComplex<T>) return conjugate ? std::conj(value) : value;
+  return value;
+}
+
+void run_matmul(Run& op) {
+  const bool adjoint_a = op.attr<bool>("adjoint_a");
+  const bool adjoint_b = op.attr<bool>("adjoint_b");
+  const Ints indices = to_ints(op.input(0));
+  const Shape a_shape = op.as_shape(2);
+  const Tensor& b = op.input(3);
+  Tensor& product = op.output(0);
+  const int64_t columns = product.shape()[1];
+  const int64_t inner_stride = adjoint_b ? 1 : columns;
+  const int64_t column_stride = adjoint_b ? b.shape()[1] : 1;
+  fill_zeros(product);
+  visit_types<float, double, int32_t, complex64, complex128>(b.dtype(), [&]<class T>() {
+    const std::span<const T> values = op.input(1).values<T>();
+    for (int64_t i = 0; i < std::ssize(values); ++i) {
+      const Position position = position_of(indices, i, 2);
+      offset_of(position, a_shape);
+      const T factor = conjugate_if(adjoint_a, values[i]);
+      const T* from = b.data<T>() + position[adjoint_a ? 0 : 1] * inner_stride;
+      T* to = product.data<T>() + position[adjoint_a ? 1 : 0] * columns;
+      for (int64_t j = 0; j < columns; ++j) {
+        to[j] += factor * conjugate_if(adjoint_b, from[j * column_stride]);
+      }
+    }
+  });
+}
+
+constexpr OpDef kSparseTensorDenseMatMul{
+    .schema =
+        "SparseTensorDenseMatMul(a_indices: Tindices, a_values: T, a_shape: int64, b: T) -> "
+        "(product: T) where T: inexact | int32, Tindices: index = int64, "
+        "adjoint_a: bool = false, adjoint_b: bool = false",
+    .infer = infer_matmul,
+    .run = run_matmul,
+};
+
+}  // namespace
+
+void register_sparse_ops(OpRegistry& registry) {
+  registry.add({kSparseToDense, kSparseReshape, kSparseReorder, kSparseFillEmptyRows,
+                kSparseTensorDenseMatMul});
+}
+
+}  // namespace tenon::core

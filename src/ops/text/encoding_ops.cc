@@ -1,0 +1,214 @@
+// Strings as encodings of bytes, numbers and code points.
+#include <algorithm>
+#include <array>
+
+#include "codecs/text_encoding.h"
+#include "codecs/unicode.h"
+#include "ops/family.h"
+#include "ops/sparse/rows.h"
+#include "ops/text/strings.h"
+
+namespace tenon::core {
+namespace {
+
+// The alphabet that is safe in URLs.
+constexpr std::string_view kBase64Digits =
+    "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_";
+
+std::string encode_base64(std::string_view bytes, bool pad) {
+  std::string text;
+  uint32_t bits = 0;
+  int count = 0;
+  for (const char byte : bytes) {
+    bits = bits << 8 | static_cast<uint8_t>(byte);
+    for (count += 8; count >= 6; count -= 6) text += kBase64Digits[bits >> (count - 6) & 63];
+  }
+  if (count > 0) text += kBase64Digits[bits << (6 - count) & 63];
+  if (pad) text.resize(round_up(std::ssize(text), 4), '=');
+  return text;
+}
+
+std::string decode_base64(std::string_view text) {
+  static constexpr auto kValues = [] {
+    std::array<int8_t, 256> values{};
+    values.fill(-1);
+    for (int8_t value = 0; value < 64; ++value) values[kBase64Digits[value]] = value;
+    return values;
+  }();
+  if (text.size() % 4 == 0 && text.ends_with('=')) text.remove_suffix(text.ends_with("==") ? 2 : 1);
+  require(text.size() % 4 != 1, "base64 text cannot have {} digits", text.size());
+  std::string bytes;
+  bytes.reserve(text.size() / 4 * 3 + 2);
+  uint32_t bits = 0;
+  int count = 0;
+  for (const char digit : text) {
+    const auto byte = static_cast<uint8_t>(digit);
+    require(kValues[byte] >= 0,
+            "the byte {:#04x} is not a digit of web-safe base64, which has - and _ for + and /",
+            byte);
+    bits = bits << 6 | kValues[byte];
+    count += 6;
+    if (count >= 8) {
+      count -= 8;
+      bytes += static_cast<char>(bits >> count);
+    }
+  }
+  return bytes;
+}
+
+void run_encode_base64(Run& op) {
+  const bool pad = op.attr<bool>("pad");
+  map_strings(op, [&](const std::string& bytes) { return encode_base64(bytes, pad); });
+}
+
+void run_decode_raw(Run& op) {
+  const std::span<const std::string> strings = op.input(0).values<std::string>();
+  const DType dtype = op.output_dtype(0);
+  const size_t width = element_size(dtype);
+  const size_t size = strings.empty() ? 0 : strings[0].size();
+  require(size % width == 0, "{} bytes are not a whole number of {} values", size, dtype);
+  Tensor& output = op.allocate_output(0, concat(op.shape(0), {static_cast<int64_t>(size / width)}));
+  char* const first = storage<char>(output);
+  char* last = first;
+  for (const std::string& bytes : strings) {
+    require(bytes.size() == size, "the strings must have one length, but have {} and {} bytes",
+            size, bytes.size());
+    last = std::copy(bytes.begin(), bytes.end(), last);
+  }
+  if (dtype == DType::kBool) {
+    std::transform(first, last, first, [](char byte) { return byte != 0; });
+  } else if (!op.attr<bool>("little_endian")) {
+    const size_t part = kComplex.contains(dtype) ? width / 2 : width;
+    for (char* number = first; number != last; number += part) std::reverse(number, number + part);
+  }
+}
+
+constexpr OpDef kDecodeRaw{
+    .schema =
+        "DecodeRaw(bytes: string) -> (output: out_type) "
+        "where out_type: numeric | bool, little_endian: bool = true",
+    .infer = [](Infer& op) { op.set_output(0, concat(op.shape(0), {kUnknown})); },
+    .run = run_decode_raw,
+    .native_halves = true,
+};
+
+// What the attributes say to do with a malformed character.
+class ErrorPolicy {
+ public:
+  explicit ErrorPolicy(const Run& op)
+      : mode_(op.attr<std::string>("errors")), replacement_(op.attr<int64_t>("replacement_char")) {
+    require(replacement_ == op.attr<int64_t>("replacement_char") && is_scalar_value(replacement_),
+            "the replacement character {} is not in Unicode", op.attr<int64_t>("replacement_char"));
+  }
+
+  // Nothing if the character is to be left out.
+  std::optional<char32_t> substitute(int64_t row) const {
+    require(mode_ != "strict", "string {} has an invalid character", row);
+    return mode_ == "replace" ? std::optional(replacement_) : std::nullopt;
+  }
+
+ private:
+  std::string_view mode_;
+  char32_t replacement_;
+};
+
+void infer_unicode_decode(Infer& op) {
+  const auto& encoding = op.attr<std::string>("input_encoding");
+  if (const std::string name = utf8_to_upper(encoding); name != "UTF-8" && name != "UTF8") {
+    fail(Code::kUnimplemented, "only UTF-8 can be decoded, not '{}'", encoding);
+  }
+  op.set_output(0, {add_dims(op.shape(0).element_count(), 1)});
+  for (int i = 1; i < op.output_count(); ++i) op.set_output(i, {kUnknown});
+}
+
+void run_unicode_decode(Run& op) {
+  const ErrorPolicy policy(op);
+  const char32_t lowest = op.attr<bool>("replace_control_characters") ? ' ' : 0;
+  Ints splits = {0};
+  Ints codes;
+  Ints starts;
+  for (const std::string& text : op.input(0).values<std::string>()) {
+    for (std::string_view rest = text; !rest.empty();) {
+      const int64_t start = std::ssize(text) - std::ssize(rest);
+      std::optional<char32_t> code = take_utf8(rest);
+      if (!code || *code < lowest) code = policy.substitute(std::ssize(splits) - 1);
+      if (!code) continue;
+      codes.push_back(*code);
+      starts.push_back(start);
+    }
+    splits.push_back(std::ssize(codes));
+  }
+  op.set_output(0, from_ints(splits, op.output_dtype(0)));
+  op.set_output(1, from_ints(codes, DType::kInt32));
+  if (op.output_count() > 2) op.set_output(2, from_ints(starts, DType::kInt64));
+}
+
+void append_big_endian(std::string& text, char32_t unit, int size) {
+  for (int i = size - 1; i >= 0; --i) text += static_cast<char>(unit >> (8 * i));
+}
+
+void append_utf16(char32_t code, std::string& text) {
+  if (code < 0x10000) return append_big_endian(text, code, 2);
+  append_big_endian(text, 0xD800 + ((code - 0x10000) >> 10), 2);
+  append_big_endian(text, 0xDC00 + (code & 0x3FF), 2);
+}
+
+void append_utf32(char32_t code, std::string& text) { append_big_endian(text, code, 4); }
+
+bool is_character(char32_t code) {
+  const bool is_noncharacter = (code >= 0xFDD0 && code <= 0xFDEF) || (code & 0xFFFE) == 0xFFFE;
+  return is_scalar_value(code) && !is_noncharacter;
+}
+
+void infer_unicode_encode(Infer& op) {
+  with_rank(op.shape(0), 1, "the code points");
+  op.set_output(0, {row_count(op.shape(1))});
+}
+
+void run_unicode_encode(Run& op) {
+  const ErrorPolicy policy(op);
+  const auto& encoding = op.attr<std::string>("output_encoding");
+  const auto append = encoding == "UTF-8"       ? append_utf8
+                      : encoding == "UTF-16-BE" ? append_utf16
+                                                : append_utf32;
+  const int32_t* codes = op.input(0).data<int32_t>();
+  const Ints splits = checked_splits(op.input(1), op.input(0).size());
+  const std::span<std::string> results = op.output(0).values<std::string>();
+  for (int64_t row = 0; row < std::ssize(results); ++row) {
+    for (int64_t i = splits[row]; i < splits[row + 1]; ++i) {
+      std::optional<char32_t> code = codes[i];
+      if (!is_character(*code)) code = policy.substitute(row);
+      if (code) append(*code, results[row]);
+    }
+  }
+}
+
+}  // namespace
+
+void register_encoding_ops(OpRegistry& registry) {
+  registry.add({
+      kDecodeRaw,
+      {"EncodeBase64(input: string) -> (output: string) where pad: bool = false", infer_same_shape,
+       run_encode_base64},
+      {"DecodeBase64(input: string) -> (output: string)", infer_same_shape,
+       [](Run& op) { map_strings(op, decode_base64); }},
+      {"UnicodeDecode(input: string) -> (row_splits: Tsplits, char_values: int32) "
+       "where input_encoding: string, errors: 'strict' | 'replace' | 'ignore' = 'replace', "
+       "replacement_char: int = 65533, replace_control_characters: bool = false, "
+       "Tsplits: index = int64",
+       infer_unicode_decode, run_unicode_decode},
+      {"UnicodeDecodeWithOffsets(input: string) -> "
+       "(row_splits: Tsplits, char_values: int32, char_to_byte_starts: int64) "
+       "where input_encoding: string, errors: 'strict' | 'replace' | 'ignore' = 'replace', "
+       "replacement_char: int = 65533, replace_control_characters: bool = false, "
+       "Tsplits: index = int64",
+       infer_unicode_decode, run_unicode_decode},
+      {"UnicodeEncode(input_values: int32, input_splits: Tsplits) -> (output: string) "
+       "where errors: 'ignore' | 'replace' | 'strict' = 'replace', "
+       "output_encoding: 'UTF-8' | 'UTF-16-BE' | 'UTF-32-BE', replacement_char: int = 65533, "
+       "Tsplits: index = int64",
+       infer_unicode_encode, run_unicode_encode},
+  });
+}
+
+}  // namespace tenon::core
