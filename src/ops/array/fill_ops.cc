@@ -1,6 +1,7 @@
 // Ops that make a tensor by repeating a value or a smaller tensor.
 #include "ops/array/indices.h"
 #include "ops/array/moves.h"
+#include "ops/state/variant.h"
 
 namespace tenon::core {
 namespace {
@@ -33,7 +34,11 @@ constexpr OpDef kEmpty{
 constexpr OpDef kZerosLike{
     .schema = "ZerosLike(x: T) -> (y: T) where T: type",
     .infer = infer_same_shape,
-    .run = run_zeros,
+    .run =
+        [](Run& op) {
+          if (op.dtype(0) != DType::kVariant) return run_zeros(op);
+          op.set_output(0, zeros_like_variant(op.input(0)));
+        },
 };
 
 constexpr OpDef kOnesLike{

@@ -1,5 +1,6 @@
 // The sum of any number of tensors of one shape.
 #include "ops/math/elementwise.h"
+#include "ops/state/variant.h"
 
 namespace tenon::core {
 namespace {
@@ -23,8 +24,15 @@ void add_range(const Run& op, const ElementKernel& add, void* output, int64_t be
   }
 }
 
+void run_add_variants(Run& op) {
+  Tensor sum = op.input(0);
+  for (int i = 1; i < op.input_count(); ++i) sum = add_variants(sum, op.input(i));
+  op.set_output(0, std::move(sum));
+}
+
 void run_add_n(Run& op) {
   if (op.input_count() == 1) return run_forward(op);
+  if (op.dtype(0) == DType::kVariant) return run_add_variants(op);
   const ElementKernel& add = op.prepared([&] { return add_kernel(op.dtype(0)); });
   Tensor& sum = op.output(0);
   op.threads().for_ranges(
@@ -35,7 +43,7 @@ void run_add_n(Run& op) {
 }  // namespace
 
 void register_add_n_ops(OpRegistry& registry) {
-  registry.add({.schema = "AddN(inputs: N * T) -> (sum: T) where N: int, T: numeric",
+  registry.add({.schema = "AddN(inputs: N * T) -> (sum: T) where N: int, T: numeric | variant",
                 .infer = infer_equal_shapes,
                 .run = run_add_n,
                 .may_overwrite = {0, 1, 2, 3}});
