@@ -52,9 +52,9 @@ int64_t locate_patches(const Convolution& convolution, const float* input, LeftT
 }  // namespace
 
 bool Convolution::is_pointwise() const {
-  return groups == 1 && std::ranges::all_of(window.axes, [](const WindowAxis& axis) {
-           return axis.size == 1 && axis.stride == 1 && axis.output == axis.input;
-         });
+  return std::ranges::all_of(window.axes, [](const WindowAxis& axis) {
+    return axis.size == 1 && axis.stride == 1 && axis.output == axis.input;
+  });
 }
 
 void convolve(const Convolution& convolution, const float* input, const Matrix& filter,
@@ -66,7 +66,8 @@ void convolve(const Convolution& convolution, const float* input, const Matrix& 
                   .out = out,
                   .epilogue = epilogue,
                   .groups = convolution.groups};
-  if (convolution.is_pointwise()) return multiply({input, gemm.depth}, gemm, threads);
+  if (convolution.is_pointwise())
+    return multiply({input, convolution.input_channels}, gemm, threads);
   multiply([&](LeftTile& tile) { return locate_patches(convolution, input, tile); }, gemm, threads);
 }
 

@@ -1,9 +1,9 @@
 // The gradients of a convolution, and the plain loops that serve the dtypes other than float32.
 #include <algorithm>
-#include <vector>
 
 #include "kernels/convolution.h"
 #include "kernels/patch.h"
+#include "kernels/scratch.h"
 #include "tensor/tensors.h"
 
 namespace tenon::kernels {
@@ -71,9 +71,8 @@ void scatter_patches(const Convolution& convolution, const float* filter, const 
   const int64_t channels = convolution.output_channels;
   const int64_t rows_at_once =
       std::min(convolution.rows(), std::max<int64_t>(kPatchFloats / depth, 16 * kTileRows));
-  thread_local std::vector<float> storage;
-  if (std::ssize(storage) < rows_at_once * depth) storage.resize(rows_at_once * depth);
-  float* patches = storage.data();
+  thread_local Scratch<float> scratch;
+  float* patches = scratch.reserve(rows_at_once * depth);
 
   for (int64_t first = 0; first < convolution.rows(); first += rows_at_once) {
     const Range rows{first, std::min(convolution.rows(), first + rows_at_once)};

@@ -1,9 +1,9 @@
 // Depthwise convolution, a row of the output at a time, with vectors across the channels.
 #include <algorithm>
 #include <utility>
-#include <vector>
 
 #include "kernels/convolution.h"
+#include "kernels/scratch.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/depthwise.cc"
@@ -55,9 +55,7 @@ void convolve_tile(const Row& row, int64_t first_pixel) {
         TENON_UNROLLED
         for (int t = x % kStride; t < kTaps; t += kStride) {
           const int p = (x - t) / kStride;
-          if (p < 0 || p >= kPixels) continue;
-          sums[p][0] = hn::MulAdd(input, taps[t], sums[p][0]);
-          pin(sums[p][0]);
+          if (p >= 0 && p < kPixels) sums[p][0] = add_product(sums[p][0], input, taps[t]);
         }
       }
     }
@@ -120,14 +118,9 @@ void convolve_rows(const Window& window, int64_t channels, const float* input, c
   const int64_t line_length = (width.output - 1) * chosen.stride + chosen.taps;
   const int64_t step = width.stride / chosen.stride;
 
-  thread_local std::vector<float> zeros_storage;
-  thread_local std::vector<const float*> lines_storage;
-  const auto reserve = [](auto& storage, int64_t size) {
-    if (std::ssize(storage) < size) storage.resize(size);
-    return storage.data();
-  };
-  const float* zeros = reserve(zeros_storage, channels);
-  const float** lines = reserve(lines_storage, height.size * lines_per_row * line_length);
+  thread_local Scratch<const float*> scratch;
+  const float** lines = scratch.reserve(height.size * lines_per_row * line_length);
+  const float* padding = zeros(channels);
 
   for (int64_t index = rows.begin; index < rows.end; ++index) {
     const int64_t image = index / height.output;
@@ -139,7 +132,7 @@ void convolve_rows(const Window& window, int64_t channels, const float* input, c
       for (int64_t line = 0; line < lines_per_row; ++line) {
         int64_t x = width.position(0, line);
         for (int64_t i = 0; i < line_length; ++i, x += step) {
-          *entry++ = x >= 0 && x < width.input ? input + (first_pixel + x) * channels : zeros;
+          *entry++ = x >= 0 && x < width.input ? input + (first_pixel + x) * channels : padding;
         }
       }
     }
@@ -149,7 +142,7 @@ void convolve_rows(const Window& window, int64_t channels, const float* input, c
         .line_count = taps.size() * lines_per_row,
         .line_length = line_length,
         .filter = filter + taps.begin * width.size * channels,
-        .bias = epilogue.bias != nullptr ? epilogue.bias : zeros,
+        .bias = epilogue.bias != nullptr ? epilogue.bias : padding,
         .channels = channels,
         .output = {.out = out + offset,
                    .row_stride = channels,

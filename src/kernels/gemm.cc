@@ -249,26 +249,26 @@ int64_t packed_size(int64_t depth, int64_t columns) {
   return depth * round_up(columns, microkernels().lanes);
 }
 
+void pack_rows(const Matrix& part, Range rows, int64_t depth, int64_t columns, const float* scales,
+               float* packed) {
+  const Microkernels& kernels = microkernels();
+  for (int64_t column = 0; column < columns; column += kernels.panel_columns) {
+    const int64_t used = std::min(kernels.panel_columns, columns - column);
+    kernels.pack_panel(part.data + column * part.column_stride, part.row_stride, part.column_stride,
+                       rows.size(), used, scales != nullptr ? scales + column : nullptr,
+                       packed + column * depth + rows.begin * round_up(used, kernels.lanes));
+  }
+}
+
 void pack(const Matrix& matrix, int64_t depth, int64_t columns, const float* scales, float* packed,
           const Threads& threads) {
   // A few rows at a time, so that the source's cache lines and pages serve neighbouring panels.
   constexpr int64_t kRowsAtOnce = 32;
-  const Microkernels& kernels = microkernels();
-  const auto pack_rows = [&](int64_t first, int64_t count) {
-    for (int64_t column = 0; column < columns; column += kernels.panel_columns) {
-      const int64_t used = std::min(kernels.panel_columns, columns - column);
-      const int64_t width = round_up(used, kernels.lanes);
-      float* panel = packed + column * depth + first * width;
-      kernels.pack_panel(matrix.data + first * matrix.row_stride + column * matrix.column_stride,
-                         matrix.row_stride, matrix.column_stride, count, used, panel);
-      if (scales == nullptr) continue;
-      for (int64_t k = 0; k < count; ++k) {
-        for (int64_t c = 0; c < used; ++c) panel[k * width + c] *= scales[column + c];
-      }
-    }
-  };
   threads.for_ranges(depth, static_cast<double>(columns), [&](int64_t begin, int64_t end) {
-    for (int64_t k = begin; k < end; k += kRowsAtOnce) pack_rows(k, std::min(kRowsAtOnce, end - k));
+    for (int64_t k = begin; k < end; k += kRowsAtOnce) {
+      pack_rows({matrix.data + k * matrix.row_stride, matrix.row_stride, matrix.column_stride},
+                {k, std::min(end, k + kRowsAtOnce)}, depth, columns, scales, packed);
+    }
   });
 }
 
@@ -295,8 +295,9 @@ void multiply(FunctionRef<int64_t(LeftTile&)> locate, const Gemm& gemm, const Th
 
 void multiply(const Matrix& left, const Gemm& gemm, const Threads& threads) {
   const auto locate = [&](LeftTile& tile) -> int64_t {
+    const int64_t column = tile.group * gemm.depth + tile.depth.begin;
     const float* corner =
-        left.data + tile.rows.begin * left.row_stride + tile.depth.begin * left.column_stride;
+        left.data + tile.rows.begin * left.row_stride + column * left.column_stride;
     const int64_t length = tile.depth.size();
     int64_t row_stride = left.row_stride;
     if (left.column_stride != 1) {

@@ -57,6 +57,10 @@ int64_t packed_size(int64_t depth, int64_t columns);
 void pack(const Matrix& matrix, int64_t depth, int64_t columns, const float* scales, float* packed,
           const Threads& threads);
 
+/// Does the work of `pack` for just the `rows` that `part` holds.
+void pack_rows(const Matrix& part, Range rows, int64_t depth, int64_t columns, const float* scales,
+               float* packed);
+
 /// `out = epilogue(left * right)`. The residual may be `out` itself.
 struct Gemm {
   int64_t rows;
@@ -83,7 +87,7 @@ struct LeftTile {
 
 /// `locate` fills in a tile's segments, and returns how many they are.
 void multiply(FunctionRef<int64_t(LeftTile&)> locate, const Gemm& gemm, const Threads& threads);
-/// `left` is not packed.
+/// `left` is not packed, and has the groups' operands side by side.
 void multiply(const Matrix& left, const Gemm& gemm, const Threads& threads);
 
 /// About how long `multiply_adds` take in a product, for `Threads::for_work`.

@@ -101,8 +101,7 @@ class Tile {
       const Floats input = splat(rows[r][k]);
       TENON_UNROLLED
       for (int v = 0; v < kVectors; ++v) {
-        sums_[set][r][v] = hn::MulAdd(input, across[v], sums_[set][r][v]);
-        pin(sums_[set][r][v]);
+        sums_[set][r][v] = add_product(sums_[set][r][v], input, across[v]);
       }
     }
   }
@@ -125,22 +124,22 @@ class Tile {
 };
 
 void pack_panel(const float* from, int64_t row_stride, int64_t column_stride, int64_t depth,
-                int64_t columns, float* panel) {
+                int64_t columns, const float* scales, float* panel) {
   const int64_t width = round_up(columns, kLanes);
   if (column_stride != 1) {
     if (width != columns) std::fill_n(panel, depth * width, 0.0F);
     transpose_words(reinterpret_cast<const uint32_t*>(from), column_stride,
                     reinterpret_cast<uint32_t*>(panel), width, columns, depth);
-    return;
+    if (scales == nullptr) return;
+    from = panel;
+    row_stride = width;
   }
-  for (int64_t k = 0; k < depth; ++k, from += row_stride, panel += width) {
-    TENON_UNROLLED
-    for (int64_t c = 0; c < kPanelVectors * kLanes; c += kLanes) {
-      if (c + kLanes <= columns) {
-        store(load(from + c), panel + c);
-      } else if (c < columns) {
-        store(load_first(from + c, columns - c), panel + c);
-      }
+  for (int64_t c = 0; c < columns; c += kLanes) {
+    const int64_t count = std::min(kLanes, columns - c);
+    const Floats scale = scales != nullptr ? load_first(scales + c, count) : splat(1);
+    for (int64_t k = 0; k < depth; ++k) {
+      const float* row = from + k * row_stride + c;
+      store((count == kLanes ? load(row) : load_first(row, count)) * scale, panel + k * width + c);
     }
   }
 }

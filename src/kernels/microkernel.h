@@ -48,9 +48,9 @@ struct Microkernels {
   /// By rows less one, and by vectors across less one.
   std::array<std::array<void (*)(const TileJob&), kMostPanelVectors>, kTileRows> tiles;
   /// Copies a `depth` x `columns` matrix to a panel whose rows are filled up to whole vectors with
-  /// zeros. One of the strides is 1.
+  /// zeros. One of the strides is 1. `scales` is null, or has a factor for each column.
   void (*pack_panel)(const float* from, int64_t row_stride, int64_t column_stride, int64_t depth,
-                     int64_t columns, float* panel);
+                     int64_t columns, const float* scales, float* panel);
 };
 
 /// Those for the best target that this CPU has.

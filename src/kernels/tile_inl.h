@@ -16,11 +16,16 @@
 HWY_BEFORE_NAMESPACE();
 namespace tenon::kernels::HWY_NAMESPACE {
 
-/// Makes a sum be complete, and in a register, at this point. Left to itself, GCC interleaves the
-/// steps of an unrolled loop until it runs out of registers.
-HWY_INLINE void pin([[maybe_unused]] math::Floats& sum) {
-#if HWY_TARGET <= HWY_SSE4
-  asm volatile("" : "+v"(sum.raw) : : "memory");
+/// `sum + a * b`, in the sum's own register and in the order written. Left to itself, GCC shuffles
+/// the sums of an unrolled loop between registers and interleaves its steps until they spill.
+HWY_INLINE math::Floats add_product(math::Floats sum, math::Floats a, math::Floats b) {
+  sum = math::hn::MulAdd(a, b, sum);
+#if HWY_TARGET <= HWY_AVX2
+  auto raw = sum.raw;
+  asm volatile("" : "+v"(raw) : "v"(a.raw), "v"(b.raw));
+  return {raw};
+#else
+  return sum;
 #endif
 }
 

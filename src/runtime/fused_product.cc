@@ -35,9 +35,13 @@ std::optional<FusedProduct> FusedProduct::start(Rewrite& rewrite, const Node& so
   return product;
 }
 
-void FusedProduct::set_channels(int64_t channels) {
-  node_.attrs.set("channels", channels);
-  const Output shape = rewrite_->constant(Tensor::of<int64_t>({1}, {channels}));
+int64_t FusedProduct::channels() const {
+  const auto& filter = node_.attr<Shape>("filter_shape");
+  return node_.op == kDepthwise ? filter[-2] * filter[-1] : filter[-1];
+}
+
+void FusedProduct::start_scales_and_bias() {
+  const Output shape = rewrite_->constant(Tensor::of<int64_t>({1}, {channels()}));
   scales_ = rewrite_->add("Fill", {shape, rewrite_->constant(Tensor::scalar(1.0F))});
   bias_ = rewrite_->add("Fill", {shape, rewrite_->constant(Tensor::scalar(0.0F))});
 }
@@ -50,8 +54,7 @@ std::optional<FusedProduct> FusedProduct::from_convolution(Rewrite& rewrite, con
   for (const char* name : {"strides", "dilations", "padding", "explicit_paddings", "data_format"}) {
     if (const AttrValue* value = node.find_attr(name)) product->node_.attrs.set(name, *value);
   }
-  const Shape& filter = rewrite.fact(product->filter_).shape;
-  product->set_channels(is_depthwise ? filter[-2] * filter[-1] : filter[-1]);
+  product->start_scales_and_bias();
   product->absorb_padding();
   return product;
 }
@@ -94,7 +97,7 @@ std::optional<FusedProduct> FusedProduct::from_matmul(Rewrite& rewrite, const No
     product->node_.attrs.set("filter_shape", matrix);
   }
   product->node_.attrs.set("batched", !is_plain && node.op != "BatchMatMul");
-  product->set_channels(matrix[1]);
+  product->start_scales_and_bias();
   return product;
 }
 
@@ -117,8 +120,10 @@ std::optional<FusedProduct> FusedProduct::absorb(Rewrite& rewrite, Output output
 }
 
 Output FusedProduct::emit() {
-  const Output weights = rewrite_->add(node_.op == kDepthwise ? "_ScaleWeights" : "_PackWeights",
-                                       {filter_, scales_}, filter_attrs_);
+  const char* preparation = node_.op == kProduct       ? "_PackMatrix"
+                            : node_.op == kConvolution ? "_PackFilter"
+                                                       : "_ScaleFilter";
+  const Output weights = rewrite_->add(preparation, {filter_, scales_}, filter_attrs_);
   std::vector<Output> inputs{input_, weights, bias_};
   if (residual_) inputs.push_back(*residual_);
   node_.attrs.set("N", residual_ ? 1 : 0);

@@ -51,8 +51,8 @@ class FusedProduct {
   /// Starts with no stages. `source` is the plain op, which `op` is to replace.
   static std::optional<FusedProduct> start(Rewrite& rewrite, const Node& source, int filter_rank,
                                            std::string_view op);
-  void set_channels(int64_t channels);
-  int64_t channels() const { return node_.attr<int64_t>("channels"); }
+  void start_scales_and_bias();
+  int64_t channels() const;
   void absorb_padding();
 
   Rewrite* rewrite_;

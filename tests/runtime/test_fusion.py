@@ -175,6 +175,28 @@ def test_residual_across_blocks_of_a_long_depth():
     check(block, sample(20, 1100), sample(20, 85), steps=["Abs", PRODUCT])
 
 
+@pytest.mark.parametrize(
+    ("image", "outputs", "padding"),
+    [
+        ((1, 20, 21, 64), 64, "SAME"),
+        ((3, 12, 13, 43), 37, "VALID"),
+        ((1, 10, 12, 128), 96, [[0, 0], [0, 2], [2, 0], [0, 0]]),
+    ],
+)
+@pytest.mark.parametrize("special", [1.0, np.inf, np.nan])
+def test_sizes_that_suit_winograd(image, outputs, padding, special):
+    def convolve(x):
+        return tf.nn.conv2d(x, weight(3, 3, image[-1], outputs) / 20, 1, padding)
+
+    def block(x, z):
+        return tf.nn.elu(tf.abs(z) + (convolve(x) * positive(outputs) + weight(outputs)))
+
+    x = sample(*image)
+    x[0, 5, 6, 7] = special
+    z = sample(*expect(convolve, [x])[0].shape)
+    check(block, x, z, steps=["Abs", CONVOLUTION])
+
+
 def test_groups():
     def block(x, z):
         y = tf.nn.conv2d(x, weight(2, 2, 7, 15), 1, "SAME")
@@ -276,6 +298,17 @@ def test_fed_intermediate():
     assert session.steps == [PRODUCT]
     [got] = session.run([result], {product: ROWS})
     assert_same(got, np.maximum(ROWS + sample(CHANNELS), 0))
+
+
+def test_one_filter_serves_small_and_large_images():
+    def block(x):
+        return tf.nn.relu(tf.nn.conv2d(x, weight(3, 3, 48, 48), 1, "SAME") + 9)
+
+    graph, feeds, fetches = build(block, [IMAGE])
+    session = Session(graph)
+    for size in (3, 16, 3):
+        x = sample(1, size, size, 48)
+        assert_same(session.run(fetches, dict.fromkeys(feeds, x))[0], expect(block, [x])[0])
 
 
 def test_shapes_may_change_between_runs():

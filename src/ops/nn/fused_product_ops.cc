@@ -4,6 +4,7 @@
 
 #include "kernels/binary.h"
 #include "kernels/broadcast.h"
+#include "kernels/packed_filter.h"
 #include "ops/family.h"
 #include "ops/linalg/product_shape.h"
 #include "ops/nn/convolution_plan.h"
@@ -13,11 +14,12 @@ namespace {
 
 using kernels::Epilogue;
 using kernels::Matrix;
+using kernels::PackedFilter;
 using kernels::Unary;
 
 enum Input : uint8_t { kInput, kWeights, kBias, kResidual };
 
-// `_PackWeights` and `_ScaleWeights` take a filter that must have the shape `filter_shape`, and
+// The three ops that prepare weights take a filter that must have the shape `filter_shape`, and
 // multiply each of its output channels by an entry of `scales`.
 
 /// The filter as a matrix with a column for each output channel.
@@ -33,9 +35,9 @@ WeightsSize weights_size(const OpContext& op) {
   return {filter.element_count() / columns, columns};
 }
 
-constexpr OpDef kPackWeights{
+constexpr OpDef kPackMatrix{
     .schema =
-        "_PackWeights(filter: float32, scales: float32) -> (weights: float32) "
+        "_PackMatrix(filter: float32, scales: float32) -> (weights: float32) "
         "where filter_shape: shape, transpose: bool = false",
     .infer =
         [](Infer& op) {
@@ -52,9 +54,25 @@ constexpr OpDef kPackWeights{
         },
 };
 
-constexpr OpDef kScaleWeights{
+constexpr OpDef kPackFilter{
     .schema =
-        "_ScaleWeights(filter: float32, scales: float32) -> (weights: float32) "
+        "_PackFilter(filter: float32, scales: float32) -> (weights: variant) "
+        "where filter_shape: shape",
+    .infer =
+        [](Infer& op) {
+          weights_size(op);
+          op.set_output(0, Shape::scalar());
+        },
+    .run =
+        [](Run& op) {
+          op.set_output(0, object_tensor(DType::kVariant,
+                                         std::make_shared<PackedFilter>(op.input(0), op.input(1))));
+        },
+};
+
+constexpr OpDef kScaleFilter{
+    .schema =
+        "_ScaleFilter(filter: float32, scales: float32) -> (weights: float32) "
         "where filter_shape: shape",
     .infer =
         [](Infer& op) {
@@ -87,9 +105,6 @@ kernels::ElementKernel activation_of(const OpContext& op) {
 bool has_residual(const OpContext& op) { return op.input_count() > kResidual; }
 
 void infer_result(Infer& op, const Shape& product) {
-  require(compatible(op.shape(kBias), {op.attr<int64_t>("channels")}),
-          "the bias must have {} elements, but has the shape {}", op.attr<int64_t>("channels"),
-          op.shape(kBias));
   op.set_output(0, has_residual(op) ? broadcast(product, op.shape(kResidual)) : product);
 }
 
@@ -132,9 +147,10 @@ class Finish {
   std::optional<kernels::ElementwisePlan> broadcast_add_;  // If the residual has another shape.
 };
 
-/// The output may take the residual's place, but not if the product reads that tensor as well.
-void keep_input_intact(Run& op) {
-  if (has_residual(op) && raw_data(op.input(kResidual)) == raw_data(op.input(kInput))) {
+/// The output takes the residual's place if it can, unless the kernel or the input needs it intact.
+void protect_residual(Run& op, bool may_overwrite) {
+  if (has_residual(op) &&
+      (!may_overwrite || raw_data(op.input(kResidual)) == raw_data(op.input(kInput)))) {
     op.allocate_output(0, op.output_shape(0));
   }
 }
@@ -146,7 +162,7 @@ Shape matmul_shape(const OpContext& op) {
 
 void run_fused_matmul(Run& op) {
   const Finish& finish = op.prepared([&] { return Finish(op, matmul_shape(op)); });
-  keep_input_intact(op);
+  protect_residual(op, true);
   finish.run(op, op.output(0), [&](const Epilogue& epilogue, Tensor& out) {
     const Tensor& input = op.input(kInput);
     const int64_t depth = input.shape()[input.rank() - 1];
@@ -173,15 +189,16 @@ void run_fused_convolution(Run& op) {
     return std::pair(plan, Finish(op, plan.output_shape()));
   });
   const ConvolutionPlan& plan = prepared.first;
-  keep_input_intact(op);
+  protect_residual(
+      op, kKind == FilterKind::kDense && PackedFilter::may_overwrite_residual(plan.convolution));
   const Tensor input = channels_last_input(op, kInput, plan.layout);
-  const auto* weights = op.input(kWeights).data<float>();
+  const Tensor& weights = op.input(kWeights);
   const auto convolve = [&](const Epilogue& epilogue, Tensor& out) {
     if constexpr (kKind == FilterKind::kDepthwise) {
-      run_depthwise(op, plan.convolution, input, weights, epilogue, out);
+      run_depthwise(op, plan.convolution, input, weights.data<float>(), epilogue, out);
     } else {
-      kernels::convolve(plan.convolution, input.data<float>(), Matrix::packed(weights), epilogue,
-                        out.data<float>(), op.threads());
+      object_of<PackedFilter>(weights).convolve(plan.convolution, input.data<float>(), epilogue,
+                                                out.data<float>(), op.threads());
     }
   };
   write_channels_last(op, 0, plan.layout,
@@ -194,7 +211,7 @@ constexpr OpDef fused_convolution(std::string_view schema) {
       .schema = schema,
       .infer = [](Infer& op) { infer_result(op, plan_fused<kKind>(op).output_shape()); },
       .run = run_fused_convolution<kKind>,
-      .may_overwrite = kKind == FilterKind::kDense ? InputSet{kResidual} : InputSet{},
+      .may_overwrite = {kResidual},
   };
 }
 
@@ -218,9 +235,9 @@ constexpr OpDef kSwish{
 
 // There is one residual at most, and none for an image whose channels come first. `activation`
 // names an op, or is empty.
-#define TENON_FUSED                                                                     \
-  "(input: float32, weights: float32, bias: float32, residual: N * float32) "           \
-  "-> (output: float32) where N: int, filter_shape: shape, channels: int, low: float, " \
+#define TENON_FUSED                                                               \
+  "(input: float32, weights: W, bias: float32, residual: N * float32) "           \
+  "-> (output: float32) where W: type, N: int, filter_shape: shape, low: float, " \
   "high: float, activation: string = '', alpha: float = 0, "
 #define TENON_WINDOW                                                                               \
   "strides: list(int), dilations: list(int), padding: string, explicit_paddings: list(int) = [], " \
@@ -228,8 +245,9 @@ constexpr OpDef kSwish{
 
 void register_fused_product_ops(OpRegistry& registry) {
   registry.add({
-      kPackWeights,
-      kScaleWeights,
+      kPackMatrix,
+      kPackFilter,
+      kScaleFilter,
       kSwish,
       {.schema = "_FusedProduct" TENON_FUSED "batched: bool",
        .infer = [](Infer& op) { infer_result(op, matmul_shape(op)); },

@@ -1,0 +1,36 @@
+#include "kernels/packed_filter.h"
+
+#include "kernels/winograd.h"
+#include "tensor/tensors.h"
+
+namespace tenon::kernels {
+
+bool PackedFilter::may_overwrite_residual(const Convolution& convolution) {
+  return !winograd_wins(convolution);
+}
+
+const float* PackedFilter::packed(Tensor& form, FunctionRef<Tensor()> pack) {
+  const std::lock_guard lock(mutex_);
+  if (!form.is_valid()) form = pack();
+  return form.data<float>();
+}
+
+void PackedFilter::convolve(const Convolution& convolution, const float* input,
+                            const Epilogue& epilogue, float* out, const Threads& threads) {
+  const auto* filter = filter_.data<float>();
+  const auto* scales = scales_.data<float>();
+  if (winograd_wins(convolution)) {
+    const float* points =
+        packed(winograd_, [&] { return pack_for_winograd(convolution, filter, scales, threads); });
+    if (convolve_winograd(convolution, input, points, epilogue, out, threads)) return;
+  }
+  const float* panels = packed(direct_, [&] {
+    const int64_t columns = convolution.output_channels;
+    Tensor form = uninitialized(DType::kFloat32, {packed_size(convolution.depth(), columns)});
+    pack({filter, columns}, convolution.depth(), columns, scales, form.data<float>(), threads);
+    return form;
+  });
+  kernels::convolve(convolution, input, Matrix::packed(panels), epilogue, out, threads);
+}
+
+}  // namespace tenon::kernels

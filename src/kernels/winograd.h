@@ -1,0 +1,23 @@
+// Winograd's F(2x2, 3x3), which computes 2 x 2 outputs with 16 multiplications in place of 36.
+//
+// It rounds no worse than the direct sum does. F(4x4, 3x3) would need 9, but has three times the
+// error.
+#pragma once
+
+#include "kernels/convolution.h"
+
+namespace tenon::kernels {
+
+/// Whether the method applies, and saves enough to be worth its larger filter.
+bool winograd_wins(const Convolution& convolution);
+
+/// Transforms and packs a filter, with each output channel multiplied by its entry in `scales`.
+Tensor pack_for_winograd(const Convolution& convolution, const float* filter, const float* scales,
+                         const Threads& threads);
+
+/// Returns false, with `out` unspecified, if it meets an infinity or NaN, which it would spread to
+/// outputs that do not depend on them. The residual may not be `out`.
+bool convolve_winograd(const Convolution& convolution, const float* input, const float* packed,
+                       const Epilogue& epilogue, float* out, const Threads& threads);
+
+}  // namespace tenon::kernels
