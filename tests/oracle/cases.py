@@ -9,6 +9,7 @@ test_products = table(
 """
 
 import functools
+import inspect
 
 import pytest
 import tensorflow as tf
@@ -44,8 +45,10 @@ def tensorflow_session(graph):
 
 
 def _raw_op(name, inputs, attrs):
-    names = [arg.name for arg in op_def_registry.get(name).input_arg]
-    return getattr(tf.raw_ops, name)(**dict(zip(names, inputs, strict=True)), **attrs)
+    # Python renames some inputs, such as Split's `split_dim`, but keeps them first and in order.
+    function = getattr(tf.raw_ops, name)
+    names = list(inspect.signature(function).parameters)[: len(op_def_registry.get(name).input_arg)]
+    return function(**dict(zip(names, inputs, strict=True)), **attrs)
 
 
 class _Built:
