@@ -13,6 +13,12 @@ T number(const OpContext& op, int input) {
   return cast(*op.value(input), kDTypeOf<T>).template item<T>();
 }
 
+/// `value` with the precision of `dtype`. A range's length hangs on the rounding of each step.
+template <class T>
+T rounded(T value, DType dtype) {
+  return cast(cast(Tensor::scalar(value), dtype), kDTypeOf<T>).template item<T>();
+}
+
 template <class T>
 int64_t range_length(const OpContext& op) {
   const T start = number<T>(op, 0);
@@ -32,7 +38,8 @@ int64_t range_length(const OpContext& op) {
     const auto step = static_cast<uint64_t>(delta > 0 ? delta : -delta);
     return checked(distance / step + (distance % step != 0 ? 1 : 0));
   } else {
-    return checked(std::ceil(std::abs((limit - start) / delta)));
+    const T distance = rounded(limit - start, op.dtype(0));
+    return checked(std::ceil(std::abs(rounded(distance / delta, op.dtype(0)))));
   }
 }
 
@@ -55,6 +62,11 @@ void fill_steps(std::span<T> values, T start, T step) {
 }
 
 void run_range(Run& op) {
+  if (kHalves.contains(op.dtype(0))) {
+    Tensor wide = op.temporary(DType::kFloat32, op.output_shape(0));
+    fill_steps(wide.values<float>(), number<float>(op, 0), number<float>(op, 2));
+    return convert_elements(wide, op.output(0));
+  }
   visit_real(op.dtype(0), [&]<class T>() {
     fill_steps(op.output(0).values<T>(), op.input(0).item<T>(), op.input(2).item<T>());
   });
@@ -88,7 +100,8 @@ void register_sequence_ops(OpRegistry& registry) {
       {.schema = "Range(start: Tidx, limit: Tidx, delta: Tidx) -> (output: Tidx) "
                  "where Tidx: floating | signed | uint16 | uint32 = int32",
        .infer = infer_range,
-       .run = run_range},
+       .run = run_range,
+       .native_halves = true},
       {.schema = "LinSpace(start: T, stop: T, num: Tidx) -> (output: T) "
                  "where T: floating, Tidx: index = int32",
        .infer = infer_linspace,

@@ -1,0 +1,58 @@
+import numpy as np
+
+from oracle import COMPLEX, Case, Refused, sample, table
+
+DTYPES = [np.float32, np.float64, *COMPLEX]
+SINGULAR = [[1.0, 2.0], [2.0, 4.0]]
+
+
+def invertible(*batch, size, dtype=np.float32):
+    """Well conditioned, with the large elements off the diagonal so that rows must be swapped."""
+    exchange = np.eye(size, dtype=dtype)[::-1]
+    return sample(*batch, size, size, dtype=dtype) + dtype(size + 3) * exchange
+
+
+def positive_definite(*batch, size, dtype=np.float32):
+    root = invertible(*batch, size=size, dtype=dtype)
+    return root @ root.conj().swapaxes(-1, -2)
+
+
+test_inverse = table(
+    [
+        Case("MatrixInverse", invertible(2, size=4, dtype=t), adjoint=adjoint)
+        for t in DTYPES
+        for adjoint in [False, True]
+    ],
+    Case("MatrixInverse", invertible(3, size=40, dtype=np.float64)),
+    [Case("MatrixInverse", sample(*shape)) for shape in [(1, 1), (0, 2, 2), (2, 0, 0)]],
+    Refused("MatrixInverse", SINGULAR, match="not invertible"),
+    Refused("MatrixInverse", sample(2, 3), match="rows and columns"),
+    Refused("MatrixInverse", sample(2), match="rank 2"),
+)
+
+test_solve = table(
+    [
+        Case(
+            "MatrixSolve", invertible(2, size=4, dtype=t), sample(2, 4, 3, dtype=t), adjoint=adjoint
+        )
+        for t in DTYPES
+        for adjoint in [False, True]
+    ],
+    Case("MatrixSolve", invertible(size=3), sample(3, 0)),
+    Refused("MatrixSolve", SINGULAR, sample(2, 1), match="not invertible"),
+    Refused("MatrixSolve", invertible(size=3), sample(2, 1), match="two sides"),
+)
+
+test_determinant = table(
+    [Case("MatrixDeterminant", invertible(2, 3, size=3, dtype=t)) for t in DTYPES],
+    Case("MatrixDeterminant", SINGULAR),
+    Case("MatrixDeterminant", sample(2, 0, 0)),
+    Refused("MatrixDeterminant", sample(2, 3), match="rows and columns"),
+)
+
+test_cholesky = table(
+    [Case("Cholesky", positive_definite(2, size=4, dtype=t)) for t in DTYPES],
+    Case("Cholesky", np.tril(positive_definite(size=40, dtype=np.float64))),
+    Case("Cholesky", [[[1.0, 2.0], [2.0, 1.0]], [[4.0, 0.0], [2.0, 5.0]]]),
+    Refused("Cholesky", sample(2, 3), match="rows and columns"),
+)
