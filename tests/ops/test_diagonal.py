@@ -36,6 +36,7 @@ test_bands = table(
 test_matrix_diag = table(
     [Case("MatrixDiag", sample(2, 3, dtype=t)) for t in DTYPES],
     Case("MatrixDiag", sample(2, 0)),
+    Case("MatrixDiagV3", sample(3, 0), [2, 4], -1, -1, 1.0),
     [
         Case("MatrixDiagV2", sample(2, 3), k, rows, columns, 1.0)
         for k, rows, columns in [(1, -1, -1), ([-1, 0], -1, -1), (-1, -1, 5), ([1, 2], 3, -1)]

@@ -59,6 +59,7 @@ class BandCopy {
     const int64_t longest = band.length(matrices);
     for (int64_t k = band.lowest; k <= band.highest; ++k) {
       const int64_t length = Band{k, k}.length(matrices);
+      if (length <= 0) continue;
       const bool is_left =
           (k >= 0 && sides.starts_with("LEFT")) || (k <= 0 && sides.ends_with("LEFT"));
       Layout diagonal(Shape{batch, matrices[-2], matrices[-1]});
