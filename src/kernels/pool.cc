@@ -1,5 +1,7 @@
 #include "kernels/pool.h"
 
+#include <limits>
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/pool.cc"
 #include <hwy/foreach_target.h>
@@ -12,7 +14,7 @@ namespace {
 namespace hn = hwy::HWY_NAMESPACE;
 
 struct Maximum {
-  float start;
+  static constexpr float kStart = std::numeric_limits<float>::lowest();
 
   // hn::Max would treat NaN differently on each target.
   template <class V>
@@ -26,7 +28,7 @@ struct Maximum {
 };
 
 struct Average {
-  float start = 0;
+  static constexpr float kStart = 0;
 
   template <class V>
   static HWY_INLINE V combine(V sum, V value) {
@@ -39,12 +41,12 @@ struct Average {
 };
 
 /// `kVectors` vectors of one output pixel's channels, which stay in registers throughout.
-template <int kVectors, class D, class Rule>
-HWY_INLINE void pool_block(D d, Rule rule, const PoolCursor& cursor, int64_t channels,
-                           const float* in, float* out) {
+template <class Rule, int kVectors, class D>
+HWY_INLINE void pool_block(D d, const PoolCursor& cursor, int64_t channels, const float* in,
+                           float* out) {
   const size_t lanes = hn::Lanes(d);
   hn::Vec<D> results[kVectors];
-  for (auto& result : results) result = hn::Set(d, rule.start);
+  for (auto& result : results) result = hn::Set(d, Rule::kStart);
   for (int64_t plane = 0; plane < cursor.planes(); ++plane) {
     for (int64_t row = 0; row < cursor.rows(); ++row) {
       const float* run = in + cursor.run_start(plane, row) * channels;
@@ -61,43 +63,42 @@ HWY_INLINE void pool_block(D d, Rule rule, const PoolCursor& cursor, int64_t cha
 }
 
 /// There must be channels enough to fill a vector.
-template <class D, class Rule>
-void pool_pixels(D d, Rule rule, PoolCursor cursor, int64_t count, int64_t channels,
-                 const float* in, float* out) {
+template <class Rule, class D>
+void pool_pixels(D d, PoolCursor cursor, int64_t count, int64_t channels, const float* in,
+                 float* out) {
   const auto lanes = static_cast<int64_t>(hn::Lanes(d));
   for (; count > 0; --count, cursor.advance(), out += channels) {
     int64_t c = 0;
     for (; c + 4 * lanes <= channels; c += 4 * lanes) {
-      pool_block<4>(d, rule, cursor, channels, in + c, out + c);
+      pool_block<Rule, 4>(d, cursor, channels, in + c, out + c);
     }
     for (; c < channels; c += lanes) {
       const int64_t at = std::min(c, channels - lanes);  // The last vector overlaps the one before.
-      pool_block<1>(d, rule, cursor, channels, in + at, out + at);
+      pool_block<Rule, 1>(d, cursor, channels, in + at, out + at);
     }
   }
 }
 
 template <class Rule>
-void pool(Rule rule, const PoolCursor& cursor, int64_t count, int64_t channels, const float* in,
-          float* out) {
+void pool(const PoolCursor& cursor, int64_t count, int64_t channels, const float* in, float* out) {
   const hn::ScalableTag<float> full;
   if (channels >= static_cast<int64_t>(hn::Lanes(full))) {
-    pool_pixels(full, rule, cursor, count, channels, in, out);
+    pool_pixels<Rule>(full, cursor, count, channels, in, out);
   } else if (channels >= 4) {
-    pool_pixels(hn::CappedTag<float, 4>(), rule, cursor, count, channels, in, out);
+    pool_pixels<Rule>(hn::CappedTag<float, 4>(), cursor, count, channels, in, out);
   } else {
-    pool_pixels(hn::CappedTag<float, 1>(), rule, cursor, count, channels, in, out);
+    pool_pixels<Rule>(hn::CappedTag<float, 1>(), cursor, count, channels, in, out);
   }
 }
 
-void max_pixels(const PoolCursor& cursor, int64_t count, int64_t channels, float floor,
-                const float* in, float* out) {
-  pool(Maximum{floor}, cursor, count, channels, in, out);
+void max_pixels(const PoolCursor& cursor, int64_t count, int64_t channels, const float* in,
+                float* out) {
+  pool<Maximum>(cursor, count, channels, in, out);
 }
 
 void average_pixels(const PoolCursor& cursor, int64_t count, int64_t channels, const float* in,
                     float* out) {
-  pool(Average(), cursor, count, channels, in, out);
+  pool<Average>(cursor, count, channels, in, out);
 }
 
 }  // namespace
@@ -119,11 +120,11 @@ void share_pixels(const Window& window, int64_t channels, const Threads& threads
 
 }  // namespace
 
-void max_pool(const Window& window, int64_t channels, float floor, const float* in, float* out,
+void max_pool(const Window& window, int64_t channels, const float* in, float* out,
               const Threads& threads) {
   const auto kernel = HWY_DYNAMIC_DISPATCH(max_pixels);
   share_pixels(window, channels, threads, [&](int64_t begin, int64_t end) {
-    kernel(PoolCursor(window, begin), end - begin, channels, floor, in, out + begin * channels);
+    kernel(PoolCursor(window, begin), end - begin, channels, in, out + begin * channels);
   });
 }
 

@@ -42,8 +42,9 @@ class PoolCursor {
   void for_each_pixel(const Visit& visit) const {
     for (int64_t plane = 0; plane < planes(); ++plane) {
       for (int64_t row = 0; row < rows(); ++row) {
-        for (int64_t column = 0; column < columns(); ++column)
+        for (int64_t column = 0; column < columns(); ++column) {
           visit(run_start(plane, row) + column);
+        }
       }
     }
   }
@@ -64,8 +65,8 @@ class PoolCursor {
   std::array<int64_t, 3> count_ = {};
 };
 
-/// No result is below `floor`, and NaN is passed over.
-void max_pool(const Window& window, int64_t channels, float floor, const float* in, float* out,
+/// As in TensorFlow, NaN is passed over, and no result is below the lowest finite number.
+void max_pool(const Window& window, int64_t channels, const float* in, float* out,
               const Threads& threads);
 
 /// Padding does not count towards an average.

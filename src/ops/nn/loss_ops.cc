@@ -1,32 +1,12 @@
 // Cross-entropy losses, and decoding the scores that a CTC loss trained.
 #include <algorithm>
-#include <cmath>
 
+#include "kernels/softmax.h"
+#include "kernels/strided_copy.h"
 #include "ops/family.h"
 
 namespace tenon::core {
 namespace {
-
-constexpr double kCyclesPerClass = 30;
-
-/// A row's log-probabilities are `(logit - largest) - log_sum`.
-template <class T>
-struct Normalizer {
-  T largest;
-  T log_sum;
-
-  T surprisal(T logit) const { return log_sum - (logit - largest); }
-};
-
-/// Turns the logits in `row` into probabilities.
-template <class T>
-Normalizer<T> to_probabilities(std::span<T> row) {
-  const T largest = std::ranges::max(row);
-  double sum = 0;
-  for (T& value : row) sum += value = std::exp(value - largest);
-  for (T& value : row) value /= static_cast<T>(sum);
-  return {largest, static_cast<T>(std::log(sum))};
-}
 
 void infer_cross_entropy(Infer& op) {
   const Shape shape = with_rank(broadcast(op.shape(0), op.shape(1)), 2, "the logits and labels");
@@ -34,46 +14,53 @@ void infer_cross_entropy(Infer& op) {
   op.set_output(1, shape);
 }
 
-/// A tensor of rank 2 or less, read as the matrix to which it broadcasts.
-template <class T>
-class BroadcastMatrix {
- public:
-  explicit BroadcastMatrix(const Tensor& tensor)
-      : data_(tensor.data<T>()),
-        row_step_(tensor.rank() == 2 && tensor.shape()[0] != 1 ? tensor.shape()[1] : 0),
-        column_step_(tensor.rank() > 0 && tensor.shape()[-1] != 1 ? 1 : 0) {}
-
-  T operator()(int64_t row, int64_t column) const {
-    return data_[row * row_step_ + column * column_step_];
+Tensor broadcast_input(Run& op, int input, const Shape& matrix) {
+  const Shape& own = op.shape(input);
+  if (own == matrix) return op.input(input);
+  const Shape padded = subshape(concat({1, 1}, own), -2);
+  kernels::Layout layout(padded);
+  for (const int axis : {0, 1}) {
+    if (padded[axis] == 1) layout.broadcast(axis, matrix[axis]);
   }
+  Tensor expanded = op.temporary(op.dtype(input), matrix);
+  const kernels::StridedCopy copy(layout);
+  copy(op.input(input), expanded, op.threads());
+  return expanded;
+}
 
- private:
-  const T* data_;
-  int64_t row_step_;
-  int64_t column_step_;
-};
+/// Output 0 is `loss(row, log_probabilities)` for each row. Output 1, if it is needed, is the
+/// probabilities once `subtract_labels(row, probabilities)` has changed them.
+template <class T>
+void compute_losses(Run& op, const Tensor& logits, FunctionRef<T(int64_t, const T*)> loss,
+                    FunctionRef<void(int64_t, T*)> subtract_labels) {
+  const int64_t rows = logits.shape()[0];
+  const int64_t classes = logits.shape()[1];
+  T* losses = op.output(0).data<T>();
+  T* results = op.output(1).data<T>();
+  kernels::log_softmax(logits.data<T>(), results, rows, classes, op.threads());
+  for (int64_t row = 0; row < rows; ++row) losses[row] = loss(row, results + row * classes);
+  if (!op.needs_output(1)) return;
+  kernels::softmax(logits.data<T>(), results, rows, classes, op.threads());
+  for (int64_t row = 0; row < rows; ++row) subtract_labels(row, results + row * classes);
+}
 
 template <class T>
 void cross_entropy(Run& op) {
-  const BroadcastMatrix<T> logits(op.input(0));
-  const BroadcastMatrix<T> labels(op.input(1));
-  const std::span<T> losses = op.output(0).values<T>();
-  const std::span<T> gradients = op.output(1).values<T>();
-  const int64_t classes = op.output_shape(1)[1];
-  if (classes == 0) return fill_zeros(op.output(0));
-  const double cycles = kCyclesPerClass * static_cast<double>(classes);
-  op.threads().for_ranges(std::ssize(losses), cycles, [&](int64_t begin, int64_t end) {
-    for (int64_t row = begin; row < end; ++row) {
-      const std::span<T> gradient = gradients.subspan(row * classes, classes);
-      for (int64_t c = 0; c < classes; ++c) gradient[c] = logits(row, c);
-      const Normalizer<T> normalizer = to_probabilities(gradient);
-      double loss = 0;
-      for (int64_t c = 0; c < classes; ++c) {
-        loss += labels(row, c) * normalizer.surprisal(logits(row, c));
-        gradient[c] -= labels(row, c);
-      }
-      losses[row] = static_cast<T>(loss);
-    }
+  const Shape& shape = op.output_shape(1);
+  const int64_t classes = shape[1];
+  if (classes == 0) {
+    fill_zeros(op.output(0));
+    return fill_zeros(op.output(1));
+  }
+  const Tensor label_matrix = broadcast_input(op, 1, shape);
+  const T* labels = label_matrix.data<T>();
+  const auto loss = [&](int64_t row, const T* log_probabilities) {
+    double sum = 0;
+    for (int64_t c = 0; c < classes; ++c) sum -= labels[row * classes + c] * log_probabilities[c];
+    return static_cast<T>(sum);
+  };
+  compute_losses<T>(op, broadcast_input(op, 0, shape), loss, [&](int64_t row, T* probabilities) {
+    for (int64_t c = 0; c < classes; ++c) probabilities[c] -= labels[row * classes + c];
   });
 }
 
@@ -96,23 +83,15 @@ void infer_sparse_cross_entropy(Infer& op) {
 
 template <class T>
 void sparse_cross_entropy(Run& op) {
-  const T* logits = op.input(0).data<T>();
   const Ints labels = to_ints(op.input(1));
-  T* losses = op.output(0).data<T>();
-  const std::span<T> gradients = op.output(1).values<T>();
   const int64_t classes = op.shape(0)[1];
   for (const int64_t label : labels) {
     require(label >= 0 && label < classes, "the label {} is outside [0, {})", label, classes);
   }
-  const double cycles = kCyclesPerClass * static_cast<double>(classes);
-  op.threads().for_ranges(std::ssize(labels), cycles, [&](int64_t begin, int64_t end) {
-    for (int64_t row = begin; row < end; ++row) {
-      const std::span<T> gradient = gradients.subspan(row * classes, classes);
-      std::copy_n(logits + row * classes, classes, gradient.begin());
-      losses[row] = to_probabilities(gradient).surprisal(logits[row * classes + labels[row]]);
-      gradient[labels[row]] -= 1;
-    }
-  });
+  compute_losses<T>(
+      op, op.input(0),
+      [&](int64_t row, const T* log_probabilities) { return -log_probabilities[labels[row]]; },
+      [&](int64_t row, T* probabilities) { probabilities[labels[row]] -= 1; });
 }
 
 constexpr OpDef kSparseCrossEntropy{

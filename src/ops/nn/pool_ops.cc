@@ -1,6 +1,5 @@
 // Max and average pooling, and their gradients.
 #include <cmath>
-#include <limits>
 
 #include "base/text.h"
 #include "kernels/pool.h"
@@ -134,11 +133,8 @@ void run_max_pool(Run& op) {
     if (images.dtype() != DType::kFloat32) {
       return gather(images, find_maxima(op, pooling, images), pooled);
     }
-    // TensorFlow's two kernels start their searches from different values.
-    const float floor = pooling.layout.spatial_rank == 2 ? std::numeric_limits<float>::lowest()
-                                                         : -std::numeric_limits<float>::infinity();
-    kernels::max_pool(pooling.window, pooling.channels, floor, images.data<float>(),
-                      pooled.data<float>(), op.threads());
+    kernels::max_pool(pooling.window, pooling.channels, images.data<float>(), pooled.data<float>(),
+                      op.threads());
   });
 }
 
