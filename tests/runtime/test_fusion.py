@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import tensorflow as tf
+from tensorflow.python.ops import control_flow_util
 
 from oracle import Session, TenonError, assert_same, sample
 from oracle.cases import tensorflow_session
@@ -280,6 +281,39 @@ def test_padding(function, x, steps):
 )
 def test_what_must_stay_apart(function, x, steps):
     check(function, x, steps=steps)
+
+
+@pytest.mark.parametrize("functional", [False, True])
+def test_inside_loops_and_branches(functional, monkeypatch):
+    monkeypatch.setattr(control_flow_util, "ENABLE_CONTROL_FLOW_V2", functional)
+
+    def loop(x):
+        matrix, bias = weight(CHANNELS, CHANNELS) / 8, weight(CHANNELS)
+
+        def layer(y):
+            return tf.tanh(tf.raw_ops.MatMul(a=y, b=matrix) + bias + x)
+
+        def body(i, y):
+            return i + 1, tf.cond(tf.equal(i, 1), lambda: -y, lambda: layer(y))
+
+        return tf.while_loop(lambda i, _: i < 3, body, [0, x])[1]
+
+    graph, feeds, fetches = build(loop, [ROWS])
+    session = Session(graph)
+    assert_same(session.run(fetches, feeds)[0], expect(loop, [ROWS])[0])
+    assert PRODUCT in session.steps
+    assert "Tanh" not in session.steps
+
+
+def test_control_inputs_of_absorbed_nodes_still_run():
+    def block(x):
+        with tf.control_dependencies([tf.raw_ops.Assert(condition=x[0, 0] > 99, data=["small"])]):
+            y = dense(x)
+        return tf.nn.relu(add_bias(y))
+
+    graph, feeds, fetches = build(block, [ROWS])
+    with pytest.raises(TenonError, match="small"):
+        Session(graph).run(fetches, feeds)
 
 
 def test_fetched_intermediate():
