@@ -68,6 +68,7 @@ template <class Term>
 void sum_terms(AxisSplit split, double* sums, const Threads& threads, const Term& term) {
   constexpr int64_t kBlock = 16;  // Threads share no cache line of a pixel.
   std::fill_n(sums, split.length, 0.0);
+  if (split.inner == 0) return;
   const double cycles = static_cast<double>(split.outer * split.inner) * kBlock;
   threads.for_ranges(ceil_div(split.length, kBlock), cycles, [&](int64_t begin, int64_t end) {
     const int64_t first = begin * kBlock;

@@ -80,6 +80,7 @@ test_gradients = table(
     ],
     Case("FusedBatchNormGradV2", *gradient_inputs(X.astype(np.float16), 5)),
     Case("FusedBatchNormGrad", *gradient_inputs(X[:0], 5)),
+    Case("FusedBatchNormGrad", *gradient_inputs(X[:, :, :0], 3), data_format="NCHW"),
     Refused("FusedBatchNormGrad", *gradient_inputs(X, 4), match="length of scale"),
 )
 
