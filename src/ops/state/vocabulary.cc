@@ -69,6 +69,9 @@ Tensor read_column(std::span<const std::string_view> lines, int64_t column, DTyp
           parse_field<T>(field_of(lines[i], i + 1, column, format.delimiter), i + 1);
     }
   });
+  if (dtype == DType::kInt32) {
+    for (int32_t& number : result.values<int32_t>()) number += static_cast<int32_t>(format.offset);
+  }
   return result;
 }
 

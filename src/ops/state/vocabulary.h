@@ -17,7 +17,7 @@ struct VocabularyFormat {
   /// The number of lines to read, or -1 for all.
   int64_t line_count = -1;
   char delimiter = '\t';
-  /// Added to line numbers, which start at 0.
+  /// Added to line numbers, which start at 0, and as in TensorFlow to a column of int32.
   int64_t offset = 0;
 };
 
