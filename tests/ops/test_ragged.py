@@ -36,15 +36,15 @@ test_to_sparse = table(
 )
 
 
-def to_tensor(shape, values, default, *splits, kind=Case, **attrs):
+def to_tensor(shape, values, default, *splits, types=None, kind=Case, **attrs):
     # TensorFlow takes the shape -1 only as a constant.
-    def convert(values, default, splits, row_partition_types=("ROW_SPLITS",) * len(splits)):
+    def convert(values, default, splits):
         return tf.raw_ops.RaggedTensorToTensor(
             shape=np.int64(shape),
             values=values,
             default_value=default,
             row_partition_tensors=splits,
-            row_partition_types=row_partition_types,
+            row_partition_types=types or ["ROW_SPLITS"] * len(splits),
         )
 
     return kind(convert, values, default, splits, **attrs)
@@ -58,7 +58,7 @@ test_to_tensor = table(
     to_tensor([4, 2, 2, -1], sample(7, 2), sample(2), OUTER, INNER),
     to_tensor(-1, sample(7, 2, 3), sample(2, 1), INNER),
     to_tensor([-1, 3], sample(0), 1.0, [0, 0, 0]),
-    to_tensor(-1, sample(4), 0.0, 4, [0, 0, 2], [0, 2, 2, 2], row_partition_types=BY_ROW_IDS),
+    to_tensor(-1, sample(4), 0.0, 4, [0, 0, 2], [0, 2, 2, 2], types=BY_ROW_IDS),
     to_tensor(-1, sample(7, 2), sample(3), INNER, kind=Refused, match="broadcast"),
     to_tensor([5], sample(7), 0.0, INNER, kind=Refused, match="the one asked for"),
 )

@@ -9,6 +9,7 @@ from oracle.driver import Session
 SEEDS = {"seed": 11, "seed2": 22}
 KEY, COUNTER = np.uint64([0x123456789ABCDEF]), np.uint64([2**64 - 2, 7])
 LOGITS = [[0.5, -np.inf, 2.0, np.nan], [1.0, 1.0, -3.0, 0.0], [-np.inf] * 4]
+WORDS = [np.int32, np.int64, np.uint32, np.uint64]
 FLOAT_OPS = ["RandomUniform", "RandomStandardNormal", "TruncatedNormal"]
 STATELESS_OPS = ["StatelessRandomUniform", "StatelessRandomNormal", "StatelessTruncatedNormal"]
 
@@ -46,19 +47,14 @@ test_stateless = table(
     [Case(f"{op}V2", [3, 7], KEY, COUNTER, 1, dtype=t) for op in STATELESS_OPS for t in FLOATING],
     [Case(op, [9], [-3, 4]) for op in STATELESS_OPS],
     Case("StatelessRandomUniformInt", [9], np.int64([2**40, 4]), 2, 50),
-    [
-        [
-            Case("StatelessRandomUniformIntV2", [9], KEY, COUNTER, 3, t(2), t(50)),
-            Case("StatelessRandomUniformFullIntV2", [9], KEY, COUNTER, 1, dtype=t),
-        ]
-        for t in [np.int32, np.int64, np.uint32, np.uint64]
-    ],
+    [Case("StatelessRandomUniformIntV2", [9], KEY, COUNTER, 3, t(-2), t(50)) for t in WORDS[:2]],
+    [Case("StatelessRandomUniformFullIntV2", [9], KEY, COUNTER, 1, dtype=t) for t in WORDS],
     Case("StatelessRandomGetKeyCounter", [-1, 2]),
     Case("StatelessRandomGetKeyCounterAlg", np.int64([2**50, 2])),
     Case("StatelessRandomGetAlg"),
     Case(lambda seed: tf.random.stateless_normal([5], seed), [1, 2]),
     Refused("StatelessRandomGetKeyCounter", [1, 2, 3], match=r"seed must have the shape \[2\]"),
-    Refused("StatelessRandomUniformV2", [2], KEY, COUNTER[:1], 1, match="counter must be"),
+    Refused("StatelessRandomUniformV2", [2], KEY, COUNTER[0], 1, match="counter must be"),
     Refused("StatelessRandomUniformV2", [2], COUNTER, COUNTER, 1, match="key must have"),
     Refused("StatelessRandomUniformV2", [2], KEY, COUNTER, 2, match="must be Philox"),
 )

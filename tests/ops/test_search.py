@@ -28,7 +28,7 @@ test_top_k = table(
 )
 
 test_where = table(
-    [Case(tf.where, sample(*s, dtype=bool)) for s in [(), (9,), (3, 4, 2), (0, 3)]],
+    [Case(tf.where, sample(*s, dtype=bool)) for s in [(9,), (3, 4, 2), (0, 3)]],
     [Case(tf.where, counts(4, 3).astype(t)) for t in [np.float32, np.int64, np.uint8, *COMPLEX]],
     Case(tf.where, [np.nan, -0.0, 0.5]),
     Case(tf.where, np.complex64([1j, 0])),

@@ -28,7 +28,7 @@ test_basics = table(
         [
             Case(op, TEXTS),
             Case(op, [CASED_LETTERS, "日本語😀", ""], encoding="utf-8"),
-            Case(op, ["ΟΔΟΣ", "ΟΔΟΣ. Σ ΑΣΑ Α'Σ ΑΣ'Α", "İstanbul Straße"], encoding="utf-8"),
+            Case(op, ["ΟΔΟΣ", "ΦΩΣ. Σ ΩΣΩ Ω'Σ ΩΣ'Ω", "İstanbul Straße"], encoding="utf-8"),
             Case(op, MALFORMED, encoding="utf-8"),
             Refused(op, "a", encoding="latin-1", match="not 'latin-1'"),
         ]
@@ -160,13 +160,13 @@ test_numbers = table(
         for t in [np.int8, np.uint8]
         for fill in "+-0"
     ],
-    Case("AsString", ["é", "longer"], width=4),
+    [Case("AsString", ["é", "longer"], width=4, fill=fill) for fill in ["", "-"]],
     Case("AsString", [True, False], width=7),
     Refused("AsString", 1, precision=2, match="do not apply to int32"),
     Refused("AsString", 1.0, fill="x", match="fill must be"),
     Refused("AsString", 1.0, shortest=True, scientific=True, match="exclude"),
     [Case("StringToNumber", NUMBERS, out_type=t) for t in FLOATING[:2]],
-    Case("StringToNumber", ["-2147483648", " 7 ", "007"], out_type=np.int32),
+    Case("StringToNumber", ["-2147483648", " 7 ", "007", "+5"], out_type=np.int32),
     Case("StringToNumber", [["9223372036854775807"]], out_type=np.int64),
     Case("StringToNumber", "4294967295", out_type=np.uint32),
     Case("StringToNumber", "18446744073709551615", out_type=np.uint64),
@@ -176,7 +176,7 @@ test_numbers = table(
     ],
     [
         Refused("StringToNumber", text, out_type=np.int32, match="as int32")
-        for text in ["2147483648", "1.0", "", "0x1"]
+        for text in ["2147483648", "1.0", "", "0x1", "+-1"]
     ],
 )
 
@@ -246,7 +246,7 @@ DENSE_COLUMN = sample(3, 2, dtype=bytes)
 
 def cross(*inputs, kind=Case, out_type=tf.int64, num_buckets=0, **attrs):
     attrs |= {"hashed_output": out_type == tf.int64, "hash_key": 956888297470}
-    attrs |= {"out_type": out_type, "internal_type": out_type, "num_buckets": num_buckets}
+    attrs |= {"out_type": out_type, "internal_type": tf.int64, "num_buckets": num_buckets}
     return kind("SparseCross", *inputs, **attrs)
 
 

@@ -91,7 +91,7 @@ void sample_truncated_normal(Run& op, RandomSource source) { fill_normal(op, sou
 
 void sample_bounded_integers(Run& op, RandomSource source) {
   if (op.output(0).size() == 0) return;
-  visit_types<int32_t, int64_t, uint32_t, uint64_t>(op.output_dtype(0), [&]<class T>() {
+  visit_index(op.output_dtype(0), [&]<class T>() {
     const T low = op.input(op.input_count() - 2).item<T>();
     const T high = op.input(op.input_count() - 1).item<T>();
     require(low < high, "minval must be less than maxval, but they are {} and {}", low, high);

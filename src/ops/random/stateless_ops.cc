@@ -93,7 +93,7 @@ void register_stateless_ops(OpRegistry& registry) {
       stateless<sample_bounded_integers, keyed_stream>(
           "StatelessRandomUniformIntV2(shape: Tshape, key: uint64, counter: uint64, alg: int32, "
           "minval: dtype, maxval: dtype) -> (output: dtype) "
-          "where dtype: index | uint32 | uint64, Tshape: index = int32",
+          "where dtype: index, Tshape: index = int32",
           infer_bounded_integers),
       stateless<sample_all_integers, keyed_stream>(
           "StatelessRandomUniformFullIntV2(shape: Tshape, key: uint64, counter: uint64, "

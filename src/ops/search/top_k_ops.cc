@@ -44,7 +44,7 @@ void sort_best(std::span<Candidate> row, int64_t k) {
   }
 }
 
-// The V2 ops take k as an input, and the older ones as an attribute.
+// k is an input, except for InTopK, which has it as an attribute.
 std::optional<int64_t> k_of(const OpContext& op, int input) {
   if (input == op.input_count()) return op.attr<int64_t>("k");
   with_rank(op.shape(input), 0, "k");
@@ -122,8 +122,6 @@ void run_in_top_k(Run& op) {
 
 void register_top_k_ops(OpRegistry& registry) {
   registry.add({
-      {"TopK(input: T) -> (values: T, indices: int32) where k: int, sorted: bool = true, T: real",
-       infer_top_k, run_top_k},
       {"TopKV2(input: T, k: Tk) -> (values: T, indices: index_type) where sorted: bool = true, "
        "T: real, Tk: int16 | index = int32, index_type: int16 | index = int32",
        infer_top_k, run_top_k},

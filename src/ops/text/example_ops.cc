@@ -11,24 +11,26 @@ namespace {
 
 using Strings = std::vector<std::string>;
 
+// The length of a list of dtypes, or 0 if the op has no such attribute.
+int list_length(const OpContext& op, std::string_view name) {
+  const AttrValue* types = op.node().find_attr(name);
+  return types != nullptr ? std::ssize(types->get<std::vector<DType>>()) : 0;
+}
+
 // The features that a node asks for. Its outputs are the sparse ones' indices, values and shapes,
 // then the dense ones, then the ragged ones' values and splits. Its last inputs are the defaults.
 struct Request {
   explicit Request(const OpContext& op)
       : dense_shapes(op.attr<std::vector<Shape>>("dense_shapes")),
-        sparse(std::ssize(op.attr<std::vector<DType>>("sparse_types"))),
-        dense(std::ssize(op.attr<std::vector<DType>>("Tdense"))),
-        ragged(ragged_count(op)),
+        sparse(list_length(op, "sparse_types")),
+        dense(list_length(op, "Tdense")),
+        ragged(list_length(op, "ragged_value_types")),
         first_default(op.input_count() - dense) {
     require(std::ssize(dense_shapes) == dense, "there are {} dense features, but {} dense shapes",
             dense, dense_shapes.size());
-    require(op.output_count() == ragged_output(0) + 2 * ragged,
+    require(list_length(op, "ragged_split_types") == ragged &&
+                op.output_count() == ragged_output(2 * ragged),
             "the attributes disagree on the number of sparse or ragged features");
-  }
-
-  static int ragged_count(const OpContext& op) {
-    const AttrValue* types = op.node().find_attr("ragged_value_types");
-    return types != nullptr ? std::ssize(types->get<std::vector<DType>>()) : 0;
   }
 
   int dense_output(int i) const { return 3 * sparse + i; }

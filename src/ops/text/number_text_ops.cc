@@ -53,6 +53,13 @@ DType widest_of_kind(DType dtype) {
   return kUnsigned.contains(dtype) ? DType::kUInt64 : dtype;
 }
 
+// The width counts bytes, where fmt would count columns.
+std::string padded(const Run& op, std::string text) {
+  const int64_t width = std::max<int64_t>(op.attr<int64_t>("width"), std::ssize(text));
+  const bool pads_end = op.attr<std::string>("fill") == "-";
+  return text.insert(pads_end ? text.size() : 0, width - text.size(), ' ');
+}
+
 void run_as_string(Run& op) {
   const std::string& format = op.prepared([&] { return format_of(op); });
   const Tensor wide = cast(op.input(0), widest_of_kind(op.dtype(0)));
@@ -66,10 +73,7 @@ void run_as_string(Run& op) {
           } else if constexpr (std::is_same_v<T, bool>) {
             *result++ = value ? "true" : "false";
           } else if constexpr (std::is_same_v<T, std::string>) {
-            // The width counts bytes, where fmt would count columns.
-            const int64_t padding =
-                std::max<int64_t>(op.attr<int64_t>("width"), 0) - std::ssize(value);
-            *result++ = std::string(std::max<int64_t>(padding, 0), ' ') + value;
+            *result++ = padded(op, value);
           } else {
             *result++ = text(value);
           }
@@ -102,6 +106,7 @@ std::optional<T> parse_number(std::string_view text) {
   const char* end = text.data() + text.size();
   std::from_chars_result result{};
   if constexpr (std::is_integral_v<T>) {
+    if (text.starts_with('+') && !text.starts_with("+-")) text.remove_prefix(1);
     result = std::from_chars(text.data(), end, value);
   } else {
     const bool is_negative = text.starts_with('-');
