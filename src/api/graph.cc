@@ -1,8 +1,10 @@
 #include "tenon/graph.h"
 
 #include "api/handles.h"
+#include "base/fail.h"
 #include "base/memory_files.h"
-#include "formats/model.h"
+#include "formats/graph_def.h"
+#include "formats/model_file.h"
 
 namespace tenon {
 
@@ -13,6 +15,14 @@ Graph Graph::load(const std::string& path) {
 }
 
 Graph Graph::parse(std::string_view bytes) {
+  // A frozen graph is mostly weights, so it is decoded where it lies.
+  if (core::binary_format(bytes) == core::ModelFormat::kGraphDef) {
+    try {
+      return Handles::wrap(std::make_shared<const core::Graph>(core::decode_graph_def(bytes)));
+    } catch (const std::exception&) {
+      throw current_error("the GraphDef cannot be read");
+    }
+  }
   const std::string name = "<bytes>";
   const std::shared_ptr<FileSystem> files = memory_files();
   files->write(name, {&bytes, 1});

@@ -55,11 +55,11 @@ class Transcoder {
 
   const MessageType* guess(std::span<const MessageType* const> types) {
     while (!scanner_.at_end()) {
-      const std::string_view name = scanner_.word("a field's name");
+      const std::string_view name = scanner_.at('[') ? "" : TextScanner(scanner_).word("a field");
       for (const MessageType* type : types) {
         if (type->find(name) != nullptr) return type;
       }
-      values(nullptr);
+      field(nullptr);
     }
     return nullptr;
   }

@@ -53,7 +53,8 @@ constexpr Magic kBinaryMagics[] = {
     {"\x28\xB5\x2F\xFD", "a Zstandard archive", kUnpackAdvice},
     {"7z\xBC\xAF", "a 7-Zip archive", kUnpackAdvice},
     {"Rar!", "a RAR archive", kUnpackAdvice},
-    {"ustar", "a tar archive", kUnpackAdvice, {}, 257},
+    {"ustar\0"sv, "a tar archive", kUnpackAdvice, {}, 257},
+    {"ustar  ", "a tar archive", kUnpackAdvice, {}, 257},
     {"\x80\2", kPickle, kRuntimeAdvice},
     {"\x80\3", kPickle, kRuntimeAdvice},
     {"\x80\4", kPickle, kRuntimeAdvice},
@@ -131,6 +132,11 @@ std::string read_head(const File& file) {
   std::string head(std::min(file.size(), kHeadSize), '\0');
   file.read_at(0, std::as_writable_bytes(std::span(head)));
   return head;
+}
+
+bool has_foreign_name(std::string_view path) {
+  return std::ranges::any_of(kEndings,
+                             [&](const Ending& known) { return path.ends_with(known.ending); });
 }
 
 void refuse_pointer(const FileSystem& files, const std::string& path) {

@@ -11,6 +11,9 @@ namespace tenon::core {
 /// Enough of the start of a file to tell its kind.
 std::string read_head(const File& file);
 
+/// Whether the name alone shows that the file is no model, as "fingerprint.pb" does.
+bool has_foreign_name(std::string_view path);
+
 /// Throws, with the next step, if version control has left a pointer in place of the file.
 void refuse_pointer(const FileSystem& files, const std::string& path);
 

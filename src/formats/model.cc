@@ -79,7 +79,7 @@ class Loader {
   void plan() {
     Graph& graph = meta_.graph;
     plan_ = plan_restore(graph, meta_.saver.restore_op);
-    if (is_saved_model() && !graph.functions.empty()) join_twin_variables(graph, plan_);
+    if (plan_.is_function) join_twin_variables(graph, plan_);
     if (!request_.checkpoint.empty()) {
       checkpoint_ = find_checkpoint(*files_, request_.checkpoint);
     } else if (!plan_.empty() || std::ranges::any_of(graph, is_variable)) {

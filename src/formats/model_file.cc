@@ -21,7 +21,9 @@ bool starts_graph(std::string_view wire) {
          std::all_of(op.begin(), op.end(), [](unsigned char c) { return std::isprint(c) != 0; });
 }
 
-/// A MetaGraph holds its graph in field 2, and a SavedModel holds its MetaGraphs there too.
+}  // namespace
+
+// A MetaGraph holds its graph in field 2, and a SavedModel holds its MetaGraphs there too.
 std::optional<ModelFormat> binary_format(std::string_view wire) {
   for (const ModelFormat format :
        {ModelFormat::kGraphDef, ModelFormat::kMetaGraph, ModelFormat::kSavedModel}) {
@@ -30,8 +32,6 @@ std::optional<ModelFormat> binary_format(std::string_view wire) {
   }
   return std::nullopt;
 }
-
-}  // namespace
 
 ModelFile::ModelFile(const FileSystem& files, const std::string& path) {
   const std::unique_ptr<File> file = files.open(path);

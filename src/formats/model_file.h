@@ -8,6 +8,9 @@
 
 namespace tenon::core {
 
+/// The format of a binary model that starts with these bytes, or nothing if none does.
+std::optional<ModelFormat> binary_format(std::string_view wire);
+
 /// The message in a model's file, in wire format.
 class ModelFile {
  public:

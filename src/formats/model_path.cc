@@ -5,7 +5,6 @@
 #include "base/fail.h"
 #include "base/paths.h"
 #include "base/text.h"
-#include "codecs/checkpoint.h"
 #include "formats/checkpoint_path.h"
 #include "formats/foreign_files.h"
 
@@ -19,7 +18,8 @@ constexpr int kDeepestSearch = 3;
 
 bool has_model_ending(std::string_view name) {
   constexpr std::string_view kEndings[] = {".pb", ".pbtxt", ".meta", ".graphdef"};
-  return std::ranges::any_of(kEndings, [&](auto ending) { return name.ends_with(ending); });
+  return !has_foreign_name(name) &&
+         std::ranges::any_of(kEndings, [&](auto ending) { return name.ends_with(ending); });
 }
 
 /// The names that are numbers, highest first.
@@ -83,13 +83,20 @@ std::vector<std::string> models_in(const FileSystem& files, const std::string& f
 }
 
 [[noreturn]] void refuse_missing(const FileSystem& files, const std::string& path) {
-  if (is_checkpoint(files, path)) refuse_checkpoint_as_model(files, path);
+  if (path.find("://") != std::string::npos) {
+    fail(Code::kNotFound, "'{}' is a URL; download the model and give its path", path);
+  }
   const std::string folder = parent_path(path);
   if (files.kind(folder) != Kind::kFolder) {
     fail(Code::kNotFound, "'{}' does not exist: there is no such folder as '{}'", path, folder);
   }
+  if (checkpoint_at(files, path) == path) refuse_checkpoint_as_model(files, path);
+  const std::vector<std::string> names = files.list(folder);
+  if (!path.ends_with('/') && std::ranges::binary_search(names, base_name(path))) {
+    fail(Code::kNotFound, "'{}' is a symbolic link to a file that does not exist", path);
+  }
   fail(Code::kNotFound, "'{}' does not exist: no such file or folder{}", path,
-       suggest(base_name(path), files.list(folder)));
+       suggest(base_name(path), names));
 }
 
 }  // namespace

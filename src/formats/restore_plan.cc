@@ -140,6 +140,7 @@ RestorePlan plan_restore(const Graph& graph, std::string_view restore_op) {
   const NodeId root = graph.find(parse_tensor_name(restore_op).node);
   if (root == kNoNode) return {};
   RestorePlan plan = gather(graph, {root}, graph.functions);
+  plan.is_function = callee_of(graph, graph[root]) != nullptr;
   for (const NodeId step : std::exchange(plan.steps, {})) {
     if (!add_callee_bindings(graph, graph[step], plan.bindings)) plan.steps.push_back(step);
   }

@@ -31,6 +31,8 @@ struct RestorePlan {
   std::vector<Binding> bindings = {};
   /// Nodes that do more than assign a stored tensor, such as filling a table, and so must be run.
   std::vector<NodeId> steps = {};
+  /// Whether the restore op calls a function, as in TensorFlow 2.
+  bool is_function = false;
 
   bool empty() const { return bindings.empty() && steps.empty(); }
 };
