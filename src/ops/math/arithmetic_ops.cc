@@ -110,8 +110,7 @@ ElementKernel power_kernel(DType dtype) {
 
 void infer_clip(Infer& op) {
   for (const int bound : {1, 2}) {
-    require(op.shape(bound).rank() == 0 || compatible(op.shape(bound), op.shape(0)) ||
-                !op.shape(bound).has_rank(),
+    require(op.shape(bound).rank() == 0 || compatible(op.shape(bound), op.shape(0)),
             "a bound must be a scalar or have the input's shape {}, but has the shape {}",
             op.shape(0), op.shape(bound));
   }
