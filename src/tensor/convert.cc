@@ -20,10 +20,10 @@ template <class To, class From>
 To convert(From value) {
   if constexpr (kIsComplex<From> && kIsComplex<To>) {
     return To(value);
-  } else if constexpr (std::is_same_v<To, bool>) {
-    return value != From{};
   } else if constexpr (kIsComplex<From>) {
     return convert<To>(value.real());
+  } else if constexpr (std::is_same_v<To, bool>) {
+    return value != From{};
   } else if constexpr (kIsComplex<To>) {
     return To(static_cast<typename To::value_type>(value));
   } else if constexpr (!std::is_floating_point_v<From> || std::is_floating_point_v<To>) {
