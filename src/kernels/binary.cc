@@ -36,7 +36,7 @@ HWY_INLINE Floats leaky_relu_grad(Floats dy, Floats x, float slope) {
   return hn::IfThenElse(x > splat(0), dy, dy * splat(slope));
 }
 HWY_INLINE Floats softplus_grad(Floats dy, Floats x) { return dy * math::sigmoid(x); }
-HWY_INLINE Floats sigmoid_grad(Floats y, Floats dy) { return dy * y * (splat(1) - y); }
+HWY_INLINE Floats sigmoid_grad(Floats y, Floats dy) { return dy * (y * (splat(1) - y)); }
 HWY_INLINE Floats tanh_grad(Floats y, Floats dy) { return dy * (splat(1) - y * y); }
 
 HWY_INLINE Floats clip(Floats x, Floats low, Floats high) {

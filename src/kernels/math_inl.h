@@ -75,8 +75,12 @@ HWY_INLINE Floats clamp(Floats x, float low, float high) {
 }
 
 // These give NaN if either operand is.
-HWY_INLINE Floats maximum(Floats a, Floats b) { return hn::IfThenElse(a == a, at_least(b, a), a); }
-HWY_INLINE Floats minimum(Floats a, Floats b) { return hn::IfThenElse(a == a, at_most(b, a), a); }
+HWY_INLINE Floats maximum(Floats a, Floats b) {
+  return hn::IfThenElse(hn::IsNaN(a), a, at_least(b, a));
+}
+HWY_INLINE Floats minimum(Floats a, Floats b) {
+  return hn::IfThenElse(hn::IsNaN(a), a, at_most(b, a));
+}
 
 HWY_INLINE float sum_of_lanes(Floats x) { return hn::GetLane(hn::SumOfLanes(FloatTag(), x)); }
 

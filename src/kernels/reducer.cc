@@ -55,7 +55,7 @@ struct Extreme {
   static HWY_INLINE Floats join(Floats a, Floats b) { return take(a, b); }
   static HWY_INLINE float fold(Floats best) {
     const math::FloatTag tag;
-    if (!hn::AllTrue(tag, best == best)) return std::numeric_limits<float>::quiet_NaN();
+    if (!hn::AllFalse(tag, hn::IsNaN(best))) return std::numeric_limits<float>::quiet_NaN();
     return hn::GetLane(kLargest ? hn::MaxOfLanes(tag, best) : hn::MinOfLanes(tag, best));
   }
 };

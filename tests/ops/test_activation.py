@@ -9,9 +9,7 @@ ACTIVATIONS = {
     **dict.fromkeys(["Relu", "Relu6"], REAL),
     **dict.fromkeys(["LeakyRelu", "Elu", "Selu", "Softplus", "Softsign"], FLOATING),
 }
-RESULT_GRADIENTS = [
-    f"{op}Grad" for op in ["Sigmoid", "Tanh", "Sqrt", "Rsqrt", "Reciprocal", "Inv"]
-]
+RESULT_GRADIENTS = [f"{op}Grad" for op in ["Sigmoid", "Tanh", "Sqrt", "Rsqrt", "Reciprocal", "Inv"]]
 GRADIENTS = {
     **{f"{op}Grad": dtypes for op, dtypes in ACTIVATIONS.items()},
     **dict.fromkeys(RESULT_GRADIENTS, FLOATING + COMPLEX),

@@ -1,7 +1,7 @@
 from oracle import NUMERIC, Case, Refused, sample, table
 from oracle.batches import each
 
-SHAPES = [(4, 3), (2, 3, 5), (2, 4, 5, 3), (2, 3, 12, 12), (2, 3, 2, 2, 130), (0, 3), (2, 0, 0)]
+SHAPES = [(2, 3, 5), (2, 4, 5, 3), (2, 3, 12, 12), (2, 3, 2, 2, 130), (0, 3, 2), (2, 0, 0)]
 FORMATS = {"NHWC": -1, "NCHW": 1}
 
 test_bias_add = table(

@@ -22,7 +22,12 @@ test_comparisons = table(
     [
         each(
             op,
-            [(sample(2), sample(3)), (sample(2, 1), sample(2)), (1, [1, 2]), (sample(0), sample(2))],
+            [
+                (sample(2), sample(3)),
+                (sample(2, 1), sample(2)),
+                (1, [1, 2]),
+                (sample(0), sample(2)),
+            ],
             incompatible_shape_error=False,
         )
         for op in EQUALITIES

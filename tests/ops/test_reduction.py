@@ -66,16 +66,24 @@ test_sizes = table(
     each("Mean", [(near_one(2, 4100), 1), (near_one(2, 9, 9, 40), [1, 2])]),
     [
         each(op, [(sample(0, 3, dtype=t), axis) for t in dtypes for axis in (0, 1)])
-        for op, dtypes in {**dict.fromkeys(FLOAT_OPS, (np.float32, np.int32)), "All": [bool]}.items()
+        for op, dtypes in {
+            **dict.fromkeys(FLOAT_OPS, (np.float32, np.int32)),
+            "All": [bool],
+        }.items()
     ],
 )
 
 test_special_values = table(
     [
-        each(op, [(with_specials(37, t), axis) for t in (np.float32, np.float64) for axis in (1, 2)])
+        each(
+            op, [(with_specials(37, t), axis) for t in (np.float32, np.float64) for axis in (1, 2)]
+        )
         for op in ["Sum", "Min", "Max"]
     ],
-    [each(op, [(sample(20, 2, dtype=bool), 1), (sample(2, 20, dtype=bool), 0)]) for op in ["All", "Any"]],
+    [
+        each(op, [(sample(20, 2, dtype=bool), 1), (sample(2, 20, dtype=bool), 0)])
+        for op in ["All", "Any"]
+    ],
 )
 
 

@@ -10,7 +10,10 @@ test_running_totals = table(
     [
         [
             each(op, [(sample(4, 3, dtype=t), 0) for t in NUMERIC]),
-            [each(op, [(sample(3, 4, 70), axis) for axis in (0, 1, -1)], **flags) for flags in FLAGS],
+            [
+                each(op, [(sample(3, 4, 70), axis) for axis in (0, 1, -1)], **flags)
+                for flags in FLAGS
+            ],
             each(op, [(sample(0, 3), 0), (sample(1), np.int64(0)), ([1, np.inf, 0, np.nan], 0)]),
             Refused(op, sample(3), 1, match="out of range"),
             Refused(op, sample(3), [0], match="axis must have rank 0"),
@@ -21,7 +24,15 @@ test_running_totals = table(
 )
 
 NAN, INF = np.nan, np.inf
-SPECIAL_ROWS = [[NAN, 1, 2], [2, NAN, 1], [NAN] * 3, [INF] * 3, [-INF] * 3, [0, INF, -INF], [0, 0, 0]]
+SPECIAL_ROWS = [
+    [NAN, 1, 2],
+    [2, NAN, 1],
+    [NAN] * 3,
+    [INF] * 3,
+    [-INF] * 3,
+    [0, INF, -INF],
+    [0, 0, 0],
+]
 
 test_extreme_positions = table(
     [

@@ -13,8 +13,8 @@ OPS = {
     "Sign": (INEXACT + SIGNED, -3, 3),
     "Floor": (FLOATING, -9, 9),
     "Ceil": (FLOATING, -9, 9),
-    "Round": ([*FLOATING, np.int32, np.int64], -9, 9),
-    "Rint": (FLOATING, -9, 9),
+    "Round": (FLOATING, -9, 9),
+    "Rint": (WIDE, -9, 9),
     "Square": (INEXACT + SIGNED + UNSIGNED, 0, 100),
     **dict.fromkeys(["Sqrt", "Rsqrt", "Reciprocal", "Inv", "Log", "Log1p"], (INEXACT, 0.1, 9)),
     **dict.fromkeys(["Exp", "Expm1", "Sin", "Cos", "Sinh", "Cosh", "Asinh"], (INEXACT, -4, 4)),
@@ -22,7 +22,7 @@ OPS = {
     **dict.fromkeys(["Asin", "Acos", "Atanh"], (INEXACT, -0.9, 0.9)),
     "Acosh": (INEXACT, 1.1, 9),
     **dict.fromkeys(["Erf", "Erfc", "IsNan", "IsInf", "IsFinite"], (FLOATING, -3, 3)),
-    **dict.fromkeys(["Lgamma", "Digamma"], (FLOATING, 0.1, 30)),
+    **dict.fromkeys(["Lgamma", "Digamma"], ([*WIDE, np.float16], 0.1, 30)),
 }
 
 test_dtypes = table(
@@ -38,6 +38,8 @@ test_special_values = table(
     [Case(op, np.array([-128, 127], np.int8)) for op in ["Abs", "Neg", "Square"]],
     [Case(op, sample(20, dtype=np.float64, low=-9, high=0)) for op in ["Lgamma", "Digamma"]],
     [Case(op, sample(9, dtype=np.complex64) * np.float32(1e-6)) for op in ["Expm1", "Log1p"]],
+    # TensorFlow's kernel turns every integer into zero, against its own documentation.
+    Case("Round", sample(9, dtype=np.int32), reference=lambda x: x + 0),
     Case("Sign", np.zeros(2, np.complex64)),
 )
 

@@ -102,10 +102,10 @@ void register_activation_ops(OpRegistry& registry) {
           [](auto dy, auto x) { return dy / ((1 + std::abs(x)) * (1 + std::abs(x))); }),
       gradient_op<kInexact, Binary::kSigmoidGrad>(
           "SigmoidGrad(y: T, dy: T) -> (z: T) where T: inexact",
-          []<class T>(T y, T dy) { return dy * conjugate(y) * conjugate(T(1) - y); }),
+          []<class T>(T y, T dy) { return dy * (y * (T(1) - y)); }),
       gradient_op<kInexact, Binary::kTanhGrad>(
           "TanhGrad(y: T, dy: T) -> (z: T) where T: inexact",
-          []<class T>(T y, T dy) { return dy * conjugate(T(1) - y * y); }),
+          []<class T>(T y, T dy) { return dy * (T(1) - y * y); }),
       gradient_op<kInexact>("SqrtGrad(y: T, dy: T) -> (z: T) where T: inexact",
                             []<class T>(T y, T dy) { return chain(dy, T(0.5) / y); }),
       gradient_op<kInexact>("RsqrtGrad(y: T, dy: T) -> (z: T) where T: inexact", kRsqrtGrad),
