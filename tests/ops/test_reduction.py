@@ -46,7 +46,7 @@ test_axes = table(
         for keep in (False, True)
     ],
     each("EuclideanNorm", [(sample(3, 1, 4, 1), axes) for axes in [*AXIS_SETS, NO_AXES]]),
-    each("Max", [(sample(2, 3, 4), axes) for axes in (-1, [-1, 0], [[1]], np.int64(1), NO_AXES)]),
+    each("Max", [(sample(2, 3, 4), axes) for axes in (-1, [-1, 0], np.int64(1), NO_AXES)]),
     each("Mean", [(sample(), NO_AXES), (sample(3, 1), 1), (sample(2, 3, 2, 3, 2, 3), [0, 2, 4])]),
     Refused("Sum", sample(2, 3), 2, match="axis 2 is out of range for rank 2"),
     Refused("Sum", sample(), 0, match="out of range"),

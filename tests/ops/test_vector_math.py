@@ -63,7 +63,8 @@ def test_error_is_a_few_units_in_the_last_place(op):
     function, allowed = FUNCTIONS[op]
     x = arguments()
     with tf.Graph().as_default() as graph:
-        y = raw_op(op, tf.constant(x))
+        source = tf.compat.v1.placeholder(tf.float32)
+        y = raw_op(op, source)
     with np.errstate(all="ignore"):
         exact = function(x.astype(np.float64))
         rounded = exact.astype(np.float32)
@@ -73,7 +74,7 @@ def test_error_is_a_few_units_in_the_last_place(op):
     session = Session(graph)
     for target in simd_targets():
         session.reopen(simd=target)
-        (got,) = session.run([y])
+        (got,) = session.run([y], {source: x})
         np.testing.assert_array_equal(got[~finite], rounded[~finite], err_msg=target)
         errors = np.abs(got[finite] - exact[finite]) / unit
         errors[(got[finite] == 0) & (np.abs(exact[finite]) <= LIMITS.tiny)] = 0  # Flushed.

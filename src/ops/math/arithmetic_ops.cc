@@ -9,7 +9,6 @@
 namespace tenon::core {
 namespace {
 
-constexpr DTypeSet kSignedNumeric = kInexact | kSigned;
 constexpr DTypeSet kWideReal = kFloating | kIndex;
 constexpr DTypeSet kWideNumeric = kInexact | kIndex;
 

@@ -22,6 +22,8 @@ using kernels::ElementwisePlan;
 using kernels::Ternary;
 using kernels::Unary;
 
+inline constexpr DTypeSet kSignedNumeric = kInexact | kSigned;
+
 /// Gives the kernel for the dtype of an op's last input.
 using KernelChoice = ElementKernel (*)(DType);
 

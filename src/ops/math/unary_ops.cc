@@ -11,7 +11,6 @@ namespace tenon::core {
 namespace {
 
 constexpr DTypeSet kSignedReal = kFloating | kSigned;
-constexpr DTypeSet kSignedNumeric = kInexact | kSigned;
 
 constexpr auto kAbs = [](auto x) { return x < 0 ? -x : x + 0; };  // Adding zero turns -0 into 0.
 constexpr auto kReciprocal = []<class T>(T x) { return T(1) / x; };
