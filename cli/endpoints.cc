@@ -35,11 +35,12 @@ bool is_result(const Graph& graph, const Node& node) {
 }
 
 bool is_leftover(const Graph& graph, const Node& node) {
-  const bool is_branch_marker = node.op == "Identity" && node.inputs.size() == 1 &&
-                                node.inputs[0].node != core::kNoNode &&
-                                graph[node.inputs[0].node].op == "Switch";
-  return is_branch_marker ||
-         std::find(kLeftovers.begin(), kLeftovers.end(), node.op) != kLeftovers.end();
+  if (node.op != "Identity") return std::ranges::find(kLeftovers, node.op) != kLeftovers.end();
+  const NodeId source = node.inputs.empty() ? core::kNoNode : node.inputs[0].node;
+  const bool marks_branch = source != core::kNoNode && graph[source].op == "Switch";
+  // An optimiser passes each gradient on like this, whether or not it applies that one.
+  const bool gates_gradient = !node.controls.empty() && node.attrs.find("_class") != nullptr;
+  return marks_branch || gates_gradient;
 }
 
 /// For each node, whether its value depends on a placeholder.

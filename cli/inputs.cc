@@ -56,7 +56,7 @@ Tensor pick_array(const NpzReader& archive, const Endpoint& input) {
 
 /// One string, as a batch of one if that is what the input takes.
 Tensor fit_string(const Tensor& text, const Endpoint& input) {
-  if (text.dtype() != DType::kString || text.rank() > 0 || !input.shape.has_rank()) return text;
+  if (input.dtype != DType::kString || text.rank() > 0 || !input.shape.has_rank()) return text;
   return text.reshaped(Shape(Ints(input.shape.rank(), 1)));
 }
 

@@ -165,8 +165,11 @@ def random_input(model, batch_size, rng):
 def make_sensitive(model, rng):
     """Fresh weights let a signal die out, or keep a branch out of the result. These do not."""
     for weight in model.weights:
-        if weight.name in ("bias", "beta"):
+        if weight.name == "bias":
             weight.assign(rng.normal(0, 0.02, weight.shape))
+        elif weight.name == "beta":
+            # Around zero, each normalisation and ReLU would magnify the rounding errors before it.
+            weight.assign(rng.uniform(0, 1, weight.shape))
         elif weight.name == "gamma" or "layer_scale" in weight.path:
             weight.assign(rng.uniform(0.5, 1, weight.shape))
         elif weight.name == "kernel" and model.name == "vgg16":
