@@ -8,6 +8,7 @@ import functools
 import multiprocessing
 import os
 import statistics
+import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
@@ -25,7 +26,7 @@ LEAST_RUNS = 3
 
 def tensorflow(workload: Workload, threads: int) -> list[Runner]:
     """A session's callable and a concrete function, both of the frozen graph, with oneDNN on."""
-    os.environ.update(TF_ENABLE_ONEDNN_OPTS="1", TF_CPP_MIN_LOG_LEVEL="3", CUDA_VISIBLE_DEVICES="")
+    os.environ.update(TF_ENABLE_ONEDNN_OPTS="1", CUDA_VISIBLE_DEVICES="")
     import tensorflow as tf
     from tensorflow.core.protobuf.config_pb2 import CallableOptions
 
@@ -83,9 +84,14 @@ def _best_median(peer: str, folder: Path, threads: int) -> float:
     return min(medians)
 
 
+def _silence_logs() -> None:
+    """They would break up the table. An exception still reaches the parent."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())
+
+
 @functools.cache
 def _process(peer: str, threads: int) -> ProcessPoolExecutor:
-    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _silence_logs)
 
 
 def time_peer(peer: str, workload: Workload, threads: int) -> float:

@@ -36,11 +36,12 @@ bool is_result(const Graph& graph, const Node& node) {
 
 bool is_leftover(const Graph& graph, const Node& node) {
   if (node.op != "Identity") return std::ranges::find(kLeftovers, node.op) != kLeftovers.end();
-  const NodeId source = node.inputs.empty() ? core::kNoNode : node.inputs[0].node;
-  const bool marks_branch = source != core::kNoNode && graph[source].op == "Switch";
+  if (node.inputs.empty() || node.inputs[0].node == core::kNoNode) return false;
+  const Node& source = graph[node.inputs[0].node];
+  const bool leaves_loop = source.op.ends_with("While") && node.name.starts_with(source.name + '/');
   // An optimiser passes each gradient on like this, whether or not it applies that one.
   const bool gates_gradient = !node.controls.empty() && node.attrs.find("_class") != nullptr;
-  return marks_branch || gates_gradient;
+  return source.op == "Switch" || leaves_loop || gates_gradient;
 }
 
 /// For each node, whether its value depends on a placeholder.

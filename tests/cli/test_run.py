@@ -186,6 +186,7 @@ def test_default_outputs_leave_out_saving_summaries_and_leftovers(write_graph):
         v1.train.Saver([v1.Variable(1.0)])
         v1.summary.histogram("x", x)
         tf.raw_ops.Shape(input=x)
+        tf.while_loop(lambda y: y < 1, lambda y: [y + 1], [x[0]])
         tf.math.top_k(x, name="best")
 
     outputs = results(write_graph(build), "-i", "[1,5,2]")
