@@ -10,7 +10,7 @@ std::string execute(const OpsOptions& options) {
   for (const core::Op* op : core::builtin_ops().all()) {
     if (op->is_internal()) continue;
     text.append(op->name()) += '\n';
-    list.push_back({{"name", op->name()}, {"gradient", false}});
+    list.push_back({{"name", op->name()}, {"gradient", op->vjp != nullptr}});
   }
   return options.json ? json_text(list) : text;
 }

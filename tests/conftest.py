@@ -31,7 +31,9 @@ def pytest_sessionfinish(session):
     if hasattr(session.config, "workeroutput"):
         session.config.workeroutput["compared_ops"] = sorted(compared_ops)
         return
-    names = {schema["name"] for schema in request("schemas") if schema["name"][0] != "_"}
+    schemas = [schema for schema in request("schemas") if not schema["name"].startswith("_")]
+    names = {schema["name"] for schema in schemas}
+    names |= {f"gradient of {schema['name']}" for schema in schemas if schema["gradient"]}
     if missed := sorted(names - compared_ops - compared_by_workers):
         print(f"\nNever compared with TensorFlow: {', '.join(missed)}")
         session.exitstatus = pytest.ExitCode.TESTS_FAILED

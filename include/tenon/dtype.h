@@ -35,6 +35,11 @@ enum class DType : std::int32_t {
   kUInt64 = 23,
 };
 
+inline constexpr DType f32 = DType::kFloat32;
+inline constexpr DType f64 = DType::kFloat64;
+inline constexpr DType i32 = DType::kInt32;
+inline constexpr DType i64 = DType::kInt64;
+
 /// The name that TensorFlow's Python API uses, such as "float32".
 std::string to_string(DType dtype);
 

@@ -5,6 +5,8 @@
 #include <string_view>
 #include <vector>
 
+#include "tenon/value.h"
+
 namespace tenon {
 
 /// What a graph says of one of its nodes.
@@ -15,24 +17,40 @@ struct NodeInfo {
 };
 
 /// A computation graph. Copies are cheap and share it. It holds no state: a `Session` does.
+/// Nodes may be added at any time except while another thread uses the graph.
 class Graph {
  public:
+  /// An empty graph.
+  Graph();
+
   /// The graph of a GraphDef, MetaGraph or SavedModel, binary or text. No variable is restored:
   /// `Model` does that. Throws `Error`.
   static Graph load(const std::string& path);
   /// As `load`, from the bytes of the file, which are not kept.
   static Graph parse(std::string_view bytes);
 
-  /// In the order of the file.
+  /// In the order in which they were read or added.
   std::vector<NodeInfo> nodes() const;
+  /// A tensor by its name, such as "dense/Relu:0", where ":0" may be left out.
+  Value value(std::string_view name) const;
+
+  /// A tensor that is given for each run.
+  Value input(const std::string& name, DType dtype, const Shape& shape = Shape::unknown());
+  /// Holds a copy of `tensor`.
+  Value constant(const Tensor& tensor);
+  /// A tensor that a session keeps from run to run, starting from `initial`. That is a tensor, or a
+  /// value of known shape that needs no input, which is computed once.
+  Value variable(const std::string& name, const Operand& initial);
+  /// As the free function, which needs an input that is a value.
+  std::vector<Value> raw_op(std::string_view op, const std::vector<Operand>& inputs,
+                            const std::vector<Attribute>& attributes = {});
 
  private:
   friend struct Handles;
-  struct Impl;
 
-  explicit Graph(std::shared_ptr<Impl> impl);
+  explicit Graph(std::shared_ptr<core::GraphBuilder> builder);
 
-  std::shared_ptr<Impl> impl_;
+  std::shared_ptr<core::GraphBuilder> builder_;
 };
 
 }  // namespace tenon

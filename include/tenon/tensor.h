@@ -27,6 +27,10 @@ class Tensor {
   /// A tensor of zeros, or of empty strings. Throws `Error` if it does not fit in memory.
   Tensor(DType dtype, Shape shape);
 
+  static Tensor zeros(Shape shape, DType dtype = f32) { return {dtype, std::move(shape)}; }
+  static Tensor ones(Shape shape, DType dtype = f32) { return full(std::move(shape), 1, dtype); }
+  static Tensor full(Shape shape, double value, DType dtype = f32);
+
   /// Copies `values`, which must be as many as `shape` holds.
   template <class T>
   static Tensor of(Shape shape, std::span<const T> values) {

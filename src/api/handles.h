@@ -4,14 +4,11 @@
 #include <memory>
 #include <utility>
 
+#include "ops/builders/graph_builder.h"
 #include "runtime/session.h"
 #include "tenon/session.h"
 
 namespace tenon {
-
-struct Graph::Impl {
-  std::shared_ptr<const core::Graph> graph;
-};
 
 struct Session::Impl {
   Graph graph;
@@ -19,16 +16,18 @@ struct Session::Impl {
 };
 
 struct Handles {
-  static Graph wrap(std::shared_ptr<const core::Graph> graph) {
-    return Graph(std::make_shared<Graph::Impl>(Graph::Impl{std::move(graph)}));
+  static Graph wrap(std::shared_ptr<core::Graph> graph) {
+    return wrap(std::make_shared<core::GraphBuilder>(std::move(graph)));
+  }
+  static Graph wrap(std::shared_ptr<core::GraphBuilder> builder) {
+    return Graph(std::move(builder));
   }
   static Session wrap(Graph graph, std::shared_ptr<core::Session> session) {
     return Session(
         std::make_shared<Session::Impl>(Session::Impl{std::move(graph), std::move(session)}));
   }
-  static const std::shared_ptr<const core::Graph>& unwrap(const Graph& graph) {
-    return graph.impl_->graph;
-  }
+  static core::GraphBuilder& unwrap(const Graph& graph) { return *graph.builder_; }
+  static core::Session& unwrap(const Session& session) { return *session.impl_->session; }
 };
 
 core::SessionConfig to_config(const SessionOptions& options);

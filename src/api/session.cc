@@ -13,8 +13,9 @@ core::SessionConfig to_config(const SessionOptions& options) {
 Session::Session(std::shared_ptr<Impl> impl) : impl_(std::move(impl)) {}
 
 Session::Session(const Graph& graph, const SessionOptions& options)
-    : Session(Handles::wrap(
-          graph, std::make_shared<core::Session>(Handles::unwrap(graph), to_config(options)))) {}
+    : Session(
+          Handles::wrap(graph, std::make_shared<core::Session>(
+                                   Handles::unwrap(graph).shared_graph(), to_config(options)))) {}
 
 std::vector<Tensor> Session::run(const TensorMap& feeds, const std::vector<std::string>& fetches,
                                  const std::vector<std::string>& targets) const {

@@ -31,7 +31,7 @@ class Loader {
   LoadedModel load() && {
     read_file();
     if (request_.initialize) plan();
-    model_.graph = std::make_shared<const Graph>(std::move(meta_.graph));
+    model_.graph = std::make_shared<Graph>(std::move(meta_.graph));
     model_.signatures = std::move(meta_.signatures);
     SessionConfig config = request_.session;
     config.files = own_files();

@@ -53,7 +53,7 @@ struct LoadedModel {
   std::vector<std::vector<std::string>> tag_sets;
   /// Without those that only serve loading, such as the init op's.
   std::map<std::string, Signature> signatures;
-  std::shared_ptr<const Graph> graph;
+  std::shared_ptr<Graph> graph;
   std::shared_ptr<Session> session;
 };
 

@@ -51,6 +51,8 @@ class Graph {
 
   FunctionLibrary functions;
   Versions versions;
+  /// Nodes that give built variables their first values. A session runs each once, in this order.
+  std::vector<NodeId> initializers;
 
  private:
   std::deque<Node> nodes_;

@@ -13,6 +13,7 @@ namespace tenon::core {
 
 class Infer;
 class Run;
+class Vjp;
 
 /// What an op does besides computing outputs from inputs. Only pure ops are folded or fused.
 enum class Effect : uint8_t {
@@ -52,6 +53,8 @@ struct OpDef {
   /// Plans compute a pure op's float16 and bfloat16 through float32 wherever the schema restricts a
   /// type attribute to a choice of dtypes. This turns that off.
   bool native_halves = false;
+  /// The derivative: see ops/vjp.h. If null, differentiating through the op is an error.
+  void (*vjp)(Vjp& op) = nullptr;
 };
 
 /// A registered op.

@@ -1,6 +1,7 @@
 #include "runtime/session.h"
 
 #include <algorithm>
+#include <atomic>
 #include <mutex>
 #include <unordered_map>
 #include <utility>
@@ -65,7 +66,20 @@ class Session::State final : public Environment {
     return *config_.files;
   }
 
+  /// Gives their first values to the variables that were built since the last run.
+  void initialize() {
+    if (initialized_.load(std::memory_order_acquire) == graph_->initializers.size()) return;
+    const std::lock_guard lock(initializing_mutex_);
+    for (; initialized_ < graph_->initializers.size(); ++initialized_) {
+      const NodeId initializer = graph_->initializers[initialized_];
+      make_executable(cut(*graph_, {}, {}, {&initializer, 1}), 0)->run([](size_t) {
+        return Tensor();
+      });
+    }
+  }
+
   std::vector<Tensor> run(const RunRequest& request) {
+    initialize();
     std::string key;
     key.reserve(kUsualKeyLength);
     for (const Feed& feed : request.feeds) {
@@ -184,6 +198,8 @@ class Session::State final : public Environment {
   const std::shared_ptr<const Graph> graph_;
   const SessionConfig config_;
   Resources resources_;
+  std::mutex initializing_mutex_;
+  std::atomic<size_t> initialized_ = 0;
   std::mutex planning_mutex_;
   std::mutex cache_mutex_;
   std::unordered_map<std::string, std::shared_ptr<Prepared>> cache_;

@@ -9,6 +9,15 @@ Tensor::Tensor(DType dtype, Shape shape) : Tensor(uninitialized(dtype, std::move
   fill_zeros(*this);
 }
 
+Tensor Tensor::full(Shape shape, double value, DType dtype) {
+  const Tensor element = cast(scalar(value), dtype);
+  Tensor tensor = uninitialized(dtype, std::move(shape));
+  visit_storage(dtype, [&]<class T>() {
+    std::fill_n(storage<T>(tensor), tensor.size(), *storage<T>(element));
+  });
+  return tensor;
+}
+
 Tensor::Tensor(const Tensor& other)
     : buffer_(other.buffer_),
       data_(other.data_),

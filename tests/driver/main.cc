@@ -8,8 +8,10 @@
 #include "base/disk.h"
 #include "encoding.h"
 #include "formats/graph_def.h"
+#include "ops/builders/graph_builder.h"
 #include "ops/registry.h"
 #include "runtime/session.h"
+#include "tenon/gradient.h"
 #include "transforms/infer_shapes.h"
 
 namespace tenon::core {
@@ -25,6 +27,7 @@ class Driver {
     if (command == "open") return open(request);
     if (command == "run") return run(request);
     if (command == "infer") return infer(request);
+    if (command == "vjp" || command == "jvp") return differentiate(request);
     if (command == "schemas") return schemas();
     require(command == "targets", "unknown command '{}'", command);
     return targets_;
@@ -41,6 +44,7 @@ class Driver {
 
   json load(const json& request) {
     graph_ = std::make_shared<Graph>(decode_graph_def(from_hex(request.at("graph"))));
+    builder_ = std::make_shared<GraphBuilder>(graph_);
     return nullptr;
   }
 
@@ -92,14 +96,31 @@ class Driver {
     return shapes;
   }
 
+  json differentiate(const json& request) const {
+    const auto values = [&](const char* key) {
+      std::vector<Value> found;
+      for (const json& name : request.at(key)) {
+        found.push_back(builder_->value(graph_->output_named(name.get<std::string>())));
+      }
+      return found;
+    };
+    const auto mode = request["command"] == "vjp" ? vjp : jvp;
+    const std::vector<Value> results = mode(values("ys"), values("xs"), values("seeds"));
+    return std::vector<std::string>(results.begin(), results.end());
+  }
+
   static json schemas() {
     json all = json::array();
-    for (const Op* op : builtin_ops().all()) all.push_back(encode_schema(op->signature()));
+    for (const Op* op : builtin_ops().all()) {
+      all.push_back(encode_schema(op->signature()));
+      all.back()["gradient"] = op->vjp != nullptr;
+    }
     return all;
   }
 
   const std::map<std::string, int64_t> targets_ = simd_targets();
-  std::shared_ptr<const Graph> graph_;
+  std::shared_ptr<Graph> graph_;
+  std::shared_ptr<GraphBuilder> builder_;
   std::unique_ptr<Session> session_;
 };
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from oracle import NUMERIC, Case, Refused, Session, assert_same, sample, table
+from oracle import NUMERIC, Case, Gradient, Refused, Session, assert_same, sample, table
 from oracle.cases import record_compared, tensorflow_session
 
 EVERY_DTYPE = [*NUMERIC, bool, bytes]
@@ -24,6 +24,13 @@ test_ensure_shape = table(
     Case("EnsureShape", sample(2, 3), shape=[None, 3]),
     Refused("EnsureShape", sample(2, 3), shape=[None, 4], match=r"\[2,3\] and \[\?,4\]"),
     Refused("EnsureShape", sample(0, 3), shape=[0], match=r"\[0,3\] and \[0\]"),
+)
+
+test_gradients = table(
+    [Gradient(op, sample(2, 3, dtype=float)) for op in ["Identity", "Snapshot", "StopGradient"]],
+    Gradient("IdentityN", (sample(2), sample(3, dtype=np.int32), sample())),
+    Gradient("PlaceholderWithDefault", sample(3), shape=None),
+    Gradient("EnsureShape", sample(2, 3), shape=[None, 3]),
 )
 
 test_unfed_placeholders = table(

@@ -17,6 +17,7 @@ from oracle.arrays import (
 )
 from oracle.cases import Case, Refused, table
 from oracle.driver import BUILD, Session, TenonError
+from oracle.gradients import Gradient
 
 __all__ = [
     "BUILD",
@@ -30,6 +31,7 @@ __all__ = [
     "SPECIAL_FLOATS",
     "UNSIGNED",
     "Case",
+    "Gradient",
     "Refused",
     "Session",
     "TenonError",

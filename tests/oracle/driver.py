@@ -104,3 +104,8 @@ class Session:
         """Shapes as lists with -1 for an unknown size, or None for an unknown rank."""
         feeds = {_name(key): shape for key, shape in shapes.items()}
         return request("infer", feeds=feeds, fetches=[_name(fetch) for fetch in fetches])
+
+    def differentiate(self, mode, ys, xs, seeds):
+        """Adds a "vjp" or a "jvp" to the graph, and returns the names of its results."""
+        ys, xs, seeds = ([_name(item) for item in items] for items in (ys, xs, seeds))
+        return request(mode, ys=ys, xs=xs, seeds=seeds)

@@ -1,5 +1,6 @@
 // Ops that bring a value into a graph, or pass one on unchanged.
 #include "ops/family.h"
+#include "ops/vjp.h"
 
 namespace tenon::core {
 namespace {
@@ -22,8 +23,8 @@ constexpr OpDef placeholder(std::string_view schema) {
   return {.schema = schema, .infer = infer_declared_shape};
 }
 
-constexpr OpDef forwarding(std::string_view schema) {
-  return {.schema = schema, .infer = infer_forward, .run = run_forward};
+constexpr OpDef forwarding(std::string_view schema, void (*vjp)(Vjp&) = vjp_forward) {
+  return {.schema = schema, .infer = infer_forward, .run = run_forward, .vjp = vjp};
 }
 
 constexpr OpDef kIdentityN{
@@ -36,6 +37,12 @@ constexpr OpDef kIdentityN{
         [](Run& op) {
           for (int i = 0; i < op.input_count(); ++i) op.set_output(i, op.take_input(i));
         },
+    .vjp =
+        [](Vjp& op) {
+          for (int i = 0; i < op.input_count(); ++i) {
+            op.has_cotangent(i) ? op.set_gradient(i, op.cotangent(i)) : op.set_zero_gradient(i);
+          }
+        },
 };
 
 constexpr OpDef kEnsureShape{
@@ -46,6 +53,7 @@ constexpr OpDef kEnsureShape{
                                  "the input's shape and the ensured one"));
         },
     .run = run_forward,
+    .vjp = vjp_forward,
 };
 
 }  // namespace
@@ -60,8 +68,9 @@ void register_value_ops(OpRegistry& registry) {
                  "where dtype: type, shape: shape"),
       forwarding("Identity(input: T) -> (output: T) where T: type"),
       forwarding("Snapshot(input: T) -> (output: T) where T: type"),
-      forwarding("StopGradient(input: T) -> (output: T) where T: type"),
-      forwarding("PreventGradient(input: T) -> (output: T) where T: type, message: string = ''"),
+      forwarding("StopGradient(input: T) -> (output: T) where T: type", vjp_zero),
+      forwarding("PreventGradient(input: T) -> (output: T) where T: type, message: string = ''",
+                 nullptr),
       kIdentityN,
       kEnsureShape,
       {.schema = "NoOp() -> ()", .run = [](Run&) {}},

@@ -1,0 +1,150 @@
+#include "ops/builders/graph_builder.h"
+
+#include <algorithm>
+#include <cctype>
+#include <utility>
+
+#include "base/text.h"
+#include "graph/inference.h"
+#include "graph/node_types.h"
+#include "ops/registry.h"
+
+namespace tenon::core {
+namespace {
+
+/// TensorFlow refuses a graph with any other name.
+void check_name(const std::string& name) {
+  const auto may_start = [](unsigned char c) { return std::isalnum(c) != 0 || c == '.'; };
+  const auto may_follow = [&](char c) { return may_start(c) || c == '_' || c == '-' || c == '/'; };
+  require(!name.empty() && may_start(name[0]) && std::all_of(name.begin(), name.end(), may_follow),
+          "'{}' cannot name a node: start with a letter or a digit, and go on with those and _.-/",
+          name);
+}
+
+[[noreturn]] void refuse_op(const std::string& op) {
+  std::vector<std::string> names;
+  for (const Op* known : builtin_ops().all()) {
+    if (!known->is_internal()) names.emplace_back(known->name());
+  }
+  fail(Code::kNotFound, "there is no op named '{}'{}", op, suggest(op, names));
+}
+
+}  // namespace
+
+GraphBuilder& GraphBuilder::of(const Value& value) {
+  require(value.is_valid(), "the value is empty: it belongs to no graph");
+  return *value.builder_;
+}
+
+Value GraphBuilder::value(Output output) {
+  Value value;
+  value.builder_ = shared_from_this();
+  value.node_ = output.node;
+  value.index_ = output.index;
+  return value;
+}
+
+Output GraphBuilder::output(const Value& value) const {
+  if (&of(value) != this) fail("the value '{}' belongs to another graph", value.name());
+  return {value.node_, value.index_};
+}
+
+const Fact& GraphBuilder::fact(Output output) {
+  if (output.node >= std::ssize(facts_) || !facts_[output.node]) infer_ancestors(output.node);
+  return known_fact(output);
+}
+
+const Fact& GraphBuilder::known_fact(Output output) const {
+  static const Fact nothing_known;
+  const auto& facts = facts_[output.node];
+  return facts && output.index >= 0 && output.index < std::ssize(*facts) ? (*facts)[output.index]
+                                                                         : nothing_known;
+}
+
+std::vector<Fact> GraphBuilder::infer(Node& node) {
+  std::vector<const Fact*> inputs;
+  std::vector<DType> dtypes;
+  for (const Output input : node.inputs) {
+    inputs.push_back(&known_fact(input));
+    dtypes.push_back(inputs.back()->dtype);
+  }
+  resolve_types(node, dtypes);
+  // Its default says nothing about what may be fed.
+  if (node.op == "PlaceholderWithDefault")
+    return {{node.attr<DType>("dtype"), declared_shape(node)}};
+  return infer_node(node, inputs);
+}
+
+void GraphBuilder::infer_ancestors(NodeId id) {
+  facts_.resize(graph_->size());
+  // A node counts as having no facts from when it is reached, which also ends a cycle.
+  std::vector<std::pair<NodeId, size_t>> path{{id, 0}};
+  facts_[id].emplace();
+  while (!path.empty()) {
+    const NodeId current = path.back().first;
+    const Node& node = (*graph_)[current];
+    if (const size_t next = path.back().second++; next < node.inputs.size()) {
+      const NodeId producer = node.inputs[next].node;
+      if (facts_[producer]) continue;
+      facts_[producer].emplace();
+      path.emplace_back(producer, 0);
+      continue;
+    }
+    path.pop_back();
+    if (node.def == nullptr || node.fault) continue;
+    try {
+      for (const Port& port : output_ports(node)) facts_[current]->push_back({port.dtype});
+      Node resolved = node;
+      facts_[current] = infer(resolved);
+    } catch (const Error&) {
+      continue;  // A run that needs the node reports what is wrong with it.
+    }
+  }
+}
+
+std::vector<Value> GraphBuilder::add(Node node) {
+  if (node.def == nullptr) refuse_op(node.op);
+  std::vector<Fact> outputs;
+  try {
+    for (const Output input : node.inputs) {
+      if (input.index == kEffect)
+        fail("'{}' is an effect, not a tensor", (*graph_)[input.node].name);
+      fact(input);
+    }
+    outputs = infer(node);
+  } catch (const Error&) {
+    std::vector<std::string> inputs;
+    for (const Output input : node.inputs) {
+      inputs.push_back(describe(fact(input).dtype, fact(input).shape));
+    }
+    throw current_error(inputs.empty() ? node.op
+                                       : fmt::format("{} of {}", node.op, join(inputs, ", ")));
+  }
+
+  if (node.name.empty()) node.name = unused_name(node.op.substr(node.def->is_internal() ? 1 : 0));
+  check_name(node.name);
+  const NodeId id = graph_->add(std::move(node));
+  std::vector<Value> values;
+  for (int32_t index = 0; index < std::ssize(outputs); ++index)
+    values.push_back(value({id, index}));
+  if (values.empty()) values.push_back(value({id, kEffect}));
+  facts_.resize(graph_->size());
+  facts_[id] = std::move(outputs);
+  return values;
+}
+
+Value GraphBuilder::constant(Tensor tensor, std::string name) {
+  require(tensor.is_valid(), "a constant needs a tensor");
+  const DType dtype = tensor.dtype();
+  Node node = make_node("Const", {}, {{"dtype", dtype}, {"value", std::move(tensor)}});
+  node.name = std::move(name);
+  return add(std::move(node))[0];
+}
+
+std::string GraphBuilder::unused_name(const std::string& wanted) {
+  std::string name = wanted;
+  while (graph_->find(name) != kNoNode) name = fmt::format("{}_{}", wanted, ++name_counts_[wanted]);
+  return name;
+}
+
+}  // namespace tenon::core
