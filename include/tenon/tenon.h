@@ -8,6 +8,8 @@
 #include "tenon/graph.h"
 #include "tenon/math.h"
 #include "tenon/model.h"
+#include "tenon/nn.h"
+#include "tenon/random.h"
 #include "tenon/session.h"
 #include "tenon/shape.h"
 #include "tenon/tensor.h"
