@@ -4,6 +4,7 @@
 #include "tenon/array.h"
 #include "tenon/dtype.h"
 #include "tenon/error.h"
+#include "tenon/evaluator.h"
 #include "tenon/gradient.h"
 #include "tenon/graph.h"
 #include "tenon/math.h"
