@@ -74,6 +74,7 @@ std::string describe_call(const Node& node, const Preparation& preparation) {
   constexpr size_t kMostInputsShown = 6;
   std::string text = describe(node);
   for (size_t i = 0; i < preparation.inputs.size(); ++i) {
+    if (i > 0 && node.def->is_internal()) break;  // The rest are weights in a plan's own forms.
     if (i == kMostInputsShown) return text + ", ...";
     const Preparation::Input& input = preparation.inputs[i];
     text += (i == 0 ? " on " : ", ") + describe(input.dtype, input.shape);

@@ -17,7 +17,11 @@ const AttrValue& Node::attr_value(std::string_view attr_name) const {
   return *value;
 }
 
-std::string describe(const Node& node) { return fmt::format("node '{}' ({})", node.name, node.op); }
+std::string describe(const Node& node) {
+  // A plan's own ops would mean nothing to the reader.
+  if (node.def != nullptr && node.def->is_internal()) return fmt::format("node '{}'", node.name);
+  return fmt::format("node '{}' ({})", node.name, node.op);
+}
 
 void set_fault(Node& node, const Error& error) {
   if (node.fault) return;

@@ -90,13 +90,16 @@ void Execution::run_steps(std::vector<StepRecord>* profile) {
 [[gnu::always_inline]] inline void Execution::perform(const Step& step, int32_t at) {
   switch (step.kind) {
     case Step::Kind::kOp:
-      if ((ran_[at] = is_live(step))) run_op(step, at);
+      ran_[at] = is_live(step);
+      if (ran_[at]) run_op(step, at);
       break;
     case Step::Kind::kForward:
-      if ((ran_[at] = is_live(step))) hand_on(step, 0, 0);
+      ran_[at] = is_live(step);
+      if (ran_[at]) hand_on(step, 0, 0);
       break;
     case Step::Kind::kSwitch:
-      if ((ran_[at] = is_live(step))) run_switch(step);
+      ran_[at] = is_live(step);
+      if (ran_[at]) run_switch(step);
       break;
     case Step::Kind::kMerge: ran_[at] = run_merge(step); break;
     case Step::Kind::kExit:
@@ -107,7 +110,8 @@ void Execution::run_steps(std::vector<StepRecord>* profile) {
       }
       break;
     case Step::Kind::kLoopCond:
-      if ((ran_[at] = is_live(step))) {
+      ran_[at] = is_live(step);
+      if (ran_[at]) {
         hand_on(step, 0, 0);
         Tensor& condition = slots_[step.outputs.first];
         if (condition.rank() != 0) condition = Tensor::scalar(is_true(condition));

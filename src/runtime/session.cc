@@ -6,6 +6,8 @@
 #include <unordered_map>
 #include <utility>
 
+#include "base/confined_files.h"
+#include "base/disk.h"
 #include "base/float_mode.h"
 #include "ops/registry.h"
 #include "runtime/executable.h"
@@ -61,10 +63,7 @@ class Session::State final : public Environment {
   const Graph& graph() const { return *graph_; }
   Resources& resources() override { return resources_; }
 
-  FileSystem& files() override {
-    if (!config_.files) fail(Code::kPermissionDenied, "this session may not read or write files");
-    return *config_.files;
-  }
+  FileSystem& files() override { return *files_; }
 
   /// Gives their first values to the variables that were built since the last run.
   void initialize() {
@@ -197,6 +196,8 @@ class Session::State final : public Environment {
 
   const std::shared_ptr<const Graph> graph_;
   const SessionConfig config_;
+  const std::shared_ptr<FileSystem> files_ =
+      config_.files ? config_.files : confined_files(disk(), {});
   Resources resources_;
   std::mutex initializing_mutex_;
   std::atomic<size_t> initialized_ = 0;

@@ -1,5 +1,6 @@
 #include "tensor/buffer.h"
 
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <cstdlib>
@@ -22,6 +23,16 @@ size_t physical_memory() {
        bytes / 1e9);
 }
 
+/// Huge pages make a large tensor much quicker to fill for the first time, and spare the TLB.
+void ask_for_huge_pages([[maybe_unused]] void* start, [[maybe_unused]] size_t bytes) {
+#ifdef MADV_HUGEPAGE
+  constexpr size_t kHugePage = size_t{2} << 20;
+  if (std::align(kHugePage, kHugePage, start, bytes) != nullptr) {
+    madvise(start, bytes - bytes % kHugePage, MADV_HUGEPAGE);
+  }
+#endif
+}
+
 }  // namespace
 
 size_t Buffer::bytes_for(DType dtype, int64_t count) {
@@ -39,6 +50,7 @@ Buffer* Buffer::create(DType dtype, int64_t count) {
   size_t space = alignof(Buffer) + sizeof(Buffer) + bytes;
   void* allocation = std::malloc(space);
   if (allocation == nullptr) refuse_size(dtype, count);
+  ask_for_huge_pages(allocation, space);
   void* start = allocation;
   std::align(alignof(Buffer), sizeof(Buffer) + bytes, start, space);
 

@@ -138,6 +138,7 @@ Body prune(Body body) {
   for (const Output result : body.results) roots.push_back(result.node);
   roots.insert(roots.end(), body.effects.begin(), body.effects.end());
   const std::vector<NodeId> order = DependencyWalk(body.nodes).from(std::move(roots));
+  if (order.size() == body.nodes.size() && std::is_sorted(order.begin(), order.end())) return body;
 
   std::vector<NodeId> position(body.nodes.size(), kNoNode);
   for (size_t i = 0; i < order.size(); ++i) position[order[i]] = static_cast<NodeId>(i);

@@ -229,10 +229,10 @@ def test_missing_data_file(tmp_path):
 
 
 def test_files_are_off_limits_unless_allowed(tmp_path):
-    with pytest.raises(TenonError, match="may not read or write"):
+    with pytest.raises(TenonError, match=r"cannot write .*/m\..*changes no files"):
         in_tenon(lambda: save(tmp_path / "m", SMALL), allow_files=False)
     assert not os.listdir(tmp_path)
-    with pytest.raises(TenonError, match="may not read or write"):
+    with pytest.raises(TenonError, match=r"cannot read .*test_checkpoint\.py"):
         in_tenon(lambda: [raw.ReadFile(filename=__file__)], allow_files=False)
 
 
