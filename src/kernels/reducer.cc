@@ -56,6 +56,8 @@ struct Extreme {
   static HWY_INLINE float fold(Floats best) {
     const math::FloatTag tag;
     if (!hn::AllFalse(tag, hn::IsNaN(best))) return std::numeric_limits<float>::quiet_NaN();
+    // Highway's portable MaxOfLanes and MinOfLanes turn an infinity into the largest finite value.
+    if (hn::AllTrue(tag, best == math::splat(hn::GetLane(best)))) return hn::GetLane(best);
     return hn::GetLane(kLargest ? hn::MaxOfLanes(tag, best) : hn::MinOfLanes(tag, best));
   }
 };

@@ -76,7 +76,8 @@ def test_error_is_a_few_units_in_the_last_place(op):
         session.reopen(simd=target)
         (got,) = session.run([y], {source: x})
         np.testing.assert_array_equal(got[~finite], rounded[~finite], err_msg=target)
-        errors = np.abs(got[finite] - exact[finite]) / unit
+        with np.errstate(divide="ignore"):  # The unit underflows where results are flushed.
+            errors = np.abs(got[finite] - exact[finite]) / unit
         errors[(got[finite] == 0) & (np.abs(exact[finite]) <= LIMITS.tiny)] = 0  # Flushed.
         worst = np.argmax(errors)
         assert errors[worst] <= allowed, f"{target}: {errors[worst]} at {x[finite][worst]!r}"

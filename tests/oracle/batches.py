@@ -1,10 +1,10 @@
 """Many calls of one op in a single case, which is much quicker than a case for each."""
 
-from oracle.cases import Case, apply_raw_op
+from oracle.cases import Case, apply_op
 
 
 def raw_op(name, *inputs, **attrs):
-    return apply_raw_op(name, inputs, attrs)
+    return apply_op(name, inputs, attrs)
 
 
 def each(op, calls, **attrs):

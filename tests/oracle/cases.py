@@ -45,10 +45,13 @@ def tensorflow_session(graph):
     return tf.compat.v1.Session(graph=graph, config=_config())
 
 
-def apply_raw_op(name, inputs, attrs):
+def apply_op(op, inputs, attrs):
+    """Applies the raw op of that name, or a function that builds a graph."""
+    if callable(op):
+        return op(*inputs, **attrs)
     # Python renames some inputs, such as Split's `split_dim`, but keeps them first and in order.
-    function = getattr(tf.raw_ops, name)
-    names = list(inspect.signature(function).parameters)[: len(op_def_registry.get(name).input_arg)]
+    function = getattr(tf.raw_ops, op)
+    names = list(inspect.signature(function).parameters)[: len(op_def_registry.get(op).input_arg)]
     return function(**dict(zip(names, inputs, strict=True)), **attrs)
 
 
@@ -61,9 +64,7 @@ class _Built:
         self.feeds = {}
         with self.graph.as_default():
             tensors = [self._input(value) for value in inputs]
-            made = (
-                apply_raw_op(op, tensors, attrs) if isinstance(op, str) else op(*tensors, **attrs)
-            )
+            made = apply_op(op, tensors, attrs)
         made = [item for item in tf.nest.flatten(made, expand_composites=True) if item is not None]
         self.fetches = [item.name for item in made if not isinstance(item, tf.Operation)]
         self.targets = [item.name for item in made if isinstance(item, tf.Operation)]

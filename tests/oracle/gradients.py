@@ -4,7 +4,7 @@ import numpy as np
 import tensorflow as tf
 
 from oracle.arrays import array, assert_same, sample
-from oracle.cases import Case, apply_raw_op, compared_ops, tensorflow_session
+from oracle.cases import Case, apply_op, compared_ops, tensorflow_session
 from oracle.driver import Session
 
 # What a graph may know of its inputs' shapes.
@@ -46,9 +46,7 @@ class _Problem:
                 self._input(value, case.wrt is None or position in case.wrt)
                 for position, value in enumerate(case.inputs)
             ]
-            made = (
-                apply_raw_op(op, tensors, attrs) if isinstance(op, str) else op(*tensors, **attrs)
-            )
+            made = apply_op(op, tensors, attrs)
             self.ys = [y for y in tf.nest.flatten(made) if y.dtype.is_floating][: case.outputs]
 
     def add_seeds(self, results):

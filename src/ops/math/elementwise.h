@@ -89,11 +89,13 @@ inline ElementKernel simd_kernel(Ternary function) { return kernels::ternary_ker
 /// A `KernelChoice`.
 template <const DTypeSet& kDTypes, auto kSimd, class Function, size_t... kInputs>
 ElementKernel choose_kernel(DType dtype) {
+  constexpr bool kHasSimd = std::is_enum_v<decltype(kSimd)>;
+  if constexpr (kHasSimd) {
+    if (dtype == DType::kFloat32) return simd_kernel(kSimd);
+  }
   const auto choose = [&]<class T>() -> ElementKernel {
-    if constexpr (!kDTypes.contains(kDTypeOf<T>)) {
+    if constexpr (!kDTypes.contains(kDTypeOf<T>) || (kHasSimd && std::is_same_v<T, float>)) {
       refuse_dtype(dtype);
-    } else if constexpr (std::is_same_v<T, float> && std::is_enum_v<decltype(kSimd)>) {
-      return simd_kernel(kSimd);
     } else {
       return {.loop = element_loop<Function, T, kInputs...>,
               .cycles = std::is_integral_v<T> ? 1.0F : 8.0F};
