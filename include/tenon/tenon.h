@@ -11,6 +11,7 @@
 #include "tenon/model.h"
 #include "tenon/nn.h"
 #include "tenon/random.h"
+#include "tenon/save.h"
 #include "tenon/session.h"
 #include "tenon/shape.h"
 #include "tenon/tensor.h"
