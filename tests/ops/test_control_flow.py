@@ -6,29 +6,11 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from tensorflow.python.framework import function as legacy_function
-from tensorflow.python.ops import control_flow_util
 
 from oracle import Case, Refused, Session, TenonError, sample, table
+from oracle.styles import in_style
 
 v1 = tf.compat.v1
-
-
-def in_style(style, build):
-    """`build` with dataflow ops, with functional ops, or with those inside a function."""
-
-    @functools.wraps(build)
-    def styled(*inputs):
-        if style == "function":
-            return tf.function(build, autograph=False)(*inputs)
-        before = control_flow_util.ENABLE_CONTROL_FLOW_V2
-        control_flow_util.ENABLE_CONTROL_FLOW_V2 = style == "v2"
-        try:
-            return build(*inputs)
-        finally:
-            control_flow_util.ENABLE_CONTROL_FLOW_V2 = before
-
-    styled.__name__ = f"{build.__name__}-{style}"
-    return styled
 
 
 def both_styles(build, *inputs, styles=("v1", "v2", "function")):
