@@ -6,6 +6,7 @@
 #include "graph/environment.h"
 #include "ops/family.h"
 #include "ops/text/summary.h"
+#include "ops/vjp.h"
 
 namespace tenon::core {
 namespace {
@@ -58,6 +59,11 @@ constexpr OpDef kCheckNumerics{
     .infer = infer_same_shape,
     .run = run_check_numerics,
     .effect = Effect::kWrite,
+    .vjp =
+        [](Vjp& op) {
+          const std::string message = "the gradient of " + op.attr<std::string>("message");
+          op.set_gradient(0, emit("CheckNumerics", {op.cotangent(0)}, {{"message", message}}));
+        },
 };
 
 struct CallCount : Object {
@@ -88,6 +94,11 @@ constexpr OpDef kPrint{
     .infer = infer_same_shape,
     .run = run_print,
     .effect = Effect::kWrite,
+    .vjp =
+        [](Vjp& op) {
+          vjp_forward(op);
+          for (int i = 1; i < op.input_count(); ++i) op.set_zero_gradient(i);
+        },
 };
 
 std::FILE* output_stream(const OpContext& op) {

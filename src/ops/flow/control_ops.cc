@@ -1,6 +1,7 @@
 // Branches and loops as dataflow. Plans carry these ops out themselves: see runtime/execution.cc.
 #include "ops/family.h"
 #include "ops/flow/control.h"
+#include "ops/vjp.h"
 
 namespace tenon::core {
 namespace {
@@ -19,6 +20,25 @@ void infer_merge(Infer& op) {
   op.set_output(1, Shape::scalar());
 }
 
+// Only the branch that is taken gives a gradient. If it makes no use of the data, that is zeros,
+// which are made from its output so that they too exist only when it is taken.
+void vjp_switch(Vjp& op) {
+  const auto gradient = [&](int branch) {
+    if (op.has_cotangent(branch) || op.input(0).dtype() != DType::kResource)
+      return op.cotangent(branch);
+    const DType dtype = op.cotangent(1 - branch).dtype();
+    return zeros_like(emit("ReadVariableOp", {op.output(branch)}, {{"dtype", dtype}}));
+  };
+  op.set_gradient(0, emit("Merge", {gradient(0), gradient(1)}));
+}
+
+void vjp_merge(Vjp& op) {
+  for (int i = 0; i < op.input_count(); ++i) {
+    op.set_gradient(
+        i, [&] { return emit_all("Switch", {op.cotangent(0), equal(op.output(1), i)})[1]; });
+  }
+}
+
 constexpr OpDef passing_on(std::string_view schema) {
   return {.schema = schema, .infer = infer_forward};
 }
@@ -33,15 +53,21 @@ constexpr OpDef kToBool{
 
 void register_control_ops(OpRegistry& registry) {
   registry.add({
-      {"Switch(data: T, pred: bool) -> (output_false: T, output_true: T) where T: type",
-       infer_switch},
-      {"RefSwitch(data: Ref(T), pred: bool) -> (output_false: Ref(T), output_true: Ref(T)) "
-       "where T: type",
-       infer_switch},
-      {"Merge(inputs: N * T) -> (output: T, value_index: int32) where T: type, N: int",
-       infer_merge},
-      {"RefMerge(inputs: Ref(N * T)) -> (output: Ref(T), value_index: int32) where T: type, N: int",
-       infer_merge},
+      {.schema = "Switch(data: T, pred: bool) -> (output_false: T, output_true: T) where T: type",
+       .infer = infer_switch,
+       .vjp = vjp_switch},
+      {.schema =
+           "RefSwitch(data: Ref(T), pred: bool) -> (output_false: Ref(T), output_true: Ref(T)) "
+           "where T: type",
+       .infer = infer_switch,
+       .vjp = vjp_switch},
+      {.schema = "Merge(inputs: N * T) -> (output: T, value_index: int32) where T: type, N: int",
+       .infer = infer_merge,
+       .vjp = vjp_merge},
+      {.schema = "RefMerge(inputs: Ref(N * T)) -> (output: Ref(T), value_index: int32) where T: "
+                 "type, N: int",
+       .infer = infer_merge,
+       .vjp = vjp_merge},
       passing_on("Enter(data: T) -> (output: T) where T: type, frame_name: string, "
                  "is_constant: bool = false, parallel_iterations: int = 10"),
       passing_on("RefEnter(data: Ref(T)) -> (output: Ref(T)) where T: type, frame_name: string, "
@@ -50,7 +76,9 @@ void register_control_ops(OpRegistry& registry) {
       passing_on("RefExit(data: Ref(T)) -> (output: Ref(T)) where T: type"),
       passing_on("NextIteration(data: T) -> (output: T) where T: type"),
       passing_on("RefNextIteration(data: Ref(T)) -> (output: Ref(T)) where T: type"),
-      passing_on("RefIdentity(input: Ref(T)) -> (output: Ref(T)) where T: type"),
+      {.schema = "RefIdentity(input: Ref(T)) -> (output: Ref(T)) where T: type",
+       .infer = infer_forward,
+       .vjp = vjp_forward},
       {"LoopCond(input: bool) -> (output: bool)", infer_scalars},
       {"ControlTrigger() -> ()"},
       // Stands for a tensor in a branch that is never taken.

@@ -4,7 +4,9 @@
 #include <cmath>
 
 #include "kernels/batch_norm.h"
+#include "ops/builders/graph_builder.h"
 #include "ops/family.h"
+#include "ops/vjp.h"
 
 namespace tenon::core {
 namespace {
@@ -123,8 +125,60 @@ void run_adjust_contrast(Run& op) {
   }
 }
 
-constexpr OpDef in_place(std::string_view schema, void (*infer)(Infer&), void (*run)(Run&)) {
-  return {.schema = schema, .infer = infer, .run = run, .may_overwrite = {0}};
+// Of channels that tie, the first counts as the largest or the smallest.
+void vjp_rgb_to_hsv(Vjp& op) {
+  const Value& rgb = op.input(0);
+  const auto roll = [](const Value& pixels, int shift) {
+    return emit("Roll", {pixels, shift, -1});
+  };
+  const auto mask = [&](const Value& channel) {
+    return cast(emit("OneHot", {channel, 3, 1.0, 0.0}), rgb.dtype());
+  };
+  const auto dot = [](const Value& a, const Value& b) {
+    return sum(a * b, {.axes = {-1}, .keep_dims = true});
+  };
+  const auto ratio = [](const Value& a, const Value& b) { return emit("DivNoNan", {a, b}); };
+  const Value largest = mask(argmax(rgb, -1));
+  const Value extremes = largest - mask(argmin(rgb, -1));
+  const Value others = roll(largest, 1) - roll(largest, 2);
+  const Value value = dot(rgb, largest);
+  const Value chroma = dot(rgb, extremes);
+  const std::vector<Value> dy = emit_all("Split", {-1, op.cotangent(0)}, {{"num_split", 3}});
+  const Value of_hue = ratio(others - extremes * ratio(dot(rgb, others), chroma), 6 * chroma);
+  const Value of_saturation = ratio(extremes - largest * ratio(chroma, value), maximum(value, 0));
+  op.set_gradient(0, dy[0] * of_hue + dy[1] * of_saturation + dy[2] * largest);
+}
+
+// Each channel is `value * (1 - saturation * lack)`, where `lack` ramps between 0 and 1 with the
+// hue.
+void vjp_hsv_to_rgb(Vjp& op) {
+  const auto by_channel = [&](const Ints& numbers) {
+    return to_value(GraphBuilder::of(op.input(0)), numbers, op.input(0).dtype());
+  };
+  const std::vector<Value> hsv = emit_all("Split", {-1, op.input(0)}, {{"num_split", 3}});
+  const Value offset = 6 * hsv[0] - by_channel({3, 2, 4});
+  const Value direction = by_channel({-1, 1, 1});
+  const Value ramp = direction * abs(offset) + by_channel({2, -1, -1});
+  const Value lack = clip(ramp, 0, 1);
+  const Value slope = where(equal(lack, ramp), 6 * direction * sign(offset), 0);
+  const auto pull = [&](const Value& rate) { return sum(op.cotangent(0) * rate, {.axes = {-1}}); };
+  op.set_gradient(
+      0,
+      stack({pull(-hsv[2] * hsv[1] * slope), pull(-hsv[2] * lack), pull(1 - hsv[1] * lack)}, -1));
+}
+
+void vjp_adjust_contrast(Vjp& op) {
+  const Value dy = op.cotangent(0);
+  op.set_gradient(0, [&] { return emit("AdjustContrastv2", {dy, op.input(1)}); });
+  op.set_gradient(1, [&] {
+    const Value centred = op.input(0) - mean(op.input(0), {.axes = {-3, -2}, .keep_dims = true});
+    return sum(cast(dy * centred, DType::kFloat32));
+  });
+}
+
+constexpr OpDef in_place(std::string_view schema, void (*infer)(Infer&), void (*run)(Run&),
+                         void (*vjp)(Vjp&) = nullptr) {
+  return {.schema = schema, .infer = infer, .run = run, .may_overwrite = {0}, .vjp = vjp};
 }
 
 }  // namespace
@@ -132,9 +186,9 @@ constexpr OpDef in_place(std::string_view schema, void (*infer)(Infer&), void (*
 void register_color_ops(OpRegistry& registry) {
   registry.add({
       in_place("RGBToHSV(images: T) -> (output: T) where T: floating = float32", infer_pixels,
-               run_rgb_to_hsv),
+               run_rgb_to_hsv, vjp_rgb_to_hsv),
       in_place("HSVToRGB(images: T) -> (output: T) where T: floating = float32", infer_pixels,
-               run_hsv_to_rgb),
+               run_hsv_to_rgb, vjp_hsv_to_rgb),
       in_place("AdjustHue(images: T, delta: float32) -> (output: T) "
                "where T: float16 | float32 = float32",
                infer_color_adjustment, run_adjust_hue),
@@ -143,7 +197,7 @@ void register_color_ops(OpRegistry& registry) {
                infer_color_adjustment, run_adjust_saturation),
       in_place("AdjustContrastv2(images: T, contrast_factor: float32) -> (output: T) "
                "where T: float16 | float32 = float32",
-               infer_adjustment, run_adjust_contrast),
+               infer_adjustment, run_adjust_contrast, vjp_adjust_contrast),
   });
 }
 

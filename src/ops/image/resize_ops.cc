@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "kernels/resize.h"
+#include "ops/backward.h"
 #include "ops/family.h"
 #include "ops/nn/window.h"
 
@@ -71,6 +72,42 @@ void run_resize_grad(Run& op) {
   Tensor sums = op.temporary(DType::kFloat64, op.output_shape(0));
   kKernel(cast(op.input(0), DType::kFloat64), alignment_of(op), sums, op.threads());
   convert_elements(cast(sums, DType::kInt64), op.output(0));
+}
+
+Value height_and_width(const Value& images) {
+  return stack({size_along(images, 1), size_along(images, 2)});
+}
+
+template <bool kIsForward>
+void vjp_nearest(Vjp& op) {
+  op.set_gradient(
+      0, emit_relative(op, kIsForward ? "ResizeNearestNeighborGrad" : "ResizeNearestNeighbor",
+                       {op.cotangent(0), height_and_width(op.input(0))}));
+}
+
+void vjp_bilinear(Vjp& op) {
+  op.set_gradient(0, emit_relative(op, "ResizeBilinearGrad", {op.cotangent(0), op.input(0)}));
+}
+
+void vjp_bilinear_grad(Vjp& op) {
+  op.set_gradient(0, [&] {
+    return emit_relative(op, "ResizeBilinear", {op.cotangent(0), height_and_width(op.input(0))});
+  });
+  op.set_zero_gradient(1);
+}
+
+// A resize acts on each axis as a matrix, which is what it makes of the identity.
+void vjp_separable(Vjp& op) {
+  const auto matrix = [&](int axis) {
+    const Value from = size_along(op.input(0), axis);
+    const Value to = size_along(op.output(0), axis);
+    const Value identity =
+        emit("OneHot", {reshape(emit("Range", {0, from, 1}), Shape{1, -1, 1}), from, 1.0, 0.0});
+    return squeeze(emit_relative(op, op.node().op, {identity, emit("Pack", {to, 1})}), {0, 2});
+  };
+  const Value rows = emit("Einsum", {op.cotangent(0), matrix(1)}, {{"equation", "byxc,yh->bhxc"}});
+  const Value images = emit("Einsum", {rows, matrix(2)}, {{"equation", "bhxc,xw->bhwc"}});
+  op.set_gradient(0, cast(images, op.input(0).dtype()));
 }
 
 void infer_crop_and_resize(Infer& op) {
@@ -168,6 +205,80 @@ void run_crop_and_resize(Run& op) {
       });
 }
 
+/// Where the boxes sample one axis of the images. Values have the shape [boxes, samples].
+struct CropSamples {
+  /// A pixel that contributes, with its weight's slope as the sample moves.
+  struct Tap {
+    Value pixel, weight, slope;
+  };
+
+  std::vector<Tap> taps;
+  /// How far each sample moves with the box's two edges, as a vector.
+  Value per_begin, per_end;
+};
+
+// The arithmetic is that of `CropAxis`, so that both agree on which samples lie inside.
+CropSamples crop_samples(const Vjp& op, int axis) {
+  const Value begin = emit("GatherV2", {op.input(1), Ints{axis - 1}, 1});
+  const Value end = emit("GatherV2", {op.input(1), Ints{axis + 1}, 1});
+  const Value last = cast(size_along(op.input(0), axis) - 1, DType::kFloat32);
+  const Value count = size_along(op.output(0), axis);
+  const Value steps = cast(emit("Range", {0, count, 1}), DType::kFloat32);
+  const Value gaps = cast(maximum(count - 1, 1), DType::kFloat32);
+  const Value position =
+      where(count > 1, begin, (begin + end) / 2) * last + steps * ((end - begin) * last / gaps);
+  const Value inside = cast(logical_and(position >= 0, position <= last), DType::kFloat32);
+  const auto pixel = [&](const Value& at) { return cast(clip(at, 0, last), DType::kInt32); };
+  if (op.attr<std::string>("method") == "nearest") {
+    return {{{pixel(floor(position + 0.5)), inside, {}}}, {}, {}};
+  }
+  const Value below = floor(position);
+  const Value weight = (position - below) * inside;
+  const Value per_end = where(count > 1, steps / gaps, 0.5) * last;
+  return {{{pixel(below), inside - weight, -inside}, {pixel(ceil(position)), weight, inside}},
+          last - per_end,
+          per_end};
+}
+
+void vjp_crop_and_resize(Vjp& op) {
+  if (op.attr<std::string>("method") == "nearest") op.set_zero_gradient(1);
+  const Value& images = op.input(0);
+  const Value dy = op.cotangent(0);
+  const CropSamples down = crop_samples(op, 1);
+  const CropSamples across = crop_samples(op, 2);
+  const Value top = expand_dims(op.input(2), 1) * size_along(images, 1);
+  const Value pixel_count = size_along(images, 0) * size_along(images, 1) * size_along(images, 2);
+  const auto outer = [](const Value& a, const Value& b) {
+    return expand_dims(a, 2) * expand_dims(b, 1);
+  };
+
+  std::vector<Operand> of_pixels;
+  std::vector<Operand> of_boxes;
+  for (const CropSamples::Tap& row : down.taps) {
+    for (const CropSamples::Tap& column : across.taps) {
+      const Value pixels =
+          expand_dims((top + row.pixel) * size_along(images, 2), 2) + expand_dims(column.pixel, 1);
+      const Value shares = dy * expand_dims(outer(row.weight, column.weight), 3);
+      of_pixels.emplace_back(emit("UnsortedSegmentSum", {shares, pixels, pixel_count}));
+      if (!op.needs_gradient(1)) continue;
+      const Value table = reshape(images, stack({pixel_count, size_along(images, 3)}));
+      const Value pull =
+          sum(dy * cast(emit("GatherV2", {table, pixels, 0}), dy.dtype()), {.axes = {3}});
+      const Value of_y = sum(pull * outer(row.slope, column.weight), {.axes = {2}});
+      const Value of_x = sum(pull * outer(row.weight, column.slope), {.axes = {1}});
+      const auto edge = [](const Value& samples, const Value& rate) {
+        return sum(samples * rate, {.axes = {1}});
+      };
+      of_boxes.emplace_back(stack({edge(of_y, down.per_begin), edge(of_x, across.per_begin),
+                                   edge(of_y, down.per_end), edge(of_x, across.per_end)},
+                                  1));
+    }
+  }
+  op.set_gradient(
+      0, [&] { return cast(reshape_like(emit("AddN", of_pixels), images), images.dtype()); });
+  op.set_gradient(1, [&] { return emit("AddN", of_boxes); });
+}
+
 constexpr OpDef kCropAndResize{
     .schema =
         "CropAndResize(image: T, boxes: float32, box_ind: int32, crop_size: int32) -> "
@@ -175,6 +286,7 @@ constexpr OpDef kCropAndResize{
         "extrapolation_value: float = 0",
     .infer = infer_crop_and_resize,
     .run = run_crop_and_resize,
+    .vjp = vjp_crop_and_resize,
 };
 
 kernels::Window patch_window(const OpContext& op) {
@@ -228,6 +340,7 @@ constexpr OpDef kExtractImagePatches{
     .infer = infer_extract_patches,
     .run = run_extract_patches,
     .native_halves = true,
+    .vjp = [](Vjp& op) { pull_back_copies(op, 0, {0}); },
 };
 
 }  // namespace
@@ -236,24 +349,36 @@ constexpr OpDef kExtractImagePatches{
 
 void register_resize_ops(OpRegistry& registry) {
   registry.add({
-      {"ResizeNearestNeighbor(images: T, size: int32) -> (resized_images: T) where T: "
-       "real, " ALIGNMENT,
-       infer_resize, run_resize<kernels::resize_nearest>},
-      {"ResizeBilinear(images: T, size: int32) -> (resized_images: float32) where T: "
-       "real, " ALIGNMENT,
-       infer_resize, run_resize<kernels::resize_bilinear>},
-      {"ResizeBicubic(images: T, size: int32) -> (resized_images: float32) where T: "
-       "real, " ALIGNMENT,
-       infer_resize, run_resize<kernels::resize_bicubic>},
-      {"ResizeArea(images: T, size: int32) -> (resized_images: float32) "
-       "where T: real, align_corners: bool = false",
-       infer_resize, run_resize<kernels::resize_area>},
-      {"ResizeNearestNeighborGrad(grads: T, size: int32) -> (output: T) "
-       "where T: floating | uint8 | int8 | int32, " ALIGNMENT,
-       infer_resize, run_resize_grad<kernels::resize_nearest_gradient>},
-      {"ResizeBilinearGrad(grads: float32, original_image: T) -> (output: T) where T: "
-       "floating, " ALIGNMENT,
-       infer_bilinear_grad, run_resize_grad<kernels::resize_bilinear_gradient>},
+      {.schema = "ResizeNearestNeighbor(images: T, size: int32) -> (resized_images: T) "
+                 "where T: real, " ALIGNMENT,
+       .infer = infer_resize,
+       .run = run_resize<kernels::resize_nearest>,
+       .vjp = vjp_nearest<true>},
+      {.schema = "ResizeBilinear(images: T, size: int32) -> (resized_images: float32) "
+                 "where T: real, " ALIGNMENT,
+       .infer = infer_resize,
+       .run = run_resize<kernels::resize_bilinear>,
+       .vjp = vjp_bilinear},
+      {.schema = "ResizeBicubic(images: T, size: int32) -> (resized_images: float32) "
+                 "where T: real, " ALIGNMENT,
+       .infer = infer_resize,
+       .run = run_resize<kernels::resize_bicubic>,
+       .vjp = vjp_separable},
+      {.schema = "ResizeArea(images: T, size: int32) -> (resized_images: float32) "
+                 "where T: real, align_corners: bool = false",
+       .infer = infer_resize,
+       .run = run_resize<kernels::resize_area>,
+       .vjp = vjp_separable},
+      {.schema = "ResizeNearestNeighborGrad(grads: T, size: int32) -> (output: T) "
+                 "where T: floating | uint8 | int8 | int32, " ALIGNMENT,
+       .infer = infer_resize,
+       .run = run_resize_grad<kernels::resize_nearest_gradient>,
+       .vjp = vjp_nearest<false>},
+      {.schema = "ResizeBilinearGrad(grads: float32, original_image: T) -> (output: T) "
+                 "where T: floating, " ALIGNMENT,
+       .infer = infer_bilinear_grad,
+       .run = run_resize_grad<kernels::resize_bilinear_gradient>,
+       .vjp = vjp_bilinear_grad},
       kCropAndResize,
       kExtractImagePatches,
   });

@@ -1,9 +1,41 @@
 // Convolutions and their gradients.
+#include "ops/backward.h"
 #include "ops/family.h"
 #include "ops/nn/convolution_plan.h"
 
 namespace tenon::core {
 namespace {
+
+/// A convolution and its gradients are each linear in two tensors, and each has the other two for
+/// its derivatives.
+class Relatives {
+ public:
+  Relatives(const Vjp& op, FilterKind kind) : op_(op) {
+    if (kind == FilterKind::kDepthwise) {
+      name_ = "DepthwiseConv2dNative";
+    } else if (op.attr<std::string>("data_format").size() == 5) {
+      name_ = "Conv3D";
+      version_ = "V2";
+    }
+  }
+
+  Value forward(const Value& input, const Value& filter) const {
+    return emit_relative(op_, name_, {input, filter});
+  }
+  Value to_input(const Value& input, const Value& filter, const Value& gradient) const {
+    return emit_relative(op_, name_ + "BackpropInput" + version_,
+                         {sizes_of(input), filter, gradient});
+  }
+  Value to_filter(const Value& input, const Value& filter, const Value& gradient) const {
+    return emit_relative(op_, name_ + "BackpropFilter" + version_,
+                         {input, sizes_of(filter), gradient});
+  }
+
+ private:
+  const Vjp& op_;
+  std::string name_ = "Conv2D";
+  std::string version_;
+};
 
 template <FilterKind kKind>
 ConvolutionPlan plan_forward(const OpContext& op) {
@@ -29,6 +61,13 @@ constexpr OpDef convolution(std::string_view schema) {
       .schema = schema,
       .infer = [](Infer& op) { op.set_output(0, plan_forward<kKind>(op).output_shape()); },
       .run = run_convolution<kKind>,
+      .vjp =
+          [](Vjp& op) {
+            const Relatives relatives(op, kKind);
+            const Value dy = op.cotangent(0);
+            op.set_gradient(0, [&] { return relatives.to_input(op.input(0), op.input(1), dy); });
+            op.set_gradient(1, [&] { return relatives.to_filter(op.input(0), op.input(1), dy); });
+          },
   };
 }
 
@@ -76,6 +115,14 @@ constexpr OpDef input_gradient(std::string_view schema) {
                                               op.threads());
             });
           },
+      .vjp =
+          [](Vjp& op) {
+            const Relatives relatives(op, kKind);
+            const Value input = op.cotangent(0);
+            op.set_gradient(1,
+                            [&] { return relatives.to_filter(input, op.input(1), op.input(2)); });
+            op.set_gradient(2, [&] { return relatives.forward(input, op.input(1)); });
+          },
   };
 }
 
@@ -96,6 +143,14 @@ constexpr OpDef filter_gradient(std::string_view schema) {
             kernels::convolve_back_to_filter(
                 plan.convolution, channels_last_input(op, 0, plan.layout),
                 channels_last_input(op, kOutGradient, plan.layout), op.output(0), op.threads());
+          },
+      .vjp =
+          [](Vjp& op) {
+            const Relatives relatives(op, kKind);
+            const Value filter = op.cotangent(0);
+            op.set_gradient(0,
+                            [&] { return relatives.to_input(op.input(0), filter, op.input(2)); });
+            op.set_gradient(2, [&] { return relatives.forward(op.input(0), filter); });
           },
   };
 }

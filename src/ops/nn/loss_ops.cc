@@ -3,6 +3,7 @@
 
 #include "kernels/softmax.h"
 #include "kernels/strided_copy.h"
+#include "ops/backward.h"
 #include "ops/family.h"
 
 namespace tenon::core {
@@ -64,12 +65,34 @@ void cross_entropy(Run& op) {
   });
 }
 
+/// Output 1 is the loss's gradient if, as TensorFlow assumes, each row of labels sums to 1.
+Value gradient_of_logits(const Vjp& op, FunctionRef<Value()> logits) {
+  const auto through_loss = [&] { return expand_dims(op.cotangent(0), 1) * op.output(1); };
+  if (!op.has_cotangent(1)) return through_loss();
+  const Value probabilities = emit("Softmax", {logits()});
+  const Value weighted = op.cotangent(1) * probabilities;
+  const Value through_backprop =
+      weighted - probabilities * sum(weighted, {.axes = {1}, .keep_dims = true});
+  return op.has_cotangent(0) ? through_loss() + through_backprop : through_backprop;
+}
+
+void vjp_cross_entropy(Vjp& op) {
+  const auto logits = [&] { return broadcast_to(op.input(0), sizes_of(op.output(1))); };
+  op.set_gradient(0, [&] { return unbroadcast(gradient_of_logits(op, logits), op.input(0)); });
+  op.set_gradient(1, [&] {
+    const Value through_loss = expand_dims(-op.cotangent(0), 1) * emit("LogSoftmax", {logits()});
+    return unbroadcast(op.has_cotangent(1) ? through_loss - op.cotangent(1) : through_loss,
+                       op.input(1));
+  });
+}
+
 constexpr OpDef kCrossEntropy{
     .schema =
         "SoftmaxCrossEntropyWithLogits(features: T, labels: T) -> (loss: T, backprop: T) "
         "where T: floating",
     .infer = infer_cross_entropy,
     .run = [](Run& op) { visit_floating(op.dtype(0), [&]<class T>() { cross_entropy<T>(op); }); },
+    .vjp = vjp_cross_entropy,
 };
 
 void infer_sparse_cross_entropy(Infer& op) {
@@ -103,6 +126,7 @@ constexpr OpDef kSparseCrossEntropy{
         [](Run& op) {
           visit_floating(op.dtype(0), [&]<class T>() { sparse_cross_entropy<T>(op); });
         },
+    .vjp = [](Vjp& op) { op.set_gradient(0, gradient_of_logits(op, [&] { return op.input(0); })); },
 };
 
 void infer_greedy_decoder(Infer& op) {

@@ -1,9 +1,12 @@
 // Batch normalisation with its gradient, and local response normalisation.
+#include <algorithm>
+#include <array>
 #include <cmath>
 #include <limits>
 
 #include "kernels/batch_norm.h"
 #include "kernels/channels.h"
+#include "ops/backward.h"
 #include "ops/family.h"
 #include "ops/nn/window.h"
 
@@ -182,15 +185,141 @@ void run_batch_norm_grad(Run& op) {
   op.output(4);
 }
 
+/// Arithmetic between a node's images and its vectors with an entry for each channel, in float32.
+class ChannelMath {
+ public:
+  ChannelMath(Vjp& op, int images)
+      : op_(op),
+        images_(op.input(images)),
+        channels_first_(op.attr<std::string>("data_format")[1] == 'C') {}
+
+  Value input(int input) const { return cast(op_.input(input), DType::kFloat32); }
+  Value cotangent(int output) const { return cast(op_.cotangent(output), DType::kFloat32); }
+  void set_gradient(int input, FunctionRef<Value()> make) const {
+    op_.set_gradient(input, [&] { return cast(make(), op_.input(input).dtype()); });
+  }
+
+  Value spread(const Value& vector) const {
+    return channels_first_ ? aligned_with(vector, images_, 1) : vector;
+  }
+  Value total(const Value& images) const {
+    return emit("BiasAddGrad", {images}, {{"data_format", channels_first_ ? "NCHW" : "NHWC"}});
+  }
+  /// The number of elements in each channel.
+  Value count() const {
+    return cast(floor_divide(emit("Size", {images_}), emit("Size", {op_.input(2)})),
+                DType::kFloat32);
+  }
+
+ private:
+  Vjp& op_;
+  Value images_;
+  bool channels_first_;
+};
+
+/// The gradients of x, the scale and the offset that come through output 0.
+std::vector<Value> emit_batch_norm_grad(const Vjp& op, const Value& mean, const Value& variance) {
+  const std::string name =
+      std::string(op.node().op).insert(std::size("FusedBatchNorm") - 1, "Grad");
+  std::vector<Operand> inputs{op.cotangent(0), op.input(0), cast(op.input(1), DType::kFloat32),
+                              mean, variance};
+  if (op.output_count() > 5) inputs.emplace_back(op.output(5));
+  return emit_all(name, inputs, attrs_shared_with(op, name));
+}
+
+void vjp_batch_norm_inference(Vjp& op) {
+  const ChannelMath math(op, 0);
+  const std::vector<Value> gradients = emit_batch_norm_grad(op, op.input(3), op.input(4));
+  for (int i = 0; i < 3; ++i) op.set_gradient(i, gradients[i]);
+  const auto precision = [&] { return reciprocal(math.input(4) + op.attr<float>("epsilon")); };
+  math.set_gradient(3, [&] {
+    return math.cotangent(1) + math.cotangent(3) - math.input(1) * sqrt(precision()) * gradients[2];
+  });
+  math.set_gradient(4, [&] {
+    return math.cotangent(2) + math.cotangent(4) - math.input(1) * precision() * gradients[1] / 2;
+  });
+}
+
+void vjp_batch_norm_training(Vjp& op) {
+  const ChannelMath math(op, 0);
+  const float weight = op.attr<float>("exponential_avg_factor");
+  const std::vector<Value> gradients = emit_batch_norm_grad(op, op.output(3), op.output(4));
+  for (const int i : {1, 2}) {
+    op.set_gradient(i, gradients[i]);
+    if (weight == 1) op.set_zero_gradient(i + 2);
+    math.set_gradient(i + 2, [&] { return math.cotangent(i) * (1 - weight); });
+  }
+  if (std::ranges::none_of(std::array{1, 2, 3, 4}, [&](int i) { return op.has_cotangent(i); })) {
+    return op.set_gradient(0, gradients[0]);
+  }
+  math.set_gradient(0, [&] {
+    const Value count = math.count();
+    const Value of_mean = (math.cotangent(1) * weight + math.cotangent(3)) / count;
+    const Value of_variance =
+        math.cotangent(2) * weight / maximum(count - 1, 1) + math.cotangent(4) / count;
+    const Value centred = math.input(0) - math.spread(op.output(3));
+    return gradients[0] + math.spread(of_mean) + math.spread(2 * of_variance) * centred;
+  });
+}
+
+// The mean and the variance count as inputs in their own right. If they were measured from x, the
+// forward op carries their gradients on to it.
+void vjp_batch_norm_grad(Vjp& op) {
+  const ChannelMath math(op, 1);
+  const Value dy = math.input(0);
+  const Value scale = math.input(2);
+  const Value centred = math.input(1) - math.spread(math.input(3));
+  const Value precision = reciprocal(math.input(4) + op.attr<float>("epsilon"));
+  const Value root = sqrt(precision);
+  const Value factor = scale * root;
+  const Value moment = math.total(dy * centred);
+  const Value ddx = math.cotangent(0);
+
+  // What the outputs, weighted by their cotangents, gain with each intermediate value.
+  Value of_factor = math.total(ddx * dy);
+  Value of_moment = math.cotangent(1) * root;
+  Value of_root = math.cotangent(1) * moment;
+  Value of_sum = math.cotangent(2);
+  Value ddx_on_centred = zeros_like(scale);
+  if (op.attr<bool>("is_training")) {
+    const Value count = math.count();
+    const Value ddx_mean = math.total(ddx) / count;
+    const Value ddx_moment = math.total(ddx * centred) / count;
+    of_factor = of_factor - ddx_mean * math.total(dy) - precision * moment * ddx_moment;
+    of_moment = of_moment - factor * precision * ddx_moment;
+    of_root = of_root - 2 * scale * precision * moment * ddx_moment;
+    of_sum = of_sum - factor * ddx_mean;
+    ddx_on_centred = factor * precision * moment / count;
+  }
+  const Value of_centred = math.spread(of_moment) * dy - math.spread(ddx_on_centred) * ddx;
+
+  math.set_gradient(0, [&] {
+    return math.spread(factor) * ddx + math.spread(of_moment) * centred + math.spread(of_sum);
+  });
+  math.set_gradient(1, [&] { return Value(of_centred); });
+  math.set_gradient(2, [&] { return of_factor * root; });
+  math.set_gradient(3, [&] { return -math.total(of_centred); });
+  math.set_gradient(4, [&] { return (of_root + of_factor * scale) * precision * root / -2; });
+  if (op.input_count() > 5) op.set_zero_gradient(5);
+}
+
 constexpr OpDef batch_norm(std::string_view schema) {
-  return {.schema = schema, .infer = infer_batch_norm, .run = run_batch_norm, .may_overwrite = {0}};
+  return {.schema = schema,
+          .infer = infer_batch_norm,
+          .run = run_batch_norm,
+          .may_overwrite = {0},
+          .vjp = [](Vjp& op) {
+            op.attr<bool>("is_training") ? vjp_batch_norm_training(op)
+                                         : vjp_batch_norm_inference(op);
+          }};
 }
 
 constexpr OpDef batch_norm_grad(std::string_view schema) {
   return {.schema = schema,
           .infer = infer_batch_norm_grad,
           .run = run_batch_norm_grad,
-          .may_overwrite = {0}};
+          .may_overwrite = {0},
+          .vjp = vjp_batch_norm_grad};
 }
 
 void infer_global_normalization(Infer& op) {
@@ -207,6 +336,21 @@ void run_global_normalization(Run& op) {
   normalize(op, split_at(op.shape(0), 3), op.input(1), factors, op.input(3));
 }
 
+void vjp_global_normalization(Vjp& op) {
+  const auto total = [](const Value& images) { return sum(images, {.axes = {0, 1, 2}}); };
+  const bool scales = op.attr<bool>("scale_after_normalization");
+  const Value dy = op.cotangent(0);
+  const Value root = rsqrt(op.input(2) + op.attr<float>("variance_epsilon"));
+  const Value factor = scales ? root * op.input(4) : root;
+  const auto moment = [&] { return total(dy * (op.input(0) - op.input(1))); };
+  op.set_gradient(0, [&] { return dy * factor; });
+  op.set_gradient(1, [&] { return -total(dy) * factor; });
+  op.set_gradient(2, [&] { return moment() * factor * square(root) / -2; });
+  op.set_gradient(3, [&] { return total(dy); });
+  if (!scales) op.set_zero_gradient(4);
+  op.set_gradient(4, [&] { return moment() * root; });
+}
+
 constexpr OpDef kGlobalNormalization{
     .schema =
         "BatchNormWithGlobalNormalization(t: T, m: T, v: T, beta: T, gamma: T) -> (result: T) "
@@ -214,6 +358,7 @@ constexpr OpDef kGlobalNormalization{
     .infer = infer_global_normalization,
     .run = run_global_normalization,
     .may_overwrite = {0},
+    .vjp = vjp_global_normalization,
 };
 
 void infer_lrn(Infer& op) {
@@ -248,12 +393,27 @@ void run_lrn(Run& op) {
                                });
 }
 
+// A product with a band of ones sums over each channel's neighbours.
+void vjp_lrn(Vjp& op) {
+  const Value& x = op.input(0);
+  const Value dy = op.cotangent(0);
+  const float alpha = op.attr<float>("alpha");
+  const float beta = op.attr<float>("beta");
+  const Value channels = cast(emit("Range", {0, size_along(x, 3), 1}), DType::kInt64);
+  const Value distances = abs(expand_dims(channels, 1) - channels);
+  const Value band = cast(distances <= op.attr<int64_t>("depth_radius"), x.dtype());
+  const Value norm = op.attr<float>("bias") + alpha * matmul(square(x), band);
+  op.set_gradient(
+      0, dy * pow(norm, -beta) - 2 * alpha * beta * x * matmul(dy * op.output(0) / norm, band));
+}
+
 constexpr OpDef kLrn{
     .schema =
         "LRN(input: T) -> (output: T) where depth_radius: int = 5, bias: float = 1, "
         "alpha: float = 1, beta: float = 0.5, T: float16 | bfloat16 | float32 = float32",
     .infer = infer_lrn,
     .run = run_lrn,
+    .vjp = vjp_lrn,
 };
 
 }  // namespace

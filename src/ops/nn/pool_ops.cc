@@ -1,8 +1,10 @@
 // Max and average pooling, and their gradients.
 #include <cmath>
+#include <limits>
 
 #include "base/text.h"
 #include "kernels/pool.h"
+#include "ops/backward.h"
 #include "ops/family.h"
 #include "ops/nn/window.h"
 
@@ -226,20 +228,24 @@ void run_max_pool_grad(Run& op) {
 // Unlike the two-dimensional op, this gives the whole gradient to each element near the maximum.
 void run_max_pool_3d_grad(Run& op) {
   constexpr float kNear = 1e-5F;
+  require(op.dtype(0) == op.dtype(2), "the original input is {}, but the gradient is {}",
+          op.dtype(0), op.dtype(2));
   const Pooling& pooling = prepared_pooling(op, op.shape(0));
   const Tensor images = channels_last_input(op, 0, pooling.layout);
   const Tensor maxima = channels_last_input(op, 1, pooling.layout);
   const Tensor gradient = channels_last_input(op, 2, pooling.layout);
   write_channels_last(op, 0, pooling.layout, [&](Tensor& result) {
     fill_zeros(result);
-    const auto* x = images.data<float>();
-    const auto* y = maxima.data<float>();
-    const auto* dy = gradient.data<float>();
-    auto* dx = result.data<float>();
-    for_each_tap(op, pooling, [&](int64_t in, int64_t out, const PoolCursor&) {
-      for (int64_t c = 0; c < pooling.channels; ++c) {
-        if (std::abs(x[in + c] - y[out + c]) < kNear) dx[in + c] += dy[out + c];
-      }
+    visit_floating(result.dtype(), [&]<class T>() {
+      const auto* x = images.data<T>();
+      const auto* y = maxima.data<T>();
+      const auto* dy = gradient.data<T>();
+      auto* dx = result.data<T>();
+      for_each_tap(op, pooling, [&](int64_t in, int64_t out, const PoolCursor&) {
+        for (int64_t c = 0; c < pooling.channels; ++c) {
+          if (std::abs(x[in + c] - y[out + c]) < kNear) dx[in + c] += dy[out + c];
+        }
+      });
     });
   });
 }
@@ -259,6 +265,58 @@ void run_max_pool_grad_grad(Run& op) {
 
 void infer_max_pool(Infer& op) { op.set_output(0, pool_over_space_or_channels(op).pooled_shape); }
 
+/// Emits the max pooling op with this suffix that has the node's rank and window.
+Value emit_max_pool_relative(const Vjp& op, std::string_view suffix, std::vector<Operand> inputs) {
+  const AttrValue* sizes = op.node().find_attr("ksize");
+  if (sizes == nullptr) {
+    inputs.insert(inputs.end(), {op.input(op.input_count() - 2), op.input(op.input_count() - 1)});
+    return emit_relative(op, fmt::format("MaxPool{}V2", suffix), inputs);
+  }
+  const std::string_view rank = sizes->get<Ints>().size() == 5 ? "3D" : "";
+  return emit_relative(op, fmt::format("MaxPool{}{}", rank, suffix), inputs);
+}
+
+void vjp_max_pool(Vjp& op) {
+  op.set_gradient(0,
+                  emit_max_pool_relative(op, "Grad", {op.input(0), op.output(0), op.cotangent(0)}));
+}
+
+// MaxPoolGradGrad takes no explicit padding, so its inputs come padded.
+Value pick_with_explicit_padding(const Vjp& op) {
+  const Tensor pads = Tensor::of({4, 2}, op.attr<Ints>("explicit_paddings"));
+  const Value images = emit("PadV2", {op.input(0), pads, -std::numeric_limits<double>::infinity()});
+  Attrs attrs = attrs_shared_with(op, "MaxPoolGradGrad");
+  attrs.set("padding", "VALID");
+  return emit("MaxPoolGradGrad", {images, op.input(1), emit("Pad", {op.cotangent(0), pads})},
+              attrs);
+}
+
+// The gradient ops move elements to and from the places of the maxima, so each is the other's
+// derivative.
+template <bool kIsFirstOrder>
+void vjp_max_pool_grad(Vjp& op) {
+  op.set_zero_gradient(0);
+  op.set_zero_gradient(1);
+  op.set_gradient(2, [&] {
+    if (op.attr<std::string>("padding") == "EXPLICIT") return pick_with_explicit_padding(op);
+    return emit_max_pool_relative(op, kIsFirstOrder ? "GradGrad" : "Grad",
+                                  {op.input(0), op.input(1), op.cotangent(0)});
+  });
+}
+
+std::string average_pool_name(const Vjp& op) {
+  return op.attr<Ints>("ksize").size() == 5 ? "AvgPool3D" : "AvgPool";
+}
+
+void vjp_average_pool(Vjp& op) {
+  op.set_gradient(0, emit_relative(op, average_pool_name(op) + "Grad",
+                                   {sizes_of(op.input(0)), op.cotangent(0)}));
+}
+
+void vjp_average_pool_grad(Vjp& op) {
+  op.set_gradient(1, emit_relative(op, average_pool_name(op), {op.cotangent(0)}));
+}
+
 }  // namespace
 
 #define WINDOW "ksize: list(int), strides: list(int), "
@@ -270,40 +328,76 @@ void infer_max_pool(Infer& op) { op.set_output(0, pool_over_space_or_channels(op
 
 void register_pool_ops(OpRegistry& registry) {
   registry.add({
-      {"MaxPool(input: T) -> (output: T) where " WINDOW ANY_PADDING ANY_FORMAT_2D
-       "T: real = float32",
-       infer_max_pool, run_max_pool},
-      {"MaxPoolV2(input: T, ksize: int32, strides: int32) -> (output: T) "
-       "where " PADDING ANY_FORMAT_2D "T: real = float32",
-       infer_max_pool, run_max_pool},
-      {"MaxPool3D(input: T) -> (output: T) where " WINDOW PADDING FORMAT_3D "T: floating",
-       infer_pool, run_max_pool},
-      {"MaxPoolWithArgmax(input: T) -> (output: T, argmax: Targmax) where " WINDOW PADDING
-       "Targmax: index = int64, include_batch_in_index: bool = false, T: real",
-       infer_pool, run_max_pool_with_argmax},
-      {"AvgPool(value: T) -> (output: T) where " WINDOW PADDING FORMAT_2D "T: floating", infer_pool,
-       run_average_pool},
-      {"AvgPool3D(input: T) -> (output: T) where " WINDOW PADDING FORMAT_3D "T: floating",
-       infer_pool, run_average_pool},
-      {"MaxPoolGrad(orig_input: T, orig_output: T, grad: T) -> (output: T) "
-       "where " WINDOW ANY_PADDING FORMAT_2D "T: real = float32",
-       infer_max_pool_grad, run_max_pool_grad},
-      {"MaxPoolGradV2(orig_input: T, orig_output: T, grad: T, ksize: int32, strides: int32) "
-       "-> (output: T) where " PADDING FORMAT_2D "T: real = float32",
-       infer_max_pool_grad, run_max_pool_grad},
-      {"MaxPool3DGrad(orig_input: TInput, orig_output: TInput, grad: T) -> (output: T) "
-       "where " WINDOW PADDING FORMAT_3D "T: float16 | bfloat16 | float32 = float32, "
-       "TInput: float16 | bfloat16 | float32 = float32",
-       infer_max_pool_grad, run_max_pool_3d_grad},
-      {"MaxPoolGradGrad(orig_input: T, orig_output: T, grad: T) -> (output: T) "
-       "where " WINDOW PADDING FORMAT_2D "T: real",
-       infer_max_pool_grad_grad, run_max_pool_grad_grad},
-      {"AvgPoolGrad(orig_input_shape: int32, grad: T) -> (output: T) "
-       "where " WINDOW PADDING FORMAT_2D "T: floating",
-       infer_average_pool_grad, run_average_pool_grad},
-      {"AvgPool3DGrad(orig_input_shape: int32, grad: T) -> (output: T) "
-       "where " WINDOW PADDING FORMAT_3D "T: floating",
-       infer_average_pool_grad, run_average_pool_grad},
+      {.schema = "MaxPool(input: T) -> (output: T) where " WINDOW ANY_PADDING ANY_FORMAT_2D
+                 "T: real = float32",
+       .infer = infer_max_pool,
+       .run = run_max_pool,
+       .vjp = vjp_max_pool},
+      {.schema = "MaxPoolV2(input: T, ksize: int32, strides: int32) -> (output: T) "
+                 "where " PADDING ANY_FORMAT_2D "T: real = float32",
+       .infer = infer_max_pool,
+       .run = run_max_pool,
+       .vjp = vjp_max_pool},
+      {.schema = "MaxPool3D(input: T) -> (output: T) where " WINDOW PADDING FORMAT_3D "T: floating",
+       .infer = infer_pool,
+       .run = run_max_pool,
+       .vjp = vjp_max_pool},
+      {.schema = "MaxPoolWithArgmax(input: T) -> (output: T, argmax: Targmax) where " WINDOW PADDING
+                 "Targmax: index = int64, include_batch_in_index: bool = false, T: real",
+       .infer = infer_pool,
+       .run = run_max_pool_with_argmax,
+       .vjp = vjp_max_pool},
+      {.schema = "AvgPool(value: T) -> (output: T) where " WINDOW PADDING FORMAT_2D "T: floating",
+       .infer = infer_pool,
+       .run = run_average_pool,
+       .vjp = vjp_average_pool},
+      {.schema = "AvgPool3D(input: T) -> (output: T) where " WINDOW PADDING FORMAT_3D "T: floating",
+       .infer = infer_pool,
+       .run = run_average_pool,
+       .vjp = vjp_average_pool},
+      {.schema = "MaxPoolGrad(orig_input: T, orig_output: T, grad: T) -> (output: T) "
+                 "where " WINDOW ANY_PADDING FORMAT_2D "T: real = float32",
+       .infer = infer_max_pool_grad,
+       .run = run_max_pool_grad,
+       .vjp = vjp_max_pool_grad<true>},
+      {.schema =
+           "MaxPoolGradV2(orig_input: T, orig_output: T, grad: T, ksize: int32, strides: int32) "
+           "-> (output: T) where " PADDING FORMAT_2D "T: real = float32",
+       .infer = infer_max_pool_grad,
+       .run = run_max_pool_grad,
+       .vjp = vjp_max_pool_grad<true>},
+      {.schema =
+           "MaxPool3DGrad(orig_input: TInput, orig_output: TInput, grad: T) -> (output: T) "
+           "where " WINDOW PADDING FORMAT_3D "T: floating = float32, TInput: floating = float32",
+       .infer = infer_max_pool_grad,
+       .run = run_max_pool_3d_grad,
+       .vjp = vjp_max_pool_grad<true>},
+      {.schema = "MaxPoolGradGrad(orig_input: T, orig_output: T, grad: T) -> (output: T) "
+                 "where " WINDOW PADDING FORMAT_2D "T: real",
+       .infer = infer_max_pool_grad_grad,
+       .run = run_max_pool_grad_grad,
+       .vjp = vjp_max_pool_grad<false>},
+      {.schema = "MaxPoolGradGradV2(orig_input: T, orig_output: T, grad: T, ksize: int32, strides: "
+                 "int32) "
+                 "-> (output: T) where " PADDING FORMAT_2D "T: real",
+       .infer = infer_max_pool_grad_grad,
+       .run = run_max_pool_grad_grad,
+       .vjp = vjp_max_pool_grad<false>},
+      {.schema = "MaxPool3DGradGrad(orig_input: T, orig_output: T, grad: T) -> (output: T) "
+                 "where " WINDOW PADDING FORMAT_3D "T: real",
+       .infer = infer_max_pool_grad_grad,
+       .run = run_max_pool_grad_grad,
+       .vjp = vjp_max_pool_grad<false>},
+      {.schema = "AvgPoolGrad(orig_input_shape: int32, grad: T) -> (output: T) "
+                 "where " WINDOW PADDING FORMAT_2D "T: floating",
+       .infer = infer_average_pool_grad,
+       .run = run_average_pool_grad,
+       .vjp = vjp_average_pool_grad},
+      {.schema = "AvgPool3DGrad(orig_input_shape: int32, grad: T) -> (output: T) "
+                 "where " WINDOW PADDING FORMAT_3D "T: floating",
+       .infer = infer_average_pool_grad,
+       .run = run_average_pool_grad,
+       .vjp = vjp_average_pool_grad},
   });
 }
 

@@ -7,6 +7,8 @@
 #include <limits>
 
 #include "kernels/channels.h"
+#include "ops/backward.h"
+#include "ops/builders/graph_builder.h"
 #include "ops/family.h"
 
 namespace tenon::core {
@@ -172,6 +174,23 @@ void run_quantize_and_dequantize(Run& op) {
   visit_floating(op.dtype(0), [&]<class T>() { quantize_and_dequantize<T>(op); });
 }
 
+// Rounding counts as the identity, here and for fake quantization, so that training can see through
+// it. The newer op also stops the gradient of what lies outside the range.
+template <bool kClips>
+void vjp_quantize_and_dequantize(Vjp& op) {
+  op.set_zero_gradient(1);
+  op.set_zero_gradient(2);
+  op.set_gradient(0, [&] {
+    if (!kClips) return op.cotangent(0);
+    const Value& x = op.input(0);
+    const auto axis = static_cast<int>(op.attr<int64_t>("axis"));
+    const auto end = [&](int i) {
+      return axis < 0 ? op.input(i) : aligned_with(op.input(i), x, axis);
+    };
+    return where(logical_and(x >= end(1), x <= end(2)), op.cotangent(0), 0);
+  });
+}
+
 /// A range that is shifted, so that zero falls on a level.
 class NudgedGrid {
  public:
@@ -234,6 +253,30 @@ void fake_quant_vars(Run& op, std::optional<int64_t> axis) {
                       [&](int64_t i, int64_t c) { y[i] = grids[c].snap_by_dividing(x[i]); });
 }
 
+// Each element's gradient goes to itself, or to the end of the `NudgedGrid` that it was clipped to.
+void vjp_fake_quant(Vjp& op) {
+  const Value& x = op.input(0);
+  const bool has_vars = op.input_count() > 1;
+  const auto end = [&](int input, std::string_view name) {
+    return has_vars ? op.input(input)
+                    : to_value(GraphBuilder::of(x), op.attr<float>(name), x.dtype());
+  };
+  const Levels levels =
+      levels_of(op.attr<int64_t>("num_bits"), false, op.attr<bool>("narrow_range"));
+  const Value min = end(1, "min");
+  const Value step = (end(2, "max") - min) / (levels.highest - levels.lowest);
+  const Value zero_level =
+      floor(clip(levels.lowest - min / step, levels.lowest, levels.highest) + 0.5);
+  const Value is_set = not_equal(step, 0);
+  const Value is_below = logical_and(is_set, x < (levels.lowest - zero_level) * step);
+  const Value is_above = logical_and(is_set, x > (levels.highest - zero_level) * step);
+  const Value dy = op.cotangent(0);
+  op.set_gradient(0, [&] { return where(logical_or(is_below, is_above), 0, dy); });
+  if (!has_vars) return;
+  op.set_gradient(1, [&] { return unbroadcast(where(is_below, dy, 0), op.input(1)); });
+  op.set_gradient(2, [&] { return unbroadcast(where(is_above, dy, 0), op.input(2)); });
+}
+
 template <bool kPerChannel>
 constexpr std::optional<int64_t> kFakeQuantAxis =
     kPerChannel ? std::optional<int64_t>(-1) : std::nullopt;
@@ -247,7 +290,8 @@ constexpr OpDef fake_quant_with_vars(std::string_view schema) {
                 infer_fake_quant(op);
               },
           .run = [](Run& op) { fake_quant_vars(op, kFakeQuantAxis<kPerChannel>); },
-          .may_overwrite = {0}};
+          .may_overwrite = {0},
+          .vjp = vjp_fake_quant};
 }
 
 }  // namespace
@@ -263,15 +307,20 @@ constexpr OpDef fake_quant_with_vars(std::string_view schema) {
 void register_quantization_ops(OpRegistry& registry) {
   registry.add({
       kDequantize,
-      {"QuantizeAndDequantizeV2" ROUND_TRIP, infer_quantize_and_dequantize,
-       run_quantize_and_dequantize},
-      {"QuantizeAndDequantizeV4" ROUND_TRIP, infer_quantize_and_dequantize,
-       run_quantize_and_dequantize},
+      {.schema = "QuantizeAndDequantizeV2" ROUND_TRIP,
+       .infer = infer_quantize_and_dequantize,
+       .run = run_quantize_and_dequantize,
+       .vjp = vjp_quantize_and_dequantize<false>},
+      {.schema = "QuantizeAndDequantizeV4" ROUND_TRIP,
+       .infer = infer_quantize_and_dequantize,
+       .run = run_quantize_and_dequantize,
+       .vjp = vjp_quantize_and_dequantize<true>},
       {.schema = "FakeQuantWithMinMaxArgs(inputs: float32) -> (outputs: float32) where "
                  "min: float = -6, max: float = 6, num_bits: int = 8, narrow_range: bool = false",
        .infer = infer_fake_quant_args,
        .run = run_fake_quant_args,
-       .may_overwrite = {0}},
+       .may_overwrite = {0},
+       .vjp = vjp_fake_quant},
       fake_quant_with_vars<false>("FakeQuantWithMinMaxVars" WITH_VARS),
       fake_quant_with_vars<true>("FakeQuantWithMinMaxVarsPerChannel" WITH_VARS),
   });

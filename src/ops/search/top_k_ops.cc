@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 
+#include "ops/backward.h"
 #include "ops/family.h"
 
 namespace tenon::core {
@@ -90,6 +91,14 @@ void run_top_k(Run& op) {
   convert_elements(indices, op.output(1));
 }
 
+void vjp_top_k(Vjp& op) {
+  const Value sizes = sizes_of(op.input(0));
+  const Value indices = cast(op.output(1), DType::kInt32);
+  const Value sources = emit("GatherV2", {numbered(sizes), indices, -1}, {{"batch_dims", -1}});
+  op.set_gradient(
+      0, reshape(emit("UnsortedSegmentSum", {op.cotangent(0), sources, prod(sizes)}), sizes));
+}
+
 void infer_in_top_k(Infer& op) {
   k_of(op, 2);
   op.set_output(0, {merge_dims(with_rank(op.shape(0), 2, "the predictions")[0],
@@ -122,9 +131,12 @@ void run_in_top_k(Run& op) {
 
 void register_top_k_ops(OpRegistry& registry) {
   registry.add({
-      {"TopKV2(input: T, k: Tk) -> (values: T, indices: index_type) where sorted: bool = true, "
-       "T: real, Tk: int16 | index = int32, index_type: int16 | index = int32",
-       infer_top_k, run_top_k},
+      {.schema =
+           "TopKV2(input: T, k: Tk) -> (values: T, indices: index_type) where sorted: bool = true, "
+           "T: real, Tk: int16 | index = int32, index_type: int16 | index = int32",
+       .infer = infer_top_k,
+       .run = run_top_k,
+       .vjp = vjp_top_k},
       {"InTopK(predictions: float32, targets: T) -> (precision: bool) "
        "where k: int, T: index = int32",
        infer_in_top_k, run_in_top_k},

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "ops/backward.h"
 #include "ops/family.h"
 #include "ops/sparse/ragged.h"
 #include "ops/sparse/rows.h"
@@ -68,6 +69,11 @@ constexpr OpDef kRaggedTensorToSparse{
         "where RAGGED_RANK: int, T: type, Tsplits: index = int64",
     .infer = infer_to_sparse,
     .run = run_to_sparse,
+    .vjp =
+        [](Vjp& op) {
+          op.set_gradient(op.input_count() - 1,
+                          reshape_like(op.cotangent(1), op.input(op.input_count() - 1)));
+        },
 };
 
 enum ToTensorInput : uint8_t { kShape, kValues, kDefault, kFirstPartition };
@@ -164,6 +170,7 @@ constexpr OpDef kRaggedTensorToTensor{
         "row_partition_types: list(string)",
     .infer = infer_to_tensor,
     .run = run_to_tensor,
+    .vjp = [](Vjp& op) { pull_back_copies(op, 0, {1, 2}); },
 };
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <limits>
 #include <numeric>
 
+#include "ops/backward.h"
 #include "ops/family.h"
 #include "ops/sparse/ragged.h"
 #include "ops/sparse/rows.h"
@@ -102,6 +103,7 @@ constexpr OpDef kRaggedGather{
         "PARAMS_RAGGED_RANK: int, OUTPUT_RAGGED_RANK: int",
     .infer = infer_gather,
     .run = run_gather,
+    .vjp = [](Vjp& op) { pull_back_copies(op, op.output_count() - 1, {op.input_count() - 2}); },
 };
 
 void infer_to_variant(Infer& op) {

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <limits>
 
+#include "ops/backward.h"
 #include "ops/family.h"
 #include "ops/sparse/rows.h"
 
@@ -159,14 +160,83 @@ void run_unsorted(Run& op, Reduction reduction) {
   if (is_half) convert_elements(totals, output);
 }
 
+/// Which segment of the node's output each row belongs to. Rows with a negative id are in none.
+class Segments {
+ public:
+  Segments(const Vjp& op, int ids, bool may_drop)
+      : ids_(op.input(ids)), output_(op.output(0)), may_drop_(may_drop) {
+    if (ids_.dtype() == DType::kInt16) ids_ = cast(ids_, DType::kInt32);
+  }
+
+  Value reduce(std::string_view op, const Value& rows) const {
+    return emit(op, {rows, ids_, size_along(output_, 0)});
+  }
+  Value total(const Value& rows) const { return reduce("UnsortedSegmentSum", rows); }
+  /// The number of rows in each segment, or 1 if it has none.
+  Value sizes() const {
+    return aligned_with(maximum(total(cast(ones_like(ids_), output_.dtype())), 1), output_);
+  }
+  /// For each row, its segment's entry, or zeros.
+  Value spread(const Value& entries) const {
+    if (!may_drop_) return emit("GatherV2", {entries, ids_, 0});
+    const Value rows = emit("GatherV2", {entries, maximum(ids_, 0), 0});
+    return where(aligned_with(ids_ >= 0, rows), rows, 0);
+  }
+
+ private:
+  Value ids_;
+  Value output_;
+  bool may_drop_;
+};
+
+// A zero's gradient is the product of the other rows, which division cannot recover.
+Value gradient_of_product(const Vjp& op, const Segments& segments) {
+  const Value& x = op.input(0);
+  const Value dy = op.cotangent(0);
+  const Value is_zero = equal(x, 0);
+  const Value nonzero = where(is_zero, 1, x);
+  const Value has_one_zero = equal(segments.total(cast(is_zero, DType::kInt32)), 1);
+  const Value others = where(has_one_zero, segments.reduce("UnsortedSegmentProd", nonzero), 0);
+  return where(is_zero, segments.spread(dy * others), segments.spread(dy * op.output(0)) / nonzero);
+}
+
+Value gradient_of_rows(const Vjp& op, Reduction reduction, const Segments& segments) {
+  const Value dy = op.cotangent(0);
+  if (reduction == Reduction::kSum) return segments.spread(dy);
+  if (reduction == Reduction::kMean) return segments.spread(dy / segments.sizes());
+  if (reduction == Reduction::kSqrtN) return segments.spread(dy / sqrt(segments.sizes()));
+  if (reduction == Reduction::kProd) return gradient_of_product(op, segments);
+  // Rows that tie for the extreme share its gradient.
+  const Value is_extreme = equal(op.input(0), segments.spread(op.output(0)));
+  const Value ties = maximum(segments.total(cast(is_extreme, dy.dtype())), 1);
+  return where(is_extreme, segments.spread(dy / ties), 0);
+}
+
+template <Reduction Kind, bool kMayDrop>
+void vjp_segments(Vjp& op) {
+  op.set_gradient(0, gradient_of_rows(op, Kind, Segments(op, 1, kMayDrop)));
+}
+
+template <Reduction Kind>
+void vjp_sparse(Vjp& op) {
+  const Value rows = gradient_of_rows(op, Kind, Segments(op, 2, false));
+  op.set_gradient(0, emit("UnsortedSegmentSum", {rows, op.input(1), size_along(op.input(0), 0)}));
+}
+
 template <Reduction Kind>
 constexpr OpDef sorted(std::string_view schema) {
-  return {.schema = schema, .infer = infer_sorted, .run = [](Run& op) { run_sorted(op, Kind); }};
+  return {.schema = schema,
+          .infer = infer_sorted,
+          .run = [](Run& op) { run_sorted(op, Kind); },
+          .vjp = vjp_segments<Kind, false>};
 }
 
 template <Reduction Kind>
 constexpr OpDef sparse(std::string_view schema) {
-  return {.schema = schema, .infer = infer_sparse, .run = [](Run& op) { run_sparse(op, Kind); }};
+  return {.schema = schema,
+          .infer = infer_sparse,
+          .run = [](Run& op) { run_sparse(op, Kind); },
+          .vjp = vjp_sparse<Kind>};
 }
 
 // An empty segment has the half type's own extreme, which float32's would not round to.
@@ -175,7 +245,8 @@ constexpr OpDef unsorted(std::string_view schema) {
   return {.schema = schema,
           .infer = infer_unsorted,
           .run = [](Run& op) { run_unsorted(op, Kind); },
-          .native_halves = true};
+          .native_halves = true,
+          .vjp = vjp_segments<Kind, true>};
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "base/text.h"
+#include "ops/backward.h"
 #include "ops/family.h"
 #include "ops/sparse/rows.h"
 
@@ -85,6 +86,7 @@ constexpr OpDef kSparseToDense{
         "where validate_indices: bool = true, T: type, Tindices: index",
     .infer = infer_to_dense,
     .run = run_to_dense,
+    .vjp = [](Vjp& op) { pull_back_copies(op, 0, {2, 3}); },
 };
 
 void infer_reshape(Infer& op) {
@@ -157,6 +159,7 @@ constexpr OpDef kSparseReorder{
         "(output_indices: int64, output_values: T) where T: type",
     .infer = infer_reorder,
     .run = run_reorder,
+    .vjp = [](Vjp& op) { pull_back_copies(op, 1, {1}); },
 };
 
 void infer_fill_empty_rows(Infer& op) {
@@ -204,6 +207,7 @@ constexpr OpDef kSparseFillEmptyRows{
         "reverse_index_map: int64) where T: type",
     .infer = infer_fill_empty_rows,
     .run = run_fill_empty_rows,
+    .vjp = [](Vjp& op) { pull_back_copies(op, 1, {1, 3}); },
 };
 
 void infer_matmul(Infer& op) {
@@ -248,6 +252,24 @@ void run_matmul(Run& op) {
   });
 }
 
+void vjp_matmul(Vjp& op) {
+  const bool adjoint_a = op.attr<bool>("adjoint_a");
+  const Value dy = op.cotangent(0);
+  const auto as_b = [&](const Value& matrix) {
+    return op.attr<bool>("adjoint_b") ? transpose(matrix, {1, 0}) : matrix;
+  };
+  const auto rows = [&](const Value& matrix, bool by_column) {
+    return emit("GatherV2", {matrix, emit("GatherV2", {op.input(0), by_column ? 1 : 0, 1}), 0});
+  };
+  op.set_gradient(1, [&] {
+    return sum(rows(dy, adjoint_a) * rows(as_b(op.input(3)), !adjoint_a), {.axes = {1}});
+  });
+  op.set_gradient(3, [&] {
+    return as_b(emit("SparseTensorDenseMatMul", {op.input(0), op.input(1), op.input(2), dy},
+                     {{"adjoint_a", !adjoint_a}}));
+  });
+}
+
 constexpr OpDef kSparseTensorDenseMatMul{
     .schema =
         "SparseTensorDenseMatMul(a_indices: Tindices, a_values: T, a_shape: int64, b: T) -> "
@@ -255,6 +277,7 @@ constexpr OpDef kSparseTensorDenseMatMul{
         "adjoint_a: bool = false, adjoint_b: bool = false",
     .infer = infer_matmul,
     .run = run_matmul,
+    .vjp = vjp_matmul,
 };
 
 }  // namespace

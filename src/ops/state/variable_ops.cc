@@ -2,6 +2,8 @@
 #include <utility>
 
 #include "ops/array/gather.h"
+#include "ops/backward.h"
+#include "ops/builders/graph_builder.h"
 #include "ops/state/update.h"
 #include "ops/state/variable_rules.h"
 
@@ -40,6 +42,7 @@ constexpr OpDef kRead{
     .infer = [](Infer& op) { op.set_output(0, op.held_shape(0)); },
     .run = [](Run& op) { op.set_output(0, variable_at(op, 0).read(op.output_dtype(0))); },
     .effect = Effect::kRead,
+    .vjp = vjp_forward,
 };
 
 constexpr OpDef is_initialized(std::string_view schema) {
@@ -75,6 +78,22 @@ void run_gather(Run& op) {
   Gather(table.shape(), op.shape(1), axes)(table, op.input(1), output, op.threads());
 }
 
+// The gradient is dense: zero in the rows that were not read.
+void vjp_gather(Vjp& op) {
+  const Shape shape = fact_of(op.input(0)).held_shape;
+  const Value sizes = shape.is_known() ? to_value(GraphBuilder::of(op.input(0)),
+                                                  Ints(shape.begin(), shape.end()), DType::kInt32)
+                                       : emit("VariableShape", {op.input(0)});
+  const auto batch_dims = op.attr<int64_t>("batch_dims");
+  const Value leading = emit("Slice", {sizes, Ints{0}, Ints{batch_dims + 1}});
+  const Value rows = batch_dims == 0
+                         ? op.input(1)
+                         : emit("GatherV2", {numbered(leading), op.input(1), batch_dims},
+                                op.attrs({"batch_dims"}));
+  const Value sums = emit("UnsortedSegmentSum", {op.cotangent(0), rows, prod(leading)});
+  op.set_gradient(0, batch_dims == 0 ? sums : reshape(sums, sizes));
+}
+
 constexpr OpDef kGather{
     .schema =
         "ResourceGather(resource: resource, indices: Tindices) -> (output: dtype) where "
@@ -85,6 +104,7 @@ constexpr OpDef kGather{
         },
     .run = run_gather,
     .effect = Effect::kRead,
+    .vjp = vjp_gather,
 };
 
 void check_fits(const Variable& variable, const Shape& shape, const Tensor& value) {
