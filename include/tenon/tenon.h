@@ -2,11 +2,15 @@
 #pragma once
 
 #include "tenon/array.h"
+#include "tenon/closure.h"
+#include "tenon/creation.h"
 #include "tenon/dtype.h"
 #include "tenon/error.h"
 #include "tenon/evaluator.h"
 #include "tenon/gradient.h"
 #include "tenon/graph.h"
+#include "tenon/indexing.h"
+#include "tenon/linalg.h"
 #include "tenon/math.h"
 #include "tenon/model.h"
 #include "tenon/nn.h"

@@ -4,6 +4,7 @@
 
 #include "ops/builders/emit.h"
 #include "tenon/array.h"
+#include "tenon/indexing.h"
 
 namespace tenon::core {
 namespace {
@@ -22,9 +23,7 @@ void refuse_overflow(bool overflowed) { require(!overflowed, "the length of an a
 }  // namespace
 
 Extent::Extent(const Value& x, int64_t axis) : number_(x.shape()[axis]) {
-  if (number_ != kUnknown) return;
-  value_ = emit("StridedSlice", {shape_of(x), Ints{axis}, Ints{axis + 1}, Ints{1}},
-                {{"shrink_axis_mask", 1}});
+  if (number_ == kUnknown) value_ = slice(shape_of(x), {axis});
 }
 
 Extent::Extent(std::string_view op, const Extent& a, const Extent& b)

@@ -7,6 +7,7 @@
 #include "ops/builders/extent.h"
 #include "ops/builders/graph_builder.h"
 #include "tenon/array.h"
+#include "tenon/indexing.h"
 #include "tenon/math.h"
 #include "tenon/random.h"
 
@@ -117,11 +118,9 @@ Value dilated_conv(const Convolution& conv, const Ints& dilations, Padding paddi
   Value y = plain_conv(images, conv.filter, Ints(conv.rank, 1), Padding::kValid);
   y = emit("BatchToSpaceND", {y, dilations, to_pairs(crops)});
   if (!all_ones(conv.strides)) {
-    Ints steps = conv.strides;
-    steps.insert(steps.begin(), 1);
-    const Ints unused(steps.size(), 0);
-    const int all = (1 << steps.size()) - 1;
-    y = emit("StridedSlice", {y, unused, unused, steps}, {{"begin_mask", all}, {"end_mask", all}});
+    std::vector<Index> subscript{Slice{}};
+    for (const int64_t stride : conv.strides) subscript.emplace_back(Slice{.step = stride});
+    y = slice(y, subscript);
   }
   return core::with_shape(y, to_shape(result));
 }
@@ -195,8 +194,7 @@ Value cross_entropy(const Value& logits, const Operand& labels) {
   const Operand rows = core::to_operand({-1, Extent(logits, -1)});
   const Value losses = emit(op, {emit("Reshape", {logits, rows}),
                                  emit("Reshape", {targets, is_sparse ? Ints{-1} : rows})});
-  const Value sizes = emit("StridedSlice", {shape_of(logits), Ints{0}, Ints{-1}, Ints{1}});
-  return core::with_shape(reshape(losses, sizes), examples);
+  return core::with_shape(reshape(losses, slice(shape_of(logits), {Slice{.stop = -1}})), examples);
 }
 
 Value dropout(const Value& x, const Operand& rate, const DropoutOptions& options) {
@@ -256,13 +254,7 @@ Value upsample(const Value& x, const Ints& factors) {
   const int rank = spatial_rank(std::ssize(factors), "upsampling");
   per_axis(factors, rank, "factors");
   Value y = core::with_shape(x, with_rank(x.shape(), rank + 2, "the input of these factors"));
-  for (int axis = rank; axis > 0; --axis) {
-    Extents extents = core::extents_of(y, rank + 2);
-    extents[axis] = extents[axis] * factors[axis - 1];
-    Ints multiples(rank + 3, 1);
-    multiples[axis + 1] = factors[axis - 1];
-    y = reshape_to(emit("Tile", {expand_dims(y, axis + 1), multiples}), extents);
-  }
+  for (int axis = rank; axis > 0; --axis) y = repeat(y, factors[axis - 1], axis);
   return y;
 }
 
