@@ -1,5 +1,6 @@
 #include "ops/vjp.h"
 
+#include <algorithm>
 #include <optional>
 
 namespace tenon::core {
@@ -50,7 +51,11 @@ Value Vjp::cotangent(int output) const {
 void Vjp::give(int input, const Value& gradient) {
   if (!needs_gradient_[input]) return;
   needs_gradient_[input] = false;
-  gradients_[input] = gradient;
+  // Sizes that a rule computes in the graph hide the shape from the rules that follow.
+  const Value& x = inputs_[input];
+  const bool hides_shape = gradient.is_valid() && kFloating.contains(x.dtype()) &&
+                           x.shape().is_known() && !gradient.shape().is_known();
+  gradients_[input] = hides_shape ? reshape(gradient, x.shape()) : gradient;
 }
 
 std::vector<Value> Vjp::finish() && {
@@ -69,8 +74,13 @@ void vjp_forward(Vjp& op) { op.set_gradient(0, op.cotangent(0)); }
 void vjp_reshape(Vjp& op) { op.set_gradient(0, reshape_like(op.cotangent(0), op.input(0))); }
 
 Value reshape_like(const Value& gradient, const Value& x) {
-  if (!x.shape().is_known()) return reshape(gradient, shape_of(x));
-  return gradient.shape() == x.shape() ? gradient : reshape(gradient, x.shape());
+  const Shape shape = x.shape();
+  // Reshape works out one size by itself, unless another is zero.
+  const auto open = std::ranges::count(shape, kUnknown);
+  if (!shape.has_rank() || open > (std::ranges::count(shape, 0) == 0 ? 1 : 0)) {
+    return reshape(gradient, shape_of(x));
+  }
+  return gradient.shape() == shape ? gradient : reshape(gradient, shape);
 }
 
 Value unbroadcast(const Value& gradient, const Value& x) {

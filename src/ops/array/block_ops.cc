@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ops/array/margins.h"
+#include "ops/vjp_tools.h"
 
 namespace tenon::core {
 namespace {
@@ -187,27 +188,33 @@ void register_block_ops(OpRegistry& registry) {
       {.schema = "SpaceToBatch(input: T, paddings: Tpaddings) -> (output: T) "
                  "where T: type, Tpaddings: index = int32, block_size: int",
        .infer = infer_space_to_batch,
-       .run = run_space_to_batch},
+       .run = run_space_to_batch,
+       .vjp = [](Vjp& op) { transpose_as(op, "BatchToSpace"); }},
       {.schema = "SpaceToBatchND(input: T, block_shape: Tblock_shape, paddings: Tpaddings) -> "
                  "(output: T) where T: type, Tblock_shape: index = int32, Tpaddings: index = int32",
        .infer = infer_space_to_batch,
-       .run = run_space_to_batch},
+       .run = run_space_to_batch,
+       .vjp = [](Vjp& op) { transpose_as(op, "BatchToSpaceND"); }},
       {.schema = "BatchToSpace(input: T, crops: Tidx) -> (output: T) "
                  "where T: type, block_size: int, Tidx: index = int32",
        .infer = infer_batch_to_space,
-       .run = run_batch_to_space},
+       .run = run_batch_to_space,
+       .vjp = [](Vjp& op) { transpose_as(op, "SpaceToBatch"); }},
       {.schema = "BatchToSpaceND(input: T, block_shape: Tblock_shape, crops: Tcrops) -> "
                  "(output: T) where T: type, Tblock_shape: index = int32, Tcrops: index = int32",
        .infer = infer_batch_to_space,
-       .run = run_batch_to_space},
+       .run = run_batch_to_space,
+       .vjp = [](Vjp& op) { transpose_as(op, "SpaceToBatchND"); }},
       {.schema = "SpaceToDepth(input: T) -> (output: T) where T: type, block_size: int, "
                  "data_format: 'NHWC' | 'NCHW' | 'NCHW_VECT_C' = 'NHWC'",
        .infer = infer_space_to_depth,
-       .run = run_selection<space_to_depth_layout>},
+       .run = run_selection<space_to_depth_layout>,
+       .vjp = [](Vjp& op) { transpose_as(op, "DepthToSpace"); }},
       {.schema = "DepthToSpace(input: T) -> (output: T) where T: type, block_size: int, "
                  "data_format: 'NHWC' | 'NCHW' | 'NCHW_VECT_C' = 'NHWC'",
        .infer = infer_depth_to_space,
-       .run = run_selection<depth_to_space_layout>},
+       .run = run_selection<depth_to_space_layout>,
+       .vjp = [](Vjp& op) { transpose_as(op, "SpaceToDepth"); }},
   });
 }
 

@@ -2,6 +2,7 @@
 #include "ops/array/indices.h"
 #include "ops/array/moves.h"
 #include "ops/state/variant.h"
+#include "ops/vjp_tools.h"
 
 namespace tenon::core {
 namespace {
@@ -21,6 +22,7 @@ constexpr OpDef kFill{
         [](Run& op) {
           op.prepared([&] { return plan_fill(op); })(op.input(1), op.output(0), op.threads());
         },
+    .vjp = [](Vjp& op) { set_total_gradient(op, 1, [&] { return op.cotangent(0); }); },
 };
 
 void run_zeros(Run& op) { fill_zeros(op.output(0)); }
@@ -39,6 +41,7 @@ constexpr OpDef kZerosLike{
           if (op.dtype(0) != DType::kVariant) return run_zeros(op);
           op.set_output(0, zeros_like_variant(op.input(0)));
         },
+    .vjp = vjp_zero,
 };
 
 constexpr OpDef kOnesLike{
@@ -52,6 +55,7 @@ constexpr OpDef kOnesLike{
         },
     .may_overwrite = {0},
     .native_halves = true,
+    .vjp = vjp_zero,
 };
 
 void infer_one_hot(Infer& op) {
@@ -84,12 +88,19 @@ void run_one_hot(Run& op) {
   });
 }
 
+void vjp_one_hot(Vjp& op) {
+  const Value is_on = emit("OneHot", {op.input(0), op.input(1), true, false}, settings(op));
+  set_total_gradient(op, 2, [&] { return where(is_on, op.cotangent(0), 0); });
+  set_total_gradient(op, 3, [&] { return where(is_on, 0, op.cotangent(0)); });
+}
+
 constexpr OpDef kOneHot{
     .schema =
         "OneHot(indices: TI, depth: int32, on_value: T, off_value: T) -> (output: T) "
         "where axis: int = -1, T: type, TI: uint8 | int8 | index = int64",
     .infer = infer_one_hot,
     .run = run_one_hot,
+    .vjp = vjp_one_hot,
 };
 
 void infer_tile(Infer& op) {
@@ -118,12 +129,20 @@ Layout tiled_layout(const OpContext& op) {
   return broadcast_layout(once, repeated);
 }
 
+void vjp_tile(Vjp& op) {
+  const Value& multiples = op.input(1);
+  const Value pairs = stack({multiples, sizes_of(op.input(0), multiples.dtype())}, 1);
+  const Value tiles = reshape(op.cotangent(0), reshape(pairs, Shape{kUnknown}));
+  op.set_gradient(0, emit("Sum", {tiles, emit("Range", {0, emit("Size", {pairs}), 2})}));
+}
+
 constexpr OpDef kTile{
     .schema =
         "Tile(input: T, multiples: Tmultiples) -> (output: T) "
         "where T: type, Tmultiples: index = int32",
     .infer = infer_tile,
     .run = run_selection<tiled_layout>,
+    .vjp = vjp_tile,
 };
 
 void infer_broadcast_to(Infer& op) {
@@ -148,6 +167,7 @@ constexpr OpDef kBroadcastTo{
         "where T: type, Tidx: index = int32",
     .infer = infer_broadcast_to,
     .run = run_selection<broadcast_to_layout>,
+    .vjp = unary_vjp([](const UnaryPoint& at) { return unbroadcast(at.dy, at.x); }),
 };
 
 }  // namespace

@@ -3,6 +3,7 @@
 
 #include "ops/array/gather.h"
 #include "ops/array/indices.h"
+#include "ops/vjp_tools.h"
 
 namespace tenon::core {
 namespace {
@@ -27,6 +28,21 @@ void run_gather(Run& op) {
   gather(op.input(0), op.input(1), op.output(0), op.threads());
 }
 
+void vjp_gather(Vjp& op) {
+  const Value& params = op.input(0);
+  const Value sizes = sizes_of(params, DType::kInt64);
+  if (op.input_count() == 2 || known_ints(op.input(2)) == Ints{0}) {
+    const Value rows = emit("GatherV2", {sizes, 0, 0});
+    return op.set_gradient(0, emit("UnsortedSegmentSum", {op.cotangent(0), op.input(1), rows}));
+  }
+  // Numbering the slices behind the axis, and gathering the numbers, tells where each came from.
+  const Value axis = positive_axes(op.input(2), params);
+  const Value leading = emit("Slice", {sizes, Ints{0}, reshape(axis + 1, Shape{1})});
+  const Value sources = emit("GatherV2", {numbered(leading), op.input(1), axis}, settings(op));
+  const Value sums = emit("UnsortedSegmentSum", {op.cotangent(0), sources, prod(leading)});
+  op.set_gradient(0, reshape_like(sums, params));
+}
+
 void infer_gather_slices(Infer& op) {
   const Shape& params = with_rank_at_least(op.shape(0), 1, "params");
   op.set_output(0, SliceFinder::slices_shape(params, op.shape(1)));
@@ -47,6 +63,12 @@ void run_gather_slices(Run& op) {
   });
 }
 
+void vjp_gather_slices(Vjp& op) {
+  const Value indices = cast(op.input(1), DType::kInt64);
+  const Value sizes = sizes_of(op.input(0), DType::kInt64);
+  op.set_gradient(0, emit("ScatterNd", {indices, op.cotangent(0), sizes}, settings(op)));
+}
+
 }  // namespace
 
 void register_gather_ops(OpRegistry& registry) {
@@ -54,15 +76,18 @@ void register_gather_ops(OpRegistry& registry) {
       {.schema = "Gather(params: Tparams, indices: Tindices) -> (output: Tparams) "
                  "where validate_indices: bool = true, Tparams: type, Tindices: index",
        .infer = infer_gather,
-       .run = run_gather},
+       .run = run_gather,
+       .vjp = vjp_gather},
       {.schema = "GatherV2(params: Tparams, indices: Tindices, axis: Taxis) -> (output: Tparams) "
                  "where batch_dims: int = 0, Tparams: type, Tindices: int16 | index, Taxis: index",
        .infer = infer_gather,
-       .run = run_gather},
+       .run = run_gather,
+       .vjp = vjp_gather},
       {.schema = "GatherNd(params: Tparams, indices: Tindices) -> (output: Tparams) "
                  "where Tparams: type, Tindices: int16 | index, bad_indices_policy: string = ''",
        .infer = infer_gather_slices,
-       .run = run_gather_slices},
+       .run = run_gather_slices,
+       .vjp = vjp_gather_slices},
   });
 }
 

@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "ops/array/moves.h"
+#include "ops/vjp_tools.h"
 
 namespace tenon::core {
 namespace {
@@ -88,10 +89,50 @@ void infer_concat(Infer& op, InputRange inputs, int axis_input) {
   op.set_output(0, std::move(shape));
 }
 
+/// The sizes of the inputs along the axis.
+Operand piece_lengths(const Vjp& op, InputRange inputs, const Value& axis) {
+  if (const std::optional<Ints> known = known_ints(axis)) {
+    Ints lengths;
+    for (int i = inputs.begin; i < inputs.end; ++i)
+      lengths.push_back(op.input(i).shape()[known->front()]);
+    if (std::ranges::count(lengths, kUnknown) <= 1) return lengths;  // SplitV works out one.
+  }
+  const Value position = positive_axes(reshape(axis, Shape::scalar()), op.input(inputs.begin));
+  std::vector<Value> lengths;
+  for (int i = inputs.begin; i < inputs.end; ++i) {
+    lengths.push_back(emit("GatherV2", {sizes_of(op.input(i)), position, 0}));
+  }
+  return stack(lengths);
+}
+
+void vjp_concat(Vjp& op, InputRange inputs, int axis_input) {
+  const Value& axis = op.input(axis_input);
+  const std::vector<Value> pieces = emit_all(
+      "SplitV", {op.cotangent(0), piece_lengths(op, inputs, axis), cast(axis, DType::kInt32)},
+      {{"num_split", inputs.end - inputs.begin}});
+  for (int i = inputs.begin; i < inputs.end; ++i) op.set_gradient(i, pieces[i - inputs.begin]);
+}
+
+std::vector<Operand> cotangents_of(const Vjp& op) {
+  std::vector<Operand> cotangents;
+  cotangents.reserve(op.output_count());
+  for (int i = 0; i < op.output_count(); ++i) cotangents.emplace_back(op.cotangent(i));
+  return cotangents;
+}
+
+template <int kInput, int kAxisInput>
+void vjp_split(Vjp& op) {
+  if (op.output_count() == 1) return op.set_gradient(kInput, op.cotangent(0));
+  std::vector<Operand> inputs = cotangents_of(op);
+  inputs.emplace_back(op.input(kAxisInput));
+  op.set_gradient(kInput, emit("ConcatV2", inputs));
+}
+
 constexpr OpDef kConcat{
     .schema = "Concat(concat_dim: int32, values: N * T) -> (output: T) where N: int, T: type",
     .infer = [](Infer& op) { infer_concat(op, {1, op.input_count()}, 0); },
     .run = [](Run& op) { join_inputs(op, {1, op.input_count()}, [&] { return *op.integer(0); }); },
+    .vjp = [](Vjp& op) { vjp_concat(op, {1, op.input_count()}, 0); },
 };
 
 constexpr OpDef kConcatV2{
@@ -104,6 +145,7 @@ constexpr OpDef kConcatV2{
           const int last = op.input_count() - 1;
           join_inputs(op, {0, last}, [&] { return *op.integer(last); });
         },
+    .vjp = [](Vjp& op) { vjp_concat(op, {0, op.input_count() - 1}, op.input_count() - 1); },
 };
 
 void infer_pack(Infer& op) {
@@ -117,6 +159,12 @@ void infer_pack(Infer& op) {
   op.set_output(0, with_axis(piece, axis, op.input_count()));
 }
 
+void vjp_pack(Vjp& op) {
+  const std::vector<Value> pieces = emit_all(
+      "Unpack", {op.cotangent(0)}, {{"num", op.input_count()}, {"axis", op.attr<int64_t>("axis")}});
+  for (int i = 0; i < op.input_count(); ++i) op.set_gradient(i, pieces[i]);
+}
+
 constexpr OpDef kPack{
     .schema = "Pack(values: N * T) -> (output: T) where N: int, T: type, axis: int = 0",
     .infer = infer_pack,
@@ -124,6 +172,7 @@ constexpr OpDef kPack{
         [](Run& op) {
           join_inputs(op, {0, op.input_count()}, [&] { return op.attr<int64_t>("axis"); });
         },
+    .vjp = vjp_pack,
 };
 
 void infer_unpack(Infer& op) {
@@ -139,6 +188,7 @@ constexpr OpDef kUnpack{
     .schema = "Unpack(value: T) -> (output: num * T) where num: int, T: type, axis: int = 0",
     .infer = infer_unpack,
     .run = [](Run& op) { cut_input(op, 0, [&] { return op.attr<int64_t>("axis"); }); },
+    .vjp = [](Vjp& op) { op.set_gradient(0, emit("Pack", cotangents_of(op), op.attrs({"axis"}))); },
 };
 
 /// `lengths` gives the pieces' sizes along the axis from the input's, any of which may be unknown.
@@ -173,6 +223,7 @@ constexpr OpDef kSplit{
         "where num_split: int, T: type",
     .infer = infer_split,
     .run = [](Run& op) { cut_input(op, 1, [&] { return *op.integer(0); }); },
+    .vjp = vjp_split<1, 0>,
 };
 
 /// `sizes`, with a -1 among them replaced by what the others leave of `length`.
@@ -207,6 +258,7 @@ constexpr OpDef kSplitV{
         "where num_split: int, T: type, Tlen: int8 | index = int64",
     .infer = infer_split_by_sizes,
     .run = [](Run& op) { cut_input(op, 0, [&] { return *op.integer(2); }); },
+    .vjp = vjp_split<0, 2>,
 };
 
 }  // namespace

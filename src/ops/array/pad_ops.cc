@@ -2,6 +2,7 @@
 #include <numeric>
 
 #include "ops/array/margins.h"
+#include "ops/vjp_tools.h"
 
 namespace tenon::core {
 namespace {
@@ -27,6 +28,14 @@ void run_pad(Run& op) {
     return std::pair(ConstantPad(op.shape(0), known_paddings(op)), Tensor(op.dtype(0), {}));
   });
   pad(op.input(0), op.input_count() > 2 ? op.input(2) : zero, op.output(0), op.threads());
+}
+
+void vjp_pad(Vjp& op) {
+  op.set_gradient(0, [&] {
+    const Value before = emit("Unpack", {op.input(1)}, {{"num", 2}, {"axis", 1}});
+    return emit("Slice", {op.cotangent(0), before, sizes_of(op.input(0), before.dtype())});
+  });
+  if (op.input_count() > 2) set_padding_gradient(op);
 }
 
 /// How many elements at an edge the mirror image leaves out.
@@ -118,19 +127,23 @@ void register_pad_ops(OpRegistry& registry) {
       {.schema = "Pad(input: T, paddings: Tpaddings) -> (output: T) "
                  "where T: type, Tpaddings: index = int32",
        .infer = infer_pad,
-       .run = run_pad},
+       .run = run_pad,
+       .vjp = vjp_pad},
       {.schema = "PadV2(input: T, paddings: Tpaddings, constant_values: T) -> (output: T) "
                  "where T: type, Tpaddings: index = int32",
        .infer = infer_pad,
-       .run = run_pad},
+       .run = run_pad,
+       .vjp = vjp_pad},
       {.schema = "MirrorPad(input: T, paddings: Tpaddings) -> (output: T) "
                  "where T: type, Tpaddings: index = int32, mode: 'REFLECT' | 'SYMMETRIC'",
        .infer = infer_mirror_pad,
-       .run = run_mirror_pad},
+       .run = run_mirror_pad,
+       .vjp = [](Vjp& op) { transpose_as(op, "MirrorPadGrad"); }},
       {.schema = "MirrorPadGrad(input: T, paddings: Tpaddings) -> (output: T) "
                  "where T: numeric, Tpaddings: index = int32, mode: 'REFLECT' | 'SYMMETRIC'",
        .infer = infer_mirror_pad_gradient,
-       .run = run_mirror_pad_gradient},
+       .run = run_mirror_pad_gradient,
+       .vjp = [](Vjp& op) { transpose_as(op, "MirrorPad"); }},
   });
 }
 

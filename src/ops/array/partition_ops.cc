@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "ops/array/indices.h"
+#include "ops/vjp_tools.h"
 
 namespace tenon::core {
 namespace {
@@ -41,6 +42,14 @@ void run_partition(Run& op) {
   });
 }
 
+void vjp_partition(Vjp& op) {
+  const std::vector<Value> rows =
+      emit_all("DynamicPartition", {numbered(sizes_of(op.input(1))), op.input(1)}, settings(op));
+  std::vector<Operand> inputs(rows.begin(), rows.end());
+  for (int i = 0; i < op.output_count(); ++i) inputs.emplace_back(op.cotangent(i));
+  op.set_gradient(0, reshape_like(emit("DynamicStitch", inputs), op.input(0)));
+}
+
 Shape stitched_row_shape(const OpContext& op) {
   const int count = op.input_count() / 2;
   require(count > 0, "there is nothing to stitch");
@@ -75,11 +84,20 @@ void run_stitch(Run& op) {
   });
 }
 
+/// As in TensorFlow, a row that a later one replaces gets the gradient too.
+void vjp_stitch(Vjp& op) {
+  const int count = op.input_count() / 2;
+  for (int i = 0; i < count; ++i) {
+    op.set_gradient(count + i, [&] { return emit("GatherV2", {op.cotangent(0), op.input(i), 0}); });
+  }
+}
+
 constexpr OpDef stitching(std::string_view schema) {
   return {
       .schema = schema,
       .infer = [](Infer& op) { op.set_output(0, concat({kUnknown}, stitched_row_shape(op))); },
       .run = run_stitch,
+      .vjp = vjp_stitch,
   };
 }
 
@@ -90,7 +108,8 @@ void register_partition_ops(OpRegistry& registry) {
       {.schema = "DynamicPartition(data: T, partitions: int32) -> (outputs: num_partitions * T) "
                  "where num_partitions: int, T: type",
        .infer = infer_partition,
-       .run = run_partition},
+       .run = run_partition,
+       .vjp = vjp_partition},
       stitching(
           "DynamicStitch(indices: N * int32, data: N * T) -> (merged: T) where N: int, T: type"),
       stitching("ParallelDynamicStitch(indices: N * int32, data: N * T) -> (merged: T) "

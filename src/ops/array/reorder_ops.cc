@@ -4,6 +4,7 @@
 #include "kernels/transpose.h"
 #include "ops/array/indices.h"
 #include "ops/array/moves.h"
+#include "ops/vjp_tools.h"
 
 namespace tenon::core {
 namespace {
@@ -54,6 +55,17 @@ void run_conjugate_transpose(Run& op) {
   visit_types<complex64, complex128>(op.dtype(0), [&]<class T>() {
     for (T& value : op.output(0).values<T>()) value = std::conj(value);
   });
+}
+
+Operand inverse_order(const Vjp& op) {
+  std::optional<Ints> order = known_ints(op.input(1));
+  if (!order) return emit("InvertPermutation", {positive_axes(op.input(1), op.input(0))});
+  for (int64_t& axis : *order) axis = normalize_axis(axis, static_cast<int>(order->size()));
+  return inverse_of(*order);
+}
+
+void vjp_transpose(Vjp& op) {
+  op.set_gradient(0, emit("Transpose", {op.cotangent(0), inverse_order(op)}));
 }
 
 Ints reversed_axes(const OpContext& op) {
@@ -186,6 +198,10 @@ void run_roll(Run& op) {
   }
 }
 
+void vjp_roll(Vjp& op) {
+  op.set_gradient(0, emit("Roll", {op.cotangent(0), -op.input(1), op.input(2)}));
+}
+
 }  // namespace
 
 void register_reorder_ops(OpRegistry& registry) {
@@ -193,26 +209,32 @@ void register_reorder_ops(OpRegistry& registry) {
       kInvertPermutation,
       {.schema = "Transpose(x: T, perm: Tperm) -> (y: T) where T: type, Tperm: index = int32",
        .infer = infer_transpose,
-       .run = run_selection<transposed_layout>},
+       .run = run_selection<transposed_layout>,
+       .vjp = vjp_transpose},
       {.schema = "ConjugateTranspose(x: T, perm: Tperm) -> (y: T) "
                  "where T: type, Tperm: index = int32",
        .infer = infer_transpose,
-       .run = run_conjugate_transpose},
+       .run = run_conjugate_transpose,
+       .vjp = vjp_transpose},
       {.schema = "Reverse(tensor: T, dims: bool) -> (output: T) where T: type",
        .infer = infer_reverse_flags,
-       .run = run_selection<layout_reversed_by_flags>},
+       .run = run_selection<layout_reversed_by_flags>,
+       .vjp = vjp_self_transposed},
       {.schema = "ReverseV2(tensor: T, axis: Tidx) -> (output: T) "
                  "where Tidx: index = int32, T: type",
        .infer = infer_reverse_axes,
-       .run = run_selection<layout_reversed_by_axes>},
+       .run = run_selection<layout_reversed_by_axes>,
+       .vjp = vjp_self_transposed},
       {.schema = "ReverseSequence(input: T, seq_lengths: Tlen) -> (output: T) "
                  "where seq_dim: int, batch_dim: int = 0, T: type, Tlen: index = int64",
        .infer = infer_reverse_sequence,
-       .run = run_reverse_sequence},
+       .run = run_reverse_sequence,
+       .vjp = vjp_self_transposed},
       {.schema = "Roll(input: T, shift: Tshift, axis: Taxis) -> (output: T) "
                  "where T: type, Tshift: index, Taxis: index",
        .infer = infer_roll,
-       .run = run_roll},
+       .run = run_roll,
+       .vjp = vjp_roll},
   });
 }
 

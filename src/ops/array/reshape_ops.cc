@@ -3,14 +3,18 @@
 
 #include "base/text.h"
 #include "ops/array/moves.h"
+#include "ops/vjp.h"
 
 namespace tenon::core {
 namespace {
 
 constexpr OpDef reshaping(std::string_view schema, void (*infer)(Infer&)) {
-  return {.schema = schema, .infer = infer, .run = [](Run& op) {
-            op.set_output(0, op.take_input(0).reshaped(op.output_shape(0)));
-          }};
+  return {
+      .schema = schema,
+      .infer = infer,
+      .run = [](Run& op) { op.set_output(0, op.take_input(0).reshaped(op.output_shape(0))); },
+      .vjp = vjp_reshape,
+  };
 }
 
 int64_t product_of_positive(std::span<const int64_t> sizes) {

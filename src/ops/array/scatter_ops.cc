@@ -4,6 +4,7 @@
 
 #include "ops/array/indices.h"
 #include "ops/array/moves.h"
+#include "ops/vjp_tools.h"
 
 namespace tenon::core {
 namespace {
@@ -75,6 +76,43 @@ void scatter(Run& op, Tensor& target, int indices_input, Combine update) {
   }
 }
 
+/// The slices of `whole` that the updates went to.
+Value updated_slices(const Vjp& op, const Value& whole, int indices_input = 1) {
+  const Value& indices = op.input(indices_input);
+  const bool is_index = kIndex.contains(indices.dtype());
+  return emit("GatherNd", {whole, is_index ? indices : cast(indices, DType::kInt32)}, settings(op));
+}
+
+/// As in TensorFlow, an update that a later one replaces gets the gradient too.
+void vjp_assign(Vjp& op) {
+  const Value dy = op.cotangent(0);
+  op.set_gradient(0, [&] {
+    return emit(op.node().op, {dy, op.input(1), zeros_like(op.input(2))}, settings(op));
+  });
+  op.set_gradient(2, [&] { return updated_slices(op, dy); });
+}
+
+void vjp_add(Vjp& op) {
+  vjp_forward(op);
+  op.set_gradient(2, [&] { return updated_slices(op, op.cotangent(0)); });
+}
+
+void vjp_subtract(Vjp& op) {
+  vjp_forward(op);
+  op.set_gradient(2, [&] { return -updated_slices(op, op.cotangent(0)); });
+}
+
+/// Equal extremes share the gradient evenly.
+void vjp_extreme(Vjp& op) {
+  const Value& y = op.output(0);
+  const Value kept = cast(equal(op.input(0), y), y.dtype());
+  const Value taken = cast(equal(op.input(2), updated_slices(op, y)), y.dtype());
+  const Value share =
+      op.cotangent(0) / emit("TensorScatterAdd", {kept, op.input(1), taken}, settings(op));
+  op.set_gradient(0, [&] { return share * kept; });
+  op.set_gradient(2, [&] { return updated_slices(op, share) * taken; });
+}
+
 constexpr OpDef kScatterNd{
     .schema =
         "ScatterNd(indices: Tindices, updates: T, shape: Tindices) -> (output: T) where "
@@ -85,15 +123,17 @@ constexpr OpDef kScatterNd{
           fill_zeros(op.output(0));
           scatter(op, op.output(0), 0, Add::choose(op.output_dtype(0)));
         },
+    .vjp = [](Vjp& op) { op.set_gradient(1, updated_slices(op, op.cotangent(0), 0)); },
 };
 
 template <class Update>
-constexpr OpDef tensor_scatter(std::string_view schema) {
+constexpr OpDef tensor_scatter(std::string_view schema, VjpRule vjp) {
   return {
       .schema = schema,
       .infer = [](Infer& op) { infer_scatter(op, op.shape(0), 1); },
       .run = [](Run& op) { scatter(op, output_from_input(op), 1, Update::choose(op.dtype(0))); },
       .may_overwrite = {0},
+      .vjp = vjp,
   };
 }
 
@@ -106,11 +146,13 @@ constexpr OpDef tensor_scatter(std::string_view schema) {
 void register_scatter_ops(OpRegistry& registry) {
   registry.add({
       kScatterNd,
-      tensor_scatter<Assign>(TENON_TENSOR_SCATTER("TensorScatterUpdate", "type")),
-      tensor_scatter<Add>(TENON_TENSOR_SCATTER("TensorScatterAdd", "numeric | bool")),
-      tensor_scatter<Subtract>(TENON_TENSOR_SCATTER("TensorScatterSub", "numeric")),
-      tensor_scatter<Extreme<false>>(TENON_TENSOR_SCATTER("TensorScatterMin", "real | bool")),
-      tensor_scatter<Extreme<true>>(TENON_TENSOR_SCATTER("TensorScatterMax", "real | bool")),
+      tensor_scatter<Assign>(TENON_TENSOR_SCATTER("TensorScatterUpdate", "type"), vjp_assign),
+      tensor_scatter<Add>(TENON_TENSOR_SCATTER("TensorScatterAdd", "numeric | bool"), vjp_add),
+      tensor_scatter<Subtract>(TENON_TENSOR_SCATTER("TensorScatterSub", "numeric"), vjp_subtract),
+      tensor_scatter<Extreme<false>>(TENON_TENSOR_SCATTER("TensorScatterMin", "real | bool"),
+                                     vjp_extreme),
+      tensor_scatter<Extreme<true>>(TENON_TENSOR_SCATTER("TensorScatterMax", "real | bool"),
+                                    vjp_extreme),
   });
 }
 

@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "ops/array/moves.h"
+#include "ops/vjp_tools.h"
 
 namespace tenon::core {
 namespace {
@@ -72,6 +73,13 @@ void run_range(Run& op) {
   });
 }
 
+void vjp_range(Vjp& op) {
+  const Value dy = op.cotangent(0);
+  set_total_gradient(op, 0, [&] { return op.cotangent(0); });
+  op.set_zero_gradient(1);
+  set_total_gradient(op, 2, [&] { return dy * cast(numbered(sizes_of(dy)), dy.dtype()); });
+}
+
 void infer_linspace(Infer& op) {
   expect_single(op, 0, "start");
   expect_single(op, 1, "stop");
@@ -93,6 +101,13 @@ void run_linspace(Run& op) {
   });
 }
 
+void vjp_linspace(Vjp& op) {
+  const Value dy = op.cotangent(0);
+  const Value progress = emit("LinSpace", {0, 1, op.input(2)}, {{"T", dy.dtype()}});
+  set_total_gradient(op, 0, [&] { return dy * (1 - progress); });
+  set_total_gradient(op, 1, [&] { return dy * progress; });
+}
+
 }  // namespace
 
 void register_sequence_ops(OpRegistry& registry) {
@@ -101,11 +116,13 @@ void register_sequence_ops(OpRegistry& registry) {
                  "where Tidx: floating | signed | uint16 | uint32 = int32",
        .infer = infer_range,
        .run = run_range,
-       .native_halves = true},
+       .native_halves = true,
+       .vjp = vjp_range},
       {.schema = "LinSpace(start: T, stop: T, num: Tidx) -> (output: T) "
                  "where T: floating, Tidx: index = int32",
        .infer = infer_linspace,
-       .run = run_linspace},
+       .run = run_linspace,
+       .vjp = vjp_linspace},
   });
 }
 

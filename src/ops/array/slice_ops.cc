@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "ops/array/moves.h"
+#include "ops/vjp_tools.h"
 
 namespace tenon::core {
 namespace {
@@ -210,6 +211,42 @@ void run_slice_gradient(Run& op) {
   place(op.input(4), op.output(0), op.threads());
 }
 
+void vjp_slice(Vjp& op) {
+  const Value& before = op.input(1);
+  const Value after =
+      sizes_of(op.input(0), before.dtype()) - sizes_of(op.output(0), before.dtype()) - before;
+  op.set_gradient(0, emit("Pad", {op.cotangent(0), stack({before, after}, 1)}));
+}
+
+/// The op `name` with the node's subscript.
+Value subscripted(const Vjp& op, std::string_view name, const Value& whole,
+                  const Value& part = {}) {
+  std::vector<Operand> inputs{whole, op.input(1), op.input(2), op.input(3)};
+  if (part.is_valid()) inputs.emplace_back(part);
+  return emit(name, inputs, settings(op));
+}
+
+void vjp_strided_slice(Vjp& op) {
+  const Value sizes = sizes_of(op.input(0), op.input(1).dtype());
+  op.set_gradient(0, subscripted(op, "StridedSliceGrad", sizes, op.cotangent(0)));
+}
+
+void vjp_slice_update(Vjp& op) {
+  const Value dy = op.cotangent(0);
+  const Value zeros = zeros_like(op.input(4));
+  op.set_gradient(0, [&] { return subscripted(op, op.node().op, dy, zeros); });
+  op.set_gradient(4, [&] {
+    const Value part = subscripted(op, "StridedSlice", dy);
+    // The value may have more axes than the slice, which adding zeros brings in.
+    const bool has_axes = zeros.shape().has_rank() && zeros.shape().rank() <= part.shape().rank();
+    return unbroadcast(has_axes ? part : part + zeros, op.input(4));
+  });
+}
+
+void vjp_slice_gradient(Vjp& op) {
+  op.set_gradient(4, subscripted(op, "StridedSlice", op.cotangent(0)));
+}
+
 }  // namespace
 
 #define TENON_SLICE_ATTRS                                                         \
@@ -221,20 +258,24 @@ void register_slice_ops(OpRegistry& registry) {
       {.schema = "Slice(input: T, begin: Index, size: Index) -> (output: T) "
                  "where T: type, Index: index",
        .infer = [](Infer& op) { op.set_output(0, plain_slicing(op).shape); },
-       .run = run_selection<slice_layout>},
+       .run = run_selection<slice_layout>,
+       .vjp = vjp_slice},
       {.schema = "StridedSlice(input: T, begin: Index, end: Index, strides: Index) "
                  "-> (output: T) " TENON_SLICE_ATTRS,
        .infer = [](Infer& op) { op.set_output(0, Subscript(op).apply(op.shape(0)).shape); },
-       .run = run_selection<strided_layout>},
+       .run = run_selection<strided_layout>,
+       .vjp = vjp_strided_slice},
       {.schema = "TensorStridedSliceUpdate(input: T, begin: Index, end: Index, strides: Index, "
                  "value: T) -> (output: T) " TENON_SLICE_ATTRS,
        .infer = infer_slice_update,
        .run = run_slice_update,
-       .may_overwrite = {0}},
+       .may_overwrite = {0},
+       .vjp = vjp_slice_update},
       {.schema = "StridedSliceGrad(shape: Index, begin: Index, end: Index, strides: Index, dy: T) "
                  "-> (output: T) " TENON_SLICE_ATTRS,
        .infer = infer_slice_gradient,
-       .run = run_slice_gradient},
+       .run = run_slice_gradient,
+       .vjp = vjp_slice_gradient},
   });
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ops/array/moves.h"
+#include "ops/vjp_tools.h"
 
 namespace tenon::core {
 namespace {
@@ -47,14 +48,18 @@ Shape packed_shape(const Shape& matrices, const Band& band) {
   return shape;
 }
 
+std::string alignment(const Node& node) {
+  const AttrValue* align = node.find_attr("align");
+  return align != nullptr ? align->get<std::string>() : "LEFT_LEFT";
+}
+
 enum class Direction : uint8_t { kPack, kUnpack };
 
 /// Copies each diagonal of a band between matrices and their packed form.
 class BandCopy {
  public:
   BandCopy(const OpContext& op, const Shape& matrices, const Band& band, Direction direction) {
-    const AttrValue* align = op.node().find_attr("align");
-    const std::string sides = align != nullptr ? align->get<std::string>() : "LEFT_LEFT";
+    const std::string sides = alignment(op.node());
     const int64_t batch = subshape(matrices, 0, -2).element_count();
     const int64_t longest = band.length(matrices);
     for (int64_t k = band.lowest; k <= band.highest; ++k) {
@@ -156,20 +161,55 @@ void run_matrix_set_diag(Run& op) {
   copy(op.input(1), output_from_input(op), op.threads());
 }
 
+Operand band_of(const Vjp& op, int input) {
+  return input < op.input_count() ? Operand(op.input(input)) : Operand(0);
+}
+
+Value get_band(const Vjp& op, int band_input, const Value& matrices) {
+  return emit("MatrixDiagPartV3", {matrices, band_of(op, band_input), 0},
+              {{"align", alignment(op.node())}});
+}
+
+Value set_band(const Vjp& op, int band_input, const Value& matrices, const Value& packed) {
+  return emit("MatrixSetDiagV3", {matrices, packed, band_of(op, band_input)},
+              {{"align", alignment(op.node())}});
+}
+
+void vjp_matrix_diag(Vjp& op) {
+  op.set_gradient(0, [&] { return get_band(op, 1, op.cotangent(0)); });
+  if (op.input_count() > 1) set_padding_gradient(op);
+}
+
+void vjp_matrix_diag_part(Vjp& op) {
+  op.set_gradient(0, [&] { return set_band(op, 1, zeros_like(op.input(0)), op.cotangent(0)); });
+  if (op.input_count() > 1) set_padding_gradient(op);
+}
+
+void vjp_matrix_set_diag(Vjp& op) {
+  op.set_gradient(0, [&] { return set_band(op, 2, op.cotangent(0), zeros_like(op.input(1))); });
+  op.set_gradient(1, [&] { return get_band(op, 2, op.cotangent(0)); });
+}
+
 constexpr OpDef matrix_diag(std::string_view schema) {
-  return {.schema = schema, .infer = infer_matrix_diag, .run = run_padded_copy<Direction::kUnpack>};
+  return {.schema = schema,
+          .infer = infer_matrix_diag,
+          .run = run_padded_copy<Direction::kUnpack>,
+          .vjp = vjp_matrix_diag};
 }
 
 constexpr OpDef matrix_diag_part(std::string_view schema) {
-  return {
-      .schema = schema, .infer = infer_matrix_diag_part, .run = run_padded_copy<Direction::kPack>};
+  return {.schema = schema,
+          .infer = infer_matrix_diag_part,
+          .run = run_padded_copy<Direction::kPack>,
+          .vjp = vjp_matrix_diag_part};
 }
 
 constexpr OpDef matrix_set_diag(std::string_view schema) {
   return {.schema = schema,
           .infer = infer_matrix_set_diag,
           .run = run_matrix_set_diag,
-          .may_overwrite = {0}};
+          .may_overwrite = {0},
+          .vjp = vjp_matrix_set_diag};
 }
 
 /// The main diagonal of a tensor that is seen as one square matrix.
@@ -257,15 +297,18 @@ void register_diagonal_ops(OpRegistry& registry) {
                       "where T: type, " TENON_ALIGN),
       {.schema = "Diag(diagonal: T) -> (output: T) where T: type",
        .infer = infer_diag,
-       .run = run_diag},
+       .run = run_diag,
+       .vjp = [](Vjp& op) { transpose_as(op, "DiagPart"); }},
       {.schema = "DiagPart(input: T) -> (diagonal: T) where T: type",
        .infer = [](Infer& op) { op.set_output(0, half_shape(op.shape(0))); },
-       .run = run_selection<diag_part_layout>},
+       .run = run_selection<diag_part_layout>,
+       .vjp = [](Vjp& op) { transpose_as(op, "Diag"); }},
       {.schema = "MatrixBandPart(input: T, num_lower: Tindex, num_upper: Tindex) -> (band: T) "
                  "where T: type, Tindex: index = int64",
        .infer = infer_band_part,
        .run = run_band_part,
-       .may_overwrite = {0}},
+       .may_overwrite = {0},
+       .vjp = vjp_self_transposed},
   });
 }
 

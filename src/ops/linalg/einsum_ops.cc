@@ -5,6 +5,7 @@
 #include "kernels/matmul.h"
 #include "ops/array/moves.h"
 #include "ops/linalg/einsum_equation.h"
+#include "ops/vjp.h"
 
 namespace tenon::core {
 namespace {
@@ -42,10 +43,10 @@ Layout ordered_layout(const EinsumEquation& equation, const Labels& labels, cons
 }
 
 /// Brings an operand into the shape of a batch of matrices, with its summed labels summed.
-class Operand {
+class Factor {
  public:
-  Operand(const EinsumEquation& equation, const Run& op, int input, const Labels& batch,
-          const Labels& rows, const Labels& columns)
+  Factor(const EinsumEquation& equation, const Run& op, int input, const Labels& batch,
+         const Labels& rows, const Labels& columns)
       : input_(input),
         gather_(ordered_layout(equation, equation.operands[input],
                                joined({batch, rows, columns, summed(equation)}))) {
@@ -131,12 +132,12 @@ class Einsum {
                     const Labels& depth) {
     const bool is_left = factors_.empty();
     const auto arranged = [&](const Labels& free, bool transposed) {
-      return is_left != transposed ? Operand(equation, op, input, batch, free, depth)
-                                   : Operand(equation, op, input, batch, depth, free);
+      return is_left != transposed ? Factor(equation, op, input, batch, free, depth)
+                                   : Factor(equation, op, input, batch, depth, free);
     };
     Labels free = equation.with_role(equation.operands[input], Role::kFree);
     for (const bool transposed : {false, true}) {
-      Operand operand = arranged(free, transposed);
+      Factor operand = arranged(free, transposed);
       if (!operand.is_in_place()) continue;
       factors_.push_back(std::move(operand));
       (is_left ? transposes_.a : transposes_.b) = transposed;
@@ -148,7 +149,7 @@ class Einsum {
     return free;
   }
 
-  std::vector<Operand> factors_;
+  std::vector<Factor> factors_;
   kernels::Transposes transposes_;
   std::optional<StridedCopy> place_;
   bool has_gaps_;  // The output repeats a label, and is zero off that diagonal.
@@ -167,6 +168,84 @@ void run_einsum(Run& op) {
   op.prepared([&] { return Einsum(*read_equation(op), op); })(op);
 }
 
+constexpr std::string_view kEllipsis = "...";
+
+/// A value, with the subscripts of its axes.
+struct Subscripted {
+  Value value;
+  std::string text;
+
+  bool has(char letter) const { return text.find(letter) != std::string::npos; }
+  bool has_ellipsis() const { return has('.'); }
+  void replace_ellipsis(std::string_view letters) {
+    if (has_ellipsis()) text.replace(text.find('.'), kEllipsis.size(), letters);
+  }
+};
+
+/// `b` may lack a value.
+Subscripted contract(const Subscripted& a, const Subscripted& b, const std::string& result) {
+  std::vector<Operand> inputs{a.value};
+  if (b.value.is_valid()) inputs.emplace_back(b.value);
+  const std::string operands = b.value.is_valid() ? a.text + "," + b.text : a.text;
+  return {emit("Einsum", inputs, {{"equation", operands + "->" + result}}), result};
+}
+
+/// As many letters as there are axes in the ellipsis of `term`, none of which `equation` uses.
+std::optional<std::string> spell_ellipsis(const Subscripted& term, std::string_view equation) {
+  if (!term.value.shape().has_rank()) return std::nullopt;
+  const size_t count = term.value.shape().rank() + kEllipsis.size() - term.text.size();
+  std::string letters = "ABCDEFGHIJKLMNOPQRSTUVWXYZ";
+  std::erase_if(letters, [&](char letter) { return equation.find(letter) != equation.npos; });
+  return count <= letters.size() ? std::optional(letters.substr(0, count)) : std::nullopt;
+}
+
+/// The cotangent contracted with the other operand, and repeated along the axes that only `x` has.
+Subscripted contract_into(const Subscripted& x, const Subscripted& other, const Subscripted& dy) {
+  std::string shared = x.text;
+  std::erase_if(shared, [&](char letter) { return !other.has(letter) && !dy.has(letter); });
+  const Subscripted gradient = contract(dy, other, shared);
+  return shared == x.text ? gradient : contract(gradient, {ones_like(x.value), x.text}, x.text);
+}
+
+Value operand_gradient(Subscripted x, Subscripted other, Subscripted dy,
+                       std::string_view equation) {
+  // Letters can be summed away within the product, which an ellipsis cannot.
+  std::optional<std::string> letters;
+  if (!dy.has_ellipsis() || (!x.has_ellipsis() && !other.has_ellipsis())) {
+    letters = "";
+  } else if (!x.has_ellipsis()) {
+    letters = spell_ellipsis(other, equation);
+  }
+  if (letters) {
+    for (Subscripted* term : {&x, &other, &dy}) term->replace_ellipsis(*letters);
+  }
+  if (!other.has_ellipsis()) return contract_into(x, other, dy).value;
+
+  // Broadcasting is undone with the ellipsis in front.
+  Subscripted led = x;
+  led.replace_ellipsis("");
+  led.text.insert(0, kEllipsis);
+  const bool is_moved = x.has_ellipsis() && led.text != x.text;
+  if (is_moved) led = contract(x, {}, led.text);
+  const Value gradient = unbroadcast(contract_into(led, other, dy).value, led.value);
+  return is_moved ? contract({gradient, led.text}, {}, x.text).value : gradient;
+}
+
+void vjp_einsum(Vjp& op) {
+  const auto& equation = op.attr<std::string>("equation");
+  const size_t arrow = equation.find("->");
+  require(arrow != std::string::npos, "the equation '{}' has no '->'", equation);
+  const size_t comma = std::min(equation.find(','), arrow);
+  const Subscripted a{op.input(0), equation.substr(0, comma)};
+  const Subscripted b =
+      op.input_count() > 1 ? Subscripted{op.input(1), equation.substr(comma + 1, arrow - comma - 1)}
+                           : Subscripted{};
+  const Subscripted dy{op.cotangent(0), equation.substr(arrow + 2)};
+  op.set_gradient(0, [&] { return operand_gradient(a, b, dy, equation); });
+  if (op.input_count() > 1)
+    op.set_gradient(1, [&] { return operand_gradient(b, a, dy, equation); });
+}
+
 }  // namespace
 
 void register_einsum_ops(OpRegistry& registry) {
@@ -174,6 +253,7 @@ void register_einsum_ops(OpRegistry& registry) {
       .schema = "Einsum(inputs: N * T) -> (output: T) where equation: string, N: int, T: numeric",
       .infer = infer_einsum,
       .run = run_einsum,
+      .vjp = vjp_einsum,
   });
 }
 

@@ -3,6 +3,7 @@
 
 #include "ops/family.h"
 #include "ops/linalg/product_shape.h"
+#include "ops/vjp_tools.h"
 
 namespace tenon::core {
 namespace {
@@ -15,6 +16,23 @@ Transposes transposes_of(const OpContext& op) {
 
 Transposes adjoints_of(const OpContext& op) {
   return {op.attr<bool>("adj_x"), op.attr<bool>("adj_y")};
+}
+
+/// The gradient of one factor of a product, before any broadcasting is undone.
+Value factor_gradient(int input, const Value& other, const Value& dy, Transposes given) {
+  if (input == 0) {
+    return given.a ? matmul(other, dy, {.transpose_a = given.b, .transpose_b = true})
+                   : matmul(dy, other, {.transpose_b = !given.b});
+  }
+  return given.b ? matmul(dy, other, {.transpose_a = true, .transpose_b = given.a})
+                 : matmul(other, dy, {.transpose_a = !given.a});
+}
+
+void vjp_matmul(Vjp& op) {
+  const Transposes given{op.attr<bool>("transpose_a"), op.attr<bool>("transpose_b")};
+  for (const int i : {0, 1}) {
+    op.set_gradient(i, [&] { return factor_gradient(i, op.input(1 - i), op.cotangent(0), given); });
+  }
 }
 
 constexpr OpDef kMatMul{
@@ -31,6 +49,7 @@ constexpr OpDef kMatMul{
           kernels::matmul(op.input(0), op.input(1), op.prepared([&] { return transposes_of(op); }),
                           op.output(0), op.threads());
         },
+    .vjp = vjp_matmul,
 };
 
 /// An input in the output's dtype, conjugated if it is to be an adjoint.
@@ -51,6 +70,30 @@ void run_batch_matmul(Run& op) {
                   op.output(0), op.threads());
 }
 
+Value batch_factor_gradient(const Vjp& op, int input, Batches batches) {
+  const Transposes given{op.attr<bool>("adj_x"), op.attr<bool>("adj_y")};
+  const Value dy = op.cotangent(0);
+  const Value other = cast(op.input(1 - input), dy.dtype());
+  const Shape shape = op.input(input).shape();
+  // For weights that the whole batch shares, one tall product does the summing as well.
+  if (input == 1 && !given.a && shape.rank() == 2 && shape.element_count() > 0) {
+    return factor_gradient(input, reshape(other, Shape{kUnknown, shape[given.b ? 1 : 0]}),
+                           reshape(dy, Shape{kUnknown, shape[given.b ? 0 : 1]}), given);
+  }
+  const Value gradient = factor_gradient(input, other, dy, given);
+  const bool is_shared = batches == Batches::kBroadcast &&
+                         may_widen(subshape(other.shape(), 0, -2), subshape(shape, 0, -2));
+  return is_shared ? unbroadcast(gradient, op.input(input)) : gradient;
+}
+
+template <Batches kBatches>
+void vjp_batch_matmul(Vjp& op) {
+  for (const int i : {0, 1}) {
+    op.set_gradient(
+        i, [&] { return cast(batch_factor_gradient(op, i, kBatches), op.input(i).dtype()); });
+  }
+}
+
 template <Batches kBatches>
 constexpr OpDef batch_matmul(std::string_view schema) {
   return {
@@ -60,6 +103,7 @@ constexpr OpDef batch_matmul(std::string_view schema) {
             op.set_output(0, product_shape(op.shape(0), op.shape(1), adjoints_of(op), kBatches));
           },
       .run = run_batch_matmul,
+      .vjp = vjp_batch_matmul<kBatches>,
   };
 }
 

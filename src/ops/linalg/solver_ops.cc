@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "ops/family.h"
+#include "ops/vjp.h"
 
 namespace tenon::core {
 namespace {
@@ -104,23 +105,62 @@ void infer_solve(Infer& op) {
   op.set_output(0, concat(rows, {right[-1]}));
 }
 
+void vjp_inverse(Vjp& op) {
+  const Value& y = op.output(0);
+  const bool adjoint = op.attr<bool>("adjoint");
+  const Value right = matmul(op.cotangent(0), y, {.transpose_a = adjoint, .transpose_b = !adjoint});
+  op.set_gradient(0, -matmul(y, right, {.transpose_a = !adjoint}));
+}
+
+void vjp_solve(Vjp& op) {
+  const Value& y = op.output(0);
+  const bool adjoint = op.attr<bool>("adjoint");
+  const Value of_right =
+      emit("MatrixSolve", {op.input(0), op.cotangent(0)}, {{"adjoint", !adjoint}});
+  op.set_gradient(0, [&] {
+    return -matmul(adjoint ? y : of_right, adjoint ? of_right : y, {.transpose_b = true});
+  });
+  op.set_gradient(1, of_right);
+}
+
+/// As in TensorFlow, the matrix must be invertible.
+void vjp_determinant(Vjp& op) {
+  const Value scale = expand_dims(expand_dims(op.cotangent(0) * op.output(0), -1), -1);
+  op.set_gradient(0, scale * emit("MatrixInverse", {op.input(0)}, {{"adjoint", true}}));
+}
+
+/// The input is taken to be symmetric, and so its gradient is.
+void vjp_cholesky(Vjp& op) {
+  const Value& lower = op.output(0);
+  const Value product = matmul(lower, op.cotangent(0), {.transpose_a = true});
+  const Value halved = emit("MatrixSetDiag", {product, emit("MatrixDiagPart", {product}) * 0.5});
+  const Value inverse = emit("MatrixInverse", {lower});
+  const Value right = matmul(emit("MatrixBandPart", {halved, -1, 0}), inverse);
+  op.set_gradient(0, 0.5 * (matmul(inverse, right, {.transpose_a = true}) +
+                            matmul(right, inverse, {.transpose_a = true})));
+}
+
 }  // namespace
 
 void register_solver_ops(OpRegistry& registry) {
   registry.add({
       {.schema = "MatrixInverse(input: T) -> (output: T) where adjoint: bool = false, T: inexact",
        .infer = infer_square,
-       .run = run_solver<Invert>},
+       .run = run_solver<Invert>,
+       .vjp = vjp_inverse},
       {.schema = "MatrixSolve(matrix: T, rhs: T) -> (output: T) "
                  "where adjoint: bool = false, T: inexact",
        .infer = infer_solve,
-       .run = run_solver<Solve>},
+       .run = run_solver<Solve>,
+       .vjp = vjp_solve},
       {.schema = "MatrixDeterminant(input: T) -> (output: T) where T: inexact",
        .infer = infer_determinant,
-       .run = run_solver<Determinant>},
+       .run = run_solver<Determinant>,
+       .vjp = vjp_determinant},
       {.schema = "Cholesky(input: T) -> (output: T) where T: inexact",
        .infer = infer_square,
-       .run = run_solver<Cholesky>},
+       .run = run_solver<Cholesky>,
+       .vjp = vjp_cholesky},
   });
 }
 

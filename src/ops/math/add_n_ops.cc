@@ -1,6 +1,7 @@
 // The sum of any number of tensors of one shape.
 #include "ops/math/elementwise.h"
 #include "ops/state/variant.h"
+#include "ops/vjp.h"
 
 namespace tenon::core {
 namespace {
@@ -40,13 +41,18 @@ void run_add_n(Run& op) {
       [&](int64_t begin, int64_t end) { add_range(op, add, raw_data(sum), begin, end); });
 }
 
+void vjp_add_n(Vjp& op) {
+  for (int i = 0; i < op.input_count(); ++i) op.set_gradient(i, op.cotangent(0));
+}
+
 }  // namespace
 
 void register_add_n_ops(OpRegistry& registry) {
   registry.add({.schema = "AddN(inputs: N * T) -> (sum: T) where N: int, T: numeric | variant",
                 .infer = infer_equal_shapes,
                 .run = run_add_n,
-                .may_overwrite = {0, 1, 2, 3}});
+                .may_overwrite = {0, 1, 2, 3},
+                .vjp = vjp_add_n});
 }
 
 }  // namespace tenon::core

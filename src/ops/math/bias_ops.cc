@@ -1,6 +1,7 @@
 // Adding a vector along the channels of a tensor, and the gradient of that vector.
 #include "ops/math/elementwise.h"
 #include "ops/math/reduction.h"
+#include "ops/vjp_tools.h"
 
 namespace tenon::core {
 namespace {
@@ -41,8 +42,21 @@ void run_bias_add_grad(Run& op) {
   run_reduction(op, plan, op.input(0), op.output(0));
 }
 
+void vjp_bias_add(Vjp& op) {
+  vjp_forward(op);
+  op.set_gradient(1, [&] { return emit("BiasAddGrad", {op.cotangent(0)}, settings(op)); });
+}
+
+void vjp_bias_add_grad(Vjp& op) {
+  op.set_gradient(0, emit("BiasAdd", {zeros_like(op.input(0)), op.cotangent(0)}, settings(op)));
+}
+
 constexpr OpDef bias_add(std::string_view schema) {
-  return {.schema = schema, .infer = infer_bias_add, .run = run_bias_add, .may_overwrite = {0}};
+  return {.schema = schema,
+          .infer = infer_bias_add,
+          .run = run_bias_add,
+          .may_overwrite = {0},
+          .vjp = vjp_bias_add};
 }
 
 }  // namespace
@@ -55,7 +69,8 @@ void register_bias_ops(OpRegistry& registry) {
       {.schema = "BiasAddGrad(out_backprop: T) -> (output: T) "
                  "where T: numeric, data_format: 'NHWC' | 'NCHW' = 'NHWC'",
        .infer = [](Infer& op) { op.set_output(0, {op.shape(0)[channel_axis(op)]}); },
-       .run = run_bias_add_grad},
+       .run = run_bias_add_grad,
+       .vjp = vjp_bias_add_grad},
   });
 }
 

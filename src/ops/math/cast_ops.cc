@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "ops/math/elementwise.h"
+#include "ops/vjp_tools.h"
 
 namespace tenon::core {
 namespace {
@@ -96,7 +97,8 @@ void register_cast_ops(OpRegistry& registry) {
       {.schema = "Cast(x: SrcT) -> (y: DstT) where SrcT: type, DstT: type, Truncate: bool = false",
        .infer = infer_cast,
        .run = run_cast,
-       .native_halves = true},
+       .native_halves = true,
+       .vjp = unary_vjp([](const UnaryPoint& at) { return cast(at.dy, at.x.dtype()); })},
       {.schema = "Bitcast(input: T) -> (output: type) "
                  "where T: numeric | quantized, type: numeric | quantized",
        .infer = infer_bitcast,

@@ -28,23 +28,23 @@ void register_complex_ops(OpRegistry& registry) {
       binary_op<kFloating>(
           "Complex(real: T, imag: T) -> (out: Tout) "
           "where T: float32 | float64 = float32, Tout: complex = complex64",
-          [](auto real, auto imag) { return std::complex(real, imag); }, infer_complex),
+          [](auto real, auto imag) { return std::complex(real, imag); }, nullptr, infer_complex),
       unary_op<kComplex>(
           "Real(input: T) -> (output: Tout) "
           "where T: complex = complex64, Tout: float32 | float64 = float32",
-          [](auto x) { return x.real(); }, infer_part),
+          [](auto x) { return x.real(); }, nullptr, infer_part),
       unary_op<kComplex>(
           "Imag(input: T) -> (output: Tout) "
           "where T: complex = complex64, Tout: float32 | float64 = float32",
-          [](auto x) { return x.imag(); }, infer_part),
+          [](auto x) { return x.imag(); }, nullptr, infer_part),
       unary_op<kComplex>(
           "ComplexAbs(x: T) -> (y: Tout) "
           "where T: complex = complex64, Tout: float32 | float64 = float32",
-          [](auto x) { return std::abs(x); }, infer_part),
+          [](auto x) { return std::abs(x); }, nullptr, infer_part),
       unary_op<kComplex>(
           "Angle(input: T) -> (output: Tout) "
           "where T: complex = complex64, Tout: float32 | float64 = float32",
-          [](auto x) { return std::arg(x); }, infer_part),
+          [](auto x) { return std::arg(x); }, nullptr, infer_part),
       unary_op<kComplex>("Conj(input: T) -> (output: T) where T: complex = complex64",
                          [](auto x) { return std::conj(x); }),
   });

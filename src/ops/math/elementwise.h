@@ -1,6 +1,7 @@
-// Defining an elementwise op by its schema and its function of single elements:
+// Defining an elementwise op by its schema, its function of single elements and its derivative:
 //
-//   binary_op<kNumeric, Binary::kSub>("Sub(x: T, y: T) -> (z: T) where T: numeric", std::minus())
+//   binary_op<kNumeric, Binary::kSub>("Sub(x: T, y: T) -> (z: T) where T: numeric", std::minus(),
+//                                     vjp_subtract)
 //
 // The function is compiled into one small loop for each dtype of the set. For float32 the SIMD
 // kernel, if one is named, takes its place. A function may take the op's float attribute last.
@@ -105,23 +106,25 @@ ElementKernel choose_kernel(DType dtype) {
 }
 
 template <KernelChoice kChoose>
-constexpr OpDef elementwise_op(std::string_view schema, void (*infer)(Infer&)) {
+constexpr OpDef elementwise_op(std::string_view schema, void (*infer)(Infer&),
+                               void (*vjp)(Vjp&) = nullptr) {
   return {.schema = schema,
           .infer = infer,
           .run = [](Run& op) { run_elementwise(op, kChoose); },
-          .may_overwrite = {0, 1, 2}};
+          .may_overwrite = {0, 1, 2},
+          .vjp = vjp};
 }
 
 template <const DTypeSet& kDTypes, auto kSimd = nullptr, class Function>
 constexpr OpDef unary_op(std::string_view schema, Function /*function*/,
-                         void (*infer)(Infer&) = infer_same_shape) {
-  return elementwise_op<choose_kernel<kDTypes, kSimd, Function, 0>>(schema, infer);
+                         void (*vjp)(Vjp&) = nullptr, void (*infer)(Infer&) = infer_same_shape) {
+  return elementwise_op<choose_kernel<kDTypes, kSimd, Function, 0>>(schema, infer, vjp);
 }
 
 template <const DTypeSet& kDTypes, auto kSimd = nullptr, class Function>
 constexpr OpDef binary_op(std::string_view schema, Function /*function*/,
-                          void (*infer)(Infer&) = infer_broadcast) {
-  return elementwise_op<choose_kernel<kDTypes, kSimd, Function, 0, 1>>(schema, infer);
+                          void (*vjp)(Vjp&) = nullptr, void (*infer)(Infer&) = infer_broadcast) {
+  return elementwise_op<choose_kernel<kDTypes, kSimd, Function, 0, 1>>(schema, infer, vjp);
 }
 
 }  // namespace tenon::core

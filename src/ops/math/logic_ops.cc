@@ -65,7 +65,7 @@ void register_logic_ops(OpRegistry& registry) {
        .run = run_equality<Binary::kNotEqual, std::not_equal_to<>>},
       binary_op<kFloating>(
           "ApproximateEqual(x: T, y: T) -> (z: bool) where T: floating, tolerance: float = 1e-05",
-          [](auto x, auto y, float tolerance) { return std::abs(x - y) <= tolerance; },
+          [](auto x, auto y, float tolerance) { return std::abs(x - y) <= tolerance; }, nullptr,
           infer_equal_shapes),
       binary_op<kReal, Binary::kLess>("Less(x: T, y: T) -> (z: bool) where T: real", std::less()),
       binary_op<kReal, Binary::kLessEqual>("LessEqual(x: T, y: T) -> (z: bool) where T: real",

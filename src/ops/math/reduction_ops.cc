@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "kernels/binary.h"
 #include "ops/math/reduction.h"
+#include "ops/vjp_tools.h"
 
 namespace tenon::core {
 namespace {
@@ -110,8 +111,82 @@ void run_l2_loss(Run& op) {
   divide(op.output(0), 2);
 }
 
-constexpr OpDef reduction(std::string_view schema, void (*run)(Run&)) {
-  return {.schema = schema, .infer = infer_reduction, .run = run};
+/// The reduced axes in rising order, if they and the rank are known.
+std::optional<Ints> known_axes(const Vjp& op) {
+  const int rank = op.input(0).shape().rank();
+  std::optional<Ints> axes = known_ints(op.input(1));
+  if (!axes || rank < 0) return std::nullopt;
+  for (int64_t& axis : *axes) axis = normalize_axis(axis, rank);
+  std::ranges::sort(*axes);
+  return axes;
+}
+
+/// A value of the output's shape, under one that broadcasts along the reduced axes.
+Value aligned(const Vjp& op, Value reduced) {
+  if (op.attr<bool>("keep_dims") || reduced.shape().rank() == 0) return reduced;
+  if (const std::optional<Ints> axes = known_axes(op)) {
+    for (const int64_t axis : *axes) reduced = expand_dims(reduced, axis);
+    return reduced;
+  }
+  const Value& x = op.input(0);
+  const Value axes = positive_axes(op.input(1), x);
+  const Value every_axis = emit("Range", {0, emit("Rank", {x}), 1});
+  return reshape(reduced, emit("DynamicStitch", {every_axis, axes, sizes_of(x), ones_like(axes)}));
+}
+
+Value spread(const Vjp& op, const Value& reduced) {
+  return broadcast_to(aligned(op, reduced), sizes_of(op.input(0)));
+}
+
+void vjp_sum(Vjp& op) { op.set_gradient(0, spread(op, op.cotangent(0))); }
+
+/// How many elements go into each result, or 1 if none do.
+Operand term_count(const Vjp& op) {
+  const Value& x = op.input(0);
+  if (const std::optional<Ints> axes = known_axes(op)) {
+    int64_t count = 1;
+    for (const int64_t axis : *axes) count = multiply_dims(count, x.shape()[axis]);
+    if (count != kUnknown) return std::max<int64_t>(count, 1);
+  }
+  const Value sizes =
+      emit("GatherV2", {sizes_of(x, DType::kInt64), positive_axes(op.input(1), x), 0});
+  return cast(maximum(prod(sizes), 1), x.dtype());
+}
+
+void vjp_mean(Vjp& op) { op.set_gradient(0, spread(op, op.cotangent(0) / term_count(op))); }
+
+/// Multiplies the factors before each element by those after it, since dividing fails at zeros.
+void vjp_product(Vjp& op) {
+  const Value& x = op.input(0);
+  const Value reduced = reshape(positive_axes(op.input(1), x), Shape{kUnknown});
+  const Value kept = emit("ListDiff", {emit("Range", {0, emit("Rank", {x}), 1}), reduced});
+  const auto count = [&](const Value& axes) {
+    return prod(emit("GatherV2", {sizes_of(x), axes, 0}));
+  };
+  const Value order = concatenate({reduced, kept});
+  const Value moved = emit("Transpose", {x, order});
+  const Value columns = reshape(moved, stack({count(reduced), count(kept)}));
+  const auto running = [&](bool reverse) {
+    return emit("Cumprod", {columns, 0}, {{"exclusive", true}, {"reverse", reverse}});
+  };
+  const Value others = reshape_like(running(false) * running(true), moved);
+  op.set_gradient(0, aligned(op, op.cotangent(0)) *
+                         emit("Transpose", {others, emit("InvertPermutation", {order})}));
+}
+
+/// Equal extremes share the gradient evenly.
+void vjp_extreme(Vjp& op) {
+  const Value& x = op.input(0);
+  const Value chosen = cast(equal(x, aligned(op, op.output(0))), x.dtype());
+  op.set_gradient(0, chosen * aligned(op, op.cotangent(0) / reapply(op, "Sum", 0, chosen)));
+}
+
+void vjp_euclidean_norm(Vjp& op) {
+  op.set_gradient(0, op.input(0) * aligned(op, op.cotangent(0) / op.output(0)));
+}
+
+constexpr OpDef reduction(std::string_view schema, void (*run)(Run&), VjpRule vjp = nullptr) {
+  return {.schema = schema, .infer = infer_reduction, .run = run, .vjp = vjp};
 }
 
 }  // namespace
@@ -120,19 +195,19 @@ void register_reduction_ops(OpRegistry& registry) {
   registry.add({
       reduction("Sum(input: T, reduction_indices: Tidx) -> (output: T) "
                 "where keep_dims: bool = false, T: numeric, Tidx: index = int32",
-                run_plain<Reduction::kSum>),
+                run_plain<Reduction::kSum>, vjp_sum),
       reduction("Mean(input: T, reduction_indices: Tidx) -> (output: T) "
                 "where keep_dims: bool = false, T: numeric, Tidx: index = int32",
-                run_mean),
+                run_mean, vjp_mean),
       reduction("Prod(input: T, reduction_indices: Tidx) -> (output: T) "
                 "where keep_dims: bool = false, T: numeric, Tidx: index = int32",
-                run_plain<Reduction::kProduct>),
+                run_plain<Reduction::kProduct>, vjp_product),
       reduction("Min(input: T, reduction_indices: Tidx) -> (output: T) "
                 "where keep_dims: bool = false, T: real, Tidx: index = int32",
-                run_plain<Reduction::kMinimum>),
+                run_plain<Reduction::kMinimum>, vjp_extreme),
       reduction("Max(input: T, reduction_indices: Tidx) -> (output: T) "
                 "where keep_dims: bool = false, T: real, Tidx: index = int32",
-                run_plain<Reduction::kMaximum>),
+                run_plain<Reduction::kMaximum>, vjp_extreme),
       reduction("All(input: bool, reduction_indices: Tidx) -> (output: bool) "
                 "where keep_dims: bool = false, Tidx: index = int32",
                 run_plain<Reduction::kMinimum>),
@@ -141,10 +216,11 @@ void register_reduction_ops(OpRegistry& registry) {
                 run_plain<Reduction::kMaximum>),
       reduction("EuclideanNorm(input: T, reduction_indices: Tidx) -> (output: T) "
                 "where keep_dims: bool = false, T: numeric, Tidx: index = int32",
-                run_euclidean_norm),
+                run_euclidean_norm, vjp_euclidean_norm),
       {.schema = "L2Loss(t: T) -> (output: T) where T: floating",
        .infer = infer_scalars,
-       .run = run_l2_loss},
+       .run = run_l2_loss,
+       .vjp = unary_vjp([](const UnaryPoint& at) { return at.x * at.dy; })},
   });
 }
 

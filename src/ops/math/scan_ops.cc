@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "ops/family.h"
+#include "ops/vjp.h"
 
 namespace tenon::core {
 namespace {
@@ -91,6 +92,20 @@ void run_scan(Run& op) {
   });
 }
 
+/// For each element, the sum of `terms` over the results that it went into.
+Value sum_backwards(const Vjp& op, const Value& terms) {
+  return emit("Cumsum", {terms, op.input(1)},
+              {{"exclusive", op.attr<bool>("exclusive")}, {"reverse", !op.attr<bool>("reverse")}});
+}
+
+void vjp_cumsum(Vjp& op) { op.set_gradient(0, sum_backwards(op, op.cotangent(0))); }
+
+/// As in TensorFlow, an element that is zero gets no gradient.
+void vjp_cumprod(Vjp& op) {
+  const Value sums = sum_backwards(op, op.cotangent(0) * op.output(0));
+  op.set_gradient(0, emit("DivNoNan", {sums, op.input(0)}));
+}
+
 /// The first of equal elements wins, and NaN never does.
 template <bool kLargest, class T>
 void find_extremes(const T* input, int64_t* positions, const Tile& tile) {
@@ -140,12 +155,14 @@ void register_scan_ops(OpRegistry& registry) {
                  "reverse: bool = false, T: numeric, Tidx: index = int32",
        .infer = infer_scan,
        .run = run_scan<std::plus<>, 0>,
-       .may_overwrite = {0}},
+       .may_overwrite = {0},
+       .vjp = vjp_cumsum},
       {.schema = "Cumprod(x: T, axis: Tidx) -> (out: T) where exclusive: bool = false, "
                  "reverse: bool = false, T: numeric, Tidx: index = int32",
        .infer = infer_scan,
        .run = run_scan<std::multiplies<>, 1>,
-       .may_overwrite = {0}},
+       .may_overwrite = {0},
+       .vjp = vjp_cumprod},
       {.schema = "ArgMax(input: T, dimension: Tidx) -> (output: output_type) where T: real | bool, "
                  "Tidx: index | int16 = int32, output_type: index | int16 | uint16 = int64",
        .infer = infer_extreme_position,

@@ -1,5 +1,6 @@
 // Choosing between the elements of two tensors.
 #include "ops/math/elementwise.h"
+#include "ops/vjp_tools.h"
 
 namespace tenon::core {
 namespace {
@@ -62,6 +63,18 @@ void run_select(Run& op) {
   });
 }
 
+void vjp_select(Vjp& op) {
+  const Value dy = op.cotangent(0);
+  const Value zeros = zeros_like(dy);
+  op.set_gradient(1, [&] { return emit("Select", {op.input(0), dy, zeros}); });
+  op.set_gradient(2, [&] { return emit("Select", {op.input(0), zeros, dy}); });
+}
+
+void vjp_broadcast_select(Vjp& op) {
+  set_broadcast_gradient(op, 1, [&] { return where(op.input(0), op.cotangent(0), 0); });
+  set_broadcast_gradient(op, 2, [&] { return where(op.input(0), 0, op.cotangent(0)); });
+}
+
 }  // namespace
 
 void register_select_ops(OpRegistry& registry) {
@@ -69,11 +82,13 @@ void register_select_ops(OpRegistry& registry) {
       {.schema = "Select(condition: bool, t: T, e: T) -> (output: T) where T: type",
        .infer = infer_select,
        .run = run_select,
-       .may_overwrite = {1, 2}},
+       .may_overwrite = {1, 2},
+       .vjp = vjp_select},
       {.schema = "SelectV2(condition: bool, t: T, e: T) -> (output: T) where T: type",
        .infer = infer_broadcast,
        .run = [](Run& op) { select(op, [&] { return broadcast_inputs(op); }); },
-       .may_overwrite = {1, 2}},
+       .may_overwrite = {1, 2},
+       .vjp = vjp_broadcast_select},
   });
 }
 

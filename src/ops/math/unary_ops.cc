@@ -6,6 +6,7 @@
 
 #include "ops/math/elementwise.h"
 #include "ops/math/scalars.h"
+#include "ops/vjp_tools.h"
 
 namespace tenon::core {
 namespace {
@@ -65,74 +66,111 @@ double digamma(double x) {
   return result + std::log(x) - 0.5 / x - t * series;
 }
 
+constexpr VjpRule kReciprocalVjp =
+    unary_vjp([](const UnaryPoint& at) { return emit("ReciprocalGrad", {at.y, at.dy}); });
+
+Value erf_slope(const Value& x) { return 2 * std::numbers::inv_sqrtpi * exp(-square(x)); }
+
 }  // namespace
 
 void register_unary_ops(OpRegistry& registry) {
   registry.add({
-      unary_op<kSignedReal, Unary::kAbs>("Abs(x: T) -> (y: T) where T: floating | signed", kAbs),
+      unary_op<kSignedReal, Unary::kAbs>(
+          "Abs(x: T) -> (y: T) where T: floating | signed", kAbs,
+          unary_vjp([](const UnaryPoint& at) { return at.dy * sign(at.x); })),
       unary_op<kSignedNumeric, Unary::kNeg>("Neg(x: T) -> (y: T) where T: inexact | signed",
-                                            std::negate()),
+                                            std::negate(),
+                                            unary_vjp([](const UnaryPoint& at) { return -at.dy; })),
       unary_op<kSignedNumeric, Unary::kSign>("Sign(x: T) -> (y: T) where T: inexact | signed",
-                                             kSign),
-      unary_op<kFloating, Unary::kFloor>("Floor(x: T) -> (y: T) where T: floating",
-                                         [](auto x) { return std::floor(x); }),
-      unary_op<kFloating, Unary::kCeil>("Ceil(x: T) -> (y: T) where T: floating",
-                                        [](auto x) { return std::ceil(x); }),
+                                             kSign, vjp_zero),
+      unary_op<kFloating, Unary::kFloor>(
+          "Floor(x: T) -> (y: T) where T: floating", [](auto x) { return std::floor(x); },
+          vjp_zero),
+      unary_op<kFloating, Unary::kCeil>(
+          "Ceil(x: T) -> (y: T) where T: floating", [](auto x) { return std::ceil(x); }, vjp_zero),
       unary_op<kSignedReal, Unary::kRound>("Round(x: T) -> (y: T) where T: floating | signed",
-                                           kRound),
-      unary_op<kFloating, Unary::kRound>("Rint(x: T) -> (y: T) where T: floating", kRound),
+                                           kRound, vjp_zero),
+      unary_op<kFloating, Unary::kRound>("Rint(x: T) -> (y: T) where T: floating", kRound,
+                                         vjp_zero),
 
-      unary_op<kNumeric, Unary::kSquare>("Square(x: T) -> (y: T) where T: numeric",
-                                         [](auto x) { return x * x; }),
-      unary_op<kInexact, Unary::kSqrt>("Sqrt(x: T) -> (y: T) where T: inexact",
-                                       [](auto x) { return std::sqrt(x); }),
-      unary_op<kInexact, Unary::kRsqrt>("Rsqrt(x: T) -> (y: T) where T: inexact",
-                                        [](auto x) { return kReciprocal(std::sqrt(x)); }),
+      unary_op<kNumeric, Unary::kSquare>(
+          "Square(x: T) -> (y: T) where T: numeric", [](auto x) { return x * x; },
+          unary_vjp([](const UnaryPoint& at) { return at.dy * (at.x * 2); })),
+      unary_op<kInexact, Unary::kSqrt>(
+          "Sqrt(x: T) -> (y: T) where T: inexact", [](auto x) { return std::sqrt(x); },
+          unary_vjp([](const UnaryPoint& at) { return emit("SqrtGrad", {at.y, at.dy}); })),
+      unary_op<kInexact, Unary::kRsqrt>(
+          "Rsqrt(x: T) -> (y: T) where T: inexact",
+          [](auto x) { return kReciprocal(std::sqrt(x)); },
+          unary_vjp([](const UnaryPoint& at) { return emit("RsqrtGrad", {at.y, at.dy}); })),
       unary_op<kInexact, Unary::kReciprocal>("Reciprocal(x: T) -> (y: T) where T: inexact",
-                                             kReciprocal),
-      unary_op<kInexact, Unary::kReciprocal>("Inv(x: T) -> (y: T) where T: inexact", kReciprocal),
+                                             kReciprocal, kReciprocalVjp),
+      unary_op<kInexact, Unary::kReciprocal>("Inv(x: T) -> (y: T) where T: inexact", kReciprocal,
+                                             kReciprocalVjp),
 
-      unary_op<kInexact, Unary::kExp>("Exp(x: T) -> (y: T) where T: inexact",
-                                      [](auto x) { return std::exp(x); }),
-      unary_op<kInexact, Unary::kExpm1>("Expm1(x: T) -> (y: T) where T: inexact", kExpm1),
-      unary_op<kInexact, Unary::kLog>("Log(x: T) -> (y: T) where T: inexact",
-                                      [](auto x) { return std::log(x); }),
-      unary_op<kInexact, Unary::kLog1p>("Log1p(x: T) -> (y: T) where T: inexact",
-                                        [](auto x) { return log_one_plus(x); }),
-      unary_op<kInexact, Unary::kSigmoid>("Sigmoid(x: T) -> (y: T) where T: inexact",
-                                          [](auto x) { return sigmoid(x); }),
+      unary_op<kInexact, Unary::kExp>(
+          "Exp(x: T) -> (y: T) where T: inexact", [](auto x) { return std::exp(x); },
+          unary_vjp([](const UnaryPoint& at) { return at.dy * at.y; })),
+      unary_op<kInexact, Unary::kExpm1>(
+          "Expm1(x: T) -> (y: T) where T: inexact", kExpm1,
+          unary_vjp([](const UnaryPoint& at) { return at.dy * exp(at.x); })),
+      unary_op<kInexact, Unary::kLog>(
+          "Log(x: T) -> (y: T) where T: inexact", [](auto x) { return std::log(x); },
+          unary_vjp([](const UnaryPoint& at) { return at.dy / at.x; })),
+      unary_op<kInexact, Unary::kLog1p>(
+          "Log1p(x: T) -> (y: T) where T: inexact", [](auto x) { return log_one_plus(x); },
+          unary_vjp([](const UnaryPoint& at) { return at.dy / (1 + at.x); })),
+      unary_op<kInexact, Unary::kSigmoid>(
+          "Sigmoid(x: T) -> (y: T) where T: inexact", [](auto x) { return sigmoid(x); },
+          unary_vjp([](const UnaryPoint& at) { return emit("SigmoidGrad", {at.y, at.dy}); })),
 
-      unary_op<kInexact, Unary::kSin>("Sin(x: T) -> (y: T) where T: inexact",
-                                      [](auto x) { return std::sin(x); }),
-      unary_op<kInexact, Unary::kCos>("Cos(x: T) -> (y: T) where T: inexact",
-                                      [](auto x) { return std::cos(x); }),
-      unary_op<kInexact>("Tan(x: T) -> (y: T) where T: inexact",
-                         [](auto x) { return std::tan(x); }),
-      unary_op<kInexact>("Asin(x: T) -> (y: T) where T: inexact",
-                         [](auto x) { return std::asin(x); }),
-      unary_op<kInexact>("Acos(x: T) -> (y: T) where T: inexact",
-                         [](auto x) { return std::acos(x); }),
-      unary_op<kInexact>("Atan(x: T) -> (y: T) where T: inexact",
-                         [](auto x) { return std::atan(x); }),
-      unary_op<kInexact>("Sinh(x: T) -> (y: T) where T: inexact",
-                         [](auto x) { return std::sinh(x); }),
-      unary_op<kInexact>("Cosh(x: T) -> (y: T) where T: inexact",
-                         [](auto x) { return std::cosh(x); }),
-      unary_op<kInexact, Unary::kTanh>("Tanh(x: T) -> (y: T) where T: inexact",
-                                       [](auto x) { return std::tanh(x); }),
-      unary_op<kInexact>("Asinh(x: T) -> (y: T) where T: inexact",
-                         [](auto x) { return std::asinh(x); }),
-      unary_op<kInexact>("Acosh(x: T) -> (y: T) where T: inexact",
-                         [](auto x) { return std::acosh(x); }),
-      unary_op<kInexact>("Atanh(x: T) -> (y: T) where T: inexact",
-                         [](auto x) { return std::atanh(x); }),
+      unary_op<kInexact, Unary::kSin>(
+          "Sin(x: T) -> (y: T) where T: inexact", [](auto x) { return std::sin(x); },
+          unary_vjp([](const UnaryPoint& at) { return at.dy * cos(at.x); })),
+      unary_op<kInexact, Unary::kCos>(
+          "Cos(x: T) -> (y: T) where T: inexact", [](auto x) { return std::cos(x); },
+          unary_vjp([](const UnaryPoint& at) { return -at.dy * sin(at.x); })),
+      unary_op<kInexact>(
+          "Tan(x: T) -> (y: T) where T: inexact", [](auto x) { return std::tan(x); },
+          unary_vjp([](const UnaryPoint& at) { return at.dy / square(cos(at.x)); })),
+      unary_op<kInexact>(
+          "Asin(x: T) -> (y: T) where T: inexact", [](auto x) { return std::asin(x); },
+          unary_vjp([](const UnaryPoint& at) { return at.dy / sqrt(1 - square(at.x)); })),
+      unary_op<kInexact>(
+          "Acos(x: T) -> (y: T) where T: inexact", [](auto x) { return std::acos(x); },
+          unary_vjp([](const UnaryPoint& at) { return -at.dy / sqrt(1 - square(at.x)); })),
+      unary_op<kInexact>(
+          "Atan(x: T) -> (y: T) where T: inexact", [](auto x) { return std::atan(x); },
+          unary_vjp([](const UnaryPoint& at) { return at.dy / (1 + square(at.x)); })),
+      unary_op<kInexact>(
+          "Sinh(x: T) -> (y: T) where T: inexact", [](auto x) { return std::sinh(x); },
+          unary_vjp([](const UnaryPoint& at) { return at.dy * cosh(at.x); })),
+      unary_op<kInexact>(
+          "Cosh(x: T) -> (y: T) where T: inexact", [](auto x) { return std::cosh(x); },
+          unary_vjp([](const UnaryPoint& at) { return at.dy * sinh(at.x); })),
+      unary_op<kInexact, Unary::kTanh>(
+          "Tanh(x: T) -> (y: T) where T: inexact", [](auto x) { return std::tanh(x); },
+          unary_vjp([](const UnaryPoint& at) { return emit("TanhGrad", {at.y, at.dy}); })),
+      unary_op<kInexact>(
+          "Asinh(x: T) -> (y: T) where T: inexact", [](auto x) { return std::asinh(x); },
+          unary_vjp([](const UnaryPoint& at) { return at.dy / cosh(at.y); })),
+      unary_op<kInexact>(
+          "Acosh(x: T) -> (y: T) where T: inexact", [](auto x) { return std::acosh(x); },
+          unary_vjp([](const UnaryPoint& at) { return at.dy / sinh(at.y); })),
+      unary_op<kInexact>(
+          "Atanh(x: T) -> (y: T) where T: inexact", [](auto x) { return std::atanh(x); },
+          unary_vjp([](const UnaryPoint& at) { return at.dy / (1 - square(at.x)); })),
 
-      unary_op<kFloating, Unary::kErf>("Erf(x: T) -> (y: T) where T: floating",
-                                       [](auto x) { return std::erf(x); }),
-      unary_op<kFloating, Unary::kErfc>("Erfc(x: T) -> (y: T) where T: floating",
-                                        [](auto x) { return std::erfc(x); }),
-      unary_op<kFloating>("Lgamma(x: T) -> (y: T) where T: floating",
-                          []<class T>(T x) -> T { return log_gamma(x); }),
+      unary_op<kFloating, Unary::kErf>(
+          "Erf(x: T) -> (y: T) where T: floating", [](auto x) { return std::erf(x); },
+          unary_vjp([](const UnaryPoint& at) { return at.dy * erf_slope(at.x); })),
+      unary_op<kFloating, Unary::kErfc>(
+          "Erfc(x: T) -> (y: T) where T: floating", [](auto x) { return std::erfc(x); },
+          unary_vjp([](const UnaryPoint& at) { return -at.dy * erf_slope(at.x); })),
+      unary_op<kFloating>(
+          "Lgamma(x: T) -> (y: T) where T: floating",
+          []<class T>(T x) -> T { return log_gamma(x); },
+          unary_vjp([](const UnaryPoint& at) { return at.dy * emit("Digamma", {at.x}); })),
       unary_op<kFloating>("Digamma(x: T) -> (y: T) where T: floating",
                           []<class T>(T x) -> T { return digamma(x); }),
 
