@@ -47,11 +47,15 @@ void deduce_attrs(Node& node, std::span<const DType> inputs) {
   for (size_t i = 0; i < args.size(); ++i) {
     const ArgSchema& arg = args[i];
     const std::string& size_attr = arg.is_type_list ? arg.type_attr : arg.count_attr;
-    // A list of unstated length takes all the inputs but one for each later argument.
-    const size_t later = std::min(args.size() - i - 1, inputs.size());
+    // Lists of one unstated length share all the inputs but one for each other argument.
+    const std::span rest = std::span(args).subspan(i);
+    const size_t lists = arg.count_attr.empty()
+                             ? 1
+                             : std::ranges::count(rest, arg.count_attr, &ArgSchema::count_attr);
+    const size_t others = std::min(rest.size() - lists, inputs.size());
     const size_t size = size_attr.empty() || node.find_attr(size_attr) != nullptr
                             ? static_cast<size_t>(arg_size(node, arg))
-                            : inputs.size() - later;
+                            : (inputs.size() - others) / lists;
     if (size > inputs.size()) return;
     deduce_attrs(node, arg, inputs.first(size));
     inputs = inputs.subspan(size);
