@@ -18,5 +18,6 @@
 #include "tenon/save.h"
 #include "tenon/session.h"
 #include "tenon/shape.h"
+#include "tenon/simplify.h"
 #include "tenon/tensor.h"
 #include "tenon/value.h"

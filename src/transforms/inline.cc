@@ -63,8 +63,11 @@ void bind_attrs(Node& node, const Attrs& bound) {
 
 class Inliner {
  public:
-  Inliner(Body body, const FunctionLibrary& library)
-      : body_(std::move(body)), library_(library), scope_of_(body_.nodes.size(), kTopScope) {}
+  Inliner(Body body, const FunctionLibrary& library, ControlFlow control_flow)
+      : body_(std::move(body)),
+        library_(library),
+        control_flow_(control_flow),
+        scope_of_(body_.nodes.size(), kTopScope) {}
 
   Body run() && {
     // What an expansion appends is met later in this loop, so nothing recurses.
@@ -108,9 +111,8 @@ class Inliner {
     const bool is_case = op == "Case" || op == "StatelessCase";
     const bool is_while = op == "While" || op == "StatelessWhile";
     const bool is_direct = body_.nodes[id].def == nullptr && library_.contains(op);
-    if (!is_if && !is_case && !is_while && !is_direct && !is_partitioned_call(body_.nodes[id])) {
-      return;
-    }
+    const bool is_lowered = (is_if || is_case || is_while) && control_flow_ == ControlFlow::kLower;
+    if (!is_lowered && !is_direct && !is_partitioned_call(body_.nodes[id])) return;
     if (is_direct) call_through_op(body_.nodes[id]);
     node_ = body_.nodes[id];
     scope_ = scope_of_[id];
@@ -255,11 +257,13 @@ class Inliner {
   Expansion expand_case() {
     const auto& branches = node_.attr<std::vector<FunctionAttr>>("branches");
     require(!branches.empty(), "it has no branches");
+    // The numbers wait for the index, which puts them in its loop.
+    const Output index = add("Identity", {node_.inputs[0]}, node_.controls);
     Outputs tests;
     for (int32_t branch = 0; branch + 1 < std::ssize(branches); ++branch) {
-      const Output number =
-          add("Const", {}, {}, {{"dtype", DType::kInt32}, {"value", Tensor::scalar(branch)}});
-      tests.push_back(add("Equal", {node_.inputs[0], number}, node_.controls));
+      const Output number = add("Const", {}, {index.node},
+                                {{"dtype", DType::kInt32}, {"value", Tensor::scalar(branch)}});
+      tests.push_back(add("Equal", {index, number}));
     }
     return expand_branches(tests, branches);
   }
@@ -349,6 +353,7 @@ class Inliner {
 
   Body body_;
   const FunctionLibrary& library_;
+  ControlFlow control_flow_;
   std::vector<Scope> scopes_;
   std::vector<int> scope_of_;
   std::unordered_map<NodeId, Outputs> outputs_;  // Of the nodes that were expanded.
@@ -358,8 +363,8 @@ class Inliner {
 
 }  // namespace
 
-Body inline_calls(Body body, const FunctionLibrary& library) {
-  return Inliner(std::move(body), library).run();
+Body inline_calls(Body body, const FunctionLibrary& library, ControlFlow control_flow) {
+  return Inliner(std::move(body), library, control_flow).run();
 }
 
 }  // namespace tenon::core

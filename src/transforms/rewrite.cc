@@ -17,7 +17,10 @@ const Node* Rewrite::absorbable(Output output, std::string_view op) const {
 }
 
 Output Rewrite::add(std::string_view op, std::vector<Output> inputs, Attrs attrs) {
-  Node node = make_node(op, std::move(inputs), std::move(attrs));
+  return add(make_node(op, std::move(inputs), std::move(attrs)));
+}
+
+Output Rewrite::add(Node node) {
   node.name = name_;
   reader_counts_.push_back(0);
   return {builder_.add(std::move(node)), 0};
@@ -27,6 +30,15 @@ Output Rewrite::constant(Tensor value) {
   const DType dtype = value.dtype();
   return add("Const", {}, {{"dtype", dtype}, {"value", std::move(value)}});
 }
+
+Output Rewrite::constant(Tensor value, Output neighbour) {
+  const DType dtype = value.dtype();
+  Node node = make_node("Const", {}, {{"dtype", dtype}, {"value", std::move(value)}});
+  node.controls = {add("Identity", {neighbour}).node};
+  return add(std::move(node));
+}
+
+void Rewrite::discard(Output input) { controls_.push_back(add("Identity", {input}).node); }
 
 class RuleDriver {
  public:
@@ -114,10 +126,8 @@ class RuleDriver {
       return value;
     }
     Node gate = make_node("Identity", {value});
-    gate.name = rewrite_.name_;
     gate.controls = controls;
-    rewrite_.reader_counts_.push_back(0);
-    return {rewrite_.builder_.add(std::move(gate)), 0};
+    return rewrite_.add(std::move(gate));
   }
 
   Body body_;

@@ -27,9 +27,16 @@ class Rewrite {
   /// inputs reveal may be left out. Nodes that end up unused are dropped.
   Output add(std::string_view op, std::vector<Output> inputs, Attrs attrs = {});
   Output constant(Tensor value);
+  /// A constant in the same branch and loop as `neighbour`, where TensorFlow needs it to be.
+  Output constant(Tensor value, Output neighbour);
+  /// Says that the replacement does without `input`. It still waits for it, and so stays in the
+  /// branch and the loop that `input` is in.
+  void discard(Output input);
 
  private:
   friend class RuleDriver;
+
+  Output add(Node node);
 
   BodyBuilder builder_;
   std::vector<int> reader_counts_;
