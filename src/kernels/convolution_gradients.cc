@@ -3,14 +3,17 @@
 
 #include "kernels/convolution.h"
 #include "kernels/patch.h"
+#include "kernels/products_by_channel.h"
 #include "kernels/scratch.h"
+#include "kernels/transpose.h"
 #include "tensor/tensors.h"
 
 namespace tenon::kernels {
 namespace {
 
-// The patches that a transposed convolution computes before it adds them to the image.
-constexpr int64_t kPatchFloats = 256 * 1024;
+// The patches that are in memory at once, which the L2 cache should hold.
+constexpr int64_t kPatchFloats = 48 * 1024;
+constexpr int64_t kLargestCopiedFilter = 256 * 1024;
 
 /// Calls `visit(row, tap, input_pixel)` for each tap of some output pixels that is not padding.
 template <class Visit>
@@ -59,64 +62,229 @@ double cycles_per_row(const Convolution& convolution) {
   return static_cast<double>(convolution.depth() * convolution.output_channels);
 }
 
-bool suits_gemm(const Convolution& convolution, DType dtype) {
-  return dtype == DType::kFloat32 && (convolution.groups == 1 || convolution.group_inputs() > 1);
+bool is_depthwise(const Convolution& convolution) {
+  return convolution.groups > 1 && convolution.group_inputs() == 1 &&
+         convolution.group_outputs() == 1;
+}
+
+/// Whether the tuned loops serve. Groups of one input channel are too thin for a matrix product.
+bool is_tuned(const Convolution& convolution, DType dtype) {
+  return dtype == DType::kFloat32 &&
+         (convolution.groups == 1 || convolution.group_inputs() > 1 || is_depthwise(convolution));
+}
+
+/// About how long either gradient takes.
+double gradient_cycles(const Convolution& convolution) {
+  const double terms = static_cast<double>(convolution.rows()) * cycles_per_row(convolution);
+  return is_depthwise(convolution) ? terms / 4 : product_cycles(terms);
+}
+
+/// A line is the output pixels along the width. They are counted through the whole batch.
+int64_t lines_per_image(const Window& window) {
+  return window.depth().output * window.height().output;
+}
+
+/// The output pixels of one line at which one tap is not padding.
+struct Stretch {
+  int64_t tap;
+  int64_t row;    // The first of them,
+  int64_t pixel;  // and the input pixel that it reads. The next is a stride further.
+  int64_t count;
+};
+
+template <class Visit>
+void for_each_stretch(const Window& window, Range lines, const Visit& visit) {
+  const WindowAxis& depth = window.depth();
+  const WindowAxis& height = window.height();
+  const WindowAxis& width = window.width();
+  for (int64_t column = 0; column < width.size; ++column) {
+    const auto outputs_before = [&](int64_t limit) {
+      const int64_t distance = std::max<int64_t>(limit - width.position(0, column), 0);
+      return std::min(width.output, ceil_div(distance, width.stride));
+    };
+    const Range inside{outputs_before(0), outputs_before(width.input)};
+    Odometer at({1, depth.output, height.output}, lines.begin);
+    for (int64_t line = lines.begin; line < lines.end && inside.size() > 0; ++line, at.advance()) {
+      for (int64_t z = depth.first_tap(at[1]); z < depth.end_tap(at[1]); ++z) {
+        const int64_t plane = at.block() * depth.input + depth.position(at[1], z);
+        for (int64_t y = height.first_tap(at[2]), end = height.end_tap(at[2]); y < end; ++y) {
+          const int64_t input_line = plane * height.input + height.position(at[2], y);
+          visit(Stretch{.tap = (z * height.size + y) * width.size + column,
+                        .row = line * width.output + inside.begin,
+                        .pixel = input_line * width.input + width.position(inside.begin, column),
+                        .count = inside.size()});
+        }
+      }
+    }
+  }
+}
+
+/// Calls `visit` on parts of `lines` that are few enough for their patches to stay in the cache.
+void for_each_batch_of_lines(const Convolution& convolution, Range lines,
+                             FunctionRef<void(Range lines, Range rows)> visit) {
+  const int64_t width = convolution.window.width().output;
+  const int64_t rows = std::clamp(kPatchFloats / convolution.depth(), kBlockDepth / 4, kBlockDepth);
+  const int64_t at_once = std::max<int64_t>(rows / width, 1);
+  for (int64_t first = lines.begin; first < lines.end; first += at_once) {
+    const int64_t end = std::min(lines.end, first + at_once);
+    visit({first, end}, {first * width, end * width});
+  }
+}
+
+/// Room for the patches of some rows, which lasts until this thread asks again.
+float* patch_scratch(const Convolution& convolution, Range rows) {
+  thread_local Scratch<float> scratch;
+  return scratch.reserve(rows.size() * convolution.depth());
+}
+
+/// The distance between the input pixels of a stretch. A stride may be too large to multiply.
+int64_t input_step(const Convolution& convolution) {
+  const WindowAxis& width = convolution.window.width();
+  return std::min(width.stride, width.input) * convolution.input_channels;
+}
+
+/// Without strides, the input's gradient is an ordinary convolution by the flipped filter, which
+/// needs no patches in memory. It pays if the input's channels fill a vector.
+bool suits_flipping(const Convolution& convolution) {
+  const auto is_dense = [](const WindowAxis& axis) { return axis.stride == 1; };
+  return convolution.groups == 1 && convolution.input_channels >= microkernels().lanes &&
+         std::ranges::all_of(convolution.window.axes, is_dense) &&
+         convolution.window.input_pixels() <= 2 * convolution.window.output_pixels();
+}
+
+void convolve_by_flipped_filter(const Convolution& convolution, const float* filter,
+                                const float* gradient, float* image, const Threads& threads) {
+  const int64_t inputs = convolution.input_channels;
+  const int64_t outputs = convolution.output_channels;
+  Convolution reverse{convolution.window, outputs, inputs, 1};
+  for (WindowAxis& axis : reverse.window.axes) {
+    std::swap(axis.input, axis.output);
+    axis.pad_before = (axis.size - 1) * axis.dilation - axis.pad_before;
+  }
+  thread_local Scratch<float> scratch;
+  float* packed = scratch.reserve(packed_size(reverse.depth(), inputs));
+  const int64_t taps = convolution.window.taps();
+  threads.for_ranges(taps, static_cast<double>(inputs * outputs), [&](int64_t begin, int64_t end) {
+    for (int64_t tap = begin; tap < end; ++tap) {
+      pack_rows({filter + (taps - 1 - tap) * inputs * outputs, 1, outputs},
+                {tap * outputs, (tap + 1) * outputs}, reverse.depth(), inputs, nullptr, packed);
+    }
+  });
+  convolve(reverse, gradient, Matrix::packed(packed), {}, image, threads);
 }
 
 /// Each output pixel's gradient times the transposed filter is a patch, to be added to the image.
-void scatter_patches(const Convolution& convolution, const float* filter, const float* gradient,
-                     float* image, const Threads& threads) {
+void scatter_patches(const Convolution& convolution, Range lines, Range rows, const float* filter,
+                     const float* gradient, float* image, const Threads& threads) {
   const int64_t depth = convolution.depth();
   const int64_t inputs = convolution.group_inputs();
+  const int64_t outputs = convolution.group_outputs();
   const int64_t channels = convolution.output_channels;
-  const int64_t rows_at_once =
-      std::min(convolution.rows(), std::max<int64_t>(kPatchFloats / depth, 16 * kTileRows));
-  thread_local Scratch<float> scratch;
-  float* patches = scratch.reserve(rows_at_once * depth);
-
-  for (int64_t first = 0; first < convolution.rows(); first += rows_at_once) {
-    const Range rows{first, std::min(convolution.rows(), first + rows_at_once)};
-    for (int64_t group = 0; group < convolution.groups; ++group) {
-      const int64_t outputs = convolution.group_outputs();
-      multiply({gradient + first * channels + group * outputs, channels},
-               {rows.size(), outputs, depth, {filter + group * outputs, 1, channels}, patches},
-               threads);
-      for_each_tap(convolution.window, rows, [&](int64_t row, int64_t tap, int64_t pixel) {
-        const float* from = patches + (row - first) * depth + tap * inputs;
-        float* to = image + pixel * convolution.input_channels + group * inputs;
-        for (int64_t i = 0; i < inputs; ++i) to[i] += from[i];
-      });
-    }
+  const int64_t step = input_step(convolution);
+  if (is_depthwise(convolution)) {
+    return for_each_stretch(convolution.window, lines, [&](const Stretch& at) {
+      add_products({image + at.pixel * channels, step}, {gradient + at.row * channels, channels},
+                   {filter + at.tap * channels, 0}, at.count, channels);
+    });
+  }
+  float* patches = patch_scratch(convolution, rows);
+  for (int64_t group = 0; group < convolution.groups; ++group) {
+    multiply({gradient + rows.begin * channels + group * outputs, channels},
+             {rows.size(), outputs, depth, {filter + group * outputs, 1, channels}, patches},
+             threads);
+    for_each_stretch(convolution.window, lines, [&](const Stretch& at) {
+      const float* from = patches + (at.row - rows.begin) * depth + at.tap * inputs;
+      float* to = image + at.pixel * convolution.input_channels + group * inputs;
+      for (int64_t k = 0; k < at.count; ++k) {
+        for (int64_t i = 0; i < inputs; ++i) to[k * step + i] += from[k * depth + i];
+      }
+    });
   }
 }
 
-/// The left operand of the filter's gradient: a row for each tap and channel, across all patches.
-int64_t locate_transposed_patches(const Convolution& convolution, const float* input,
-                                  LeftTile& tile) {
-  const Window& window = convolution.window;
-  const int64_t inputs = convolution.group_inputs();
-  const int64_t length = tile.depth.size();
-  Segment& segment = tile.segments[0];
-  segment.start = 0;
-  segment.length = static_cast<int32_t>(length);
-  for (int64_t r = 0; r < tile.rows.size();) {
-    // These rows belong to one tap.
-    const Odometer tap = window_tap(window, (tile.rows.begin + r) / inputs);
-    const int64_t channel = (tile.rows.begin + r) % inputs;
-    const int64_t count = std::min(tile.rows.size() - r, inputs - channel);
-    const float* image = input + tile.group * inputs + channel;
-    float* copies = tile.copies.data() + r * length;
-    Odometer pixel = output_pixel(window, tile.depth.begin);
-    for (int64_t k = 0; k < length; ++k, pixel.advance()) {
-      const int64_t at = Patch(window, pixel).input_pixel(window, tap);
-      for (int64_t i = 0; i < count; ++i) {
-        copies[i * length + k] =
-            at != Patch::kPadding ? image[at * convolution.input_channels + i] : 0;
-      }
-    }
-    for (int64_t i = 0; i < count; ++i) segment.rows[r++] = copies + i * length;
+void find_input_gradient(const Convolution& convolution, const float* filter, const float* gradient,
+                         float* image, const Threads& threads) {
+  if (suits_flipping(convolution)) {
+    return convolve_by_flipped_filter(convolution, filter, gradient, image, threads);
   }
-  return 1;
+  // Patches overlap, so an image stays with one thread. With few images, the products are shared.
+  const Window& window = convolution.window;
+  const bool shares_images = window.batch >= threads.count() || is_depthwise(convolution);
+  const Threads inner = shares_images ? Threads(1) : threads;
+  const int64_t image_size = window.input_pixels() * convolution.input_channels;
+  const int64_t image_lines = lines_per_image(window);
+  const double cycles = gradient_cycles(convolution) / static_cast<double>(window.batch);
+  (shares_images ? threads : Threads(1))
+      .for_ranges(window.batch, cycles, [&](int64_t begin, int64_t end) {
+        std::fill(image + begin * image_size, image + end * image_size, 0.0F);
+        for_each_batch_of_lines(
+            convolution, {begin * image_lines, end * image_lines}, [&](Range lines, Range rows) {
+              scatter_patches(convolution, lines, rows, filter, gradient, image, inner);
+            });
+      });
+}
+
+/// Adds the transposed patches of some lines times those lines' gradient to `sums`.
+void add_patch_products(const Convolution& convolution, Range lines, Range rows, const float* image,
+                        const float* gradient, float* sums, const Threads& threads) {
+  const int64_t inputs = convolution.group_inputs();
+  const int64_t outputs = convolution.group_outputs();
+  const int64_t channels = convolution.output_channels;
+  const int64_t step = input_step(convolution);
+  if (is_depthwise(convolution)) {
+    return for_each_stretch(convolution.window, lines, [&](const Stretch& at) {
+      add_products({sums + at.tap * channels, 0}, {image + at.pixel * channels, step},
+                   {gradient + at.row * channels, channels}, at.count, channels);
+    });
+  }
+  float* patches = patch_scratch(convolution, rows);
+  std::fill_n(patches, rows.size() * convolution.depth(), 0.0F);
+  for (int64_t group = 0; group < convolution.groups; ++group) {
+    for_each_stretch(convolution.window, lines, [&](const Stretch& at) {
+      const float* from = image + at.pixel * convolution.input_channels + group * inputs;
+      float* to = patches + at.tap * inputs * rows.size() + at.row - rows.begin;
+      if (step == 1) {
+        std::copy_n(from, at.count, to);
+      } else {
+        transpose_words(reinterpret_cast<const uint32_t*>(from), step,
+                        reinterpret_cast<uint32_t*>(to), rows.size(), at.count, inputs);
+      }
+    });
+    float* out = sums + group * outputs;
+    multiply({patches, rows.size()},
+             {.rows = convolution.depth(),
+              .depth = rows.size(),
+              .columns = outputs,
+              .right = {gradient + rows.begin * channels + group * outputs, channels},
+              .out = out,
+              .out_stride = channels,
+              .epilogue = {.residual = out}},
+             threads);
+  }
+}
+
+/// `total` starts as zeros.
+void find_filter_gradient(const Convolution& convolution, const float* image, const float* gradient,
+                          float* total, const Threads& threads) {
+  // Each thread sums some lines into a filter of its own. A large filter's products are shared.
+  const int64_t size = convolution.depth() * convolution.output_channels;
+  const bool shares_lines = size <= kLargestCopiedFilter;
+  const Threads outer = shares_lines ? threads.for_work(gradient_cycles(convolution)) : Threads(1);
+  const Threads inner = shares_lines ? Threads(1) : threads;
+  const EvenSplit parts(convolution.window.batch * lines_per_image(convolution.window),
+                        outer.count());
+  thread_local Scratch<float> scratch;
+  float* copies = scratch.reserve((parts.count() - 1) * size);
+  outer.for_each(parts.count(), [&](int64_t part, int) {
+    float* sums = part == 0 ? total : copies + (part - 1) * size;
+    if (part > 0) std::fill_n(sums, size, 0.0F);
+    for_each_batch_of_lines(convolution, parts[part], [&](Range lines, Range rows) {
+      add_patch_products(convolution, lines, rows, image, gradient, sums, inner);
+    });
+  });
+  for (int64_t part = 1; part < parts.count(); ++part, copies += size) {
+    for (int64_t i = 0; i < size; ++i) total[i] += copies[i];
+  }
 }
 
 }  // namespace
@@ -144,12 +312,12 @@ void convolve(const Convolution& convolution, const Tensor& input, const Tensor&
 void convolve_back_to_input(const Convolution& convolution, const Tensor& filter,
                             const Tensor& out_gradient, Tensor& input_gradient,
                             const Threads& threads) {
-  fill_zeros(input_gradient);
-  if (out_gradient.size() == 0 || input_gradient.size() == 0) return;
-  if (suits_gemm(convolution, filter.dtype())) {
-    return scatter_patches(convolution, filter.data<float>(), out_gradient.data<float>(),
-                           input_gradient.data<float>(), threads);
+  if (out_gradient.size() == 0 || input_gradient.size() == 0) return fill_zeros(input_gradient);
+  if (is_tuned(convolution, filter.dtype())) {
+    return find_input_gradient(convolution, filter.data<float>(), out_gradient.data<float>(),
+                               input_gradient.data<float>(), threads);
   }
+  fill_zeros(input_gradient);
   const int64_t pixels = convolution.window.output_pixels();
   visit_convolvable(filter.dtype(), [&]<class T>() {
     const T* w = filter.data<T>();
@@ -169,17 +337,9 @@ void convolve_back_to_filter(const Convolution& convolution, const Tensor& input
                              const Threads& threads) {
   fill_zeros(filter_gradient);
   if (out_gradient.size() == 0 || input.size() == 0) return;
-  if (suits_gemm(convolution, input.dtype())) {
-    const float* images = input.data<float>();
-    return multiply(
-        [&](LeftTile& tile) { return locate_transposed_patches(convolution, images, tile); },
-        {.rows = convolution.depth(),
-         .depth = convolution.rows(),
-         .columns = convolution.output_channels,
-         .right = {out_gradient.data<float>(), convolution.output_channels},
-         .out = filter_gradient.data<float>(),
-         .groups = convolution.groups},
-        threads);
+  if (is_tuned(convolution, input.dtype())) {
+    return find_filter_gradient(convolution, input.data<float>(), out_gradient.data<float>(),
+                                filter_gradient.data<float>(), threads);
   }
   visit_floating(input.dtype(), [&]<class T>() {
     const T* x = input.data<T>();

@@ -101,6 +101,50 @@ void average_pixels(const PoolCursor& cursor, int64_t count, int64_t channels, c
   pool<Average>(cursor, count, channels, in, out);
 }
 
+/// Does the whole vectors of an output pixel's channels from `c` on, and gives the first channel
+/// that is left.
+template <class D>
+HWY_INLINE int64_t route_vectors(D d, const PoolCursor& cursor, int64_t c, int64_t channels,
+                                 const float* in, const float* out_gradient, float* in_gradient) {
+  const auto lanes = static_cast<int64_t>(hn::Lanes(d));
+  const int64_t first = cursor.run_start(0, 0);
+  for (; c + lanes <= channels; c += lanes) {
+    auto best = hn::LoadU(d, in + first * channels + c);
+    for (int64_t plane = 0; plane < cursor.planes(); ++plane) {
+      for (int64_t row = 0; row < cursor.rows(); ++row) {
+        const float* run = in + cursor.run_start(plane, row) * channels + c;
+        for (int64_t column = 0; column < cursor.columns(); ++column) {
+          best = Maximum::combine(best, hn::LoadU(d, run + column * channels));
+        }
+      }
+    }
+    // The best is NaN only if the first element is, which then takes all.
+    const auto is_number = hn::Eq(best, best);
+    auto left = hn::LoadU(d, out_gradient + c);
+    for (int64_t plane = 0; plane < cursor.planes(); ++plane) {
+      for (int64_t row = 0; row < cursor.rows(); ++row) {
+        int64_t at = cursor.run_start(plane, row) * channels + c;
+        for (int64_t column = 0; column < cursor.columns(); ++column, at += channels) {
+          const auto passes = hn::AndNot(hn::Eq(hn::LoadU(d, in + at), best), is_number);
+          hn::StoreU(hn::Add(hn::LoadU(d, in_gradient + at), hn::IfThenZeroElse(passes, left)), d,
+                     in_gradient + at);
+          left = hn::IfThenElseZero(passes, left);
+        }
+      }
+    }
+  }
+  return c;
+}
+
+void route_pixels(PoolCursor cursor, int64_t count, int64_t channels, const float* in,
+                  const float* out_gradient, float* in_gradient) {
+  for (; count > 0; --count, cursor.advance(), out_gradient += channels) {
+    const int64_t done =
+        route_vectors(hn::ScalableTag<float>(), cursor, 0, channels, in, out_gradient, in_gradient);
+    route_vectors(hn::CappedTag<float, 1>(), cursor, done, channels, in, out_gradient, in_gradient);
+  }
+}
+
 }  // namespace
 }  // namespace tenon::kernels::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -111,11 +155,16 @@ namespace {
 
 HWY_EXPORT(max_pixels);
 HWY_EXPORT(average_pixels);
+HWY_EXPORT(route_pixels);
+
+double cycles_per_pixel(const Window& window, int64_t channels) {
+  return static_cast<double>(window.taps()) * static_cast<double>(channels + 8) / 4;
+}
 
 void share_pixels(const Window& window, int64_t channels, const Threads& threads,
                   FunctionRef<void(int64_t, int64_t)> body) {
-  const double cycles = static_cast<double>(window.taps()) * static_cast<double>(channels + 8) / 4;
-  threads.for_ranges(window.batch * window.output_pixels(), cycles, body);
+  threads.for_ranges(window.batch * window.output_pixels(), cycles_per_pixel(window, channels),
+                     body);
 }
 
 }  // namespace
@@ -125,6 +174,23 @@ void max_pool(const Window& window, int64_t channels, const float* in, float* ou
   const auto kernel = HWY_DYNAMIC_DISPATCH(max_pixels);
   share_pixels(window, channels, threads, [&](int64_t begin, int64_t end) {
     kernel(PoolCursor(window, begin), end - begin, channels, in, out + begin * channels);
+  });
+}
+
+void max_pool_gradient(const Window& window, int64_t channels, const float* in,
+                       const float* out_gradient, float* in_gradient, const Threads& threads) {
+  const auto kernel = HWY_DYNAMIC_DISPATCH(route_pixels);
+  const int64_t pixels = window.output_pixels();
+  const int64_t image_size = window.input_pixels() * channels;
+  // Windows may overlap, so an image stays with one thread.
+  const double cycles = 2 * static_cast<double>(pixels) * cycles_per_pixel(window, channels);
+  threads.for_ranges(window.batch, cycles, [&](int64_t begin, int64_t end) {
+    for (int64_t image = begin; image < end; ++image) {
+      std::fill_n(in_gradient + image * image_size, image_size, 0.0F);
+      if (pixels == 0) continue;
+      kernel(PoolCursor(window, image * pixels), pixels, channels, in,
+             out_gradient + image * pixels * channels, in_gradient);
+    }
   });
 }
 

@@ -69,6 +69,10 @@ class PoolCursor {
 void max_pool(const Window& window, int64_t channels, const float* in, float* out,
               const Threads& threads);
 
+/// Gives each pooled element's gradient to the first largest element that it covers.
+void max_pool_gradient(const Window& window, int64_t channels, const float* in,
+                       const float* out_gradient, float* in_gradient, const Threads& threads);
+
 /// Padding does not count towards an average.
 void average_pool(const Window& window, int64_t channels, const float* in, float* out,
                   const Threads& threads);

@@ -137,6 +137,16 @@ test_blocks = table(
     depthwise((1, 24, 30, 40), (3, 3, 40, 1)).case(native=True),
 )
 
+test_ways_of_sharing_the_gradients = table(
+    conv((5, 12, 13, 17), (3, 3, 17, 9)).case(native=True),
+    conv((5, 12, 13, 17), (3, 3, 17, 9), strides=[2, 2]).case(native=True),
+    conv((1, 3, 3, 180), (3, 3, 180, 170)).case(native=True),
+    conv((2, 6, 7, 16), (2, 3, 16, 3), [(2, 0), (3, 1)]).case(native=True),
+    conv((1, 4, 9, 8, 16), (2, 3, 2, 16, 3), dilations=[1, 2, 3]).case(),
+    conv((3, 2, 600, 1), (1, 3, 1, 4)).case(native=True),
+    depthwise((5, 14, 15, 35), (3, 3, 35, 1), strides=[2, 2]).case(native=True),
+)
+
 test_dilations_groups_and_layouts = table(
     conv((2, 9, 11, 3), (3, 2, 3, 5), dilations=[2, 3]).case(),
     conv((1, 9, 11, 3), (2, 3, 3, 5), "VALID", [2, 1], [3, 2]).case(),

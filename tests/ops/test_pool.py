@@ -109,6 +109,7 @@ test_gradients = table(
             [Case(gradient, VOLUMES, **attrs) for attrs in WINDOWS_3D],
             [Case(gradient, IMAGES.astype(t), **WINDOWS[1]) for t in [np.float64, *HALVES]],
             Case(gradient, TIED, **window([3, 3], [1, 1])),
+            Case(gradient, np.round(sample(5, 12, 13, 19)), **window([3, 3], [2, 2])),
             Case(gradient, TIED[None], **WINDOWS_3D[0]),
             Case(gradient, sample(4, 30, 30, 8), **window([3, 3], [2, 2])),
             channels_first(gradient, IMAGES, **WINDOWS[0]),

@@ -213,9 +213,14 @@ void infer_max_pool_grad(Infer& op) {
 
 void run_max_pool_grad(Run& op) {
   const Pooling& pooling = prepared_pooling(op, op.shape(0));
-  const Tensor indices = find_maxima(op, pooling, channels_last_input(op, 0, pooling.layout));
+  const Tensor images = channels_last_input(op, 0, pooling.layout);
   const Tensor gradient = channels_last_input(op, 2, pooling.layout);
   write_channels_last(op, 0, pooling.layout, [&](Tensor& result) {
+    if (result.dtype() == DType::kFloat32) {
+      return kernels::max_pool_gradient(pooling.window, pooling.channels, images.data<float>(),
+                                        gradient.data<float>(), result.data<float>(), op.threads());
+    }
+    const Tensor indices = find_maxima(op, pooling, images);
     fill_zeros(result);
     visit_real(result.dtype(), [&]<class T>() {
       const T* source = gradient.data<T>();
