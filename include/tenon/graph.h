@@ -16,6 +16,11 @@ struct NodeInfo {
   std::string op;
 };
 
+struct VariableOptions {
+  /// Whether `trainable_variables` lists it.
+  bool trainable = true;
+};
+
 /// A computation graph. Copies are cheap and share it. It holds no state: a `Session` does.
 /// Nodes may be added at any time except while another thread uses the graph.
 class Graph {
@@ -33,6 +38,9 @@ class Graph {
   std::vector<NodeInfo> nodes() const;
   /// A tensor by its name, such as "dense/Relu:0", where ":0" may be left out.
   Value value(std::string_view name) const;
+  /// Each variable once, in the order of `nodes`. A value's name starts with its variable's, as in
+  /// "dense/kernel/Read:0". This adds a node for a loaded variable that none reads.
+  std::vector<Value> variables() const;
 
   /// A tensor that is given for each run.
   Value input(const std::string& name, DType dtype, const Shape& shape = Shape::unknown());
@@ -40,7 +48,8 @@ class Graph {
   Value constant(const Tensor& tensor);
   /// A tensor that a session keeps from run to run, starting from `initial`. That is a tensor, or a
   /// value of known shape that needs no input, which is computed once.
-  Value variable(const std::string& name, const Operand& initial);
+  Value variable(const std::string& name, const Operand& initial,
+                 const VariableOptions& options = {});
   /// As the free function, which needs an input that is a value.
   std::vector<Value> raw_op(std::string_view op, const std::vector<Operand>& inputs,
                             const std::vector<Attribute>& attributes = {});

@@ -26,6 +26,9 @@ struct Signature {
   std::map<std::string, TensorInfo> outputs;
 };
 
+/// Values by name.
+using ValueMap = std::map<std::string, Value>;
+
 struct ModelOptions {
   /// Which graph of a SavedModel. If unset: the only one, else the one tagged exactly "serve".
   std::optional<std::vector<std::string>> tags = {};
@@ -53,6 +56,12 @@ class Model {
   /// Runs the only signature, or "serving_default", and returns all its outputs by key.
   TensorMap run(const TensorMap& inputs) const;
   TensorMap run(std::string_view signature, const TensorMap& inputs) const;
+
+  /// As `run`, but adds the signature's computation to `graph`, to build on or to train. It takes
+  /// values of that graph, and shares the model's variables. For an input that is left out, it
+  /// reads the signature's own tensor. No other thread may use the model meanwhile.
+  ValueMap call(const ValueMap& inputs) const;
+  ValueMap call(std::string_view signature, const ValueMap& inputs) const;
 
   /// For feeding and fetching any tensor of the graph.
   Session session() const;

@@ -20,4 +20,5 @@
 #include "tenon/shape.h"
 #include "tenon/simplify.h"
 #include "tenon/tensor.h"
+#include "tenon/train.h"
 #include "tenon/value.h"

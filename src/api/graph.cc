@@ -1,5 +1,8 @@
 #include "tenon/graph.h"
 
+#include <map>
+#include <set>
+
 #include "api/handles.h"
 #include "base/fail.h"
 #include "base/memory_files.h"
@@ -7,6 +10,8 @@
 #include "formats/model_file.h"
 #include "ops/builders/emit.h"
 #include "ops/registry.h"
+#include "ops/state/trainable.h"
+#include "ops/state/variable.h"
 #include "transforms/prune.h"
 
 namespace tenon {
@@ -19,6 +24,26 @@ Value add_named(core::GraphBuilder& builder, core::Node node, std::string name) 
   require(!name.empty(), "a name cannot be empty");
   node.name = std::move(name);
   return builder.add(std::move(node))[0];
+}
+
+Value add_read(core::GraphBuilder& builder, core::Output handle) {
+  const core::Node& variable = builder.graph()[handle.node];
+  return add_named(
+      builder,
+      core::make_node("ReadVariableOp", {handle}, {{"dtype", variable.attr_value("dtype")}}),
+      builder.unused_name(variable.name + "/Read"));
+}
+
+/// By handle, the first read that is named after it and waits for nothing.
+std::map<core::NodeId, core::NodeId> find_plain_reads(const core::Graph& graph) {
+  std::map<core::NodeId, core::NodeId> reads;
+  for (core::NodeId id = 0; id < graph.size(); ++id) {
+    const core::Node& node = graph[id];
+    if (node.op != "ReadVariableOp" || node.inputs.size() != 1 || !node.controls.empty()) continue;
+    const core::NodeId handle = node.inputs[0].node;
+    if (node.name.starts_with(graph[handle].name + "/Read")) reads.emplace(handle, id);
+  }
+  return reads;
 }
 
 }  // namespace
@@ -63,6 +88,25 @@ Value Graph::value(std::string_view name) const {
   return builder_->value(builder_->graph().output_named(name));
 }
 
+std::vector<Value> Graph::variables() const {
+  const core::Graph& graph = builder_->graph();
+  const std::map<core::NodeId, core::NodeId> reads = find_plain_reads(graph);
+  std::vector<Value> variables;
+  std::set<std::string> keys;
+  for (core::NodeId id = 0; id < graph.size(); ++id) {
+    if (!core::is_variable(graph[id]) || !keys.insert(core::variable_key(graph[id])).second)
+      continue;
+    if (graph[id].op != "VarHandleOp") {
+      variables.push_back(builder_->value({id, 0}));
+    } else if (const auto read = reads.find(id); read != reads.end()) {
+      variables.push_back(builder_->value({read->second, 0}));
+    } else {
+      variables.push_back(add_read(*builder_, {id, 0}));
+    }
+  }
+  return variables;
+}
+
 Value Graph::input(const std::string& name, DType dtype, const Shape& shape) {
   return add_named(*builder_,
                    core::make_node("Placeholder", {}, {{"dtype", dtype}, {"shape", shape}}), name);
@@ -70,7 +114,8 @@ Value Graph::input(const std::string& name, DType dtype, const Shape& shape) {
 
 Value Graph::constant(const Tensor& tensor) { return builder_->constant(tensor.clone()); }
 
-Value Graph::variable(const std::string& name, const Operand& initial) {
+Value Graph::variable(const std::string& name, const Operand& initial,
+                      const VariableOptions& options) {
   const OperandParts given(initial);
   const bool is_plain_float = given.is_untyped && given.dtype() == f64;
   const Value first = core::to_value(*builder_, initial, is_plain_float ? f32 : given.dtype());
@@ -82,17 +127,16 @@ Value Graph::variable(const std::string& name, const Operand& initial) {
             node.name);
   }
 
-  const core::Attrs attrs{
-      {"dtype", first.dtype()}, {"shape", first.shape()}, {"shared_name", name}};
-  const core::Output handle =
-      builder_->output(add_named(*builder_, core::make_node("VarHandleOp", {}, attrs), name));
+  core::Node node =
+      core::make_node("VarHandleOp", {},
+                      {{"dtype", first.dtype()}, {"shape", first.shape()}, {"shared_name", name}});
+  if (!options.trainable) core::mark_not_trainable(node);
+  const core::Output handle = builder_->output(add_named(*builder_, std::move(node), name));
   const Value initializer =
       add_named(*builder_, core::make_node("AssignVariableOp", {handle, source}),
                 builder_->unused_name(name + "/Assign"));
   builder_->graph().initializers.push_back(builder_->output(initializer).node);
-  return add_named(*builder_,
-                   core::make_node("ReadVariableOp", {handle}, {{"dtype", first.dtype()}}),
-                   builder_->unused_name(name + "/Read"));
+  return add_read(*builder_, handle);
 }
 
 std::vector<Value> Graph::raw_op(std::string_view op, const std::vector<Operand>& inputs,

@@ -4,6 +4,9 @@
 #include "base/fail.h"
 #include "base/memory_files.h"
 #include "formats/signature.h"
+#include "tensor/tensors.h"
+#include "transforms/prune.h"
+#include "transforms/splice.h"
 
 namespace tenon {
 namespace {
@@ -23,6 +26,15 @@ core::LoadedModel load_from(std::shared_ptr<FileSystem> files, const std::string
                            .tags = options.tags,
                            .files = std::move(files),
                            .session = to_config(options.session)});
+}
+
+/// As in a run, the first dimension is free.
+void check_argument(const core::SignatureEntry& input, const Value& value) {
+  Shape shape = input.shape;
+  if (shape.rank() > 0) shape.set(0, kUnknown);
+  require(value.dtype() == input.dtype && compatible(value.shape(), shape),
+          "the input '{}' must be {}, but was given {}", input.key, describe(input.dtype, shape),
+          describe(value.dtype(), value.shape()));
 }
 
 }  // namespace
@@ -86,6 +98,34 @@ TensorMap Model::run(std::string_view signature, const TensorMap& inputs) const 
   TensorMap outputs;
   for (size_t i = 0; i < results.size(); ++i) {
     outputs.emplace(chosen.outputs[i].key, std::move(results[i]));
+  }
+  return outputs;
+}
+
+ValueMap Model::call(const ValueMap& inputs) const { return call("", inputs); }
+
+ValueMap Model::call(std::string_view signature, const ValueMap& inputs) const {
+  const core::LoadedModel& model = impl_->model;
+  const std::string& key = core::choose_signature(model, signature);
+  const core::Signature& chosen = model.signatures.at(key);
+  core::GraphBuilder& builder = Handles::unwrap(graph());
+  std::vector<core::CutFeed> feeds;
+  std::vector<core::Output> arguments;
+  for (const auto& [name, value] : inputs) {
+    const core::SignatureEntry& input = core::find_input(chosen, name);
+    check_argument(input, value);
+    feeds.push_back({model.graph->output_named(input.tensor), value.dtype()});
+    arguments.push_back(builder.output(value));
+  }
+  std::vector<core::Output> fetches;
+  for (const core::SignatureEntry& output : chosen.outputs) {
+    fetches.push_back(model.graph->output_named(output.tensor));
+  }
+  const std::vector<core::Output> results =
+      core::splice(builder, core::cut(*model.graph, feeds, fetches, {}), arguments, "call");
+  ValueMap outputs;
+  for (size_t i = 0; i < results.size(); ++i) {
+    outputs.emplace(chosen.outputs[i].key, builder.value(results[i]));
   }
   return outputs;
 }

@@ -8,6 +8,7 @@
 #include "codecs/wire.h"
 #include "formats/graph_def.h"
 #include "formats/signature_def.h"
+#include "formats/trainable.h"
 
 namespace tenon::core {
 namespace {
@@ -93,6 +94,7 @@ MetaGraph decode_meta_graph(std::string_view wire) {
     const MapEntry entry = decode_map_entry(signature);
     meta.signatures[std::string(entry.key)] = decode_signature_def(entry.value, meta.graph);
   });
+  mark_untrainable_variables(wire, meta.graph);
   meta.init_ops = find_init_ops(wire, meta.signatures);
   meta.signatures.erase(kInitSignature);
   meta.signatures.erase(kTrainSignature);

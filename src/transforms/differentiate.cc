@@ -1,5 +1,7 @@
 // Reverse mode walks from the outputs back to the inputs, asking each op for its derivative.
 // Forward mode is reverse mode applied twice, so an op needs only the one rule.
+#include "transforms/differentiate.h"
+
 #include <algorithm>
 #include <map>
 #include <unordered_set>
@@ -11,6 +13,9 @@
 #include "ops/state/variable.h"
 #include "ops/vjp.h"
 #include "tenon/gradient.h"
+#include "transforms/inline.h"
+#include "transforms/prune.h"
+#include "transforms/splice.h"
 
 namespace tenon {
 namespace core {
@@ -26,13 +31,39 @@ Value total(const std::vector<Value>& terms) {
   return emit("AddN", std::vector<Operand>(terms.begin(), terms.end()));
 }
 
+bool is_call(const Node& node, const FunctionLibrary& library) {
+  return node.def == nullptr ? library.contains(node.op) : node.op.ends_with("PartitionedCall");
+}
+
+/// Throws unless running the body a second time gives the same results and changes nothing.
+void check_repeatable(const Body& body, const FunctionLibrary& library) {
+  const auto is_state = [](const ArgSchema& arg) {
+    return arg.is_ref || arg.dtype == DType::kResource;
+  };
+  for (const Node& node : inline_calls(body, library).nodes) {
+    if (node.fault) throw Error(*node.fault);
+    if (is_call(node, library)) fail(Code::kUnimplemented, "{} recurses", describe(node));
+    if (node.def == nullptr) continue;
+    const bool writes = node.def->effect == Effect::kWrite &&
+                        std::ranges::any_of(node.def->signature().inputs, is_state);
+    if (!writes && node.def->effect != Effect::kRandom) continue;
+    fail(Code::kUnimplemented,
+         "its function would have to run again, but {} {}; differentiate the results of "
+         "Model::call instead",
+         describe(node), writes ? "changes state" : "is random");
+  }
+}
+
 class ReversePass {
  public:
   ReversePass(const std::vector<Value>& ys, const std::vector<Value>& xs)
       : builder_(GraphBuilder::of(ys[0])), graph_(builder_.graph()), ys_(ys) {
     order_ancestors();
     for (const Value& x : xs) sources_.push_back(sources_of(x));
-    mark_varying();
+    for (const std::vector<Output>& sources : sources_) {
+      for (const Output source : sources) source_keys_.insert(key(source));
+    }
+    mark_varying(order_);
   }
 
   /// An invalid value for each x on which no y depends.
@@ -40,11 +71,13 @@ class ReversePass {
     for (size_t i = 0; i < ys_.size(); ++i) {
       terms_[key(builder_.output(ys_[i]))].push_back(cotangents[i]);
     }
-    for (auto id = order_.rbegin(); id != order_.rend(); ++id) {
+    while (!order_.empty()) {
+      const NodeId id = order_.back();
+      order_.pop_back();
       try {
-        pull_back(*id);
+        pull_back(id);
       } catch (const Error&) {
-        throw current_error(fmt::format("cannot differentiate {}", describe(graph_[*id])));
+        throw current_error(fmt::format("cannot differentiate {}", describe(graph_[id])));
       }
     }
     std::vector<Value> results;
@@ -99,13 +132,10 @@ class ReversePass {
   }
 
   /// Finds the nodes that depend on an x. Loops take more than one round.
-  void mark_varying() {
-    for (const std::vector<Output>& sources : sources_) {
-      for (const Output source : sources) source_keys_.insert(key(source));
-    }
+  void mark_varying(std::span<const NodeId> nodes) {
     for (size_t before = SIZE_MAX; before != varying_.size();) {
       before = varying_.size();
-      for (const NodeId id : order_) {
+      for (const NodeId id : nodes) {
         const std::vector<Output>& inputs = graph_[id].inputs;
         if (graph_[id].def != nullptr && graph_[id].def->vjp == vjp_zero) continue;
         if (std::any_of(inputs.begin(), inputs.end(),
@@ -128,6 +158,37 @@ class ReversePass {
     return found->second[0];
   }
 
+  /// A call keeps its inner values to itself. So its cotangents go to a copy of the function's
+  /// body, whose nodes have their turns next.
+  void open_call(NodeId id) {
+    Node call = graph_[id];
+    const std::vector<Output> arguments = std::exchange(call.inputs, {});
+    const std::vector<NodeId> controls = std::exchange(call.controls, {});
+    Body body;
+    for (const Output argument : arguments) {
+      call.inputs.push_back(
+          append(body, make_argument(std::ssize(body.nodes), builder_.fact(argument).dtype)));
+    }
+    const NodeId copy = append(body, std::move(call)).node;
+    std::vector<Value> cotangents;
+    for (auto term = terms_.lower_bound(key({id, 0}));
+         term != terms_.end() && term->first < key({id + 1, 0}); ++term) {
+      const auto index = static_cast<int32_t>(term->first - key({id, 0}));
+      body.results.push_back({copy, index});
+      cotangents.push_back(cotangent_of({id, index}));
+    }
+    check_repeatable(body, graph_.functions);
+
+    const NodeId first = graph_.size();
+    const std::vector<Output> results =
+        splice(builder_, std::move(body), arguments, "recomputed", controls);
+    for (NodeId added = first; added < graph_.size(); ++added) order_.push_back(added);
+    mark_varying(std::span(order_).last(graph_.size() - first));
+    for (size_t i = 0; i < results.size(); ++i) {
+      terms_[key(results[i])].push_back(cotangents[i]);
+    }
+  }
+
   void pull_back(NodeId id) {
     const auto first_term = terms_.lower_bound(key({id, 0}));
     const bool has_cotangent = first_term != terms_.end() && first_term->first < key({id + 1, 0});
@@ -135,6 +196,7 @@ class ReversePass {
 
     Node node = graph_[id];
     if (node.fault) throw Error(*node.fault);
+    if (is_call(node, graph_.functions)) return open_call(id);
     if (node.def == nullptr || node.def->vjp == nullptr) {
       fail(Code::kUnimplemented, "the op has no gradient");
     }
@@ -169,7 +231,7 @@ class ReversePass {
   GraphBuilder& builder_;
   const Graph& graph_;
   const std::vector<Value>& ys_;
-  std::vector<NodeId> order_;
+  std::vector<NodeId> order_;  // Of the nodes whose turn is still to come, from the back.
   std::multimap<std::string, NodeId> variables_;
   std::vector<std::vector<Output>> sources_;  // For each x, the tensors that stand for it.
   std::unordered_set<uint64_t> source_keys_;
@@ -185,6 +247,8 @@ void check_floating(const std::vector<Value>& values) {
   }
 }
 
+}  // namespace
+
 void check_pairs(const std::vector<Value>& values, const std::vector<Value>& partners,
                  std::string_view kind) {
   require(values.size() == partners.size(), "there are {} {}s for {} values", partners.size(), kind,
@@ -198,7 +262,6 @@ void check_pairs(const std::vector<Value>& values, const std::vector<Value>& par
   }
 }
 
-}  // namespace
 }  // namespace core
 
 std::vector<Value> vjp(const std::vector<Value>& ys, const std::vector<Value>& xs,

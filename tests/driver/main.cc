@@ -12,6 +12,7 @@
 #include "ops/registry.h"
 #include "runtime/session.h"
 #include "tenon/gradient.h"
+#include "training.h"
 #include "transforms/infer_shapes.h"
 
 namespace tenon::core {
@@ -28,6 +29,7 @@ class Driver {
     if (command == "run") return run(request);
     if (command == "infer") return infer(request);
     if (command == "vjp" || command == "jvp") return differentiate(request);
+    if (command == "train") return train(request);
     if (command == "schemas") return schemas();
     require(command == "targets", "unknown command '{}'", command);
     return targets_;

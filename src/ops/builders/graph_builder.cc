@@ -29,6 +29,19 @@ void check_name(const std::string& name) {
   fail(Code::kNotFound, "there is no op named '{}'{}", op, suggest(op, names));
 }
 
+/// The dtypes of a node whose op is a function's name. Empty for any other unknown op.
+std::vector<Fact> direct_call_facts(const Node& node, const FunctionLibrary& library) {
+  std::vector<Fact> facts;
+  const auto function = library.find(node.op);
+  if (function == library.end()) return facts;
+  for (const ArgSchema& result : function->second->signature().outputs) {
+    const AttrValue* bound = node.attrs.find(result.type_attr);
+    facts.push_back(
+        {bound != nullptr && bound->holds<DType>() ? bound->get<DType>() : result.dtype});
+  }
+  return facts;
+}
+
 }  // namespace
 
 GraphBuilder& GraphBuilder::of(const Value& value) {
@@ -91,6 +104,7 @@ void GraphBuilder::infer_ancestors(NodeId id) {
       continue;
     }
     path.pop_back();
+    if (node.def == nullptr) facts_[current] = direct_call_facts(node, graph_->functions);
     if (node.def == nullptr || node.fault) continue;
     try {
       for (const Port& port : output_ports(node)) facts_[current]->push_back({port.dtype});

@@ -1,0 +1,61 @@
+#include "transforms/splice.h"
+
+#include <utility>
+
+#include "ops/registry.h"
+#include "transforms/inline.h"
+
+namespace tenon::core {
+namespace {
+
+/// The graph's node that this one was cut from, if both may be one. Otherwise `kNoNode`.
+NodeId shared_source(const Graph& graph, const Node& node) {
+  if (!node.inputs.empty() || !node.controls.empty()) return kNoNode;
+  const NodeId original = graph.find(node.name);
+  return original != kNoNode && graph[original].op == node.op ? original : kNoNode;
+}
+
+}  // namespace
+
+std::vector<Output> splice(GraphBuilder& builder, Body body, std::span<const Output> arguments,
+                           const std::string& scope, const std::vector<NodeId>& controls) {
+  Graph& graph = builder.graph();
+  body = inline_calls(std::move(body), graph.functions, ControlFlow::kKeep);
+  // A loop's nodes refer to later ones, so all get their places first.
+  const NodeId first = graph.size();
+  NodeId next = first;
+  std::vector<NodeId> places;
+  for (const Node& node : body.nodes) {
+    if (node.fault) throw Error(*node.fault);
+    const NodeId shared = shared_source(graph, node);
+    places.push_back(shared != kNoNode ? shared : next++);
+  }
+
+  for (size_t i = 0; i < places.size(); ++i) {
+    if (places[i] < first) continue;
+    Node node = std::move(body.nodes[i]);
+    const std::string name =
+        builder.unused_name(node.name.empty() ? scope : scope + "/" + node.name);
+    for (Output& input : node.inputs) input.node = places[input.node];
+    for (NodeId& control : node.controls) control = places[control];
+    if (node.op == "_Arg") {
+      node = make_node("Identity", {arguments[node.attr<int64_t>("index")]},
+                       {{"T", node.attr_value("T")}});
+      node.controls = controls;
+    } else if (node.op == "Identity" && node.attrs.find("T") == nullptr && !node.inputs.empty()) {
+      node.attrs.set("T", graph.dtype_of(node.inputs[0]));
+    } else if (const AttrValue* frame = node.attrs.find("frame_name");
+               frame != nullptr && frame->holds<std::string>()) {
+      node.attrs.set("frame_name", fmt::format("{}_{}", frame->get<std::string>(), first));
+    }
+    // These speak of the names and shapes in the place that the node came from.
+    node.attrs.erase("_class");
+    node.attrs.erase("_output_shapes");
+    node.name = name;
+    graph.add(std::move(node));
+  }
+  for (Output& result : body.results) result.node = places[result.node];
+  return std::move(body.results);
+}
+
+}  // namespace tenon::core
