@@ -1,7 +1,7 @@
 """Each convolution is checked with both its gradients.
 
-TensorFlow's CPU kernels lack some mixtures of dilations, groups and layouts. The reference for those
-is a sum over the filter's taps, which TensorFlow differentiates.
+TensorFlow's CPU kernels lack some mixtures of dilations, groups and layouts. The reference for
+those is a sum over the filter's taps, which TensorFlow differentiates.
 """
 
 import itertools
