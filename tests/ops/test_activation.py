@@ -1,6 +1,17 @@
 import numpy as np
 
-from oracle import COMPLEX, FLOATING, REAL, SPECIAL_FLOATS, Case, Refused, sample, table
+from oracle import (
+    COMPLEX,
+    FLOATING,
+    REAL,
+    SPECIAL_FLOATS,
+    Case,
+    Gradient,
+    Refused,
+    doubles,
+    sample,
+    table,
+)
 from oracle.batches import each
 
 WIDE = [np.float32, np.float64]
@@ -65,4 +76,14 @@ test_softmax = table(
         ]
         for op in ["Softmax", "LogSoftmax"]
     ]
+)
+
+
+test_derivatives = table(
+    [Gradient(op, 4 * doubles(3, 5)) for op in [*ACTIVATIONS, "Softmax", "LogSoftmax"]],
+    [Gradient(op, np.array([-1.0, 0, 6, 7])) for op in ACTIVATIONS],
+    [Gradient(op, sample(2, 3, 19)) for op in ["Relu", "Tanh", "Softmax"]],
+    [Gradient(op, doubles(7), doubles(7, seed=1)) for op in GRADIENTS],
+    Gradient("LeakyRelu", doubles(7), alpha=0.5),
+    Gradient("LeakyReluGrad", doubles(7), doubles(7, seed=1), alpha=0.5),
 )

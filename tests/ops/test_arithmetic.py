@@ -10,7 +10,9 @@ from oracle import (
     SIGNED,
     SPECIAL_FLOATS,
     Case,
+    Gradient,
     Refused,
+    doubles,
     sample,
     table,
 )
@@ -142,4 +144,33 @@ test_add_n = table(
     each("AddN", [(terms(3, 2, 5, dtype=t),) for t in INEXACT + INTEGER]),
     each("AddN", [(terms(1, 4),), (terms(2),), (terms(9, 3),), (terms(2, 0),), (terms(4, 2500),)]),
     Refused("AddN", (sample(2), sample(1)), match="must be equal"),
+)
+
+TRUNCATED = ["TruncateMod", "Mod"]
+ZERO_ONE, ONE_ZERO = np.array([0.0, 0, 1, 1]), np.array([1.0, 0, 1, 0])
+
+
+test_derivatives = table(
+    [
+        Gradient(op, doubles(2, 1, 3, low=0.5, high=3), doubles(4, 1, low=0.5, high=3))
+        for op in OPS
+        if op not in TRUNCATED
+    ],
+    # TensorFlow has no derivative, or none for the divisor.
+    [Gradient(op, 5 * doubles(2, 3), doubles(3), use_differences=True) for op in TRUNCATED],
+    [
+        Gradient("Mul", doubles(*a), doubles(*b, seed=1))
+        for a, b in [((), (3,)), ((2, 3), ()), ((2, 3), (2, 3)), ((1, 3), (2, 1)), ((0, 3), (3,))]
+    ],
+    Gradient(lambda x: x * x - x, doubles(2, 3)),
+    Gradient("Pow", sample(19), 2.0, wrt=[0]),
+    Gradient("Pow", np.array([0.0, -2, -2, 3]), np.array([2.0, 3, 2, 0])),
+    [Gradient(op, ZERO_ONE, ONE_ZERO) for op in ["Maximum", "Minimum", "MulNoNan", "DivNoNan"]],
+    [
+        Gradient(op, np.array([0.0, 0, 2]), np.array([0.0, 2, 3]))
+        for op in ["Xdivy", "Xlogy", "Xlog1py"]
+    ],
+    Gradient("ClipByValue", np.array([-2.0, -1, 0, 1, 2]), np.float64(-1), np.float64(1)),
+    Gradient("ClipByValue", doubles(9), doubles(9, low=-1, high=0), doubles(9, low=0, high=1)),
+    Gradient("AddN", terms(3, 2, 3, dtype=np.float64)),
 )

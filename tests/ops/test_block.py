@@ -1,7 +1,7 @@
 import numpy as np
 import tensorflow as tf
 
-from oracle import Case, Refused, sample, table
+from oracle import Case, Gradient, Refused, doubles, sample, table
 
 NONE = [[0, 0], [0, 0]]
 
@@ -65,4 +65,13 @@ test_depth = table(
         ]
         for op in ["SpaceToDepth", "DepthToSpace"]
     ]
+)
+
+
+test_derivatives = table(
+    Gradient("SpaceToBatch", doubles(1, 3, 4, 2), [[1, 0], [0, 2]], block_size=2),
+    Gradient("BatchToSpace", doubles(4, 2, 3, 2), [[1, 0], [0, 2]], block_size=2),
+    Gradient("SpaceToBatchND", doubles(2, 5, 2), [3], [[0, 1]]),
+    Gradient("BatchToSpaceND", doubles(6, 2, 2), [3], [[0, 1]]),
+    [Gradient(op, doubles(1, 2, 4, 4), block_size=2) for op in ["SpaceToDepth", "DepthToSpace"]],
 )

@@ -1,7 +1,17 @@
 import numpy as np
 import tensorflow as tf
 
-from oracle import NUMERIC, SPECIAL_FLOATS, Case, Refused, bfloat16, sample, table
+from oracle import (
+    NUMERIC,
+    SPECIAL_FLOATS,
+    Case,
+    Gradient,
+    Refused,
+    bfloat16,
+    doubles,
+    sample,
+    table,
+)
 from oracle.batches import each
 
 DTYPES = [*NUMERIC, bool]
@@ -43,4 +53,11 @@ test_bitcast = table(
     Case("Bitcast", sample(3, dtype=np.complex64), type=tf.float32),
     Refused("Bitcast", sample(3, dtype=np.uint8), type=tf.int32, match="last dimension must be 4"),
     Refused("Bitcast", np.uint8(1), type=tf.int32, match="last dimension must be 4"),
+)
+
+
+test_derivatives = table(
+    Gradient("Cast", sample(5), DstT=tf.float64),
+    Gradient("Cast", doubles(5), DstT=tf.float32, tolerance=1e-6),  # The result is float32.
+    Gradient(lambda x: x * tf.cast(tf.cast(x, tf.int32), x.dtype), 3 * doubles(5)),
 )

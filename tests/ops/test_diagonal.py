@@ -1,7 +1,7 @@
 import numpy as np
 import tensorflow as tf
 
-from oracle import Case, Refused, sample, table
+from oracle import Case, Gradient, Refused, doubles, sample, table
 from oracle.storage import STORED
 
 ALIGNMENTS = ["LEFT_RIGHT", "RIGHT_LEFT", "LEFT_LEFT", "RIGHT_RIGHT"]
@@ -83,4 +83,47 @@ test_band_part = table(
     ],
     [Case("MatrixBandPart", sample(3, 3, dtype=t), np.int64(1), np.int64(0)) for t in DTYPES],
     Refused("MatrixBandPart", sample(3, 3), 4, 0, match="num_lower is 4"),
+)
+
+
+test_derivatives = table(
+    Gradient("MatrixDiag", doubles(2, 3)),
+    Gradient("MatrixDiagPart", doubles(2, 3, 4)),
+    Gradient("MatrixSetDiag", doubles(2, 3, 4), doubles(2, 3)),
+    [
+        [
+            # TensorFlow gives the padding value no gradient.
+            Gradient(
+                f"MatrixDiag{version}",
+                doubles(2, 4, 3),
+                [-1, 2],
+                3,
+                4,
+                doubles(),
+                use_differences=True,
+                **attrs,
+            ),
+            Gradient(
+                f"MatrixDiagPart{version}",
+                doubles(2, 3, 4),
+                [-1, 2],
+                doubles(),
+                use_differences=True,
+                **attrs,
+            ),
+            # TensorFlow's gradient of V2 aligns the band as V3 does.
+            Gradient(
+                f"MatrixSetDiag{version}",
+                doubles(2, 3, 4),
+                doubles(2, 4, 3),
+                [-1, 2],
+                use_differences=version == "V2",
+                **attrs,
+            ),
+        ]
+        for version, attrs in [("V2", {}), ("V3", {}), ("V3", {"align": "LEFT_RIGHT"})]
+    ],
+    Gradient("Diag", doubles(2, 3)),
+    Gradient("DiagPart", doubles(2, 3, 2, 3)),
+    Gradient("MatrixBandPart", doubles(2, 3, 4), 0, 1),
 )

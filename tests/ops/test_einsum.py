@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from oracle import COMPLEX, FLOATING, Case, Refused, sample, table
+from oracle import COMPLEX, FLOATING, Case, Gradient, Refused, doubles, sample, table
 
 SIZES = {"a": 2, "b": 5, "c": 3, "d": 4, "e": 7, "u": 1, "z": 0}
 
@@ -63,3 +63,23 @@ def test_random_equations(seed):
         return [tf.raw_ops.Einsum(inputs=operands, equation=equation) for equation in equations]
 
     Case(products, *(sample(*shape_of(term), dtype=np.int32) for term in terms)).check()
+
+
+def derivative(equation, *shapes):
+    shapes = shapes or map(shape_of, equation.split("->")[0].split(","))
+    inputs = tuple(doubles(*shape, seed=i) for i, shape in enumerate(shapes))
+    return Gradient("Einsum", inputs, equation=equation)
+
+
+DIFFERENTIATED = "abc->cab abc->b cc-> c->cc ab,bc->ac ,ab->ba acd,abd->abc ace,cd->a acc,cd->ad"
+
+
+test_derivatives = table(
+    [derivative(equation) for equation in DIFFERENTIATED.split()],
+    derivative("...ab,...bc->...ac", (2, 1, 2, 3), (4, 3, 2)),
+    derivative("a...b,b...->a...", (2, 1, 3), (3, 4, 2)),
+    derivative("...a,ab->...b", (2, 4, 3), (3, 2)),
+    derivative("ac,b...a->...b", (3, 2), (2, 4, 3)),
+    derivative("a...b->...a", (2, 4, 3)),
+    derivative("...a,a->", (3,), (3,)),
+)

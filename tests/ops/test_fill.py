@@ -1,7 +1,7 @@
 import numpy as np
 import tensorflow as tf
 
-from oracle import NUMERIC, Case, Refused, sample, table
+from oracle import NUMERIC, Case, Gradient, Refused, doubles, sample, table
 from oracle.storage import STORED
 
 test_fill = table(
@@ -41,4 +41,15 @@ test_broadcast_to = table(
     Case("BroadcastTo", sample(dtype=bytes), np.array([2, 2])),
     Refused("BroadcastTo", sample(3, 1), [1, 4], match="does not broadcast"),
     Refused("BroadcastTo", sample(1, 3), [3], match="does not broadcast"),
+)
+
+
+test_derivatives = table(
+    Gradient("Fill", [2, 3], doubles()),
+    [Gradient(op, doubles(2, 3)) for op in ["ZerosLike", "OnesLike"]],
+    # TensorFlow gives the two values no gradient.
+    Gradient("OneHot", [0, 2, -1], 3, doubles(), doubles(seed=1), axis=0, use_differences=True),
+    Gradient("Tile", doubles(2, 3), [3, 2]),
+    Gradient("Tile", doubles(2, 1, 3), np.int64([1, 4, 2]), hidden=[1]),
+    [Gradient("BroadcastTo", doubles(*shape), [2, 4, 3]) for shape in [(), (4, 1), (2, 4, 3)]],
 )

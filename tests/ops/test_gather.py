@@ -1,6 +1,6 @@
 import numpy as np
 
-from oracle import Case, Refused, sample, table
+from oracle import Case, Gradient, Refused, doubles, sample, table
 from oracle.storage import STORED
 
 
@@ -39,4 +39,22 @@ test_gather_nd = table(
     Refused("GatherNd", sample(3, 2), [[1, 2]], match=r"\[0,1\] = 2 is out of range \[0, 2\)"),
     Refused("GatherNd", sample(3), [[0, 0]], match="2 coordinates"),
     Refused("GatherNd", sample(3), [[0]], bad_indices_policy="WRAP", match="bad_indices_policy"),
+)
+
+
+test_derivatives = table(
+    Gradient("Gather", doubles(4, 3), [[3, 0], [3, 1]]),
+    [
+        Gradient("GatherV2", doubles(3, 4, 3), picks, axis)
+        for picks in [1, [[2, 0], [2, 1]]]
+        for axis in [0, 1, -1]
+    ],
+    Gradient("GatherV2", doubles(3, 4, 2), [3, 3, 0], -2, hidden=[2]),
+    [
+        Gradient("GatherV2", doubles(2, 3, 4, 2), indices(2, 5, below=3), axis, batch_dims=1)
+        for axis in [1, 2]
+    ],
+    Gradient("GatherV2", doubles(3, 2), np.zeros(0, np.int32), 0),
+    Gradient("GatherNd", doubles(3, 4, 2), [[2, 1], [0, 3], [2, 1]]),
+    Gradient("GatherNd", doubles(3, 4), np.int64([[[2]], [[0]]])),
 )

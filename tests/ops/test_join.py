@@ -1,6 +1,6 @@
 import numpy as np
 
-from oracle import Case, Refused, sample, table
+from oracle import Case, Gradient, Refused, doubles, sample, table
 from oracle.storage import STORED
 
 
@@ -53,4 +53,17 @@ test_split = table(
     Refused("SplitV", sample(6), [7, -1], 0, num_split=2, match="add up"),
     Refused("SplitV", sample(6), [-1, -1], 0, num_split=2, match="one -1"),
     Refused("SplitV", sample(6), [3, 3], 0, num_split=3, match="number of sizes"),
+)
+
+
+test_derivatives = table(
+    [
+        Gradient("ConcatV2", (doubles(2, 1), doubles(2, 3), doubles(2, 0)), -1, hidden=hidden)
+        for hidden in [[], [1]]
+    ],
+    Gradient("Concat", 0, (doubles(1, 3), doubles(2, 3))),
+    [Gradient("Pack", several(3, 2, 4, dtype=np.float64), axis=axis) for axis in [0, -2]],
+    Gradient("Unpack", doubles(2, 3), num=3, axis=-1, outputs=2),
+    [Gradient("Split", -1, doubles(2, 6), num_split=count, outputs=2) for count in [1, 3]],
+    Gradient("SplitV", doubles(6, 2), [1, -1, 2], 0, num_split=3, hidden=[1, 2]),
 )

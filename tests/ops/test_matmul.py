@@ -3,7 +3,7 @@ import itertools
 import numpy as np
 import tensorflow as tf
 
-from oracle import COMPLEX, FLOATING, Case, Refused, sample, table
+from oracle import COMPLEX, FLOATING, Case, Gradient, Refused, doubles, sample, table
 
 BOTH = list(itertools.product([False, True], repeat=2))
 
@@ -78,4 +78,27 @@ test_refusals = table(
     Refused("BatchMatMul", sample(1, 3, 5), sample(2, 5, 7), match="batch dimensions"),
     Refused("BatchMatMulV2", sample(3, 3, 5), sample(2, 5, 7), match="do not broadcast"),
     Refused("BatchMatMulV2", sample(5), sample(5, 7), match="rank 2 or more"),
+)
+
+
+test_derivatives = table(
+    [
+        [
+            Gradient(
+                "MatMul", *operands(2, 3, 4, a, b, dtype=np.float64), transpose_a=a, transpose_b=b
+            ),
+            Gradient("BatchMatMul", *operands(2, 3, 4, a, b, (2,), np.float64), adj_x=a, adj_y=b),
+            Gradient(
+                "BatchMatMulV2",
+                doubles(2, 4, 3, 3),
+                doubles(*((5, 3) if b else (3, 5))),
+                adj_x=a,
+                adj_y=b,
+            ),
+        ]
+        for a, b in BOTH
+    ],
+    Gradient("BatchMatMulV2", doubles(2, 1, 2, 3), doubles(4, 3, 5)),
+    Gradient("BatchMatMulV3", doubles(2, 3), doubles(4, 3, 5), Tout=tf.float64),
+    Gradient("MatMul", *operands(5, 19, 7)),
 )

@@ -1,6 +1,6 @@
 import numpy as np
 
-from oracle import Case, Refused, sample, table
+from oracle import Case, Gradient, Refused, doubles, sample, table
 from oracle.storage import STORED
 
 PADDINGS = [[1, 2], [0, 1], [2, 0]]
@@ -33,4 +33,14 @@ test_mirror_pad = table(
     Refused("MirrorPad", sample(3), [[3, 0]], mode="REFLECT", match="too wide"),
     Refused("MirrorPad", sample(3), [[0, 4]], mode="SYMMETRIC", match="too wide"),
     Refused("MirrorPadGrad", sample(3), [[2, 2]], mode="REFLECT", match="cannot take"),
+)
+
+
+test_derivatives = table(
+    Gradient("Pad", doubles(2, 3, 4), PADDINGS),
+    Gradient("Pad", doubles(2, 3, 4), np.int64(PADDINGS), hidden=[1]),
+    # TensorFlow gives the padding value no gradient.
+    Gradient("PadV2", doubles(2, 3, 4), PADDINGS, doubles(), use_differences=True),
+    [Gradient("MirrorPad", doubles(3, 2, 4), PADDINGS, mode=mode) for mode in MODES],
+    [Gradient("MirrorPadGrad", doubles(6, 3, 5), PADDINGS, mode=mode) for mode in MODES],
 )

@@ -1,6 +1,6 @@
 import numpy as np
 
-from oracle import Case, Refused, sample, table
+from oracle import Case, Gradient, Refused, doubles, sample, table
 from oracle.storage import STORED
 
 test_partition = table(
@@ -27,4 +27,14 @@ test_stitch = table(
     Case("DynamicStitch", (np.zeros(0, np.int32),), (sample(0, 2),)),
     Refused("DynamicStitch", ([0, -1],), (sample(2),), match="-1 is out of range"),
     Refused("DynamicStitch", ([0], [1]), (sample(1, 2), sample(1, 3)), match="rows"),
+)
+
+
+test_derivatives = table(
+    Gradient("DynamicPartition", doubles(2, 2, 3), [[2, 0], [0, 2]], num_partitions=3),
+    Gradient("DynamicPartition", doubles(4), [1, 0, 1, 1], num_partitions=2, outputs=1),
+    [
+        Gradient(op, (2, [[0, 4]]), (doubles(3), doubles(1, 2, 3)))
+        for op in ["DynamicStitch", "ParallelDynamicStitch"]
+    ],
 )

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from oracle import FLOATING, NUMERIC, REAL, Refused, Session, sample, table
+from oracle import FLOATING, NUMERIC, REAL, Gradient, Refused, Session, doubles, sample, table
 from oracle.batches import each
 from oracle.driver import simd_targets
 
@@ -107,3 +107,23 @@ def test_long_sums_are_accurate_and_the_same_on_any_threads(shape, axes):
             results += session.run([total], {source: period})
         np.testing.assert_allclose(results[0], exact, rtol=2e-6)
         np.testing.assert_array_equal(results[1:], results[:-1])
+
+
+test_derivatives = table(
+    [
+        [
+            Gradient(op, doubles(2, 3, 4), [-1, 0]),
+            Gradient(op, doubles(2, 3, 4), 1, keep_dims=True),
+            Gradient(op, doubles(2, 3, 4), [-2], hidden=[1]),
+            Gradient(op, doubles(2, 3), np.int64([0, 1])),
+        ]
+        for op in FLOAT_OPS
+    ],
+    [Gradient(op, doubles(), NO_AXES) for op in ["Sum", "Mean", "Prod"]],
+    [Gradient(op, doubles(0, 3), 1) for op in ["Sum", "Mean"]],
+    [
+        Gradient(op, np.array([[1.0, 1, 0], [0, 0, 2], [3, 2, 4]]), 1)
+        for op in ["Min", "Max", "Prod"]
+    ],
+    Gradient("L2Loss", doubles(2, 3)),
+)

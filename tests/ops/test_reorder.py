@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from oracle import SPECIAL_FLOATS, Case, Refused, sample, table
+from oracle import SPECIAL_FLOATS, Case, Gradient, Refused, doubles, sample, table
 from oracle.storage import STORED
 
 test_transpose = table(
@@ -71,4 +71,17 @@ test_roll = table(
     Case("Roll", sample(0, 3), [1], [0]),
     Refused("Roll", sample(3), [1], [1], match="out of range"),
     Refused("Roll", sample(3), [1, 1], [0], match="shift and axis"),
+)
+
+
+test_derivatives = table(
+    [
+        Gradient(op, doubles(2, 3, 4), [2, 0, 1], hidden=hidden)
+        for op in ["Transpose", "ConjugateTranspose"]
+        for hidden in [[], [1]]
+    ],
+    Gradient("Reverse", doubles(2, 3), [False, True]),
+    Gradient("ReverseV2", doubles(2, 3, 4), [0, -1]),
+    Gradient("ReverseSequence", doubles(4, 2), [3, 2], seq_dim=0, batch_dim=1),
+    Gradient("Roll", doubles(3, 4), [1, -3], [0, 1]),
 )

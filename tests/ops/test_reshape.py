@@ -1,6 +1,6 @@
 import numpy as np
 
-from oracle import Case, Refused, sample, table
+from oracle import Case, Gradient, Refused, doubles, sample, table
 
 test_reshape = table(
     [Case("Reshape", sample(2, 3, 4), to) for to in [[24], [-1, 4], [2, 1, -1, 1, 2, 1, 3]]],
@@ -28,4 +28,12 @@ test_squeeze = table(
     Case("Squeeze", sample(1, 0)),
     Refused("Squeeze", sample(1, 2), axis=[1], match="cannot squeeze axis 1"),
     Refused("Squeeze", sample(1, 2), axis=[2], match="out of range"),
+)
+
+
+test_derivatives = table(
+    Gradient("Reshape", doubles(2, 6), [3, -1]),
+    Gradient("Reshape", doubles(0, 6), [3, 0]),
+    Gradient("ExpandDims", doubles(2, 3), -1),
+    Gradient("Squeeze", doubles(1, 3, 1)),
 )

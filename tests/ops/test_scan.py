@@ -1,7 +1,7 @@
 import numpy as np
 import tensorflow as tf
 
-from oracle import NUMERIC, REAL, Case, Refused, sample, table
+from oracle import NUMERIC, REAL, Case, Gradient, Refused, doubles, sample, table
 from oracle.batches import each
 
 FLAGS = [{"exclusive": e, "reverse": r} for e in (False, True) for r in (False, True)]
@@ -48,4 +48,10 @@ test_extreme_positions = table(
         for op in ["ArgMax", "ArgMin"]
     ],
     Case("ArgMax", sample(4, 9), 1, output_type=tf.uint16),
+)
+
+
+test_derivatives = table(
+    [Gradient(op, doubles(3, 4), -1, **flags) for op in ["Cumsum", "Cumprod"] for flags in FLAGS],
+    Gradient("Cumprod", np.array([2.0, 3, 0, 4]), 0, hidden=[1]),
 )

@@ -1,6 +1,6 @@
 import numpy as np
 
-from oracle import SPECIAL_FLOATS, Case, Refused, sample, table
+from oracle import SPECIAL_FLOATS, Case, Gradient, Refused, doubles, sample, table
 from oracle.storage import STORED
 
 ROWS = [[3], [0], [3]]
@@ -36,4 +36,14 @@ test_tensor_scatter = table(
     Case("TensorScatterAdd", sample(3), [[-1], [1]], sample(2), bad_indices_policy="IGNORE"),
     Refused("TensorScatterUpdate", sample(2, 3), [[1, -1]], sample(1), match="-1 is out of range"),
     Refused("TensorScatterAdd", sample(2, 3), [[1]], sample(1, 2), match="of the updates"),
+)
+
+
+test_derivatives = table(
+    Gradient("ScatterNd", ROWS, doubles(3, 2), [4, 2]),
+    [
+        Gradient(f"TensorScatter{kind}", doubles(4, 2), ROWS, doubles(3, 2))
+        for kind in ["Update", "Add", "Sub", "Min", "Max"]
+    ],
+    Gradient("TensorScatterMax", np.ones(4), ROWS, np.array([1.0, 2, 1])),
 )

@@ -1,6 +1,6 @@
 import numpy as np
 
-from oracle import Refused, bfloat16, sample, table
+from oracle import Gradient, Refused, bfloat16, doubles, sample, table
 from oracle.batches import each
 
 DTYPES = [np.float32, np.int32, bool, bfloat16, np.int64, np.complex128, bytes]
@@ -33,4 +33,14 @@ test_select_v2 = table(
     each("SelectV2", [(truth, sample(3), sample(2, 3)) for truth in (True, False, [[[True]]])]),
     each("SelectV2", [choice((), (), ()), choice((0,), (), (1,))]),
     Refused("SelectV2", *choice((2,), (3,), (3,)), match="do not broadcast"),
+)
+
+
+test_derivatives = table(
+    [
+        Gradient("Select", sample(*shape, dtype=bool), doubles(4, 3), doubles(4, 3, seed=1))
+        for shape in [(), (4,), (4, 3)]
+    ],
+    Gradient("SelectV2", sample(4, 1, 1, dtype=bool), doubles(2, 3), doubles(3)),
+    Gradient("SelectV2", sample(4, 3, dtype=bool), doubles(4, 3), doubles()),
 )

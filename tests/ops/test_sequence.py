@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from oracle import FLOATING, Case, Refused, table
+from oracle import FLOATING, Case, Gradient, Refused, doubles, table
 
 test_range = table(
     [Case("Range", *np.array([2, 11, 3], t)) for t in [*FLOATING, np.int32, np.int64]],
@@ -33,4 +33,11 @@ test_linspace = table(
     [Case("LinSpace", t(-1), t(2.5), n) for t in [np.float32, np.float64] for n in [1, 2, 12]],
     Case("LinSpace", 3.0, 1.0, np.int64(4)),
     Refused("LinSpace", 0.0, 1.0, 0, match="positive"),
+)
+
+
+test_derivatives = table(
+    # TensorFlow gives these no gradient.
+    Gradient("Range", *np.array([0.5, 3.2, 0.75]), use_differences=True),
+    [Gradient("LinSpace", *doubles(2), count, use_differences=True) for count in [1, 4]],
 )

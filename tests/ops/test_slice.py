@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from oracle import Case, Refused, Session, assert_same, sample, table
+from oracle import Case, Gradient, Refused, Session, assert_same, doubles, sample, table
 from oracle.storage import STORED
 
 test_slice = table(
@@ -115,4 +115,27 @@ test_gradient = table(
     Case("StridedSliceGrad", [4, 6], [3, 1], [0, 6], [-2, 2], sample(2, 3)),
     Case("StridedSliceGrad", [4], [2], [2], [1], sample(0)),
     Refused("StridedSliceGrad", [4], [0], [2], [1], sample(3), match="shapes of the slice and"),
+)
+
+
+test_derivatives = table(
+    Gradient("Slice", doubles(4, 5), [1, 2], [2, -1]),
+    Gradient("Slice", doubles(4, 5), np.int64([1, 0]), np.int64([3, 2]), hidden=[1, 2]),
+    Gradient(lambda x: x[1, ..., None, ::-2], doubles(3, 2, 5)),
+    Gradient("StridedSlice", doubles(6), *np.int64([[1], [5], [2]]), hidden=[1, 2, 3]),
+    Gradient("StridedSliceGrad", [4, 3], [3], [0], [-2], doubles(2, 3)),
+    [
+        Gradient("TensorStridedSliceUpdate", doubles(4, 3), [0], [4], [2], doubles(*shape))
+        for shape in [(2, 3), (3,), ()]
+    ],
+    # TensorFlow's fails for a value with more axes than the slice.
+    Gradient(
+        "TensorStridedSliceUpdate",
+        doubles(4, 3),
+        [0],
+        [4],
+        [2],
+        doubles(1, 1, 3),
+        use_differences=True,
+    ),
 )

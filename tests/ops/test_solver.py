@@ -1,6 +1,6 @@
 import numpy as np
 
-from oracle import COMPLEX, Case, Refused, sample, table
+from oracle import COMPLEX, Case, Gradient, Refused, doubles, sample, table
 
 DTYPES = [np.float32, np.float64, *COMPLEX]
 SINGULAR = [[1.0, 2.0], [2.0, 4.0]]
@@ -55,4 +55,19 @@ test_cholesky = table(
     Case("Cholesky", np.tril(positive_definite(size=40, dtype=np.float64))),
     Case("Cholesky", [[[1.0, 2.0], [2.0, 1.0]], [[4.0, 0.0], [2.0, 5.0]]]),
     Refused("Cholesky", sample(2, 3), match="rows and columns"),
+)
+
+MATRICES = invertible(2, size=3, dtype=np.float64)
+
+
+test_derivatives = table(
+    [
+        [
+            Gradient("MatrixInverse", MATRICES, adjoint=adjoint),
+            Gradient("MatrixSolve", MATRICES, doubles(2, 3, 4), adjoint=adjoint),
+        ]
+        for adjoint in [False, True]
+    ],
+    Gradient("MatrixDeterminant", MATRICES),
+    Gradient("Cholesky", positive_definite(2, size=3, dtype=np.float64)),
 )

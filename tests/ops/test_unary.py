@@ -1,6 +1,17 @@
 import numpy as np
 
-from oracle import COMPLEX, FLOATING, SIGNED, SPECIAL_FLOATS, UNSIGNED, Case, sample, table
+from oracle import (
+    COMPLEX,
+    FLOATING,
+    SIGNED,
+    SPECIAL_FLOATS,
+    UNSIGNED,
+    Case,
+    Gradient,
+    doubles,
+    sample,
+    table,
+)
 from oracle.batches import each
 
 INEXACT = FLOATING + COMPLEX
@@ -46,4 +57,23 @@ test_special_values = table(
 test_sizes = table(
     each("Exp", [sample(), sample(0, 3), *[sample(n) for n in (1, 2, 7, 8, 9, 16, 17, 33)]]),
     Case("Tanh", sample(30_011)),
+)
+
+DOMAINS = {
+    (-3, 3): "Abs Neg Sign Floor Ceil Round Rint Square Exp Expm1 Sigmoid Sin Cos Atan Sinh Cosh "
+    "Tanh Asinh Erf Erfc",
+    (0.2, 3): "Sqrt Rsqrt Reciprocal Inv Log Log1p",
+    (-0.9, 0.9): "Tan Asin Acos Atanh",
+    (1.1, 3): "Acosh",
+}
+
+
+test_derivatives = table(
+    [
+        Gradient(op, doubles(2, 3, low=low, high=high))
+        for (low, high), ops in DOMAINS.items()
+        for op in ops.split()
+    ],
+    Gradient("Lgamma", doubles(5, low=0.2, high=4), order=1),  # Digamma has no derivative.
+    Gradient("Abs", np.array([0.0, -0.0, 2])),
 )

@@ -17,7 +17,7 @@ from oracle.arrays import (
 )
 from oracle.cases import Case, Refused, table
 from oracle.driver import BUILD, Session, TenonError
-from oracle.gradients import Gradient
+from oracle.gradients import Gradient, doubles
 
 __all__ = [
     "BUILD",
@@ -38,6 +38,7 @@ __all__ = [
     "array",
     "assert_same",
     "bfloat16",
+    "doubles",
     "sample",
     "table",
 ]

@@ -18,6 +18,11 @@ TOLERANCES = {"float32": 1e-4, "float64": 1e-9, "differences": 1e-6}
 STEP = 1e-6
 
 
+def doubles(*shape, **options):
+    """A `sample` in float64."""
+    return sample(*shape, dtype=np.float64, **options)
+
+
 def _fed(value, feeds, view):
     tensor = tf.compat.v1.placeholder(value.dtype, view(value.shape))
     feeds[tensor.name] = value
@@ -46,6 +51,9 @@ class _Problem:
                 self._input(value, case.wrt is None or position in case.wrt)
                 for position, value in enumerate(case.inputs)
             ]
+            for position in case.hidden:
+                tensor = tensors[position]
+                tensors[position] = tf.compat.v1.placeholder_with_default(tensor, tensor.shape)
             made = apply_op(op, tensors, attrs)
             self.ys = [y for y in tf.nest.flatten(made) if y.dtype.is_floating][: case.outputs]
 
@@ -97,7 +105,8 @@ def _slope(evaluate, problem):
 class Gradient(Case):
     """Checks the derivatives of an op, or of a function that builds a graph.
 
-    The floating-point inputs (or those at the positions `wrt`) vary, and the rest are constants.
+    The floating-point inputs (or those at the positions `wrt`) vary, and the rest are constants,
+    whose values the graph does not know if their positions are `hidden`.
     `outputs` limits how many of the floating-point outputs count. With shapes known, ranks known
     and nothing known (or the `views` named):
 
@@ -115,6 +124,7 @@ class Gradient(Case):
         op,
         *inputs,
         wrt=None,
+        hidden=(),
         outputs=None,
         views=tuple(VIEWS),
         use_differences=False,
@@ -122,7 +132,7 @@ class Gradient(Case):
         **options,
     ):
         super().__init__(op, *inputs, **options)
-        self.wrt, self.outputs, self.views = wrt, outputs, views
+        self.wrt, self.hidden, self.outputs, self.views = wrt, hidden, outputs, views
         self.use_differences, self.order = use_differences, order
 
     def check(self):

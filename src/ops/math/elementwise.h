@@ -1,7 +1,7 @@
 // Defining an elementwise op by its schema, its function of single elements and its derivative:
 //
 //   binary_op<kNumeric, Binary::kSub>("Sub(x: T, y: T) -> (z: T) where T: numeric", std::minus(),
-//                                     vjp_subtract)
+//                                     kSubVjp)
 //
 // The function is compiled into one small loop for each dtype of the set. For float32 the SIMD
 // kernel, if one is named, takes its place. A function may take the op's float attribute last.
