@@ -72,7 +72,7 @@ std::u32string decode(std::string_view text) {
 
 // Whether a letter with a case comes next, past any accents and the punctuation within words.
 template <class Iterator>
-bool reaches_cased_letter(Iterator from, Iterator end) {
+bool reaches_cased_letter(const Iterator& from, const Iterator& end) {
   constexpr std::u32string_view kWithinWords = U"'.:^`\u00AD\u00B7\u0384\u0387\u2018\u2019";
   const Iterator next = std::find_if(from, end, [&](char32_t code) {
     return (code < 0x300 || code > 0x36F) && kWithinWords.find(code) == std::u32string_view::npos;

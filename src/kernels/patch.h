@@ -22,7 +22,8 @@ class Odometer {
 
   /// `step` does not go beyond the end of the last axis.
   void advance(int64_t step = 1) {
-    if ((place_[2] += step) < sizes_[2]) return;
+    place_[2] += step;
+    if (place_[2] < sizes_[2]) return;
     place_[2] = 0;
     if (++place_[1] < sizes_[1]) return;
     place_[1] = 0;

@@ -5,6 +5,7 @@
 
 #include "ops/math/elementwise.h"
 #include "ops/vjp_tools.h"
+#include "tensor/quantized.h"
 
 namespace tenon::core {
 namespace {
@@ -64,8 +65,8 @@ void run_cast(Run& op) {
   if (truncates) {
     convert(truncated(input, precision(to)), output, op.threads());
   } else if (kQuantized.contains(from) || kQuantized.contains(to)) {
-    Tensor integers = reinterpret(output, unquantized(to), output.shape());
-    convert(reinterpret(input, unquantized(from), input.shape()), integers, op.threads());
+    Tensor integers = reinterpret(output, without_quantization(to), output.shape());
+    convert(reinterpret(input, without_quantization(from), input.shape()), integers, op.threads());
   } else {
     convert(input, output, op.threads());
   }

@@ -47,17 +47,6 @@ void run_elementwise(Run& op, KernelChoice choose) {
                   op.prepared([&] { return plan_elementwise(op, choose, broadcast_inputs(op)); }));
 }
 
-DType unquantized(DType dtype) {
-  switch (dtype) {
-    case DType::kQInt8: return DType::kInt8;
-    case DType::kQUInt8: return DType::kUInt8;
-    case DType::kQInt16: return DType::kInt16;
-    case DType::kQUInt16: return DType::kUInt16;
-    case DType::kQInt32: return DType::kInt32;
-    default: return dtype;
-  }
-}
-
 ElementKernel add_kernel(DType dtype) {
   return choose_kernel<kNumeric, Binary::kAdd, std::plus<>, 0, 1>(dtype);
 }

@@ -55,9 +55,6 @@ void run_on_strings(Run& op, const Function& function) {
   }
 }
 
-/// The integer dtype in which a quantized one is stored. Any other dtype stays as it is.
-DType unquantized(DType dtype);
-
 /// Addition, for any numeric dtype.
 ElementKernel add_kernel(DType dtype);
 

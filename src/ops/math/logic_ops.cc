@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "ops/math/elementwise.h"
+#include "tensor/quantized.h"
 
 namespace tenon::core {
 namespace {
@@ -31,7 +32,7 @@ void infer_equality(Infer& op) {
 
 template <Binary kSimd, class Compare>
 ElementKernel equality_kernel(DType dtype) {
-  return choose_kernel<kComparable, kSimd, Compare, 0, 1>(unquantized(dtype));
+  return choose_kernel<kComparable, kSimd, Compare, 0, 1>(without_quantization(dtype));
 }
 
 template <Binary kSimd, class Compare>

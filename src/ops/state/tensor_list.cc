@@ -11,7 +11,7 @@ namespace {
 
 constexpr std::string_view kItemShapes = "the shapes of the list's items";
 
-const Shape& known(const Shape& shape) {
+Shape known(const Shape& shape) {
   require(shape.is_known(),
           "no item that is set gives the shape of the list's items, which is known only as {}; "
           "state an element shape",

@@ -107,14 +107,14 @@ std::optional<T> parse_number(std::string_view text) {
   std::from_chars_result result{};
   if constexpr (std::is_integral_v<T>) {
     if (text.starts_with('+') && !text.starts_with("+-")) text.remove_prefix(1);
-    result = std::from_chars(text.begin(), end, value);
+    result = std::from_chars(text.data(), end, value);
   } else {
     const bool is_negative = text.starts_with('-');
     if (is_negative || text.starts_with('+')) text.remove_prefix(1);
     const bool is_hex = text.starts_with("0x") || text.starts_with("0X");
     if (is_hex) text.remove_prefix(2);
     if (text.starts_with('-')) return std::nullopt;
-    result = std::from_chars(text.begin(), end, value,
+    result = std::from_chars(text.data(), end, value,
                              is_hex ? std::chars_format::hex : std::chars_format::general);
     if (result.ec == std::errc::result_out_of_range && !is_hex) {
       value = beyond_range<T>(text.substr(0, result.ptr - text.data()));
