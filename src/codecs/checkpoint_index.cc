@@ -20,9 +20,6 @@ enum : uint32_t { kProducer = 1, kMinConsumer = 2 };
 namespace record_field {
 enum : uint32_t { kDType = 1, kShape, kShard, kOffset, kSize, kCrc, kSlices };
 }
-namespace shape_field {
-enum : uint32_t { kDim = 2, kSizeOfDim = 1 };
-}
 
 constexpr int64_t kFormatVersion = 1;
 
@@ -74,20 +71,11 @@ std::string encode_header(int64_t shard_count) {
   return wire;
 }
 
-std::string encode_shape(const Shape& shape) {
-  std::string wire;
-  protozero::pbf_writer dims(wire);
-  for (const int64_t size : shape) {
-    protozero::pbf_writer(dims, shape_field::kDim).add_int64(shape_field::kSizeOfDim, size);
-  }
-  return wire;
-}
-
 std::string encode_record(const Record& record) {
   std::string wire;
   protozero::pbf_writer fields(wire);
   fields.add_enum(record_field::kDType, static_cast<int32_t>(record.dtype));
-  fields.add_message(record_field::kShape, encode_shape(record.shape));
+  fields.add_message(record_field::kShape, encode_shape_proto(record.shape));
   if (record.shard != 0) fields.add_int64(record_field::kShard, record.shard);
   if (record.offset != 0) fields.add_int64(record_field::kOffset, record.offset);
   if (record.size != 0) fields.add_int64(record_field::kSize, record.size);

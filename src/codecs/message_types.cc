@@ -40,6 +40,17 @@ constexpr EnumValue kTypeSpecClasses[] = {
     {"DATA_ITERATOR_SPEC", 6}, {"OPTIONAL_SPEC", 7}, {"PER_REPLICA_SPEC", 8}, {"VARIABLE_SPEC", 9},
     {"ROW_PARTITION_SPEC", 10}, {"REGISTERED_TYPE_SPEC", 12}, {"EXTENSION_TYPE_SPEC", 13},
 };
+constexpr EnumValue kFullTypeIds[] = {
+    {"TFT_UNSET", 0}, {"TFT_VAR", 1}, {"TFT_ANY", 2}, {"TFT_PRODUCT", 3}, {"TFT_NAMED", 4},
+    {"TFT_FOR_EACH", 20}, {"TFT_CALLABLE", 100}, {"TFT_BOOL", 200}, {"TFT_UINT8", 201},
+    {"TFT_UINT16", 202}, {"TFT_UINT32", 203}, {"TFT_UINT64", 204}, {"TFT_INT8", 205},
+    {"TFT_INT16", 206}, {"TFT_INT32", 207}, {"TFT_INT64", 208}, {"TFT_HALF", 209},
+    {"TFT_FLOAT", 210}, {"TFT_DOUBLE", 211}, {"TFT_COMPLEX64", 212}, {"TFT_COMPLEX128", 213},
+    {"TFT_STRING", 214}, {"TFT_BFLOAT16", 215}, {"TFT_TENSOR", 1000}, {"TFT_ARRAY", 1001},
+    {"TFT_OPTIONAL", 1002}, {"TFT_LITERAL", 1003}, {"TFT_ENCODED", 1004},
+    {"TFT_SHAPE_TENSOR", 1005}, {"TFT_DATASET", 10102}, {"TFT_RAGGED", 10103},
+    {"TFT_ITERATOR", 10104}, {"TFT_MUTEX_LOCK", 10202}, {"TFT_LEGACY_VARIANT", 10203},
+};
 constexpr EnumValue kCheckpointVersions[] = {{"LEGACY", 0}, {"V1", 1}, {"V2", 2}};
 
 // Tensors.
@@ -47,14 +58,20 @@ constexpr FieldType kDimFields[] = {{"size", 1, kInt64}, {"name", 2, kBytes}};
 constexpr MessageType kDim{kDimFields};
 constexpr FieldType kShapeFields[] = {message("dim", 2, kDim), {"unknown_rank", 3, kBool}};
 constexpr MessageType kShape{kShapeFields};
+extern const MessageType kTensor;
+constexpr FieldType kVariantFields[] = {
+    {"type_name", 1, kBytes}, {"metadata", 2, kBytes}, message("tensors", 3, kTensor),
+};
+constexpr MessageType kVariant{kVariantFields};
 constexpr FieldType kTensorFields[] = {
     choice("dtype", 1, kDTypes), message("tensor_shape", 2, kShape), {"version_number", 3, kInt32},
     {"tensor_content", 4, kBytes}, {"float_val", 5, kFloat}, {"double_val", 6, kDouble},
     {"int_val", 7, kInt32}, {"string_val", 8, kBytes}, {"scomplex_val", 9, kFloat},
     {"int64_val", 10, kInt64}, {"bool_val", 11, kBool}, {"dcomplex_val", 12, kDouble},
-    {"half_val", 13, kInt32}, {"uint32_val", 16, kUInt32}, {"uint64_val", 17, kUInt64},
+    {"half_val", 13, kInt32}, message("variant_val", 15, kVariant), {"uint32_val", 16, kUInt32},
+    {"uint64_val", 17, kUInt64}, {"float8_val", 18, kBytes},
 };
-constexpr MessageType kTensor{kTensorFields};
+const MessageType kTensor{kTensorFields};
 
 // Attributes, which may hold further attributes.
 extern const MessageType kAttrValue;
@@ -76,9 +93,15 @@ constexpr FieldType kAttrValueFields[] = {
 const MessageType kAttrValue{kAttrValueFields};
 
 // Graphs and functions.
+extern const MessageType kFullType;
+constexpr FieldType kFullTypeFields[] = {
+    choice("type_id", 1, kFullTypeIds), message("args", 2, kFullType), {"s", 3, kBytes},
+    {"i", 4, kInt64},
+};
+const MessageType kFullType{kFullTypeFields};
 constexpr FieldType kNodeFields[] = {
     {"name", 1, kBytes}, {"op", 2, kBytes}, {"input", 3, kBytes}, {"device", 4, kBytes},
-    message("attr", 5, kAttrEntry),
+    message("attr", 5, kAttrEntry), message("experimental_type", 7, kFullType),
 };
 constexpr MessageType kNode{kNodeFields};
 constexpr FieldType kHandleDataFields[] = {
@@ -89,6 +112,7 @@ constexpr FieldType kArgFields[] = {
     {"name", 1, kBytes}, choice("type", 3, kDTypes), {"type_attr", 4, kBytes},
     {"number_attr", 5, kBytes}, {"type_list_attr", 6, kBytes},
     message("handle_data", 7, kHandleData), {"is_ref", 16, kBool},
+    message("experimental_full_type", 17, kFullType),
 };
 constexpr MessageType kArg{kArgFields};
 constexpr FieldType kAttrDefFields[] = {
@@ -99,6 +123,7 @@ constexpr MessageType kAttrDef{kAttrDefFields};
 constexpr FieldType kOpDefFields[] = {
     {"name", 1, kBytes}, message("input_arg", 2, kArg), message("output_arg", 3, kArg),
     message("attr", 4, kAttrDef), {"is_stateful", 17, kBool}, {"control_output", 20, kBytes},
+    {"is_distributed_communication", 21, kBool},
 };
 constexpr MessageType kOpDef{kOpDefFields};
 constexpr FieldType kStringEntryFields[] = {{"key", 1, kBytes}, {"value", 2, kBytes}};
@@ -107,18 +132,26 @@ constexpr FieldType kArgAttrsFields[] = {message("attr", 1, kAttrEntry)};
 constexpr MessageType kArgAttrs{kArgAttrsFields};
 constexpr FieldType kArgAttrsEntryFields[] = {{"key", 1, kUInt32}, message("value", 2, kArgAttrs)};
 constexpr MessageType kArgAttrsEntry{kArgAttrsEntryFields};
+constexpr FieldType kNumberEntryFields[] = {{"key", 1, kUInt32}, {"value", 2, kUInt32}};
+constexpr MessageType kNumberEntry{kNumberEntryFields};
 constexpr FieldType kFunctionFields[] = {
     message("signature", 1, kOpDef), message("node_def", 3, kNode),
     message("ret", 4, kStringEntry), message("attr", 5, kAttrEntry),
     message("control_ret", 6, kStringEntry), message("arg_attr", 7, kArgAttrsEntry),
+    message("resource_arg_unique_id", 8, kNumberEntry),
 };
 constexpr MessageType kFunction{kFunctionFields};
 constexpr FieldType kGradientFields[] = {
     {"function_name", 1, kBytes}, {"gradient_func", 2, kBytes},
 };
 constexpr MessageType kGradient{kGradientFields};
+constexpr FieldType kRegisteredGradientFields[] = {
+    {"gradient_func", 1, kBytes}, {"registered_op_type", 2, kBytes},
+};
+constexpr MessageType kRegisteredGradient{kRegisteredGradientFields};
 constexpr FieldType kLibraryFields[] = {
     message("function", 1, kFunction), message("gradient", 2, kGradient),
+    message("registered_gradients", 3, kRegisteredGradient),
 };
 constexpr MessageType kLibrary{kLibraryFields};
 constexpr FieldType kVersionsFields[] = {
@@ -137,8 +170,35 @@ constexpr FieldType kSparseFields[] = {
     {"dense_shape_tensor_name", 3, kBytes},
 };
 constexpr MessageType kSparse{kSparseFields};
-constexpr FieldType kTypeSpecFields[] = {choice("type_spec_class", 1, kTypeSpecClasses)};
+extern const MessageType kStructure;
+constexpr FieldType kTypeSpecFields[] = {
+    choice("type_spec_class", 1, kTypeSpecClasses), message("type_state", 2, kStructure),
+    {"type_spec_class_name", 3, kBytes}, {"num_flat_components", 4, kInt32},
+};
 constexpr MessageType kTypeSpec{kTypeSpecFields};
+constexpr MessageType kNothing{};
+constexpr FieldType kTensorSpecFields[] = {
+    {"name", 1, kBytes}, message("shape", 2, kShape), choice("dtype", 3, kDTypes),
+};
+constexpr MessageType kTensorSpec{kTensorSpecFields};
+constexpr FieldType kSequenceFields[] = {message("values", 1, kStructure)};
+constexpr MessageType kSequence{kSequenceFields};
+constexpr FieldType kPairFields[] = {{"key", 1, kBytes}, message("value", 2, kStructure)};
+constexpr MessageType kPair{kPairFields};
+constexpr FieldType kDictFields[] = {message("fields", 1, kPair)};
+constexpr MessageType kDict{kDictFields};
+constexpr FieldType kNamedTupleFields[] = {{"name", 1, kBytes}, message("values", 2, kPair)};
+constexpr MessageType kNamedTuple{kNamedTupleFields};
+constexpr FieldType kStructureFields[] = {
+    message("none_value", 1, kNothing), {"float64_value", 11, kDouble},
+    {"int64_value", 12, kSInt64}, {"string_value", 13, kBytes}, {"bool_value", 14, kBool},
+    message("tensor_shape_value", 31, kShape), choice("tensor_dtype_value", 32, kDTypes),
+    message("tensor_spec_value", 33, kTensorSpec), message("type_spec_value", 34, kTypeSpec),
+    message("list_value", 51, kSequence), message("tuple_value", 52, kSequence),
+    message("dict_value", 53, kDict), message("named_tuple_value", 54, kNamedTuple),
+    message("tensor_value", 55, kTensor), message("numpy_value", 56, kTensor),
+};
+const MessageType kStructure{kStructureFields};
 constexpr FieldType kCompositeFields[] = {
     message("type_spec", 1, kTypeSpec), message("components", 2, kTensorInfo),
 };
@@ -152,9 +212,11 @@ constexpr FieldType kTensorInfoEntryFields[] = {
     {"key", 1, kBytes}, message("value", 2, kTensorInfo),
 };
 constexpr MessageType kTensorInfoEntry{kTensorInfoEntryFields};
+constexpr FieldType kTensorEntryFields[] = {{"key", 1, kBytes}, message("value", 2, kTensor)};
+constexpr MessageType kTensorEntry{kTensorEntryFields};
 constexpr FieldType kSignatureFields[] = {
     message("inputs", 1, kTensorInfoEntry), message("outputs", 2, kTensorInfoEntry),
-    {"method_name", 3, kBytes},
+    {"method_name", 3, kBytes}, message("defaults", 4, kTensorEntry),
 };
 constexpr MessageType kSignature{kSignatureFields};
 constexpr FieldType kSignatureEntryFields[] = {{"key", 1, kBytes}, message("value", 2, kSignature)};

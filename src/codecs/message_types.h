@@ -1,5 +1,5 @@
 // The fields of TensorFlow's protobuf messages, for converting between text and wire. Fields that
-// mean nothing to a run, such as debugging information, are left out.
+// mean nothing to a run, such as debugging information and the object graph, are left out.
 #pragma once
 
 #include <span>
@@ -19,6 +19,7 @@ struct EnumValue {
 enum class FieldKind : uint8_t {
   kInt32,
   kInt64,
+  kSInt64,
   kUInt32,
   kUInt64,
   kBool,

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "codecs/wire.h"
+#include "codecs/wire_writer.h"
 #include "tensor/buffer.h"
 #include "tensor/tensors.h"
 
@@ -147,6 +147,25 @@ Tensor from_list(std::string_view wire, DType dtype, Shape shape) {
   return tensor;
 }
 
+void require_storable(DType dtype) {
+  if (!kPlain.contains(dtype) && dtype != DType::kString) {
+    fail(Code::kUnimplemented, "stored tensors of {} are not supported", dtype);
+  }
+}
+
+/// Lists one element, which stands for all of them.
+void list_element(WireWriter& wire, DType dtype, std::string_view element) {
+  const ValueList list = value_list(dtype);
+  if (list.fixed_width != 0) {
+    wire.bytes(list.number, element);
+    return;
+  }
+  const bool is_negative = kSigned.contains(dtype) && static_cast<int8_t>(element.back()) < 0;
+  int64_t value = is_negative ? -1 : 0;
+  std::memcpy(&value, element.data(), element.size());
+  wire.integer(list.number, value);
+}
+
 }  // namespace
 
 DType decode_dtype(int64_t number) {
@@ -173,9 +192,7 @@ Tensor decode_tensor_proto(std::string_view wire) {
 }
 
 Tensor decode_tensor_proto(std::string_view wire, DType dtype, Shape shape) {
-  if (!kPlain.contains(dtype) && dtype != DType::kString) {
-    fail(Code::kUnimplemented, "stored tensors of {} are not supported", dtype);
-  }
+  require_storable(dtype);
   require(shape.is_known(), "a tensor needs a fully known shape, not {}", shape);
   const std::string_view content = find_bytes(wire, tensor_field::kContent);
   if (content.empty() || shape.element_count() == 0) {
@@ -183,6 +200,37 @@ Tensor decode_tensor_proto(std::string_view wire, DType dtype, Shape shape) {
   }
   return dtype == DType::kString ? from_string_content(content, shape)
                                  : from_plain_content(content, dtype, std::move(shape));
+}
+
+std::string encode_shape_proto(const Shape& shape) {
+  WireWriter wire;
+  if (!shape.has_rank()) return wire.integer(shape_field::kUnknownRank, 1).take();
+  for (const int64_t size : shape) {
+    wire.bytes(shape_field::kDim, WireWriter().integer(dim_field::kSize, size).take());
+  }
+  return wire.take();
+}
+
+std::string encode_tensor_proto(const Tensor& tensor) {
+  const DType dtype = tensor.dtype();
+  require_storable(dtype);
+  WireWriter wire;
+  wire.integer(tensor_field::kDType, static_cast<int64_t>(dtype))
+      .bytes(tensor_field::kShape, encode_shape_proto(tensor.shape()));
+  if (dtype == DType::kString) {
+    for (const std::string& text : tensor.values<std::string>()) {
+      wire.bytes(tensor_field::kStrings, text);
+    }
+  } else if (tensor.size() > 0) {
+    const size_t size = element_size(dtype);
+    const std::string_view content(storage<char>(tensor), tensor.size() * size);
+    if (!kQuantized.contains(dtype) && content.starts_with(content.substr(size))) {
+      list_element(wire, dtype, content.substr(0, size));
+    } else {
+      wire.bytes(tensor_field::kContent, content);
+    }
+  }
+  return wire.take();
 }
 
 }  // namespace tenon

@@ -2,6 +2,7 @@
 // a sound message that describes an impossible tensor throws another code.
 #pragma once
 
+#include <string>
 #include <string_view>
 
 #include "base/integers.h"
@@ -14,9 +15,11 @@ DType decode_dtype(int64_t number);
 
 /// A TensorShapeProto.
 Shape decode_shape_proto(std::string_view wire);
+std::string encode_shape_proto(const Shape& shape);
 
 /// A TensorProto.
 Tensor decode_tensor_proto(std::string_view wire);
+std::string encode_tensor_proto(const Tensor& tensor);
 /// The values of a TensorProto whose dtype and shape are stated elsewhere, as in a V1 checkpoint.
 Tensor decode_tensor_proto(std::string_view wire, DType dtype, Shape shape);
 

@@ -106,6 +106,9 @@ class Transcoder {
     switch (field->kind) {
       case FieldKind::kInt32: return varint_field(number, integer<int32_t>());
       case FieldKind::kInt64: return varint_field(number, integer<int64_t>());
+      case FieldKind::kSInt64:
+        return varint_field(number,
+                            protozero::encode_zigzag64(static_cast<int64_t>(integer<int64_t>())));
       case FieldKind::kUInt32: return varint_field(number, integer<uint32_t>());
       case FieldKind::kUInt64: return varint_field(number, integer<uint64_t>());
       case FieldKind::kBool: return varint_field(number, boolean() ? 1 : 0);

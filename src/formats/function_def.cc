@@ -4,7 +4,7 @@
 
 #include "base/fail.h"
 #include "codecs/tensor_proto.h"
-#include "codecs/wire.h"
+#include "codecs/wire_writer.h"
 #include "formats/node_def.h"
 #include "graph/graph.h"
 #include "graph/node_types.h"
@@ -14,8 +14,12 @@ namespace tenon::core {
 namespace {
 
 namespace library_field {
-enum : uint32_t { kFunction = 1 };
+enum : uint32_t { kFunction = 1, kGradient = 2, kRegisteredGradient = 3 };
 }
+namespace gradient_field {
+// A gradient's entry starts with the function that has it, a registered one's with the gradient.
+enum : uint32_t { kFunction = 1 };
+}  // namespace gradient_field
 namespace function_field {
 enum : uint32_t { kSignature = 1, kNode = 3, kResult = 4, kAttr = 5, kControlResult = 6 };
 }
@@ -35,6 +39,9 @@ enum : uint32_t {
 namespace attr_def_field {
 enum : uint32_t { kName = 1, kType = 2, kDefault = 3 };
 }
+
+// The attribute of a decoded function that holds its share of the library's fields.
+constexpr const char* kLibraryFields = "_library_fields";
 
 /// The outputs of every function in a library, for the nodes that use a function as their op.
 using OutputsByFunction = std::map<std::string, std::vector<ArgSchema>, std::less<>>;
@@ -201,16 +208,48 @@ class BodyDecoder {
 FunctionLibrary decode_function_library(std::span<const std::string_view> parts) {
   FunctionLibrary library;
   const auto callees = std::make_shared<OutputsByFunction>();
+  std::map<std::string_view, WireWriter> gradients;
+  for (const std::string_view part : parts) {
+    for (const uint32_t number : {library_field::kGradient, library_field::kRegisteredGradient}) {
+      for_each_bytes(part, number, [&](std::string_view wire) {
+        gradients[find_bytes(wire, gradient_field::kFunction)].bytes(number, wire);
+      });
+    }
+  }
   for (const std::string_view part : parts) {
     for_each_bytes(part, library_field::kFunction, [&](std::string_view wire) {
-      auto function = std::make_shared<const Function>(
-          decode_signature(wire), decode_attrs(wire, function_field::kAttr),
-          [bytes = std::string(wire), callees] { return BodyDecoder(bytes, *callees).decode(); });
+      Schema signature = decode_signature(wire);
+      WireWriter fields;
+      fields.bytes(library_field::kFunction, wire);
+      if (const auto own = gradients.find(signature.name); own != gradients.end()) {
+        fields.fields(own->second.take());
+      }
+      const AttrValue kept = fields.take();
+      Attrs attrs = decode_attrs(wire, function_field::kAttr);
+      attrs.set(kLibraryFields, kept);
+      auto function =
+          std::make_shared<const Function>(std::move(signature), std::move(attrs), [kept, callees] {
+            const auto& bytes = kept.get<std::string>();
+            return BodyDecoder(find_bytes(bytes, library_field::kFunction), *callees).decode();
+          });
       callees->emplace(function->name(), function->signature().outputs);
       library.emplace(function->name(), function);
     });
   }
   return library;
+}
+
+std::string encode_function_library(const FunctionLibrary& library) {
+  WireWriter wire;
+  for (const auto& [name, function] : library) {
+    const AttrValue* kept = function->attrs().find(kLibraryFields);
+    if (kept == nullptr) {
+      fail(Code::kUnimplemented,
+           "the function '{}' did not come from a file, so cannot go into one", name);
+    }
+    wire.fields(kept->get<std::string>());
+  }
+  return wire.take();
 }
 
 }  // namespace tenon::core

@@ -1,7 +1,7 @@
 #include "formats/graph_def.h"
 
 #include "base/fail.h"
-#include "codecs/wire.h"
+#include "codecs/wire_writer.h"
 #include "formats/function_def.h"
 #include "formats/node_def.h"
 
@@ -35,6 +35,19 @@ Versions decode_versions(std::string_view wire) {
          versions.min_consumer, kConsumerVersion);
   }
   return versions;
+}
+
+/// TensorFlow refuses a hint to place a node beside one that the graph does not have.
+void drop_lost_colocations(Node& node, const Graph& graph) {
+  constexpr std::string_view kPrefix = "loc:@";
+  const AttrValue* value = node.attrs.find("_class");
+  if (value == nullptr || !value->holds<std::vector<std::string>>()) return;
+  std::vector<std::string> hints = value->get<std::vector<std::string>>();
+  std::erase_if(hints, [&](std::string_view hint) {
+    return hint.starts_with(kPrefix) && graph.find(hint.substr(kPrefix.size())) == kNoNode;
+  });
+  if (hints.empty()) return node.attrs.erase("_class");
+  node.attrs.set("_class", std::move(hints));
 }
 
 }  // namespace
@@ -71,6 +84,28 @@ Graph decode_graph_def(std::string_view wire) {
     connect_node(graph.edit(id), nodes[id], find_output, find_node);
   }
   return graph;
+}
+
+std::string encode_graph_def(const Graph& graph) {
+  WireWriter wire;
+  for (Node node : graph) {
+    std::vector<std::string> inputs;
+    for (const Output input : node.inputs) {
+      inputs.push_back(input.index == 0 ? graph[input.node].name : graph.name_of(input));
+    }
+    for (const NodeId control : node.controls) inputs.push_back("^" + graph[control].name);
+    drop_lost_colocations(node, graph);
+    wire.bytes(graph_field::kNode, encode_node(node, inputs));
+  }
+  if (!graph.functions.empty()) {
+    wire.bytes(graph_field::kLibrary, encode_function_library(graph.functions));
+  }
+  WireWriter versions;
+  versions.integer(versions_field::kProducer, graph.versions.producer);
+  if (graph.versions.min_consumer != 0) {
+    versions.integer(versions_field::kMinConsumer, graph.versions.min_consumer);
+  }
+  return wire.bytes(graph_field::kVersions, versions.take()).take();
 }
 
 }  // namespace tenon::core

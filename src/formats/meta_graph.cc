@@ -5,47 +5,27 @@
 
 #include "base/fail.h"
 #include "base/text.h"
-#include "codecs/wire.h"
+#include "codecs/wire_writer.h"
 #include "formats/graph_def.h"
+#include "formats/meta_graph_fields.h"
 #include "formats/signature_def.h"
 #include "formats/trainable.h"
 
 namespace tenon::core {
 namespace {
 
-namespace saved_model_field {
-enum : uint32_t { kMetaGraph = 2 };
-}
-namespace meta_graph_field {
-enum : uint32_t { kInfo = 1, kGraph = 2, kSaver = 3, kCollection = 4, kSignature = 5, kAsset = 6 };
-}
-namespace info_field {
-enum : uint32_t { kTag = 4 };
-}
-namespace saver_field {
-enum : uint32_t { kFilenameTensor = 1, kRestoreOp = 3 };
-}
-namespace collection_field {
-enum : uint32_t { kNodes = 1, kAnys = 5, kListItem = 1, kAnyValue = 2 };
-}
-namespace asset_field {
-enum : uint32_t { kTensorInfo = 1, kFilename = 2, kTensorName = 1 };
-}
+using Collections = std::map<std::string, std::vector<std::string>>;
 
-constexpr const char* kInitSignature = "__saved_model_init_op";
-constexpr const char* kTrainSignature = "__saved_model_train_op";
-
-/// The items of the collection `key`, if they are in the list with the number `list`.
-std::vector<std::string> collection(std::string_view meta_graph, std::string_view key,
-                                    uint32_t list) {
-  std::vector<std::string> items;
+/// The collections whose items are in the list with the number `list`.
+Collections decode_collections(std::string_view meta_graph, uint32_t list) {
+  Collections collections;
   for_each_bytes(meta_graph, meta_graph_field::kCollection, [&](std::string_view wire) {
     const MapEntry entry = decode_map_entry(wire);
-    if (entry.key != key) return;
-    for_each_bytes(find_bytes(entry.value, list), collection_field::kListItem,
-                   [&](std::string_view item) { items.emplace_back(item); });
+    for_each_bytes(
+        find_bytes(entry.value, list), collection_field::kListItem,
+        [&](std::string_view item) { collections[std::string(entry.key)].emplace_back(item); });
   });
-  return items;
+  return collections;
 }
 
 std::vector<Asset> decode_assets(std::string_view meta_graph) {
@@ -57,23 +37,22 @@ std::vector<Asset> decode_assets(std::string_view meta_graph) {
   };
   for_each_bytes(meta_graph, meta_graph_field::kAsset, add);
   if (!assets.empty()) return assets;
-  for (const std::string& any :
-       collection(meta_graph, "saved_model_assets", collection_field::kAnys)) {
+  Collections collections = decode_collections(meta_graph, collection_field::kAnys);
+  for (const std::string& any : collections[kAssetsCollection]) {
     add(find_bytes(any, collection_field::kAnyValue));
   }
   return assets;
 }
 
 /// Each generation of writers has its own place for them. The newest that is there counts.
-std::vector<std::string> find_init_ops(std::string_view meta_graph,
+std::vector<std::string> find_init_ops(const Collections& collections,
                                        const std::map<std::string, Signature>& signatures) {
   const auto signature = signatures.find(kInitSignature);
   if (signature != signatures.end() && !signature->second.outputs.empty()) {
     return {signature->second.outputs.front().tensor};
   }
   for (const char* key : {"saved_model_main_op", "legacy_init_op", "table_initializer"}) {
-    std::vector<std::string> ops = collection(meta_graph, key, collection_field::kNodes);
-    if (!ops.empty()) return ops;
+    if (collections.contains(key)) return collections.at(key);
   }
   return {};
 }
@@ -87,15 +66,20 @@ MetaGraph decode_meta_graph(std::string_view wire) {
   MetaGraph meta{
       .graph = decode_graph_def(find_bytes(wire, meta_graph_field::kGraph)),
       .saver = {std::string(find_bytes(saver, saver_field::kFilenameTensor)),
-                std::string(find_bytes(saver, saver_field::kRestoreOp))},
+                std::string(find_bytes(saver, saver_field::kRestoreOp)),
+                std::string(find_bytes(saver, saver_field::kSaveTensor))},
       .assets = decode_assets(wire),
+      .collections = decode_collections(wire, collection_field::kNodes),
+      .rest = WireWriter()
+                  .fields(wire, [](uint32_t number) { return number != meta_graph_field::kGraph; })
+                  .take(),
   };
   for_each_bytes(wire, meta_graph_field::kSignature, [&](std::string_view signature) {
     const MapEntry entry = decode_map_entry(signature);
     meta.signatures[std::string(entry.key)] = decode_signature_def(entry.value, meta.graph);
   });
   mark_untrainable_variables(wire, meta.graph);
-  meta.init_ops = find_init_ops(wire, meta.signatures);
+  meta.init_ops = find_init_ops(meta.collections, meta.signatures);
   meta.signatures.erase(kInitSignature);
   meta.signatures.erase(kTrainSignature);
   return meta;

@@ -10,10 +10,11 @@
 
 namespace tenon::core {
 
-/// How a graph restores its variables. Both names are empty if it does not say.
+/// How a graph restores its variables. The names are empty if it does not say.
 struct Saver {
   std::string filename_tensor;
   std::string restore_op;
+  std::string save_tensor;
 };
 
 /// A file in a SavedModel's assets folder, whose path is fed to `tensor`.
@@ -30,6 +31,10 @@ struct MetaGraph {
   /// What a SavedModel runs once its variables are restored.
   std::vector<std::string> init_ops = {};
   std::map<std::string, Signature> signatures = {};
+  /// The collections that list nodes or tensors.
+  std::map<std::string, std::vector<std::string>> collections = {};
+  /// The MetaGraphDef that all this was read from, without its graph.
+  std::string rest = {};
 };
 
 MetaGraph decode_meta_graph(std::string_view wire);

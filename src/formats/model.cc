@@ -14,6 +14,7 @@
 #include "formats/meta_graph.h"
 #include "formats/model_file.h"
 #include "formats/model_path.h"
+#include "formats/origin.h"
 #include "formats/restore.h"
 #include "ops/state/variable.h"
 
@@ -35,9 +36,10 @@ class Loader {
     model_.signatures = std::move(meta_.signatures);
     SessionConfig config = request_.session;
     config.files = own_files();
-    model_.session = std::make_shared<Session>(model_.graph, std::move(config));
+    model_.session = std::make_shared<Session>(model_.graph, config);
     if (checkpoint_) restore();
     if (request_.initialize && is_saved_model()) run_init_ops();
+    remember_origin(*model_.session, origin(config.files));
     return std::move(model_);
   }
 
@@ -82,7 +84,7 @@ class Loader {
     if (plan_.is_function) join_twin_variables(graph, plan_);
     if (!request_.checkpoint.empty()) {
       checkpoint_ = find_checkpoint(*files_, request_.checkpoint);
-    } else if (!plan_.empty() || std::ranges::any_of(graph, is_variable)) {
+    } else if (!plan_.empty() || plan_.is_function || std::ranges::any_of(graph, is_variable)) {
       checkpoint_ = own_checkpoint();
     }
     if (checkpoint_) refuse_pointer(*files_, *checkpoint_ + ".index");
@@ -104,10 +106,12 @@ class Loader {
   }
 
   /// Older writers recorded the path that the asset had before it was copied into the model.
+  static std::string asset_name(const Asset& asset) {
+    return path_within(".", asset.filename) ? asset.filename : base_name(asset.filename);
+  }
+
   std::string asset_path(const Asset& asset) const {
-    const std::string assets = join_path(folder_, "assets");
-    const bool is_inside = path_within(".", asset.filename).has_value();
-    return join_path(assets, is_inside ? asset.filename : base_name(asset.filename));
+    return join_path(join_path(folder_, "assets"), asset_name(asset));
   }
 
   std::shared_ptr<FileSystem> own_files() const {
@@ -161,6 +165,38 @@ class Loader {
     } catch (const Error&) {
       throw current_error(fmt::format("cannot initialise '{}'", folder_));
     }
+  }
+
+  std::shared_ptr<Origin> origin(const std::shared_ptr<FileSystem>& own_files) {
+    auto origin = std::make_shared<Origin>();
+    origin->format = model_.format;
+    origin->node_count = model_.graph->size();
+    origin->contents = {.graph = nullptr,
+                        .tags = model_.tags,
+                        .signatures = model_.signatures,
+                        .collections = std::move(meta_.collections)};
+    origin->saver = meta_.saver;
+    origin->rest = std::move(meta_.rest);
+    if (checkpoint_) {
+      origin->other_state = read_other_state(*model_.graph, plan_, *files_, *checkpoint_);
+    } else if (plan_.is_function) {
+      origin->other_state.reset();
+    }
+    for (const Asset& asset : meta_.assets) {
+      const std::string path = asset_path(asset);
+      const bool is_there = is_saved_model() && files_->kind(path) != FileSystem::Kind::kMissing;
+      const std::shared_ptr<FileSystem>& holder = request_.initialize ? own_files : files_;
+      origin->contents.assets.push_back(
+          {asset.tensor, asset_name(asset), is_there ? holder : nullptr, path});
+    }
+    // A MetaGraph's table initialisers count too: a SavedModel made of it must run them.
+    origin->contents.init_ops = meta_.init_ops;
+    const std::string metadata = join_path(folder_, kKerasMetadata);
+    if (request_.initialize && is_saved_model() &&
+        files_->kind(metadata) == FileSystem::Kind::kFile) {
+      origin->keras_metadata = files_->open(metadata);
+    }
+    return origin;
   }
 
   const ModelRequest& request_;

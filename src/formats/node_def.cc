@@ -2,17 +2,18 @@
 
 #include <cstring>
 #include <optional>
+#include <set>
 
 #include "base/fail.h"
 #include "codecs/tensor_proto.h"
-#include "codecs/wire.h"
+#include "codecs/wire_writer.h"
 #include "ops/registry.h"
 
 namespace tenon::core {
 namespace {
 
 namespace node_field {
-enum : uint32_t { kName = 1, kOp = 2, kInput = 3, kDevice = 4, kAttr = 5 };
+enum : uint32_t { kName = 1, kOp = 2, kInput = 3, kDevice = 4, kAttr = 5, kFullType = 7 };
 }
 // A list numbers its fields as a single value does, but for its functions.
 namespace attr_field {
@@ -36,6 +37,10 @@ enum : uint32_t { kName = 1, kAttr = 2 };
 
 // Function attributes hold attributes in turn, so decoding them recurses.
 constexpr int kDeepestNesting = 32;
+
+// The fields of a NodeDef that a `Node` cannot hold. As an attribute, they follow it through
+// copies.
+constexpr const char* kUnheldFields = "_unheld_fields";
 
 AttrValue decode_value(std::string_view wire, int depth);
 
@@ -133,6 +138,95 @@ AttrValue decode_value(std::string_view wire, int depth) {
   return value;
 }
 
+/// Whether an attribute of dtypes has a reference type, which decoding does not keep.
+bool has_reference_type(std::string_view wire) {
+  bool found = false;
+  for (const std::string_view message : {wire, find_bytes(wire, attr_field::kList)}) {
+    for (const WireField& field : WireFields(message)) {
+      if (field.number() != attr_field::kType) continue;
+      field.for_each_integer(
+          [&](int64_t number) { found |= static_cast<int64_t>(decode_dtype(number)) != number; });
+    }
+  }
+  return found;
+}
+
+void add_item(WireWriter& wire, const std::string& text) { wire.bytes(attr_field::kString, text); }
+void add_item(WireWriter& wire, int64_t number) { wire.integer(attr_field::kInt, number); }
+void add_item(WireWriter& wire, float number) { wire.float32(attr_field::kFloat, number); }
+void add_item(WireWriter& wire, bool truth) { wire.integer(attr_field::kBool, truth ? 1 : 0); }
+void add_item(WireWriter& wire, DType dtype) {
+  wire.integer(attr_field::kType, static_cast<int64_t>(dtype));
+}
+void add_item(WireWriter& wire, const Shape& shape) {
+  wire.bytes(attr_field::kShape, encode_shape_proto(shape));
+}
+void add_item(WireWriter& wire, const Tensor& tensor) {
+  wire.bytes(attr_field::kTensor, encode_tensor_proto(tensor));
+}
+
+template <class T>
+void add_items(WireWriter& wire, const AttrValue& value) {
+  if (!value.is_list()) return add_item(wire, value.get<T>());
+  for (const auto& item : value.get<std::vector<T>>()) add_item(wire, item);
+}
+
+std::string encode_attr_value(const AttrValue& value);
+
+std::string encode_function_attr(const FunctionAttr& function) {
+  WireWriter wire;
+  wire.bytes(function_attr_field::kName, function.name);
+  for (const auto& [name, value] : function.attrs) {
+    wire.map_entry(function_attr_field::kAttr, name, encode_attr_value(value));
+  }
+  return wire.take();
+}
+
+void add_functions(WireWriter& wire, const AttrValue& value) {
+  if (!value.is_list()) {
+    wire.bytes(attr_field::kFunction, encode_function_attr(value.get<FunctionAttr>()));
+    return;
+  }
+  for (const FunctionAttr& function : value.get<std::vector<FunctionAttr>>()) {
+    wire.bytes(attr_field::kListedFunction, encode_function_attr(function));
+  }
+}
+
+std::string encode_attr_value(const AttrValue& value) {
+  using Kind = AttrValue::Kind;
+  WireWriter wire;
+  switch (value.kind()) {
+    case Kind::kString: add_items<std::string>(wire, value); break;
+    case Kind::kInt: add_items<int64_t>(wire, value); break;
+    case Kind::kFloat: add_items<float>(wire, value); break;
+    case Kind::kBool: add_items<bool>(wire, value); break;
+    case Kind::kType: add_items<DType>(wire, value); break;
+    case Kind::kShape: add_items<Shape>(wire, value); break;
+    case Kind::kTensor: add_items<Tensor>(wire, value); break;
+    case Kind::kFunction: add_functions(wire, value); break;
+    case Kind::kPlaceholder:
+      wire.bytes(attr_field::kPlaceholder, value.get<AttrPlaceholder>().name);
+      break;
+    case Kind::kNone: break;
+  }
+  return value.is_list() ? WireWriter().bytes(attr_field::kList, wire.take()).take() : wire.take();
+}
+
+std::string_view unheld_fields(const Node& node) {
+  const AttrValue* value = node.attrs.find(kUnheldFields);
+  return value != nullptr ? std::string_view(value->get<std::string>()) : std::string_view();
+}
+
+void require_exportable(const Node& node) {
+  // A value that Tenon cannot use, such as a variant, was kept as it came.
+  if (node.fault && (node.fault->code() != Code::kUnimplemented || unheld_fields(node).empty())) {
+    throw Error(*node.fault);
+  }
+  if (node.def != nullptr && node.def->is_internal()) {
+    fail(Code::kUnimplemented, "{} runs only in Tenon: TensorFlow has no such op", describe(node));
+  }
+}
+
 }  // namespace
 
 AttrValue decode_attr_value(std::string_view wire) { return decode_value(wire, 0); }
@@ -145,14 +239,20 @@ Node decode_node(std::string_view wire) {
   Node node;
   std::vector<Attr> attrs;
   std::optional<Error> fault;
+  WireWriter unheld;
   const auto add_attr = [&](const MapEntry& entry) {
+    if (entry.key == kUnheldFields) return;
     try {
       attrs.push_back({std::string(entry.key), decode_attr_value(entry.value)});
+      if (attrs.back().value.kind() != AttrValue::Kind::kType || !has_reference_type(entry.value)) {
+        return;
+      }
     } catch (const Error& error) {
       if (error.code() == Code::kDataLoss) throw;
       const bool is_hint = entry.key.starts_with('_');
       if (!is_hint) fault = current_error(fmt::format("the attribute '{}'", entry.key));
     }
+    unheld.map_entry(node_field::kAttr, entry.key, entry.value);
   };
   for (const WireField& field : WireFields(wire)) {
     switch (field.number()) {
@@ -160,8 +260,12 @@ Node decode_node(std::string_view wire) {
       case node_field::kOp: node.op = field.bytes(); break;
       case node_field::kDevice: node.device = field.bytes(); break;
       case node_field::kAttr: add_attr(decode_map_entry(field.bytes())); break;
+      case node_field::kFullType: unheld.bytes(node_field::kFullType, field.bytes()); break;
       default: break;
     }
+  }
+  if (std::string rest = unheld.take(); !rest.empty()) {
+    attrs.push_back({kUnheldFields, std::move(rest)});
   }
   node.attrs = Attrs(std::move(attrs));
   // Internal ops trust the plans that make them, so a file cannot name one.
@@ -187,8 +291,30 @@ void connect_node(Node& node, std::string_view wire,
       }
     } catch (const Error& error) {
       set_fault(node, error);
+      node.attrs.erase(kUnheldFields);  // They no longer make the node whole.
     }
   });
+}
+
+std::string encode_node(const Node& node, std::span<const std::string> inputs) {
+  require_exportable(node);
+  const std::string_view unheld = unheld_fields(node);
+  std::set<std::string_view> skipped{kUnheldFields};
+  for_each_bytes(unheld, node_field::kAttr,
+                 [&](std::string_view entry) { skipped.insert(decode_map_entry(entry).key); });
+  WireWriter wire;
+  wire.bytes(node_field::kName, node.name).bytes(node_field::kOp, node.op);
+  for (const std::string& input : inputs) wire.bytes(node_field::kInput, input);
+  if (!node.device.empty()) wire.bytes(node_field::kDevice, node.device);
+  try {
+    for (const auto& [name, value] : node.attrs) {
+      if (!skipped.contains(name))
+        wire.map_entry(node_field::kAttr, name, encode_attr_value(value));
+    }
+  } catch (const Error&) {
+    throw current_error(describe(node));
+  }
+  return wire.fields(unheld).take();
 }
 
 }  // namespace tenon::core

@@ -1,6 +1,8 @@
 // Nodes and their attributes, as graphs and functions both store them.
 #pragma once
 
+#include <span>
+#include <string>
 #include <string_view>
 
 #include "base/function_ref.h"
@@ -13,7 +15,8 @@ AttrValue decode_attr_value(std::string_view wire);
 /// The attributes in the map that is the field `number` of `message`.
 Attrs decode_attrs(std::string_view message, uint32_t number);
 
-/// A NodeDef without its edges. An attribute that cannot be held becomes the node's fault.
+/// A NodeDef without its edges. An attribute that cannot be held becomes the node's fault. What
+/// only TensorFlow needs is kept, still encoded, in an attribute that `encode_node` unpacks.
 Node decode_node(std::string_view wire);
 
 /// Gives `node` the edges of its NodeDef. The two functions look up a data input and a control
@@ -21,5 +24,8 @@ Node decode_node(std::string_view wire);
 void connect_node(Node& node, std::string_view wire,
                   FunctionRef<Output(std::string_view)> find_output,
                   FunctionRef<NodeId(std::string_view)> find_node);
+
+/// A NodeDef with these inputs. Throws, naming the node, if it has a fault or an internal op.
+std::string encode_node(const Node& node, std::span<const std::string> inputs);
 
 }  // namespace tenon::core

@@ -102,6 +102,22 @@ const Function* callee_of(const Graph& graph, const Node& node) {
   return found != graph.functions.end() ? found->second.get() : nullptr;
 }
 
+/// What `call` passes for a node of its callee's body. Null if that is no argument.
+const Output* argument_for(const Node& call, const Node& node) {
+  const int64_t* index = node.op == "_Arg" ? attr_if<int64_t>(node, "index") : nullptr;
+  const bool is_passed = index != nullptr && static_cast<size_t>(*index) < call.inputs.size();
+  return is_passed ? &call.inputs[*index] : nullptr;
+}
+
+/// Its `table` is whatever node the import writes to.
+std::optional<TableBinding> table_binding_of(Nodes nodes, const Node& node) {
+  if (node.op != "LookupTableImportV2" || node.inputs.size() != 3) return std::nullopt;
+  std::optional<StoredTensor> keys = source_of(nodes, nodes.origin(node.inputs[1]));
+  std::optional<StoredTensor> values = source_of(nodes, nodes.origin(node.inputs[2]));
+  if (!keys || !values) return std::nullopt;
+  return TableBinding{nodes.origin(node.inputs[0]).node, *std::move(keys), *std::move(values)};
+}
+
 /// Adds the bindings in the body of a called function, and says whether they are all that it does.
 bool add_callee_bindings(const Graph& graph, const Node& call, std::vector<Binding>& bindings) {
   const Function* callee = callee_of(graph, call);
@@ -111,11 +127,8 @@ bool add_callee_bindings(const Graph& graph, const Node& call, std::vector<Bindi
   for (const Output& result : body.results) roots.push_back(result.node);
   RestorePlan inner = gather(body, std::move(roots), graph.functions);
 
-  const auto argument_of = [&](const Binding& binding) -> const Output* {
-    const Node& target = body.nodes[binding.variable];
-    const int64_t* index = target.op == "_Arg" ? attr_if<int64_t>(target, "index") : nullptr;
-    const bool is_passed = index != nullptr && static_cast<size_t>(*index) < call.inputs.size();
-    return is_passed ? &call.inputs[*index] : nullptr;
+  const auto argument_of = [&](const Binding& binding) {
+    return argument_for(call, body.nodes[binding.variable]);
   };
   const bool is_all = inner.steps.empty() && std::ranges::all_of(inner.bindings, argument_of);
   for (Binding& binding : inner.bindings) {
@@ -154,6 +167,30 @@ std::vector<Binding> find_bindings(const Graph& graph) {
     if (auto binding = binding_of(graph, node)) bindings.push_back(*std::move(binding));
   }
   keep_variables(graph, bindings);
+  return bindings;
+}
+
+std::vector<TableBinding> find_table_bindings(const Graph& graph, const RestorePlan& plan) {
+  std::vector<TableBinding> bindings;
+  for (const NodeId step : plan.steps) {
+    if (auto binding = table_binding_of(graph, graph[step]))
+      bindings.push_back(*std::move(binding));
+    const Function* callee = callee_of(graph, graph[step]);
+    if (callee == nullptr) continue;
+    const Body& body = callee->body();
+    for (const Node& node : body.nodes) {
+      std::optional<TableBinding> binding = table_binding_of(body, node);
+      const Output* table =
+          binding ? argument_for(graph[step], body.nodes[binding->table]) : nullptr;
+      if (table == nullptr) continue;
+      binding->table = Nodes(graph).origin(*table).node;
+      bindings.push_back(*std::move(binding));
+    }
+  }
+  std::erase_if(bindings, [&](const TableBinding& binding) {
+    const Node& table = graph[binding.table];
+    return table.def == nullptr || !table.op.starts_with("MutableHashTable");
+  });
   return bindings;
 }
 

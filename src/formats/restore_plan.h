@@ -43,6 +43,16 @@ RestorePlan plan_restore(const Graph& graph, std::string_view restore_op);
 /// Every assignment of a stored tensor in the graph, whichever saver it belongs to.
 std::vector<Binding> find_bindings(const Graph& graph);
 
+/// A mutable table, and where its keys and values are stored.
+struct TableBinding {
+  NodeId table;
+  StoredTensor keys;
+  StoredTensor values;
+};
+
+/// The tables that the plan's steps fill.
+std::vector<TableBinding> find_table_bindings(const Graph& graph, const RestorePlan& plan);
+
 /// What `output` holds, if it comes from a checkpoint op with constant names.
 std::optional<StoredTensor> stored_tensor(const Graph& graph, Output output);
 

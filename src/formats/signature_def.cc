@@ -5,13 +5,13 @@
 
 #include "base/fail.h"
 #include "codecs/tensor_proto.h"
-#include "codecs/wire.h"
+#include "codecs/wire_writer.h"
 
 namespace tenon::core {
 namespace {
 
 namespace signature_field {
-enum : uint32_t { kInput = 1, kOutput = 2 };
+enum : uint32_t { kInput = 1, kOutput = 2, kMethod = 3, kDefault = 4 };
 }
 namespace info_field {
 enum : uint32_t { kName = 1, kDType = 2, kShape = 3, kSparse = 4, kComposite = 5 };
@@ -83,22 +83,57 @@ void complete(SignatureEntry& entry, const Graph& graph) {
   if (!entry.shape.has_rank()) entry.shape = declared_shape(graph[id]);
 }
 
+/// Says whether the entry has components.
+bool add_entry(std::string_view wire, Entries& entries) {
+  const auto [key, info] = decode_map_entry(wire);
+  SignatureEntry whole = decode_dense(std::string(key), info);
+  if (const auto sparse = find_bytes(info, info_field::kSparse); !sparse.empty()) {
+    add_sparse(whole, sparse, entries);
+  } else if (const auto parts = find_bytes(info, info_field::kComposite); !parts.empty()) {
+    add_composite(key, parts, entries);
+  } else {
+    entries.push_back(std::move(whole));
+    return false;
+  }
+  return true;
+}
+
 Entries decode_entries(std::string_view signature, uint32_t number, const Graph& graph) {
   Entries entries;
-  for_each_bytes(signature, number, [&](std::string_view wire) {
-    const auto [key, info] = decode_map_entry(wire);
-    SignatureEntry whole = decode_dense(std::string(key), info);
-    if (const auto sparse = find_bytes(info, info_field::kSparse); !sparse.empty()) {
-      add_sparse(whole, sparse, entries);
-    } else if (const auto parts = find_bytes(info, info_field::kComposite); !parts.empty()) {
-      add_composite(key, parts, entries);
-    } else {
-      entries.push_back(std::move(whole));
-    }
-  });
+  for_each_bytes(signature, number, [&](std::string_view wire) { add_entry(wire, entries); });
   for (SignatureEntry& entry : entries) complete(entry, graph);
   std::ranges::sort(entries, {}, &SignatureEntry::key);
   return entries;
+}
+
+/// TensorFlow 2 needs a tensor's index, dtype and shape. An entry without a dtype may name an op.
+std::string encode_dense(const SignatureEntry& entry) {
+  WireWriter info;
+  if (entry.dtype == DType::kInvalid) {
+    info.bytes(info_field::kName, entry.tensor);
+  } else {
+    const TensorName name = parse_tensor_name(entry.tensor);
+    info.bytes(info_field::kName, fmt::format("{}:{}", name.node, name.index))
+        .integer(info_field::kDType, static_cast<int64_t>(entry.dtype));
+  }
+  return info.bytes(info_field::kShape, encode_shape_proto(entry.shape)).take();
+}
+
+void encode_entries(WireWriter& wire, uint32_t number, Entries entries, std::string_view original) {
+  for_each_bytes(original, number, [&](std::string_view entry) {
+    Entries parts;
+    if (!add_entry(entry, parts)) return;
+    Entries others = entries;
+    std::erase_if(others, [&](const SignatureEntry& other) {
+      const auto part = std::ranges::find(parts, other.key, &SignatureEntry::key);
+      return part != parts.end() && part->tensor == other.tensor;
+    });
+    if (others.size() + parts.size() != entries.size()) return;
+    wire.bytes(number, entry);
+    entries = std::move(others);
+  });
+  for (const SignatureEntry& entry : entries)
+    wire.map_entry(number, entry.key, encode_dense(entry));
 }
 
 }  // namespace
@@ -106,6 +141,24 @@ Entries decode_entries(std::string_view signature, uint32_t number, const Graph&
 Signature decode_signature_def(std::string_view wire, const Graph& graph) {
   return {decode_entries(wire, signature_field::kInput, graph),
           decode_entries(wire, signature_field::kOutput, graph)};
+}
+
+std::string encode_signature_def(const Signature& signature, std::string_view original) {
+  WireWriter wire;
+  encode_entries(wire, signature_field::kInput, signature.inputs, original);
+  encode_entries(wire, signature_field::kOutput, signature.outputs, original);
+  // TensorFlow Serving wants to be told how a signature is called.
+  wire.bytes(signature_field::kMethod, original.empty()
+                                           ? "tensorflow/serving/predict"
+                                           : find_bytes(original, signature_field::kMethod));
+  for_each_bytes(original, signature_field::kDefault, [&](std::string_view entry) {
+    const auto& inputs = signature.inputs;
+    if (std::ranges::find(inputs, decode_map_entry(entry).key, &SignatureEntry::key) !=
+        inputs.end()) {
+      wire.bytes(signature_field::kDefault, entry);
+    }
+  });
+  return wire.take();
 }
 
 }  // namespace tenon::core

@@ -1,0 +1,261 @@
+#include "formats/write.h"
+
+#include <algorithm>
+#include <set>
+
+#include "base/disk.h"
+#include "base/fail.h"
+#include "base/paths.h"
+#include "codecs/text_printer.h"
+#include "formats/graph_def.h"
+#include "formats/model_files.h"
+#include "formats/origin.h"
+#include "formats/saver.h"
+#include "ops/registry.h"
+
+namespace tenon::core {
+namespace {
+
+NodeId node_of(const Graph& graph, std::string_view tensor) {
+  return graph.find(parse_tensor_name(tensor).node);
+}
+
+/// Which nodes the `roots` need.
+std::vector<bool> ancestors(const Graph& graph, std::vector<NodeId> roots) {
+  std::vector<bool> is_needed(graph.size());
+  while (!roots.empty()) {
+    const NodeId id = roots.back();
+    roots.pop_back();
+    if (id == kNoNode || is_needed[id]) continue;
+    is_needed[id] = true;
+    for (const Output input : graph[id].inputs) roots.push_back(input.node);
+    roots.insert(roots.end(), graph[id].controls.begin(), graph[id].controls.end());
+  }
+  return is_needed;
+}
+
+/// The nodes that are kept, in their order.
+Graph copy_nodes(const Graph& graph, const std::vector<bool>& is_kept) {
+  Graph copy;
+  copy.functions = graph.functions;
+  copy.versions = graph.versions;
+  std::vector<NodeId> new_ids(graph.size(), kNoNode);
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    if (is_kept[id]) new_ids[id] = copy.add(graph[id]);
+  }
+  for (NodeId id = 0; id < copy.size(); ++id) {
+    Node& node = copy.edit(id);
+    for (Output& input : node.inputs) input.node = new_ids[input.node];
+    for (NodeId& control : node.controls) control = new_ids[control];
+  }
+  return copy;
+}
+
+bool have_same_interface(const ModelContents& a, const ModelContents& b) {
+  const auto same_entries = [](const auto& x, const auto& y) {
+    return std::ranges::equal(x, y, [](const SignatureEntry& p, const SignatureEntry& q) {
+      return p.key == q.key && p.tensor == q.tensor;
+    });
+  };
+  const auto same_signature = [&](const auto& x, const auto& y) {
+    return x.first == y.first && same_entries(x.second.inputs, y.second.inputs) &&
+           same_entries(x.second.outputs, y.second.outputs);
+  };
+  return std::ranges::equal(a.signatures, b.signatures, same_signature) &&
+         a.init_ops == b.init_ops &&
+         std::ranges::equal(a.assets, b.assets, {}, &AssetFile::filename, &AssetFile::filename);
+}
+
+void copy_file(const File& file, const std::string& to) {
+  std::string content(file.size(), '\0');
+  file.read_at(0, std::as_writable_bytes(std::span(content)));
+  const std::string_view whole = content;
+  disk()->write(to, {&whole, 1});
+}
+
+/// An asset may be a folder.
+void copy_asset(const AssetFile& asset, const std::string& to) {
+  for (std::vector<std::pair<std::string, std::string>> pending{{asset.path, to}};
+       !pending.empty();) {
+    const auto [source, target] = std::move(pending.back());
+    pending.pop_back();
+    if (asset.files->kind(source) != FileSystem::Kind::kFolder) {
+      copy_file(*asset.files->open(source), target);
+      continue;
+    }
+    for (const std::string& name : asset.files->list(source)) {
+      pending.emplace_back(join_path(source, name), join_path(target, name));
+    }
+  }
+}
+
+class Writer {
+ public:
+  Writer(const ModelContents& contents, const WriteRequest& request)
+      : contents_(contents),
+        request_(request),
+        origin_(origin_of(contents.session.get())),
+        has_own_graph_(origin_ != nullptr && contents.graph.get() == &contents.session->graph()),
+        has_own_interface_(has_own_graph_ && have_same_interface(contents, origin_->contents)) {}
+
+  void write() && {
+    choose_nodes();
+    if (request_.format == ModelFormat::kGraphDef) {
+      return write_file(encode_graph_def(meta_.graph), kGraphDefType);
+    }
+    describe_interface();
+    describe_state();
+    std::string wire = encode_meta_graph(meta_, extras_);
+    if (!is_saved_model()) return write_file(std::move(wire), kMetaGraphDefType);
+    wire = encode_saved_model(wire);
+    write_saved_model(request_.path, [&](const std::string& folder) { fill(folder, wire); });
+  }
+
+ private:
+  bool is_saved_model() const { return request_.format == ModelFormat::kSavedModel; }
+
+  std::vector<NodeId> roots() const {
+    const Graph& graph = *contents_.graph;
+    std::vector<NodeId> roots;
+    const auto add = [&](const std::string& name) { roots.push_back(node_of(graph, name)); };
+    for (const auto& [key, signature] : contents_.signatures) {
+      for (const SignatureEntry& input : signature.inputs) add(input.tensor);
+      for (const SignatureEntry& output : signature.outputs) add(output.tensor);
+    }
+    for (const auto& [key, names] : contents_.collections) std::ranges::for_each(names, add);
+    for (const AssetFile& asset : contents_.assets) add(asset.tensor);
+    std::ranges::for_each(contents_.init_ops, add);
+    for (NodeId id = 0; has_own_interface_ && id < origin_->node_count; ++id) roots.push_back(id);
+    return roots;
+  }
+
+  void choose_nodes() {
+    const Graph& graph = *contents_.graph;
+    meta_.graph = copy_nodes(
+        graph, contents_.prune ? ancestors(graph, roots()) : std::vector<bool>(graph.size(), true));
+    extras_.has_original_nodes = contents_.prune ? has_own_interface_ : has_own_graph_;
+    // Only TensorFlow 2's loader moves nodes off a device that the machine lacks.
+    for (NodeId id = 0; is_saved_model() && id < meta_.graph.size(); ++id) {
+      meta_.graph.edit(id).device.clear();
+    }
+  }
+
+  void describe_interface() {
+    Graph& graph = meta_.graph;
+    const auto is_gone = [&](const std::string& name) { return node_of(graph, name) == kNoNode; };
+    if (origin_ != nullptr) meta_.rest = origin_->rest;
+    extras_.tags = contents_.tags.empty() && is_saved_model() ? Tags{"serve"} : contents_.tags;
+
+    meta_.signatures = contents_.signatures;
+    for (const auto& [key, signature] : meta_.signatures) {
+      for (const auto* entries : {&signature.inputs, &signature.outputs}) {
+        for (const SignatureEntry& entry : *entries) {
+          require(extras_.has_original_nodes || !is_gone(entry.tensor),
+                  "'{}' of the signature '{}' is '{}', which the graph does not have", entry.key,
+                  key, entry.tensor);
+        }
+      }
+    }
+    meta_.collections = contents_.collections;
+    for (auto& [key, names] : meta_.collections) std::erase_if(names, is_gone);
+    for (const AssetFile& asset : contents_.assets) {
+      if (!has_own_interface_ && is_gone(asset.tensor)) continue;
+      assets_.push_back(&asset);
+      meta_.assets.push_back({asset.tensor, asset.filename});
+    }
+
+    meta_.init_ops = contents_.init_ops;
+    std::erase_if(meta_.init_ops, is_gone);
+    if (meta_.init_ops.size() > 1) {
+      Node all = make_node("NoOp");
+      for (const std::string& name : meta_.init_ops) all.controls.push_back(node_of(graph, name));
+      for (all.name = "init_all"; !is_gone(all.name);) all.name += '_';
+      meta_.init_ops = {all.name};
+      graph.add(std::move(all));
+    }
+  }
+
+  void describe_state() {
+    const SavedState state(meta_.graph, contents_.session.get());
+    const bool was_saved_model = origin_ != nullptr && origin_->format == ModelFormat::kSavedModel;
+    if (is_saved_model() && !was_saved_model && state.has_variables() && !state.has_values() &&
+        meta_.init_ops.empty()) {
+      fail(Code::kFailedPrecondition,
+           "a SavedModel holds its variables' values, and none of them has one; give a checkpoint");
+    }
+    const bool has_checkpoint = is_saved_model() || state.has_values();
+    const bool had_saver = origin_ != nullptr && !origin_->saver.restore_op.empty();
+    extras_.has_original_saver =
+        had_saver &&
+        (has_checkpoint ? origin_->other_state && state.is_served_by(meta_.graph, origin_->saver)
+                        : extras_.has_original_nodes);
+    extras_.is_unchanged = has_own_interface_ && extras_.has_original_saver;
+    if (extras_.has_original_saver) {
+      if (has_checkpoint) checkpoint_ = state.tensors(*origin_->other_state);
+      return;
+    }
+    if (is_saved_model() && !state.has_variables() && !state.has_tables()) return;
+    meta_.saver = state.add_saver(meta_.graph, !has_checkpoint);
+    extras_.variables = state.describe_variables(meta_.graph);
+    if (has_checkpoint) checkpoint_ = state.tensors({});
+  }
+
+  void write_file(std::string content, const MessageType& type) const {
+    if (request_.is_text) content = wire_to_text(content, type);
+    if (checkpoint_) return write_with_checkpoint(request_.path, content, *checkpoint_);
+    const std::string_view whole = content;
+    disk()->write(request_.path, {&whole, 1});
+  }
+
+  void fill(const std::string& folder, std::string_view wire) const {
+    const std::shared_ptr<FileSystem> files = disk();
+    files->write(join_path(folder, "saved_model.pb"), {&wire, 1});
+    if (checkpoint_)
+      save_checkpoint(*files, join_path(folder, "variables/variables"), *checkpoint_);
+    std::set<std::string> copied;
+    for (const AssetFile* asset : assets_) {
+      if (!asset->files || !copied.insert(asset->filename).second) continue;
+      require(path_within(".", asset->filename).has_value(),
+              "the asset '{}' would lie outside the assets folder", asset->filename);
+      copy_asset(*asset, join_path(join_path(folder, "assets"), asset->filename));
+    }
+    if (extras_.is_unchanged && origin_->keras_metadata) {
+      copy_file(*origin_->keras_metadata, join_path(folder, kKerasMetadata));
+    }
+  }
+
+  const ModelContents& contents_;
+  const WriteRequest& request_;
+  const Origin* origin_;
+  bool has_own_graph_;
+  bool has_own_interface_;
+  MetaGraph meta_;
+  MetaGraphExtras extras_;
+  std::vector<const AssetFile*> assets_;
+  std::optional<std::vector<SavedTensor>> checkpoint_;
+};
+
+}  // namespace
+
+ModelContents contents_of(const LoadedModel& model) {
+  return contents_of(model.graph, model.session);
+}
+
+ModelContents contents_of(std::shared_ptr<const Graph> graph, std::shared_ptr<Session> session) {
+  const Origin* origin = origin_of(session.get());
+  ModelContents contents = origin != nullptr ? origin->contents : ModelContents();
+  contents.graph = std::move(graph);
+  contents.session = std::move(session);
+  return contents;
+}
+
+void write_model(const ModelContents& contents, const WriteRequest& request) {
+  require(!request.path.empty(), "the path to write to is empty");
+  try {
+    Writer(contents, request).write();
+  } catch (const std::exception&) {
+    throw current_error(fmt::format("cannot save '{}'", request.path));
+  }
+}
+
+}  // namespace tenon::core
