@@ -51,7 +51,7 @@ std::vector<std::string> find_init_ops(const Collections& collections,
   if (signature != signatures.end() && !signature->second.outputs.empty()) {
     return {signature->second.outputs.front().tensor};
   }
-  for (const char* key : {"saved_model_main_op", "legacy_init_op", "table_initializer"}) {
+  for (const char* key : {kMainOp, kLegacyInitOp, kTableInitializers}) {
     if (collections.contains(key)) return collections.at(key);
   }
   return {};

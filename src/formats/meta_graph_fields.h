@@ -51,6 +51,9 @@ enum : uint32_t {
 
 inline constexpr const char* kInitSignature = "__saved_model_init_op";
 inline constexpr const char* kTrainSignature = "__saved_model_train_op";
+inline constexpr const char* kMainOp = "saved_model_main_op";
+inline constexpr const char* kLegacyInitOp = "legacy_init_op";
+inline constexpr const char* kTableInitializers = "table_initializer";
 inline constexpr const char* kAssetsCollection = "saved_model_assets";
 
 }  // namespace tenon::core

@@ -8,6 +8,7 @@
 #include "codecs/wire_writer.h"
 #include "formats/graph_def.h"
 #include "formats/meta_graph_fields.h"
+#include "formats/node_sets.h"
 #include "formats/signature_def.h"
 #include "ops/state/variable.h"
 
@@ -92,10 +93,6 @@ class MetaGraphEncoder {
     return entries;
   }
 
-  NodeId node_of(std::string_view tensor) const {
-    return graph_.find(parse_tensor_name(tensor).node);
-  }
-
   void add_info() {
     WireWriter info;
     info.fields(find_bytes(meta_.rest, meta_graph_field::kInfo),
@@ -109,9 +106,9 @@ class MetaGraphEncoder {
     for (const uint32_t number :
          {variable_field::kInitializer, variable_field::kSnapshot, variable_field::kInitialValue}) {
       const std::string_view name = find_bytes(variable_def, number);
-      if (!name.empty() && node_of(name) == kNoNode) return false;
+      if (!name.empty() && node_of(graph_, name) == kNoNode) return false;
     }
-    const NodeId variable = node_of(find_bytes(variable_def, variable_field::kVariable));
+    const NodeId variable = node_of(graph_, find_bytes(variable_def, variable_field::kVariable));
     return variable != kNoNode && is_variable(graph_[variable]);
   }
 
@@ -155,24 +152,15 @@ class MetaGraphEncoder {
 
   void add_signatures() {
     auto originals = original_map(meta_graph_field::kSignature);
-    const auto add = [&](const std::string& key, const Signature& signature) {
+    for (const char* key : {kInitSignature, kTrainSignature}) {
+      if (extras_.is_unchanged && originals.contains(key)) {
+        wire_.map_entry(meta_graph_field::kSignature, key, originals[key]);
+      }
+    }
+    for (const auto& [key, signature] : meta_.signatures) {
       wire_.map_entry(meta_graph_field::kSignature, key,
                       encode_signature_def(signature, originals[key]));
-    };
-    if (extras_.has_original_nodes && originals.contains(kTrainSignature)) {
-      wire_.map_entry(meta_graph_field::kSignature, kTrainSignature, originals[kTrainSignature]);
     }
-    if (!meta_.init_ops.empty() && (originals.contains(kInitSignature) || !has_main_op())) {
-      add(kInitSignature, {{}, {{kInitSignature, meta_.init_ops.front()}}});
-    }
-    for (const auto& [key, signature] : meta_.signatures) add(key, signature);
-  }
-
-  /// Whether a collection already tells every loader of the init op.
-  bool has_main_op() const {
-    auto found = meta_.collections.find("saved_model_main_op");
-    if (found == meta_.collections.end()) found = meta_.collections.find("legacy_init_op");
-    return found != meta_.collections.end() && found->second == meta_.init_ops;
   }
 
   void add_assets() {

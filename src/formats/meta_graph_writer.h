@@ -31,8 +31,8 @@ struct MetaGraphExtras {
   bool is_unchanged = false;
 };
 
-/// A MetaGraphDef. `meta` has at most one init op. Its `rest` supplies all that the other members
-/// do not hold, as far as that still fits the graph.
+/// A MetaGraphDef. The init op goes by `meta.collections`, and `meta.rest` supplies all that the
+/// other members do not hold, as far as that still fits the graph.
 std::string encode_meta_graph(const MetaGraph& meta, const MetaGraphExtras& extras);
 
 std::string encode_saved_model(std::string_view meta_graph);

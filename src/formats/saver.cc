@@ -7,6 +7,7 @@
 #include "base/disk.h"
 #include "formats/checkpoint_path.h"
 #include "formats/model_files.h"
+#include "formats/node_sets.h"
 #include "formats/origin.h"
 #include "formats/restore.h"
 #include "ops/registry.h"
@@ -38,6 +39,20 @@ Tensor value_of(const std::string& key, Session* session) {
   if (session == nullptr) return {};
   const auto variable = std::static_pointer_cast<Variable>(session->resources().find(key));
   return variable && variable->is_initialized() ? variable->read() : Tensor();
+}
+
+/// The keys of the variables that running `targets` assigns.
+std::set<std::string> assigned_by(const Graph& graph, std::span<const std::string> targets) {
+  std::vector<NodeId> roots;
+  for (const std::string& name : targets) roots.push_back(node_of(graph, name));
+  const std::vector<bool> runs = ancestors(graph, std::move(roots));
+  std::set<std::string> keys;
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    if (!runs[id] || !is_assignment(graph[id])) continue;
+    const Node& target = graph[graph[id].inputs[0].node];
+    if (is_variable(target)) keys.insert(variable_key(target));
+  }
+  return keys;
 }
 
 /// Adds nodes whose names start with a prefix that the graph has not used.
@@ -103,7 +118,8 @@ std::vector<Tensor> export_table(Session& session, const Node& table) {
 
 }  // namespace
 
-SavedState::SavedState(const Graph& graph, Session* session) {
+SavedState::SavedState(const Graph& graph, Session* session,
+                       std::span<const std::string> init_ops) {
   std::map<std::string, StoredTensor> places;  // By the variable's key.
   std::set<std::pair<std::string, std::string>> taken;
   const auto add_places = [&](const Graph& owner, const std::vector<Binding>& bindings) {
@@ -122,10 +138,12 @@ SavedState::SavedState(const Graph& graph, Session* session) {
   }
   add_places(graph, find_bindings(graph));
 
+  const std::set<std::string> set_up = assigned_by(graph, init_ops);
   std::map<std::string, size_t> positions;
   for (NodeId id = 0; id < graph.size(); ++id) {
     if (!is_variable(graph[id])) continue;
     const std::string key = variable_key(graph[id]);
+    if (set_up.contains(key) && !places.contains(key)) continue;
     const auto [position, is_new] = positions.emplace(key, variables_.size());
     if (is_new) {
       const StoredTensor& place = places.emplace(key, StoredTensor{graph[id].name}).first->second;
@@ -170,7 +188,7 @@ std::vector<SavedTensor> SavedState::tensors(std::span<const SavedTensor> others
 
 bool SavedState::is_served_by(const Graph& graph, const Saver& saver) const {
   for (const std::string& name : {saver.filename_tensor, saver.save_tensor, saver.restore_op}) {
-    if (graph.find(parse_tensor_name(name).node) == kNoNode) return false;
+    if (node_of(graph, name) == kNoNode) return false;
   }
   const auto reads_v1 = [](const Node& node) {
     return node.op == "Restore" || node.op == "RestoreSlice";
@@ -283,7 +301,8 @@ std::vector<VariableDef> SavedState::describe_variables(Graph& graph) const {
 
 void save_session(Session& session, const std::string& prefix) {
   const Origin* origin = origin_of(&session);
-  const SavedState state(session.graph(), &session);
+  const SavedState state(session.graph(), &session,
+                         origin != nullptr ? origin->contents.init_ops : Strings());
   const bool has_others = origin != nullptr && origin->other_state;
   write_checkpoint(prefix,
                    state.tensors(has_others ? *origin->other_state : std::vector<SavedTensor>()));

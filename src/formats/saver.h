@@ -15,8 +15,9 @@ namespace tenon::core {
 /// has them at one moment.
 class SavedState {
  public:
-  /// `session` may be null, or that of another graph with the same variables.
-  SavedState(const Graph& graph, Session* session);
+  /// `session` may be null, or that of another graph with the same variables. Variables that
+  /// `init_ops` assign and no saver restores, such as the paths of assets, are no part of it.
+  SavedState(const Graph& graph, Session* session, std::span<const std::string> init_ops);
 
   bool has_variables() const { return !variables_.empty(); }
   bool has_tables() const { return !tables_.empty(); }

@@ -108,15 +108,14 @@ Entries decode_entries(std::string_view signature, uint32_t number, const Graph&
 
 /// TensorFlow 2 needs a tensor's index, dtype and shape. An entry without a dtype may name an op.
 std::string encode_dense(const SignatureEntry& entry) {
-  WireWriter info;
-  if (entry.dtype == DType::kInvalid) {
-    info.bytes(info_field::kName, entry.tensor);
-  } else {
-    const TensorName name = parse_tensor_name(entry.tensor);
-    info.bytes(info_field::kName, fmt::format("{}:{}", name.node, name.index))
-        .integer(info_field::kDType, static_cast<int64_t>(entry.dtype));
-  }
-  return info.bytes(info_field::kShape, encode_shape_proto(entry.shape)).take();
+  const TensorName name = parse_tensor_name(entry.tensor);
+  const bool may_be_op = entry.dtype == DType::kInvalid;
+  return WireWriter()
+      .bytes(info_field::kName,
+             may_be_op ? entry.tensor : fmt::format("{}:{}", name.node, name.index))
+      .integer(info_field::kDType, static_cast<int64_t>(entry.dtype))
+      .bytes(info_field::kShape, encode_shape_proto(entry.shape))
+      .take();
 }
 
 void encode_entries(WireWriter& wire, uint32_t number, Entries entries, std::string_view original) {

@@ -8,48 +8,15 @@
 #include "base/paths.h"
 #include "codecs/text_printer.h"
 #include "formats/graph_def.h"
+#include "formats/meta_graph_fields.h"
 #include "formats/model_files.h"
+#include "formats/node_sets.h"
 #include "formats/origin.h"
 #include "formats/saver.h"
 #include "ops/registry.h"
 
 namespace tenon::core {
 namespace {
-
-NodeId node_of(const Graph& graph, std::string_view tensor) {
-  return graph.find(parse_tensor_name(tensor).node);
-}
-
-/// Which nodes the `roots` need.
-std::vector<bool> ancestors(const Graph& graph, std::vector<NodeId> roots) {
-  std::vector<bool> is_needed(graph.size());
-  while (!roots.empty()) {
-    const NodeId id = roots.back();
-    roots.pop_back();
-    if (id == kNoNode || is_needed[id]) continue;
-    is_needed[id] = true;
-    for (const Output input : graph[id].inputs) roots.push_back(input.node);
-    roots.insert(roots.end(), graph[id].controls.begin(), graph[id].controls.end());
-  }
-  return is_needed;
-}
-
-/// The nodes that are kept, in their order.
-Graph copy_nodes(const Graph& graph, const std::vector<bool>& is_kept) {
-  Graph copy;
-  copy.functions = graph.functions;
-  copy.versions = graph.versions;
-  std::vector<NodeId> new_ids(graph.size(), kNoNode);
-  for (NodeId id = 0; id < graph.size(); ++id) {
-    if (is_kept[id]) new_ids[id] = copy.add(graph[id]);
-  }
-  for (NodeId id = 0; id < copy.size(); ++id) {
-    Node& node = copy.edit(id);
-    for (Output& input : node.inputs) input.node = new_ids[input.node];
-    for (NodeId& control : node.controls) control = new_ids[control];
-  }
-  return copy;
-}
 
 bool have_same_interface(const ModelContents& a, const ModelContents& b) {
   const auto same_entries = [](const auto& x, const auto& y) {
@@ -104,6 +71,7 @@ class Writer {
       return write_file(encode_graph_def(meta_.graph), kGraphDefType);
     }
     describe_interface();
+    describe_setup();
     describe_state();
     std::string wire = encode_meta_graph(meta_, extras_);
     if (!is_saved_model()) return write_file(std::move(wire), kMetaGraphDefType);
@@ -141,7 +109,7 @@ class Writer {
   }
 
   void describe_interface() {
-    Graph& graph = meta_.graph;
+    const Graph& graph = meta_.graph;
     const auto is_gone = [&](const std::string& name) { return node_of(graph, name) == kNoNode; };
     if (origin_ != nullptr) meta_.rest = origin_->rest;
     extras_.tags = contents_.tags.empty() && is_saved_model() ? Tags{"serve"} : contents_.tags;
@@ -163,23 +131,29 @@ class Writer {
       assets_.push_back(&asset);
       meta_.assets.push_back({asset.tensor, asset.filename});
     }
+  }
 
-    meta_.init_ops = contents_.init_ops;
-    std::erase_if(meta_.init_ops, is_gone);
-    if (meta_.init_ops.size() > 1) {
+  /// Unlike the newer signature, the collection serves every loader even without an object graph.
+  void describe_setup() {
+    Graph& graph = meta_.graph;
+    std::vector<std::string>& ops = meta_.init_ops = contents_.init_ops;
+    std::erase_if(ops, [&](const std::string& name) { return node_of(graph, name) == kNoNode; });
+    auto& collections = meta_.collections;
+    if (ops.empty() || (!is_saved_model() && collections[kTableInitializers] == ops)) return;
+    if (ops.size() > 1) {
       Node all = make_node("NoOp");
-      for (const std::string& name : meta_.init_ops) all.controls.push_back(node_of(graph, name));
-      for (all.name = "init_all"; !is_gone(all.name);) all.name += '_';
-      meta_.init_ops = {all.name};
+      for (const std::string& name : ops) all.controls.push_back(node_of(graph, name));
+      for (all.name = "init_all"; graph.find(all.name) != kNoNode;) all.name += '_';
+      ops = {all.name};
       graph.add(std::move(all));
     }
+    if (collections[kLegacyInitOp] != ops) collections[kMainOp] = ops;
   }
 
   void describe_state() {
-    const SavedState state(meta_.graph, contents_.session.get());
+    const SavedState state(meta_.graph, contents_.session.get(), meta_.init_ops);
     const bool was_saved_model = origin_ != nullptr && origin_->format == ModelFormat::kSavedModel;
-    if (is_saved_model() && !was_saved_model && state.has_variables() && !state.has_values() &&
-        meta_.init_ops.empty()) {
+    if (is_saved_model() && !was_saved_model && state.has_variables() && !state.has_values()) {
       fail(Code::kFailedPrecondition,
            "a SavedModel holds its variables' values, and none of them has one; give a checkpoint");
     }

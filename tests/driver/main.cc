@@ -11,6 +11,7 @@
 #include "ops/builders/graph_builder.h"
 #include "ops/registry.h"
 #include "runtime/session.h"
+#include "saving.h"
 #include "tenon/gradient.h"
 #include "training.h"
 #include "transforms/infer_shapes.h"
@@ -30,6 +31,7 @@ class Driver {
     if (command == "infer") return infer(request);
     if (command == "vjp" || command == "jvp") return differentiate(request);
     if (command == "train") return train(request);
+    if (command == "save") return take_saving_steps(request);
     if (command == "schemas") return schemas();
     require(command == "targets", "unknown command '{}'", command);
     return targets_;

@@ -12,17 +12,9 @@ from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
 from oracle import assert_same, sample
 from oracle.command import refusal, results, tenon_json
+from oracle.saved_models import save_scaler, save_v1_vocabulary, save_v2_vocabulary
 
 v1 = tf.compat.v1
-
-
-def save_scaler(path, factors=(2.0, 3.0), spare=True):
-    module = tf.Module()
-    module.factors = tf.Variable(factors)
-    if spare:
-        module.spare = tf.Variable(0)
-    scale = tf.function(lambda x: {"y": x * module.factors})
-    tf.saved_model.save(module, path, scale.get_concrete_function(tf.TensorSpec([None], name="x")))
 
 
 def scaled(*words):
@@ -34,40 +26,6 @@ def rewrite_as_text(folder):
     text = text_format.MessageToString(SavedModel.FromString(binary.read_bytes()))
     binary.with_suffix(".pbtxt").write_text(text, "utf-8")
     binary.unlink()
-
-
-def vocabulary_table():
-    Path("words.txt").write_text("zero\none\ntwo\n")
-    index = tf.lookup.TextFileIndex
-    lines = tf.lookup.TextFileInitializer(
-        "words.txt", tf.string, index.WHOLE_LINE, tf.int64, index.LINE_NUMBER
-    )
-    return tf.lookup.StaticHashTable(lines, -1)
-
-
-def save_v1_vocabulary(path):
-    with tf.Graph().as_default(), v1.Session() as session:
-        words = v1.placeholder(tf.string, [None])
-        offset = v1.get_variable("offset", initializer=np.int64(10))
-        ids = vocabulary_table().lookup(words) + offset
-        session.run(offset.initializer)
-        builder = v1.saved_model.Builder(path)
-        builder.add_meta_graph_and_variables(
-            session,
-            ["serve"],
-            {"lookup": v1.saved_model.predict_signature_def({"words": words}, {"ids": ids})},
-            v1.get_collection(v1.GraphKeys.ASSET_FILEPATHS),
-            main_op=v1.tables_initializer(),
-        )
-        builder.save()
-
-
-def save_v2_vocabulary(path):
-    module = tf.Module()
-    module.table, module.offset = vocabulary_table(), tf.Variable(np.int64(10))
-    lookup = tf.function(lambda words: {"ids": module.table.lookup(words) + module.offset})
-    spec = tf.TensorSpec([None], tf.string, "words")
-    tf.saved_model.save(module, path, lookup.get_concrete_function(spec))
 
 
 @pytest.mark.parametrize("save", [save_v1_vocabulary, save_v2_vocabulary])
