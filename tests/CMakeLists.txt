@@ -14,3 +14,7 @@ add_test(NAME unit_tests COMMAND unit_tests --gtest_brief=1)
 file(GLOB driver_sources CONFIGURE_DEPENDS driver/*.cc)
 add_executable(driver ${driver_sources})
 target_link_libraries(driver PRIVATE tenon_internal nlohmann_json::nlohmann_json)
+
+# Runs and exports the expressions of docs/operators.md.
+add_executable(operator_table operators/operator_table.cc)
+target_link_libraries(operator_table PRIVATE tenon_internal)
