@@ -56,8 +56,14 @@ test_bitcast = table(
 )
 
 
+def in_half_precision(x):
+    half = tf.cast(x, tf.float16)
+    return tf.cast(tf.reduce_mean(tf.tanh(half) * half, 1), tf.float32)
+
+
 test_derivatives = table(
     Gradient("Cast", sample(5), DstT=tf.float64),
     Gradient("Cast", doubles(5), DstT=tf.float32, tolerance=1e-6),  # The result is float32.
+    Gradient(in_half_precision, sample(2, 3), tolerance=2e-2),  # Several steps in float16.
     Gradient(lambda x: x * tf.cast(tf.cast(x, tf.int32), x.dtype), 3 * doubles(5)),
 )

@@ -10,6 +10,7 @@ from oracle.driver import Session
 # What a graph may know of its inputs' shapes.
 VIEWS = {
     "shapes": list,
+    "all but the batch": lambda shape: [None, *shape[1:]] if shape else [],
     "ranks": lambda shape: [None] * len(shape),
     "nothing": lambda _: None,
 }
@@ -107,8 +108,8 @@ class Gradient(Case):
 
     The floating-point inputs (or those at the positions `wrt`) vary, and the rest are constants,
     whose values the graph does not know if their positions are `hidden`.
-    `outputs` limits how many of the floating-point outputs count. With shapes known, ranks known
-    and nothing known (or the `views` named):
+    `outputs` limits how many of the floating-point outputs count. With each of `VIEWS` (or the
+    `views` named):
 
     - reverse mode must match TensorFlow's;
     - forward mode must agree with reverse mode;
