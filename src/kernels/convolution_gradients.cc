@@ -1,9 +1,9 @@
 // The gradients of a convolution, and the plain loops that serve the dtypes other than float32.
 #include <algorithm>
 
+#include "kernels/accumulate.h"
 #include "kernels/convolution.h"
 #include "kernels/patch.h"
-#include "kernels/products_by_channel.h"
 #include "kernels/scratch.h"
 #include "kernels/transpose.h"
 #include "tensor/tensors.h"

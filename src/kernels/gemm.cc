@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <memory>
 
+#include "kernels/transpose.h"
+
 namespace tenon::kernels {
 namespace {
 
@@ -301,11 +303,9 @@ void multiply(const Matrix& left, const Gemm& gemm, const Threads& threads) {
     const int64_t length = tile.depth.size();
     int64_t row_stride = left.row_stride;
     if (left.column_stride != 1) {
-      for (int64_t k = 0; k < length; ++k) {
-        for (int64_t r = 0; r < tile.rows.size(); ++r) {
-          tile.copies[r * length + k] = corner[r * row_stride + k * left.column_stride];
-        }
-      }
+      transpose_words(reinterpret_cast<const uint32_t*>(corner), left.column_stride,
+                      reinterpret_cast<uint32_t*>(tile.copies.data()), length, length,
+                      tile.rows.size());
       corner = tile.copies.data();
       row_stride = length;
     }

@@ -1,5 +1,7 @@
 #include <gmock/gmock.h>
 
+#include "api/handles.h"
+#include "ops/state/variable.h"
 #include "tenon/tenon.h"
 
 namespace tenon {
@@ -36,6 +38,24 @@ TEST(Train, AppliesGivenGradientsAtAFedRate) {
   const std::vector<Tensor> after = session.run({}, {a, b});
   EXPECT_EQ(after[0].item<float>(), -4);
   EXPECT_EQ(after[1].item<double>(), 9.5);
+}
+
+TEST(Train, ChangesVariablesInPlace) {
+  Graph graph;
+  const Value w = graph.variable("w", Tensor::ones({8, 8}));
+  const Value loss = sum(tanh(matmul(w, reshape(w, {8, -1}))));
+  const Value step = minimize(loss, {w}, Adam{});
+  const Session session(graph);
+  core::Session& state = Handles::unwrap(session);
+  const auto variable =
+      core::variable_for(state.graph()[state.graph().find("w")], state.resources());
+  const auto address_after_step = [&] {
+    session.run({}, {loss}, {step});
+    return static_cast<const void*>(variable->read().data<float>());
+  };
+  // A copy is made while the old value lives, so it would be elsewhere.
+  const void* first = address_after_step();
+  EXPECT_EQ(address_after_step(), first);
 }
 
 TEST(Train, ListsOnlyTheTrainableVariablesThatALossVariesWith) {

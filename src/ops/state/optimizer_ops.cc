@@ -8,6 +8,7 @@
 #include <array>
 #include <functional>
 
+#include "kernels/accumulate.h"
 #include "ops/state/variable_rules.h"
 
 namespace tenon::core {
@@ -124,6 +125,12 @@ struct Adam {
     const T beta1_power = step.scalar(3), beta2_power = step.scalar(4);
     const T rate = step.scalar(5) * std::sqrt(T(1) - beta2_power) / (T(1) - beta1_power);
     const T beta1 = step.scalar(6), beta2 = step.scalar(7), epsilon = step.scalar(8);
+    if constexpr (std::is_same_v<T, float>) {
+      if (!step.option) {
+        return kernels::adam_step({rate, beta1, beta2, epsilon}, gradient.data(), weights.data(),
+                                  mean.data(), squares.data(), step.count);
+      }
+    }
     mean += (gradient - mean) * (T(1) - beta1);
     squares += (gradient.square() - squares) * (T(1) - beta2);
     if (step.option) {

@@ -1,7 +1,7 @@
-#include "kernels/products_by_channel.h"
+#include "kernels/accumulate.h"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "kernels/products_by_channel.cc"
+#define HWY_TARGET_INCLUDE "kernels/accumulate.cc"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
@@ -44,6 +44,35 @@ void add_channel_products(Pixels<float> sums, Pixels<const float> a, Pixels<cons
   add_vectors(hn::CappedTag<float, 1>(), sums, a, b, count, done, channels);
 }
 
+/// Does the whole vectors from `i` on, and gives the first element that is left.
+template <class D>
+HWY_INLINE int64_t adam_vectors(D d, AdamRates rates, const float* gradient, float* weights,
+                                float* mean, float* squares, int64_t i, int64_t count) {
+  const auto lanes = static_cast<int64_t>(hn::Lanes(d));
+  const auto move_towards = [&](float* average, hn::Vec<D> value, float beta) HWY_ATTR {
+    const auto old = hn::LoadU(d, average);
+    const auto moved = hn::MulAdd(hn::Sub(value, old), hn::Set(d, 1 - beta), old);
+    hn::StoreU(moved, d, average);
+    return moved;
+  };
+  for (; i + lanes <= count; i += lanes) {
+    const auto g = hn::LoadU(d, gradient + i);
+    const auto m = move_towards(mean + i, g, rates.beta1);
+    const auto v = move_towards(squares + i, hn::Mul(g, g), rates.beta2);
+    const auto change = hn::Div(hn::Mul(m, hn::Set(d, rates.learning_rate)),
+                                hn::Add(hn::Sqrt(v), hn::Set(d, rates.epsilon)));
+    hn::StoreU(hn::Sub(hn::LoadU(d, weights + i), change), d, weights + i);
+  }
+  return i;
+}
+
+void adam_elements(AdamRates rates, const float* gradient, float* weights, float* mean,
+                   float* squares, int64_t count) {
+  const int64_t done =
+      adam_vectors(hn::ScalableTag<float>(), rates, gradient, weights, mean, squares, 0, count);
+  adam_vectors(hn::CappedTag<float, 1>(), rates, gradient, weights, mean, squares, done, count);
+}
+
 }  // namespace
 }  // namespace tenon::kernels::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -52,10 +81,16 @@ HWY_AFTER_NAMESPACE();
 namespace tenon::kernels {
 
 HWY_EXPORT(add_channel_products);
+HWY_EXPORT(adam_elements);
 
 void add_products(Pixels<float> sums, Pixels<const float> a, Pixels<const float> b, int64_t count,
                   int64_t channels) {
   HWY_DYNAMIC_DISPATCH(add_channel_products)(sums, a, b, count, channels);
+}
+
+void adam_step(AdamRates rates, const float* gradient, float* weights, float* mean, float* squares,
+               int64_t count) {
+  HWY_DYNAMIC_DISPATCH(adam_elements)(rates, gradient, weights, mean, squares, count);
 }
 
 }  // namespace tenon::kernels
