@@ -23,7 +23,14 @@ struct Convolution {
 
   /// Whether each output pixel reads just the input pixel in its place.
   bool is_pointwise() const;
+  /// Whether any window reaches outside the image.
+  bool is_padded() const;
 };
+
+/// With few channels, telling image from padding takes longer than copying the image. This then
+/// gives a copy with its zeros around it, which lasts until this thread asks again, and changes
+/// `convolution` to suit. Otherwise it gives `input`.
+const float* absorb_padding(Convolution& convolution, const float* input, const Threads& threads);
 
 /// `filter` is `depth()` by `output_channels`. The residual may be `out` itself.
 void convolve(const Convolution& convolution, const float* input, const Matrix& filter,

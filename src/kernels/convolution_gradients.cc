@@ -170,6 +170,7 @@ void convolve_by_flipped_filter(const Convolution& convolution, const float* fil
                 {tap * outputs, (tap + 1) * outputs}, reverse.depth(), inputs, nullptr, packed);
     }
   });
+  gradient = absorb_padding(reverse, gradient, threads);
   convolve(reverse, gradient, Matrix::packed(packed), {}, image, threads);
 }
 
@@ -238,7 +239,7 @@ void add_patch_products(const Convolution& convolution, Range lines, Range rows,
     });
   }
   float* patches = patch_scratch(convolution, rows);
-  std::fill_n(patches, rows.size() * convolution.depth(), 0.0F);
+  if (convolution.is_padded()) std::fill_n(patches, rows.size() * convolution.depth(), 0.0F);
   for (int64_t group = 0; group < convolution.groups; ++group) {
     for_each_stretch(convolution.window, lines, [&](const Stretch& at) {
       const float* from = image + at.pixel * convolution.input_channels + group * inputs;
@@ -264,8 +265,9 @@ void add_patch_products(const Convolution& convolution, Range lines, Range rows,
 }
 
 /// `total` starts as zeros.
-void find_filter_gradient(const Convolution& convolution, const float* image, const float* gradient,
+void find_filter_gradient(Convolution convolution, const float* image, const float* gradient,
                           float* total, const Threads& threads) {
+  if (!is_depthwise(convolution)) image = absorb_padding(convolution, image, threads);
   // Each thread sums some lines into a filter of its own. A large filter's products are shared.
   const int64_t size = convolution.depth() * convolution.output_channels;
   const bool shares_lines = size <= kLargestCopiedFilter;
@@ -292,9 +294,10 @@ void find_filter_gradient(const Convolution& convolution, const float* image, co
 void convolve(const Convolution& convolution, const Tensor& input, const Tensor& filter,
               Tensor& out, const Threads& threads) {
   if (out.dtype() == DType::kFloat32) {
-    return convolve(convolution, input.data<float>(),
-                    {filter.data<float>(), convolution.output_channels}, {}, out.data<float>(),
-                    threads);
+    Convolution plain = convolution;
+    const float* image = absorb_padding(plain, input.data<float>(), threads);
+    return convolve(plain, image, {filter.data<float>(), convolution.output_channels}, {},
+                    out.data<float>(), threads);
   }
   fill_zeros(out);
   visit_types<double, int32_t>(out.dtype(), [&]<class T>() {
