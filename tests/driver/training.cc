@@ -49,6 +49,7 @@ json train(const json& request) {
   const Optimizer optimizer =
       choose_optimizer(request.at("optimizer"), request.at("rate").get<double>());
   const Value step = named(minimize(loss, variables, optimizer), "step");
+  if (request.contains("export")) save_meta_graph(graph, request["export"], {.session = session});
   for (int i = 0; i < request.at("steps"); ++i)
     record("losses", session.run(feeds, {loss}, {step}));
   record("values", session.run({}, names));

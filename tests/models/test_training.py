@@ -79,6 +79,21 @@ def test_optimizers_follow_tensorflow(tmp_path, optimizer, use_resource, dtype):
         assert_all_same(values, expected[2])
 
 
+def train_in_tensorflow(prefix, x):
+    """The losses of the step that Tenon exported."""
+    with tf.Graph().as_default() as graph, tensorflow_session(graph) as session:
+        v1.train.import_meta_graph(f"{prefix}.meta").restore(session, str(prefix))
+        return [session.run(["loss:0", "step"], {"batch:0": x})[0] for _ in range(STEPS)]
+
+
+@pytest.mark.parametrize("use_resource", [True, False])
+def test_an_exported_step_trains_alike_in_tensorflow(tmp_path, use_resource):
+    x = sample(5, 3)
+    expected = save_and_train_v1(tmp_path / "model", x, "adam", use_resource)[0]
+    train(tmp_path / "model", x, optimizer="adam", export=f"{tmp_path}/step.meta")
+    assert_same(np.array(train_in_tensorflow(tmp_path / "step", x)), np.array(expected), TOLERANCE)
+
+
 def keras_model():
     keras.utils.set_random_seed(0)
     layers = keras.layers
@@ -114,10 +129,11 @@ def test_keras_models_have_tensorflows_gradients(tmp_path, is_export):
         tf.saved_model.save(model, tmp_path)
     expected = tape.gradient(loss, {w.path: w.value for w in model.trainable_variables})
     for call in (False, True):
-        losses, gradients, _ = train(tmp_path, x, call)
+        losses, gradients, _ = train(tmp_path, x, call, export=f"{tmp_path}/step.meta")
         assert_same(losses[0], loss.numpy(), TOLERANCE)
         assert_all_same(gradients, expected)
         assert losses[-1] < losses[0]
+    assert_same(np.array(train_in_tensorflow(tmp_path / "step", x)), np.array(losses), TOLERANCE)
 
 
 def save_module(path, compute):

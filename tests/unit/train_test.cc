@@ -43,7 +43,9 @@ TEST(Train, AppliesGivenGradientsAtAFedRate) {
 TEST(Train, ChangesVariablesInPlace) {
   Graph graph;
   const Value w = graph.variable("w", Tensor::ones({8, 8}));
-  const Value loss = sum(tanh(matmul(w, reshape(w, {8, -1}))));
+  // As in a loaded model, the loss has a read of its own.
+  const Value read = raw_op("ReadVariableOp", {graph.value("w")}, {{"dtype", f32}})[0];
+  const Value loss = sum(tanh(matmul(read, reshape(read, {8, -1}))));
   const Value step = minimize(loss, {w}, Adam{});
   const Session session(graph);
   core::Session& state = Handles::unwrap(session);
