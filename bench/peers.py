@@ -13,6 +13,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from workload import INPUT_NODE, OUTPUT_NODE, Array, Workload
@@ -24,14 +25,22 @@ TIMED_SECONDS = 0.2
 LEAST_RUNS = 3
 
 
-def tensorflow(workload: Workload, threads: int) -> list[Runner]:
-    """A session's callable and a concrete function, both of the frozen graph, with oneDNN on."""
+@functools.cache
+def import_tensorflow(threads: int) -> Any:
+    """TensorFlow with oneDNN on. A process can do this for only one number of threads."""
     os.environ.update(TF_ENABLE_ONEDNN_OPTS="1", CUDA_VISIBLE_DEVICES="")
     import tensorflow as tf
-    from tensorflow.core.protobuf.config_pb2 import CallableOptions
 
     tf.config.threading.set_intra_op_parallelism_threads(threads)
     tf.config.threading.set_inter_op_parallelism_threads(1)
+    return tf
+
+
+def tensorflow(workload: Workload, threads: int) -> list[Runner]:
+    """A session's callable and a concrete function, both of the frozen graph."""
+    tf = import_tensorflow(threads)
+    from tensorflow.core.protobuf.config_pb2 import CallableOptions
+
     graph_def = tf.compat.v1.GraphDef.FromString(workload.frozen.read_bytes())
     feed, fetch = f"{INPUT_NODE}:0", f"{OUTPUT_NODE}:0"
     value = np.load(workload.input)
@@ -58,7 +67,7 @@ def tensorflow(workload: Workload, threads: int) -> list[Runner]:
 PEERS: dict[str, Callable[[Workload, int], list[Runner]]] = {"TensorFlow": tensorflow}
 
 
-def _times(run: Runner, seconds: float, least_runs: int) -> list[float]:
+def run_times(run: Runner, seconds: float, least_runs: int) -> list[float]:
     times: list[float] = []
     deadline = time.perf_counter() + seconds
     while (start := time.perf_counter()) < deadline or len(times) < least_runs:
@@ -79,8 +88,8 @@ def _checked_runners(peer: str, folder: Path, threads: int) -> list[Runner]:
 def _best_median(peer: str, folder: Path, threads: int) -> float:
     medians = []
     for run in _checked_runners(peer, folder, threads):
-        _times(run, WARM_UP_SECONDS, 1)
-        medians.append(statistics.median(_times(run, TIMED_SECONDS, LEAST_RUNS)))
+        run_times(run, WARM_UP_SECONDS, 1)
+        medians.append(statistics.median(run_times(run, TIMED_SECONDS, LEAST_RUNS)))
     return min(medians)
 
 
@@ -90,11 +99,11 @@ def _silence_logs() -> None:
 
 
 @functools.cache
-def _process(peer: str, threads: int) -> ProcessPoolExecutor:
+def process_for(peer: str, threads: int) -> ProcessPoolExecutor:
     return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _silence_logs)
 
 
 def time_peer(peer: str, workload: Workload, threads: int) -> float:
     """The median of warm runs, in milliseconds. The latest workload stays loaded."""
-    job = _process(peer, threads).submit(_best_median, peer, workload.folder, threads)
+    job = process_for(peer, threads).submit(_best_median, peer, workload.folder, threads)
     return 1e3 * job.result()
