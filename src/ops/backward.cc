@@ -19,11 +19,6 @@ Value emit_relative(const Vjp& op, std::string_view relative, const std::vector<
   return emit(relative, inputs, attrs_shared_with(op, relative));
 }
 
-Value sizes_of(const Value& x) {
-  if (!x.shape().is_known()) return shape_of(x);
-  return to_value(GraphBuilder::of(x), Ints(x.shape().begin(), x.shape().end()), DType::kInt32);
-}
-
 Value size_along(const Value& x, int axis) {
   const int64_t size = x.shape()[axis];
   if (size == kUnknown) return emit("GatherV2", {shape_of(x), axis, 0});
@@ -40,10 +35,6 @@ Value aligned_with(const Value& part, const Value& whole, int axis) {
   return aligned;
 }
 
-Value numbered(const Value& sizes, int first) {
-  return reshape(emit("Range", {first, prod(sizes) + first, 1}), sizes);
-}
-
 void pull_back_copies(Vjp& op, int output, std::initializer_list<int> inputs) {
   for (const int input : inputs) {
     op.set_gradient(input, [&] {
@@ -52,7 +43,7 @@ void pull_back_copies(Vjp& op, int output, std::initializer_list<int> inputs) {
       operands.reserve(op.input_count());
       for (int i = 0; i < op.input_count(); ++i) operands.emplace_back(op.input(i));
       for (const int i : inputs) {
-        operands[i] = i == input ? numbered(sizes, 1) : emit("Fill", {sizes_of(op.input(i)), 0});
+        operands[i] = i == input ? numbered(sizes) + 1 : emit("Fill", {sizes_of(op.input(i)), 0});
       }
       Attrs attrs = op.node().attrs;
       attrs.erase(output_ports(op.node())[output].arg->type_attr);

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "ops/vjp.h"
+#include "ops/vjp_tools.h"
 
 namespace tenon::core {
 
@@ -14,15 +14,11 @@ Attrs attrs_shared_with(const Vjp& op, std::string_view other);
 /// Emits a relative of the node's op, such as its gradient op, with the attributes that they share.
 Value emit_relative(const Vjp& op, std::string_view relative, const std::vector<Operand>& inputs);
 
-/// The shape of `x`, or its size along one axis, as int32. A constant if it is known.
-Value sizes_of(const Value& x);
+/// The size of `x` along one axis as int32, which is a constant if it is known.
 Value size_along(const Value& x, int axis);
 
 /// `part` with trailing axes of size 1, so that it broadcasts against `whole` from `axis` on.
 Value aligned_with(const Value& part, const Value& whole, int axis = 0);
-
-/// The integers from `first` on, in a tensor of the given sizes.
-Value numbered(const Value& sizes, int first = 0);
 
 /// For an op whose `output` holds only zeros and copies of the elements of `inputs`. Running it on
 /// the elements' numbers tells where each went.

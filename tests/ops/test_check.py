@@ -7,6 +7,7 @@ import tensorflow as tf
 from oracle.arrays import FLOATING, sample
 from oracle.cases import Case, Refused, table, tensorflow_session
 from oracle.driver import BUILD, Session, TenonError
+from oracle.gradients import Gradient
 
 test_assert = table(
     Case("Assert", True, ("fine", sample(3))),
@@ -67,3 +68,9 @@ def test_printing_goes_to_the_stream_asked_for(tmp_path):
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert done.stdout.startswith("to out!\n")
     assert done.stderr == "i: [0][1.5 2]\ni: [1][1.5 2]\n"
+
+
+test_derivatives = table(
+    Gradient("CheckNumerics", sample(2, 3, dtype=np.float64), message="m"),
+    Gradient("Print", sample(2, dtype=np.float64), (sample(3, dtype=np.float64),), first_n=0),
+)

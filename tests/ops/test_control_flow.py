@@ -7,7 +7,7 @@ import pytest
 import tensorflow as tf
 from tensorflow.python.framework import function as legacy_function
 
-from oracle import Case, Refused, Session, TenonError, sample, table
+from oracle import Case, Gradient, Refused, Session, TenonError, sample, table
 from oracle.styles import in_style
 
 v1 = tf.compat.v1
@@ -309,3 +309,29 @@ def test_a_tensor_inside_a_loop_cannot_be_fetched():
         in_style("v1", count_up)(tf.ones([2]), tf.constant(3))
     with pytest.raises(TenonError, match="'while/Merge' cannot be fetched"):
         Session(graph).run(["while/Merge:0"])
+
+
+def lopsided_branches(x, y, a, b):
+    return (
+        tf.cond(
+            a,
+            lambda: tf.cond(b, lambda: x * y * y, lambda: tf.sin(x)),
+            lambda: tf.ones([3], x.dtype),
+        )
+        * x
+    )
+
+
+VECTORS = [sample(3, dtype=np.float64, seed=n) for n in range(2)]
+
+test_derivatives = table(
+    [
+        Gradient(in_style("v1", lopsided_branches), *VECTORS, a, b)
+        for a, b in [(True, True), (True, False), (False, True)]
+    ]
+)
+
+
+def test_a_loop_has_no_derivative():
+    with pytest.raises(TenonError, match=r"\(Exit\): the op has no gradient"):
+        Gradient(in_style("v1", count_up), VECTORS[0], 3).check()

@@ -9,7 +9,7 @@ import itertools
 import numpy as np
 import tensorflow as tf
 
-from oracle import FLOATING, Case, Refused, sample, table
+from oracle import FLOATING, Case, Gradient, Refused, sample, table
 
 GRADIENTS = {
     "Conv2D": ("Conv2DBackpropInput", "Conv2DBackpropFilter"),
@@ -77,9 +77,15 @@ class Convolution:
         y = tf.reshape(tf.einsum("ptgi,tigo->pgo", x, w), [-1, *sizes, self.channels])
         return tf.transpose(y, self.order)
 
-    def case(self, dtype=np.float32, native=False):
+    def inputs(self, dtype):
+        """An image, a filter and a gradient of the output."""
+        out = [self.image[0], *(size for _, size in self.axes()), self.channels]
+        shapes = [self.arrange(self.image), self.taps, self.arrange(out)]
+        return [sample(*shape, dtype=dtype, seed=i) for i, shape in enumerate(shapes)]
+
+    def with_gradients(self):
+        """The three ops, and their reference."""
         shape = self.arrange(self.image)
-        out = self.arrange([self.image[0], *(size for _, size in self.axes()), self.channels])
         to_input, to_filter = (getattr(tf.raw_ops, name) for name in GRADIENTS[self.op])
 
         def with_gradients(x, w, dy, **attrs):
@@ -94,12 +100,16 @@ class Convolution:
             return [y, *map(tf.convert_to_tensor, tf.gradients(y, [x, w], dy))]
 
         with_gradients.__name__ = self.op
-        inputs = [
-            sample(*dims, dtype=dtype, seed=i) for i, dims in enumerate([shape, self.taps, out])
-        ]
-        return Case(
-            with_gradients, *inputs, reference=None if native else reference, **self.attrs()
+        return with_gradients, reference
+
+    def case(self, dtype=np.float32, native=False, kind=Case):
+        ops, reference = self.with_gradients()
+        return kind(
+            ops, *self.inputs(dtype), reference=None if native else reference, **self.attrs()
         )
+
+    def derivatives(self, native=False):
+        return self.case(np.float64, native, Gradient)
 
 
 def conv(image, taps, *args, **options):
@@ -221,4 +231,14 @@ test_refusals = table(
         **ONES,
         match="out_backprop",
     ),
+)
+
+
+test_derivatives = table(
+    conv((2, 5, 6, 2), (3, 2, 2, 3), strides=[2, 1]).derivatives(native=True),
+    conv((2, 3, 4, 5, 2), (2, 2, 3, 2, 3), "VALID", [1, 2, 1]).derivatives(native=True),
+    depthwise((2, 5, 6, 3), (3, 2, 3, 2), strides=[2, 2]).derivatives(native=True),
+    conv((1, 6, 5, 4), (2, 2, 2, 6), [(1, 2), (0, 1)], [1, 2], [2, 1], first=True).derivatives(),
+    conv((1, 3, 4, 5, 2), (2, 2, 2, 2, 2), dilations=[2, 1, 2], first=True).derivatives(),
+    depthwise((1, 5, 6, 2), (2, 2, 2, 2), [(1, 0), (2, 1)], None, [2, 3], first=True).derivatives(),
 )

@@ -1,7 +1,9 @@
 import numpy as np
+import tensorflow as tf
 
 from oracle.arrays import FLOATING, sample
 from oracle.cases import Case, Refused, table
+from oracle.gradients import Gradient
 
 DENSE = "SoftmaxCrossEntropyWithLogits"
 SPARSE = "SparseSoftmaxCrossEntropyWithLogits"
@@ -41,4 +43,25 @@ test_greedy_decoder = table(
     Case("CTCGreedyDecoder", SCORES, [0, 0, 0]),
     Refused("CTCGreedyDecoder", SCORES, [13, 1, 1], match="length 13"),
     Refused("CTCGreedyDecoder", SCORES, [1, 1, 1], blank_index=4, match="blank_index 4"),
+)
+
+
+LOGITS = sample(3, 5, dtype=np.float64)
+
+
+def with_distributions(logits, scores):
+    return tf.raw_ops.SoftmaxCrossEntropyWithLogits(features=logits, labels=tf.nn.softmax(scores))
+
+
+test_derivatives = table(
+    Gradient(SPARSE, LOGITS, [4, 0, 2]),
+    Gradient(SPARSE, LOGITS, [4, 0, 2], outputs=1),
+    Gradient(DENSE, LOGITS, labels(3, 5, dtype=np.float64), wrt=[0]),
+    # TensorFlow overlooks that the second output varies with the labels, and cannot broadcast.
+    [
+        Gradient(
+            with_distributions, x, sample(*shape, dtype=np.float64, seed=1), use_differences=True
+        )
+        for x, shape in [(LOGITS, (3, 5)), (LOGITS, (5,)), (LOGITS[:1], (3, 5))]
+    ],
 )

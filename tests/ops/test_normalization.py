@@ -5,6 +5,7 @@ import tensorflow as tf
 from oracle.arrays import HALVES, assert_same, sample
 from oracle.cases import Case, Refused, record_compared, table, tensorflow_session
 from oracle.driver import Session
+from oracle.gradients import Gradient
 
 NONE = np.zeros(0, np.float32)
 
@@ -110,4 +111,92 @@ test_local_response = table(
     Case("LRN", X, depth_radius=0),
     Case("LRN", X.astype(np.float16)),
     Refused("LRN", X[0], match="rank 4"),
+)
+
+
+class Channels:
+    """Batch normalisation as arithmetic, since TensorFlow's derivatives overlook the statistics."""
+
+    def __init__(self, x, data_format):
+        self.axes = [axis for axis, name in enumerate(data_format) if name != "C"]
+        self.shape = [-1 if name == "C" else 1 for name in data_format]
+        self.count = np.prod([x.shape[axis] for axis in self.axes])
+
+    def spread(self, vector):
+        return tf.reshape(vector, self.shape)
+
+    def mean(self, x):
+        return tf.reduce_mean(x, self.axes)
+
+    def inference(self, x, scale, offset, mean, variance):
+        factor = scale * tf.math.rsqrt(variance + 0.1)
+        return (x - self.spread(mean)) * self.spread(factor) + self.spread(offset), mean, variance
+
+    def training(self, x, scale, offset, old_mean, old_variance):
+        mean = self.mean(x)
+        variance = self.mean((x - self.spread(mean)) * (x - self.spread(mean)))
+        y = self.inference(x, scale, offset, mean, variance)[0]
+        unbiased = variance * self.count / (self.count - 1)
+        return y, (mean + 3 * old_mean) / 4, (unbiased + 3 * old_variance) / 4
+
+
+def against_arithmetic(x, channels, layout, mode):
+    return Gradient(
+        "FusedBatchNormV3",
+        x,
+        *statistics(channels),
+        reference=getattr(Channels(x, layout), mode),
+        outputs=3,
+        data_format=layout,
+        epsilon=0.1,
+        exponential_avg_factor=0.25,
+        is_training=mode == "training",
+    )
+
+
+def backward(x, scale, offset, version):
+    op = getattr(tf.raw_ops, "FusedBatchNorm" + version)
+    y = op(x=x, scale=scale, offset=offset, mean=NONE, variance=NONE)[0]
+    return [y, *tf.gradients(y, [x, scale, offset], tf.sin(y))]
+
+
+def in_halves(x, scale, offset):
+    y = tf.raw_ops.FusedBatchNormV3(
+        x=tf.cast(x, tf.float16), scale=scale, offset=offset, mean=NONE, variance=NONE
+    )[0]
+    return tf.cast(y, tf.float32)
+
+
+def global_normalization(x, mean, variance, beta, gamma, scales):
+    old = tf.compat.v1.GraphDef(versions={"producer": 8})  # The last version that had the op.
+    tf.import_graph_def(old)
+    return tf.raw_ops.BatchNormWithGlobalNormalization(
+        t=x,
+        m=mean,
+        v=variance,
+        beta=beta,
+        gamma=gamma,
+        variance_epsilon=0.125,
+        scale_after_normalization=scales,
+    )
+
+
+def local_response(x):
+    squares = tf.pad(x * x, [(0, 0)] * 3 + [(1, 1)])
+    return x / (2 + 0.5 * sum(squares[..., i : i + 5] for i in range(3))) ** 0.75
+
+
+POSITIVE = [sample(5, dtype=np.float64, low=0.5, high=2, seed=n) for n in range(4)]
+
+test_derivatives = table(
+    [
+        against_arithmetic(*layout, mode)
+        for layout in LAYOUTS[:4]
+        for mode in ("inference", "training")
+    ],
+    # The first order of a gradient op is already the second of the op.
+    [Gradient(backward, X, *statistics(5)[:2], version=v, order=1) for v in ("", "V2", "V3")],
+    [Gradient(global_normalization, np.float64(X), *POSITIVE, scales=s) for s in (False, True)],
+    Gradient(in_halves, X, *statistics(5)[:2], order=1, tolerance=4e-3),  # That of float16.
+    Gradient("LRN", X, reference=local_response, depth_radius=1, bias=2.0, alpha=0.5, beta=0.75),
 )

@@ -1,8 +1,10 @@
 import numpy as np
 import tensorflow as tf
 
-from oracle.arrays import FLOATING, HALVES, sample
+from oracle.arrays import FLOATING, HALVES, assert_same, sample
 from oracle.cases import Case, Refused, table
+from oracle.driver import Session
+from oracle.gradients import Gradient
 
 PADDINGS = ["SAME", "VALID"]
 EXPLICIT = {"padding": "EXPLICIT", "explicit_paddings": [0, 0, 1, 2, 0, 1, 0, 0]}
@@ -19,11 +21,11 @@ WINDOWS = [window([3, 2], [2, 3], padding) for padding in PADDINGS]
 WINDOWS_3D = [window([2, 3, 2], [1, 2, 3], padding) for padding in PADDINGS]
 
 
-def channels_first(op, images, **attrs):
+def channels_first(op, images, kind=Case, **attrs):
     """`op` on transposed images, for which TensorFlow's CPU has no kernels."""
     first = [0, images.ndim - 1, *range(1, images.ndim - 1)]
     moved = {name: [attrs[name][axis] for axis in first] for name in ("ksize", "strides")}
-    return Case(
+    return kind(
         op,
         images.transpose(first),
         reference=lambda x: tf.transpose(op(tf.transpose(x, np.argsort(first)), **attrs), first),
@@ -56,9 +58,10 @@ def gradient_of(pool):
     return gradient
 
 
-def second_gradient(x, **attrs):
+def second_gradient(x, suffix="", **attrs):
     y = max_pool(x, **attrs)
-    return tf.raw_ops.MaxPoolGradGrad(orig_input=x, orig_output=y, grad=x * x, **attrs)
+    op = getattr(tf.raw_ops, f"MaxPool{'3D' * (len(attrs['ksize']) == 5)}GradGrad{suffix}")
+    return op(orig_input=x, orig_output=y, grad=x * x, **attrs)
 
 
 test_max_and_average = table(
@@ -120,6 +123,45 @@ test_gradients = table(
     Case(gradient_of(max_pool), IMAGES, **window([3, 2], [2, 1], **EXPLICIT)),
     Case(gradient_of(max_pool_v2), IMAGES, **WINDOWS[0]),
     [Case(second_gradient, IMAGES, **attrs) for attrs in WINDOWS],
+    Case(second_gradient, IMAGES, suffix="V2", **WINDOWS[0]),
+    [Case(second_gradient, VOLUMES, **attrs) for attrs in WINDOWS_3D],
     Refused("MaxPoolGrad", IMAGES, IMAGES, IMAGES, **WINDOWS[0], match="must be equal"),
     Refused("AvgPoolGrad", [7, 8, 5], IMAGES, **WINDOWS[0], match="rank 4"),
 )
+
+
+DOUBLES = sample(2, 5, 6, 3, dtype=np.float64)
+CUBES = sample(1, 3, 4, 5, 2)
+
+
+def padded_max_pool(x):
+    x = tf.pad(x, np.reshape(EXPLICIT["explicit_paddings"], [4, 2]), constant_values=-np.inf)
+    return max_pool(x, **window([3, 2], [2, 1], "VALID"))
+
+
+test_derivatives = table(
+    [
+        [Gradient(op, DOUBLES, **WINDOWS[0]), Gradient(op, CUBES, **WINDOWS_3D[0])]
+        for op in (gradient_of(max_pool), gradient_of(average_pool), second_gradient)
+    ],
+    [channels_first(op, DOUBLES, Gradient, **WINDOWS[1]) for op in (max_pool, average_pool)],
+    [channels_first(op, CUBES, Gradient, **WINDOWS_3D[1]) for op in (max_pool, average_pool)],
+    Gradient(gradient_of(max_pool_v2), DOUBLES, **WINDOWS[0]),
+    Gradient(second_gradient, DOUBLES, suffix="V2", **WINDOWS[1]),
+    Gradient("MaxPool", TIED, **window([3, 3], [1, 1])),
+    Gradient("MaxPool", DOUBLES, reference=padded_max_pool, **window([3, 2], [2, 1], **EXPLICIT)),
+    Gradient("MaxPoolWithArgmax", DOUBLES, **WINDOWS[0]),
+)
+
+
+def test_derivative_of_volumes_in_float64():
+    """TensorFlow has this op for narrower dtypes alone."""
+    with tf.Graph().as_default() as graph:
+        x = tf.compat.v1.placeholder(tf.float32, CUBES.shape)
+        y = max_pool(x, **window([3, 4, 5], [1, 1, 1], "VALID"))
+    graph_def = graph.as_graph_def()
+    graph_def.node[0].attr["dtype"].type = tf.float64.as_datatype_enum
+    graph_def.node[1].attr["T"].type = tf.float64.as_datatype_enum
+    session, volumes = Session(graph_def), np.float64(CUBES)
+    got = session.run(session.differentiate("vjp", [y], [x], [y]), {x.name: volumes})[0]
+    assert_same(got, np.where(volumes == volumes.max((1, 2, 3), keepdims=True), volumes, 0))

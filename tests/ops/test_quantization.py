@@ -3,6 +3,7 @@ import tensorflow as tf
 
 from oracle.arrays import SPECIAL_FLOATS, sample
 from oracle.cases import Case, Refused, table
+from oracle.gradients import Gradient
 
 X = sample(4, 3, 50) * 3
 HALFWAY = np.arange(-12, 12, dtype=np.float32) / 2
@@ -81,4 +82,29 @@ test_fake_quantization = table(
     Refused("FakeQuantWithMinMaxArgs", X, min=1.0, max=1.0, match="below max"),
     Refused("FakeQuantWithMinMaxVars", X, 0.0, 1.0, num_bits=17, match="num_bits"),
     Refused("FakeQuantWithMinMaxVarsPerChannel", X, LOWS, HIGHS, match="numbers of ranges"),
+)
+
+
+# Gradients go straight through the rounding, and TensorFlow has none of the second order.
+test_derivatives = table(
+    Gradient("FakeQuantWithMinMaxArgs", X, min=-1.3, max=2.0, num_bits=3, order=1),
+    [
+        Gradient("FakeQuantWithMinMaxVars", X, low, high, num_bits=4, narrow_range=True, order=1)
+        for low, high in [(-1.3, 2.0), (0.5, 2.0), (0.0, 0.0)]
+    ],
+    Gradient("FakeQuantWithMinMaxVarsPerChannel", X.transpose(0, 2, 1), LOWS, HIGHS, order=1),
+    [
+        Gradient(f"QuantizeAndDequantize{v}", X, -1.3, 2.0, range_given=True, order=1)
+        for v in ("V2", "V4")
+    ],
+    Gradient(
+        "QuantizeAndDequantizeV4",
+        X,
+        LOWS,
+        HIGHS,
+        range_given=True,
+        axis=1,
+        reference=each_channel_alone,
+        order=1,
+    ),
 )

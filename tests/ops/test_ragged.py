@@ -3,6 +3,7 @@ import tensorflow as tf
 
 from oracle.arrays import sample
 from oracle.cases import Case, Refused, table
+from oracle.gradients import Gradient
 
 OUTER, INNER = np.int64([0, 2, 2, 5]), np.int64([0, 3, 3, 4, 4, 7])
 
@@ -92,4 +93,14 @@ test_variants = table(
     Case(through_variant, ([0],), sample(0), batched=True, rank=1),
     Case(map_rows, INNER, sample(7)),
     Refused(through_variant, (INNER,), sample(7), batched=False, rank=2, match="ragged rank"),
+)
+
+
+PAIRS = sample(7, 2, dtype=np.float64)
+
+test_derivatives = table(
+    Gradient("RaggedGather", (OUTER, INNER), PAIRS, [2, 0, 2], OUTPUT_RAGGED_RANK=2),
+    Gradient("RaggedTensorToSparse", (INNER,), PAIRS[:, 0]),
+    # TensorFlow gives the default value no gradient.
+    to_tensor([4, 2, 2, 2], PAIRS, PAIRS[0], OUTER, INNER, kind=Gradient, use_differences=True),
 )

@@ -5,6 +5,7 @@ import tensorflow as tf
 from oracle.arrays import FLOATING, assert_same, sample
 from oracle.cases import Case, Refused, table, tensorflow_session
 from oracle.driver import Session
+from oracle.gradients import Gradient
 
 SEEDS = {"seed": 11, "seed2": 22}
 KEY, COUNTER = np.uint64([0x123456789ABCDEF]), np.uint64([2**64 - 2, 7])
@@ -78,3 +79,8 @@ def test_without_seeds_each_node_run_and_session_differs():
     session = Session(graph)
     results = session.run(pair) + session.run(pair) + Session(graph).run(pair)
     assert np.unique(results).size == 24
+
+
+test_derivatives = table(
+    Gradient("StatelessShuffle", sample(5, 2, dtype=np.float64), KEY, COUNTER, 1)
+)

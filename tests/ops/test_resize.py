@@ -1,7 +1,9 @@
 import numpy as np
+import tensorflow as tf
 
 from oracle.arrays import sample
 from oracle.cases import Case, Refused, table
+from oracle.gradients import Gradient
 
 ALIGNMENTS = [{}, {"align_corners": True}, {"half_pixel_centers": True}]
 IMAGES = sample(2, 7, 10, 3)
@@ -89,4 +91,68 @@ test_patches = table(
         )
         for t in (np.uint8, np.float16, np.complex64)
     ],
+)
+
+
+def by_matrices(op, sizes, transposed=False, **attrs):
+    """A resize or its transpose as a product, for where TensorFlow has no derivative."""
+
+    def reference(x, *_):
+        rows, columns = (
+            getattr(tf.raw_ops, op)(images=tf.eye(old)[None, :, None], size=[new, 1], **attrs)[
+                0, :, 0
+            ]
+            for old, new in sizes
+        )
+        return tf.einsum("byxc,yh,xw->bhwc" if transposed else "bhwc,yh,xw->byxc", x, rows, columns)
+
+    return reference
+
+
+SMALL = sample(2, 4, 5, 2)
+SIDES = [(4, 7), (5, 3)]
+
+# These are linear, so forward mode differentiates all that the second order would.
+test_linear_derivatives = table(
+    [
+        Gradient(op, SMALL, [7, 3], order=1, **attrs)
+        for op in ("ResizeNearestNeighbor", "ResizeBilinear", "ResizeBicubic")
+        for attrs in ALIGNMENTS
+    ],
+    [
+        Gradient(
+            "ResizeArea",
+            SMALL,
+            [7, 3],
+            reference=by_matrices("ResizeArea", SIDES, **attrs),
+            order=1,
+            **attrs,
+        )
+        for attrs in ALIGNMENTS[:2]
+    ],
+    Gradient("ResizeNearestNeighborGrad", np.float64(SMALL), [3, 2], order=1, **ALIGNMENTS[2]),
+    Gradient(
+        "ResizeBilinearGrad",
+        sample(2, 7, 3, 2),
+        SMALL,
+        reference=by_matrices("ResizeBilinear", SIDES, transposed=True, **ALIGNMENTS[2]),
+        order=1,
+        **ALIGNMENTS[2],
+    ),
+    Gradient("CropAndResize", SMALL, BOXES, OWNERS, [3, 4], wrt=[0], order=1, method="nearest"),
+    [
+        Gradient("ExtractImagePatches", np.float64(SMALL), order=1, **attrs)
+        for attrs in (
+            patches([3, 2], [2, 1], [1, 1], "SAME"),
+            patches([2, 2], [1, 1], [2, 3], "VALID"),
+        )
+    ],
+)
+
+# TensorFlow has no second order here, and the boxes are float32, too coarse for differences.
+test_crop_derivatives = table(
+    [
+        Gradient("CropAndResize", SMALL, BOXES[1:], OWNERS[1:], size, order=1)
+        for size in ([3, 4], [1, 1])
+    ]
 )

@@ -3,6 +3,7 @@ import tensorflow as tf
 
 from oracle.arrays import COMPLEX, FLOATING, REAL, sample
 from oracle.cases import Case, Refused, table
+from oracle.gradients import Gradient
 
 INDEX = [np.int32, np.int64]
 NO_WEIGHTS = np.float32([])
@@ -120,4 +121,9 @@ test_bincount = table(
         "SparseBincount", np.int64([[5, 0]]), [1], np.int64([3, 4]), 3, NO_WEIGHTS, match="row 5"
     ),
     Case(lambda x: tf.math.bincount(x, minlength=8), counts(9)),
+)
+
+
+test_derivatives = table(
+    [Gradient("TopKV2", sample(*shape, dtype=np.float64), 3) for shape in [(5,), (2, 3, 6)]]
 )

@@ -2,6 +2,7 @@ import numpy as np
 
 from oracle.arrays import COMPLEX, FLOATING, sample
 from oracle.cases import Case, Refused, table
+from oracle.gradients import Gradient
 
 TYPES = [*FLOATING, np.int32, np.int64, np.uint8]
 IDS = [1, 1, 1, 2, 4, 4]
@@ -51,4 +52,22 @@ test_sparse = table(
     Refused("SparseSegmentSum", sample(3, 2), ROWS, IDS, match=r"3 is not in \[0, 3\)"),
     Refused("SparseSegmentSum", sample(4, 2), ROWS, IDS[1:], match="indices and the segment ids"),
     Refused("SparseSegmentSumWithNumSegments", sample(4), ROWS, IDS, 4, match="segment id 4"),
+)
+
+
+DOUBLES = sample(6, 2, dtype=np.float64)
+TIES_AND_ZEROS = np.float64([[0, 2], [3, 2], [0, 0], [1, 0], [0, 5], [4, 5]])
+REDUCTIONS = ["Sum", "Prod", "Min", "Max"]
+
+test_derivatives = table(
+    [Gradient(f"Segment{name}", DOUBLES, IDS) for name in [*REDUCTIONS, "Mean"]],
+    [Gradient(f"UnsortedSegment{name}", DOUBLES, [3, 0, 3, 1, 3, 0], 5) for name in REDUCTIONS],
+    # There is no second derivative at a tie, and TensorFlow's is wrong at a zero.
+    [Gradient(f"Segment{name}", TIES_AND_ZEROS, IDS, order=1) for name in REDUCTIONS[1:]],
+    [
+        Gradient(f"UnsortedSegment{name}", DOUBLES.reshape(2, 3, 2), [[1, -1, 0], [1, 1, -1]], 3)
+        for name in REDUCTIONS
+    ],
+    [Gradient(op, DOUBLES, ROWS, IDS) for op in SPARSE_OPS],
+    [Gradient(f"{op}WithNumSegments", DOUBLES, ROWS, IDS, 7) for op in SPARSE_OPS],
 )

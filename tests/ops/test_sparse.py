@@ -2,6 +2,7 @@ import numpy as np
 
 from oracle.arrays import COMPLEX, FLOATING, sample
 from oracle.cases import Case, Refused, table
+from oracle.gradients import Gradient
 
 INDICES = np.int64([[0, 1], [0, 3], [2, 0], [4, 2]])
 SHUFFLED = INDICES[[2, 1, 3, 0]]
@@ -60,4 +61,31 @@ test_matmul = table(
     product(sample(3, 6), np.int32(INDICES), adjoint_a=True, adjoint_b=True),
     product(sample(5, 3), kind=Refused, match="inner dimensions"),
     product(sample(4, 3), INDICES + 1, kind=Refused, match="outside the shape"),
+)
+
+
+VALUES, DEFAULT = sample(4, dtype=np.float64), np.float64(2)
+
+test_derivatives = table(
+    Gradient("SparseToDense", INDICES, SHAPE, VALUES, DEFAULT),
+    # TensorFlow's derivative needs a matrix of indices and a vector of values.
+    Gradient("SparseToDense", [1, 3], [5], DEFAULT + 1, DEFAULT, use_differences=True),
+    Gradient("SparseReorder", SHUFFLED, VALUES, SHAPE),
+    Gradient("SparseFillEmptyRows", SHUFFLED, VALUES, SHAPE, DEFAULT),
+    [
+        Gradient(
+            "SparseTensorDenseMatMul",
+            INDICES,
+            VALUES,
+            SHAPE,
+            b.T if adjoint_b else b,
+            adjoint_a=adjoint_a,
+            adjoint_b=adjoint_b,
+        )
+        for adjoint_a, b in [
+            (False, sample(4, 3, dtype=np.float64)),
+            (True, sample(6, 3, dtype=np.float64)),
+        ]
+        for adjoint_b in (False, True)
+    ],
 )

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from oracle.arrays import COMPLEX, FLOATING, sample
-from oracle.cases import Case, Refused, table
+from oracle.arrays import COMPLEX, FLOATING, assert_same, sample
+from oracle.cases import Case, Refused, compared_ops, table, tensorflow_session
 from oracle.driver import Session, TenonError
 from oracle.scripts import Fails, compare_script, script, unshaped
 
@@ -161,3 +161,78 @@ test_rows = table(
     Refused(scatter, sample(5, 3), [-1], sample(1, 3), match="index -1 is outside"),
     Refused(scatter, sample(5, 3), [1], sample(2, 2, 2), match=r"shape \[1,3\]"),
 )
+
+
+def read(variable):
+    if variable.dtype == tf.resource:
+        return raw.ReadVariableOp(resource=variable, dtype=tf.float64)
+    return tf.identity(variable)
+
+
+def gather(variable, indices, **attrs):
+    return raw.ResourceGather(resource=variable, indices=indices, dtype=tf.float64, **attrs)
+
+
+def in_one_branch(variable, is_taken):
+    """Reads the variable only if the branch is taken."""
+    switch = raw.Switch if variable.dtype == tf.resource else raw.RefSwitch
+    branch = switch(data=variable, pred=is_taken)[1]
+    other = raw.Switch(data=np.ones((4, 3)), pred=is_taken)[0]
+    return raw.Merge(inputs=[other, read(branch) * read(branch)])[0]
+
+
+def through_references(variable):
+    branches = raw.RefSwitch(data=raw.RefIdentity(input=variable), pred=True)
+    return raw.RefMerge(inputs=list(branches))[0]
+
+
+# How a variable is used, and the same in terms of its value.
+USES = {
+    "read twice": (lambda v: read(v) * read(v), lambda x: x * x),
+    "taken branch": (lambda v: in_one_branch(v, True), lambda x: x * x),
+    "other branch": (lambda v: in_one_branch(v, False), lambda x: x * 0 + 1),
+}
+RESOURCE_USES = {
+    "gather": (lambda v: gather(v, [[3, 0], [3, 3]]), lambda x: tf.gather(x, [[3, 0], [3, 3]])),
+    "batched gather": (
+        lambda v: gather(v, [[2, 2], [0, 1], [1, 2], [0, 0]], batch_dims=1),
+        lambda x: tf.gather(x, [[2, 2], [0, 1], [1, 2], [0, 0]], batch_dims=1),
+    ),
+}
+REFERENCE_USES = {"passed on": (through_references, lambda x: x)}
+
+
+@pytest.mark.parametrize("shape", [[4, 3], None])
+@pytest.mark.parametrize(
+    ("is_resource", "use"),
+    [(True, use) for use in USES | RESOURCE_USES] + [(False, use) for use in USES | REFERENCE_USES],
+)
+def test_derivatives(is_resource, use, shape):
+    value, tangent = (sample(4, 3, dtype=np.float64, seed=n) for n in range(2))
+    of_variable, of_value = (USES | RESOURCE_USES | REFERENCE_USES)[use]
+    with tf.Graph().as_default() as oracle:
+        x = tf.constant(value)
+        first = tf.convert_to_tensor(tf.gradients(tf.sin(of_value(x)), x)[0])
+        second = tf.convert_to_tensor(tf.gradients(first, x, tf.constant(tangent))[0])
+    with tensorflow_session(oracle) as session:
+        expected = session.run([first, second])
+
+    with tf.Graph().as_default() as graph:
+        if is_resource:
+            variable = handle(shape, tf.float64)
+            initializer = raw.AssignVariableOp(resource=variable, value=value)
+            x = read(variable)
+        else:
+            x = variable = raw.VariableV2(shape=shape, dtype=tf.float64)
+            initializer = raw.Assign(ref=variable, value=value).op
+        before = set(graph.get_operations())
+        y = tf.sin(of_variable(variable))
+        differentiated = set(graph.get_operations()) - before
+        ones, seed = tf.ones_like(y), tf.constant(tangent)
+    session = Session(graph)
+    first = session.differentiate("vjp", [y], [x], [ones])
+    second = session.differentiate("vjp", first, [x], [seed])
+    session.run(targets=[initializer])
+    for got, want in zip(session.run(first + second), expected, strict=True):
+        assert_same(got, want)
+    compared_ops.update(f"gradient of {op.type}" for op in differentiated)

@@ -4,7 +4,6 @@
 #include <cmath>
 
 #include "kernels/batch_norm.h"
-#include "ops/builders/graph_builder.h"
 #include "ops/family.h"
 #include "ops/vjp.h"
 
@@ -125,17 +124,20 @@ void run_adjust_contrast(Run& op) {
   }
 }
 
+/// The three channels, each with a last axis of size 1.
+std::vector<Value> split_channels(const Value& pixels) {
+  return emit_all("Split", {-1, pixels}, {{"num_split", 3}});
+}
+
+Value dot(const Value& a, const Value& b) { return sum(a * b, {.axes = {-1}, .keep_dims = true}); }
+
 // Of channels that tie, the first counts as the largest or the smallest.
-void vjp_rgb_to_hsv(Vjp& op) {
-  const Value& rgb = op.input(0);
+Value gradient_of_rgb(const Value& rgb, const std::vector<Value>& of_hsv) {
   const auto roll = [](const Value& pixels, int shift) {
     return emit("Roll", {pixels, shift, -1});
   };
   const auto mask = [&](const Value& channel) {
     return cast(emit("OneHot", {channel, 3, 1.0, 0.0}), rgb.dtype());
-  };
-  const auto dot = [](const Value& a, const Value& b) {
-    return sum(a * b, {.axes = {-1}, .keep_dims = true});
   };
   const auto ratio = [](const Value& a, const Value& b) { return emit("DivNoNan", {a, b}); };
   const Value largest = mask(argmax(rgb, -1));
@@ -143,28 +145,53 @@ void vjp_rgb_to_hsv(Vjp& op) {
   const Value others = roll(largest, 1) - roll(largest, 2);
   const Value value = dot(rgb, largest);
   const Value chroma = dot(rgb, extremes);
-  const std::vector<Value> dy = emit_all("Split", {-1, op.cotangent(0)}, {{"num_split", 3}});
-  const Value of_hue = ratio(others - extremes * ratio(dot(rgb, others), chroma), 6 * chroma);
-  const Value of_saturation = ratio(extremes - largest * ratio(chroma, value), maximum(value, 0));
-  op.set_gradient(0, dy[0] * of_hue + dy[1] * of_saturation + dy[2] * largest);
+  const Value hue_slope = ratio(others - extremes * ratio(dot(rgb, others), chroma), 6 * chroma);
+  const Value saturation_slope =
+      ratio(extremes - largest * ratio(chroma, value), maximum(value, 0));
+  return of_hsv[0] * hue_slope + of_hsv[1] * saturation_slope + of_hsv[2] * largest;
 }
 
 // Each channel is `value * (1 - saturation * lack)`, where `lack` ramps between 0 and 1 with the
 // hue.
-void vjp_hsv_to_rgb(Vjp& op) {
-  const auto by_channel = [&](const Ints& numbers) {
-    return to_value(GraphBuilder::of(op.input(0)), numbers, op.input(0).dtype());
-  };
-  const std::vector<Value> hsv = emit_all("Split", {-1, op.input(0)}, {{"num_split", 3}});
-  const Value offset = 6 * hsv[0] - by_channel({3, 2, 4});
-  const Value direction = by_channel({-1, 1, 1});
-  const Value ramp = direction * abs(offset) + by_channel({2, -1, -1});
+std::vector<Value> gradients_of_hsv(const std::vector<Value>& hsv, const Value& of_rgb) {
+  const Value offset = 6 * hsv[0] - Ints{3, 2, 4};
+  const Ints direction{-1, 1, 1};
+  const Value ramp = abs(offset) * direction + Ints{2, -1, -1};
   const Value lack = clip(ramp, 0, 1);
-  const Value slope = where(equal(lack, ramp), 6 * direction * sign(offset), 0);
-  const auto pull = [&](const Value& rate) { return sum(op.cotangent(0) * rate, {.axes = {-1}}); };
-  op.set_gradient(
-      0,
-      stack({pull(-hsv[2] * hsv[1] * slope), pull(-hsv[2] * lack), pull(1 - hsv[1] * lack)}, -1));
+  const Value slope = where(equal(lack, ramp), 6 * sign(offset) * direction, 0);
+  return {dot(of_rgb, -hsv[2] * hsv[1] * slope), dot(of_rgb, -hsv[2] * lack),
+          dot(of_rgb, 1 - hsv[1] * lack)};
+}
+
+void vjp_rgb_to_hsv(Vjp& op) {
+  op.set_gradient(0, gradient_of_rgb(op.input(0), split_channels(op.cotangent(0))));
+}
+
+void vjp_hsv_to_rgb(Vjp& op) {
+  op.set_gradient(0,
+                  concatenate(gradients_of_hsv(split_channels(op.input(0)), op.cotangent(0)), -1));
+}
+
+void vjp_adjust_hue(Vjp& op) {
+  const Value& rgb = op.input(0);
+  std::vector<Value> hsv = split_channels(emit("RGBToHSV", {rgb}));
+  hsv[0] = mod(hsv[0] + cast(op.input(1), rgb.dtype()), 1);
+  const std::vector<Value> of_hsv = gradients_of_hsv(hsv, op.cotangent(0));
+  op.set_gradient(0, [&] { return gradient_of_rgb(rgb, of_hsv); });
+  op.set_gradient(1, [&] { return sum(cast(of_hsv[0], DType::kFloat32)); });
+}
+
+void vjp_adjust_saturation(Vjp& op) {
+  const Value& rgb = op.input(0);
+  const Value scale = cast(op.input(1), rgb.dtype());
+  const std::vector<Value> hsv = split_channels(emit("RGBToHSV", {rgb}));
+  const Value scaled = hsv[1] * scale;
+  const Value clipped = clip(scaled, 0, 1);
+  const std::vector<Value> of_hsv = gradients_of_hsv({hsv[0], clipped, hsv[2]}, op.cotangent(0));
+  const Value of_scaled = where(equal(clipped, scaled), of_hsv[1], 0);
+  op.set_gradient(0,
+                  [&] { return gradient_of_rgb(rgb, {of_hsv[0], of_scaled * scale, of_hsv[2]}); });
+  op.set_gradient(1, [&] { return sum(cast(of_scaled * hsv[1], DType::kFloat32)); });
 }
 
 void vjp_adjust_contrast(Vjp& op) {
@@ -177,7 +204,7 @@ void vjp_adjust_contrast(Vjp& op) {
 }
 
 constexpr OpDef in_place(std::string_view schema, void (*infer)(Infer&), void (*run)(Run&),
-                         void (*vjp)(Vjp&) = nullptr) {
+                         void (*vjp)(Vjp&)) {
   return {.schema = schema, .infer = infer, .run = run, .may_overwrite = {0}, .vjp = vjp};
 }
 
@@ -191,10 +218,10 @@ void register_color_ops(OpRegistry& registry) {
                run_hsv_to_rgb, vjp_hsv_to_rgb),
       in_place("AdjustHue(images: T, delta: float32) -> (output: T) "
                "where T: float16 | float32 = float32",
-               infer_color_adjustment, run_adjust_hue),
+               infer_color_adjustment, run_adjust_hue, vjp_adjust_hue),
       in_place("AdjustSaturation(images: T, scale: float32) -> (output: T) "
                "where T: float16 | float32 = float32",
-               infer_color_adjustment, run_adjust_saturation),
+               infer_color_adjustment, run_adjust_saturation, vjp_adjust_saturation),
       in_place("AdjustContrastv2(images: T, contrast_factor: float32) -> (output: T) "
                "where T: float16 | float32 = float32",
                infer_adjustment, run_adjust_contrast, vjp_adjust_contrast),

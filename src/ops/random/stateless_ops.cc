@@ -1,4 +1,5 @@
 // Random ops whose result is a function of a seed, or of a key and a counter.
+#include "ops/backward.h"
 #include "ops/family.h"
 #include "ops/random/sampling.h"
 
@@ -72,6 +73,15 @@ constexpr OpDef stateless(std::string_view schema, void (*infer)(Infer&) = infer
       .schema = schema, .infer = infer, .run = run_sampler<Sample, Source>, .native_halves = true};
 }
 
+constexpr OpDef kShuffle{
+    .schema =
+        "StatelessShuffle(value: T, key: uint64, counter: uint64, alg: int32) -> (output: T) "
+        "where T: type",
+    .infer = infer_same_shape,
+    .run = run_sampler<shuffle_rows, keyed_stream>,
+    .vjp = [](Vjp& op) { pull_back_copies(op, 0, {0}); },
+};
+
 }  // namespace
 
 void register_stateless_ops(OpRegistry& registry) {
@@ -99,10 +109,7 @@ void register_stateless_ops(OpRegistry& registry) {
           "StatelessRandomUniformFullIntV2(shape: Tshape, key: uint64, counter: uint64, "
           "alg: int32) -> (output: dtype) "
           "where dtype: index | uint32 | uint64 = uint64, Tshape: index = int32"),
-      stateless<shuffle_rows, keyed_stream>(
-          "StatelessShuffle(value: T, key: uint64, counter: uint64, alg: int32) -> (output: T) "
-          "where T: type",
-          infer_same_shape),
+      kShuffle,
       stateless<sample_uniform, seeded_stream<1>>(
           "StatelessRandomUniform(shape: T, seed: Tseed) -> (output: dtype) "
           "where dtype: floating = float32, T: index = int32, Tseed: index = int64"),
