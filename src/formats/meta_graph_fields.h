@@ -20,7 +20,7 @@ enum : uint32_t {
 };
 }
 namespace info_field {
-enum : uint32_t { kTag = 4 };
+enum : uint32_t { kTag = 4, kWriterVersion = 5 };
 }
 namespace saver_field {
 enum : uint32_t {

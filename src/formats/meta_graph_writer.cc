@@ -95,8 +95,15 @@ class MetaGraphEncoder {
 
   void add_info() {
     WireWriter info;
-    info.fields(find_bytes(meta_.rest, meta_graph_field::kInfo),
-                [](uint32_t number) { return number != info_field::kTag; });
+    const std::string_view original = find_bytes(meta_.rest, meta_graph_field::kInfo);
+    info.fields(original, [](uint32_t number) {
+      return number != info_field::kTag && number != info_field::kWriterVersion;
+    });
+    // TensorFlow reads old variables by this number, and refuses one such as "0.12.head".
+    std::string_view version = find_bytes(original, info_field::kWriterVersion);
+    version = version.substr(0, version.find_first_not_of("0123456789."));
+    if (version.ends_with('.')) version.remove_suffix(1);
+    if (!version.empty()) info.bytes(info_field::kWriterVersion, version);
     for (const std::string& tag : extras_.tags) info.bytes(info_field::kTag, tag);
     wire_.bytes(meta_graph_field::kInfo, info.take());
   }

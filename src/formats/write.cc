@@ -81,6 +81,9 @@ class Writer {
 
  private:
   bool is_saved_model() const { return request_.format == ModelFormat::kSavedModel; }
+  bool was_saved_model() const {
+    return origin_ != nullptr && origin_->format == ModelFormat::kSavedModel;
+  }
 
   std::vector<NodeId> roots() const {
     const Graph& graph = *contents_.graph;
@@ -112,7 +115,8 @@ class Writer {
     const Graph& graph = meta_.graph;
     const auto is_gone = [&](const std::string& name) { return node_of(graph, name) == kNoNode; };
     if (origin_ != nullptr) meta_.rest = origin_->rest;
-    extras_.tags = contents_.tags.empty() && is_saved_model() ? Tags{"serve"} : contents_.tags;
+    const bool needs_tags = contents_.tags.empty() && is_saved_model() && !was_saved_model();
+    extras_.tags = needs_tags ? Tags{"serve"} : contents_.tags;
 
     meta_.signatures = contents_.signatures;
     for (const auto& [key, signature] : meta_.signatures) {
@@ -152,8 +156,7 @@ class Writer {
 
   void describe_state() {
     const SavedState state(meta_.graph, contents_.session.get(), meta_.init_ops);
-    const bool was_saved_model = origin_ != nullptr && origin_->format == ModelFormat::kSavedModel;
-    if (is_saved_model() && !was_saved_model && state.has_variables() && !state.has_values()) {
+    if (is_saved_model() && !was_saved_model() && state.has_variables() && !state.has_values()) {
       fail(Code::kFailedPrecondition,
            "a SavedModel holds its variables' values, and none of them has one; give a checkpoint");
     }

@@ -28,7 +28,7 @@ struct ModelContents {
   /// are matched by `variable_key`. A loaded model's session also remembers the rest of its file,
   /// such as its saver, which is written again as far as it still fits.
   std::shared_ptr<Session> session = {};
-  /// A SavedModel without any is tagged "serve".
+  /// A SavedModel without any is tagged "serve", unless it was loaded as one without any.
   std::vector<std::string> tags = {};
   std::map<std::string, Signature> signatures = {};
   /// The collections that list nodes or tensors.

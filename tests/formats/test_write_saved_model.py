@@ -183,6 +183,15 @@ def test_sparse_and_ragged_entries_stay_whole():
         assert meta_graph(folder).signature_def == meta_graph("in").signature_def
 
 
+def test_an_untagged_model_stays_untagged():
+    save_scaler("in")
+    untagged = SavedModel(meta_graphs=[meta_graph("in")])
+    untagged.meta_graphs[0].meta_info_def.ClearField("tags")
+    Path("in/saved_model.pb").write_bytes(untagged.SerializeToString())
+    take_steps("in", ("save_model", "out"))
+    assert not meta_graph("out").meta_info_def.tags
+
+
 def test_variables_without_values_are_refused():
     save_scaler("in")
     Path("bare.pb").write_bytes(meta_graph("in").SerializeToString())
