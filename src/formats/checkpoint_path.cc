@@ -107,7 +107,7 @@ std::string checkpoint_prefix(const std::string& path) {
 }
 
 std::optional<std::string> checkpoint_at(const FileSystem& files, const std::string& path) {
-  const std::string prefix = checkpoint_prefix(path);
+  std::string prefix = checkpoint_prefix(path);
   if (is_checkpoint(files, prefix)) return prefix;
   // A prefix may itself end as one of the files does.
   if (files.kind(path + ".index") == Kind::kFile) return path;

@@ -59,6 +59,7 @@ class ReversePass {
   ReversePass(const std::vector<Value>& ys, const std::vector<Value>& xs)
       : builder_(GraphBuilder::of(ys[0])), graph_(builder_.graph()), ys_(ys) {
     order_ancestors();
+    refuse_hidden_variables(xs);
     for (const Value& x : xs) sources_.push_back(sources_of(x));
     for (const std::vector<Output>& sources : sources_) {
       for (const Output source : sources) source_keys_.insert(key(source));
@@ -118,6 +119,26 @@ class ReversePass {
     }
     for (const NodeId id : order_) {
       if (is_variable(graph_[id])) variables_.emplace(variable_key(graph_[id]), id);
+    }
+  }
+
+  /// A function that names a variable itself, and is not handed it, shows no path to follow.
+  void refuse_hidden_variables(const std::vector<Value>& xs) const {
+    if (graph_.functions.empty()) return;
+    std::unordered_set<std::string> wanted;
+    for (const Value& x : xs) {
+      const Node& source = producer_of(variable_behind(x).value_or(x));
+      if (is_variable(source)) wanted.insert(variable_key(source));
+    }
+    if (wanted.empty()) return;
+    std::vector<Output> results;
+    for (const Value& y : ys_) results.push_back(builder_.output(y));
+    for (const Node& node : inline_calls(cut(graph_, {}, results, {}), graph_.functions).nodes) {
+      if (is_variable(node) && graph_.find(node.name) == kNoNode &&
+          wanted.contains(variable_key(node))) {
+        fail(Code::kUnimplemented, "cannot differentiate {}: it names a variable inside a function",
+             describe(node));
+      }
     }
   }
 

@@ -73,3 +73,14 @@ def test_a_missing_derivative_is_an_error(function):
         y = function(x)
     with pytest.raises(TenonError, match="no gradient"):
         Session(graph).differentiate("vjp", [y], [x], [x])
+
+
+def test_a_variable_that_a_function_names_itself_is_an_error_not_a_zero():
+    def read():
+        handle = tf.raw_ops.VarHandleOp(dtype=tf.float32, shape=[], shared_name="w")
+        return tf.raw_ops.ReadVariableOp(resource=handle, dtype=tf.float32)
+
+    with tf.Graph().as_default() as graph:
+        outside, inside, seed = read(), tf.function(read, autograph=False)(), tf.constant(1.0)
+    with pytest.raises(TenonError, match="names a variable inside a function"):
+        Session(graph).differentiate("vjp", [inside], [outside], [seed])
