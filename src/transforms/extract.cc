@@ -85,8 +85,8 @@ class Assembler {
     // A name is how an input is fed, and may be how a variable or a table finds its contents.
     for (NodeId id = 0; id < std::ssize(body_.nodes); ++id) {
       const Node& node = body_.nodes[id];
-      const bool is_handle = node.def != nullptr && node.def->effect == Effect::kHandle;
-      if (is_handle || node.op.starts_with("Placeholder")) name_uniquely(id, node.name);
+      const bool may_be_handle = node.def == nullptr || node.def->effect == Effect::kHandle;
+      if (may_be_handle || node.op.starts_with("Placeholder")) name_uniquely(id, node.name);
     }
     // Of the nodes that replace one, the last gives its value.
     for (auto id = static_cast<NodeId>(body_.nodes.size()); id-- > 0;) {
@@ -156,14 +156,20 @@ class Assembler {
     is_named_[id] = true;
   }
 
+  DType dtype_for(const Node& reader, Output input) const {
+    if (input.node >= std::ssize(dtypes_)) return DType::kInvalid;
+    if (input.index < std::ssize(dtypes_[input.node])) return dtypes_[input.node][input.index];
+    // Of an unknown op's outputs, only their old readers can tell. That costs a search.
+    const NodeId old = source_.find(body_.nodes[input.node].name);
+    const bool is_told = reader.def == nullptr || reader.attrs.find("T") != nullptr;
+    return is_told || old == kNoNode ? DType::kInvalid : source_.dtype_of({old, input.index});
+  }
+
   /// Passes leave out the attributes that inputs reveal, but TensorFlow wants them stated.
   void state_types(Node& node) {
     std::vector<DType> inputs;
-    for (const Output input : node.inputs) {
-      const bool is_known =
-          input.node < std::ssize(dtypes_) && input.index < std::ssize(dtypes_[input.node]);
-      inputs.push_back(is_known ? dtypes_[input.node][input.index] : DType::kInvalid);
-    }
+    inputs.reserve(node.inputs.size());
+    for (const Output input : node.inputs) inputs.push_back(dtype_for(node, input));
     std::vector<DType>& outputs = dtypes_.emplace_back();
     if (node.def == nullptr) return;
     node.fault = nullptr;

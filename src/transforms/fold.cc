@@ -12,6 +12,7 @@
 #include "ops/registry.h"
 #include "tensor/tensors.h"
 #include "transforms/body_builder.h"
+#include "transforms/prune.h"
 
 namespace tenon::core {
 namespace {
@@ -34,6 +35,15 @@ int64_t stored_bytes(const Tensor& tensor) {
   int64_t bytes = tensor.size();
   for (const std::string& text : tensor.values<std::string>()) bytes += std::ssize(text);
   return bytes;
+}
+
+/// Whether the node is outside every branch and loop and follows no effect, so that waiting for it
+/// decides nothing. `earlier` has the answers for the nodes before it.
+bool is_plain(const Node& node, const std::vector<bool>& earlier) {
+  return node.def != nullptr && !node.fault && flow_of(node) == Flow::kNone &&
+         (node.def->effect == Effect::kPure || node.def->effect == Effect::kHandle) &&
+         node.controls.empty() &&
+         std::ranges::all_of(node.inputs, [&](Output input) { return earlier[input.node]; });
 }
 
 /// Spells out all that decides a node's outputs, so that equal nodes have equal keys.
@@ -185,10 +195,7 @@ class Folder {
     node.controls.erase(std::ranges::unique(node.controls).begin(), node.controls.end());
     const NodeId id = builder_.add(std::move(node));
     const Node& added = builder_.node(id);
-    const bool is_quiet =
-        added.def != nullptr && !added.fault && flow_of(added) == Flow::kNone &&
-        (added.def->effect == Effect::kPure || added.def->effect == Effect::kHandle);
-    is_plain_.push_back(is_quiet && added.controls.empty() && reads_only_plain(added));
+    is_plain_.push_back(is_plain(added, is_plain_));
     if (!gives_pure_data(id)) return id;
     std::optional<std::string> key = keys_.key_of(added);
     return key ? firsts_.try_emplace(std::move(*key), id).first->second : id;
@@ -199,10 +206,6 @@ class Folder {
     node.name = name;
     node.controls = gates;
     return {add(std::move(node)), 0};
-  }
-
-  bool reads_only_plain(const Node& node) const {
-    return std::ranges::all_of(node.inputs, [&](Output input) { return is_plain_[input.node]; });
   }
 
   bool gives_pure_data(NodeId id) const {
@@ -298,7 +301,6 @@ class Folder {
   std::vector<Image> images_;
 
   BodyBuilder builder_;
-  // For each new node, whether it is outside every branch and loop and follows no effect.
   std::vector<bool> is_plain_;
   NodeKeys keys_;
   std::unordered_map<std::string, NodeId> firsts_;
@@ -307,5 +309,14 @@ class Folder {
 }  // namespace
 
 Body fold(Body body) { return Folder(std::move(body)).run(); }
+
+Body drop_idle_controls(Body body) {
+  std::vector<bool> plain;
+  for (Node& node : body.nodes) {
+    std::erase_if(node.controls, [&](NodeId control) -> bool { return plain[control]; });
+    plain.push_back(is_plain(node, plain));
+  }
+  return prune(std::move(body));
+}
 
 }  // namespace tenon::core

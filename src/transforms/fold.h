@@ -14,4 +14,8 @@ namespace tenon::core {
 /// The body is, and stays, in dependency order. It must not write ref variables.
 Body fold(Body body);
 
+/// Only drops the control edges from nodes that are outside every branch and loop and follow no
+/// effect. Inlining leaves many, and they make TensorFlow run what lies before a fed tensor.
+Body drop_idle_controls(Body body);
+
 }  // namespace tenon::core

@@ -13,15 +13,16 @@
 #include "ops/registry.h"
 #include "ops/state/variable.h"
 #include "transforms/extract.h"
+#include "transforms/fold.h"
 #include "transforms/inline.h"
 #include "transforms/prune.h"
 
 namespace tenon::core {
 namespace {
 
-constexpr std::array<std::string_view, 7> kReads = {
-    "ReadVariableOp",     "ResourceGather",        "ResourceGatherNd", "VariableShape",
-    "VarIsInitializedOp", "IsVariableInitialized", "DisableCopyOnRead"};
+constexpr std::array<std::string_view, 6> kReads = {"ReadVariableOp",        "ResourceGather",
+                                                    "VariableShape",         "VarIsInitializedOp",
+                                                    "IsVariableInitialized", "DisableCopyOnRead"};
 
 bool is_read(const Node& node) { return std::ranges::find(kReads, node.op) != kReads.end(); }
 
@@ -57,7 +58,7 @@ class Freezer {
     for (const Node& node : body_.nodes) note_writes(node);
     std::erase_if(handles_, [&](const auto& item) { return written_.contains(item.second.key); });
     for (NodeId id = 0; id < count; ++id) freeze_node(id);
-    return prune(std::move(body_));
+    return drop_idle_controls(prune(std::move(body_)));
   }
 
  private:
@@ -135,8 +136,6 @@ class Freezer {
       const int64_t batch_dims = read.attr<int64_t>("batch_dims");
       inputs.push_back(constant_beside(read, "axis", Tensor::scalar(batch_dims)));
       become(body_.nodes[id], "GatherV2", inputs, {{"batch_dims", batch_dims}});
-    } else if (read.op == "ResourceGatherNd") {
-      become(body_.nodes[id], "GatherNd", inputs);
     } else if (read.op == "VariableShape") {
       become(body_.nodes[id], "Shape", inputs, {{"out_type", read.attr<DType>("out_type")}});
     } else {
