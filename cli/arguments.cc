@@ -29,6 +29,14 @@ Inputs that are not given are made up, with 1 for each unknown dimension.
 Example:
   tenon bench frozen.pb --threads 1 --profile)";
 
+constexpr const char* kConvertFooter = R"(
+OUT's ending gives the format: .pb or .pbtxt for a GraphDef, .meta or .meta.pbtxt for a MetaGraph
+with its checkpoint, or none for a SavedModel folder.
+
+Examples:
+  tenon convert saved_model/ --to frozen.pb --freeze --optimize
+  tenon convert frozen.pb --to saved_model/ -i image -o logits)";
+
 constexpr const char* kOpsFooter = R"(
 Example:
   tenon ops | grep Conv)";
@@ -65,6 +73,17 @@ void add_run_options(CLI::App& command, RunOptions& options) {
       .add_option("--threads", options.threads, "The most threads to use (default: one per core)")
       ->check(CLI::Range(1, kMostThreads).description(""))
       ->type_name("N");
+  add_model_options(command, options.model);
+}
+
+void add_convert_options(CLI::App& command, ConvertOptions& options) {
+  command.add_option("--to", options.destination, "Where to write it")
+      ->required()
+      ->type_name("OUT");
+  command.add_flag("--freeze", options.freeze, "Turn variables into constants");
+  command.add_flag("--optimize", options.optimize, "Fold constants and remove needless work");
+  add_repeated(command, "-i,--input", "NAME", options.inputs, "A tensor to become an input");
+  add_repeated(command, "-o,--output", "NAME", options.outputs, "A tensor or an op to keep");
   add_model_options(command, options.model);
 }
 
@@ -108,6 +127,10 @@ Command parse_arguments(int count, const char* const* words) {
   add_run_options(bencher, bench.run);
   bencher.add_flag("--profile", bench.profile, "Also show the time by op and by node");
   bencher.add_flag("--json", bench.json, "Print JSON");
+
+  ConvertOptions convert;
+  add_convert_options(
+      add_command("convert", "Write a model in another format", kConvertFooter, convert), convert);
 
   OpsOptions ops;
   add_command("ops", "List the supported ops", kOpsFooter, ops)

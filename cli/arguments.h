@@ -39,6 +39,15 @@ struct BenchOptions {
   bool json = false;
 };
 
+struct ConvertOptions {
+  ModelOptions model;
+  std::string destination;
+  std::vector<std::string> inputs;
+  std::vector<std::string> outputs;
+  bool freeze = false;
+  bool optimize = false;
+};
+
 struct OpsOptions {
   bool json = false;
 };
@@ -48,7 +57,8 @@ struct Help {
   std::string text;
 };
 
-using Command = std::variant<Help, RunOptions, InspectOptions, BenchOptions, OpsOptions>;
+using Command =
+    std::variant<Help, RunOptions, InspectOptions, BenchOptions, ConvertOptions, OpsOptions>;
 
 class UsageError : public std::runtime_error {
  public:

@@ -11,6 +11,7 @@ inline std::string execute(const Help& help) { return help.text; }
 std::string execute(const RunOptions& options);
 std::string execute(const InspectOptions& options);
 std::string execute(const BenchOptions& options);
+std::string execute(const ConvertOptions& options);
 std::string execute(const OpsOptions& options);
 
 }  // namespace tenon::cli
