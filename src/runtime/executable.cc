@@ -32,22 +32,26 @@ struct Executable::Weights {
 
 struct Executable::RunState {
   explicit RunState(const Executable& owner)
-      : execution(owner.plan_, owner.plan_.main,
+      : pool(owner.shared_pool_ != nullptr ? *owner.shared_pool_ : own_pool),
+        execution(owner.plan_, owner.plan_.main,
                   {.threads = owner.threads_,
                    .pool = owner.reuses_buffers_ ? &pool : nullptr,
                    .environment = &owner.environment_}) {}
 
-  BufferPool pool;
+  BufferPool own_pool;
+  BufferPool& pool;
   Execution execution;
   std::shared_ptr<const Weights> weights;  // Those that are in the execution's slots.
 };
 
 Executable::Executable(Body body, size_t argument_count, const FunctionLibrary& library,
-                       const SessionConfig& config, Environment& environment)
+                       const SessionConfig& config, Environment& environment,
+                       BufferPool* shared_pool)
     : plan_(make_plan(optimize(std::move(body), library, config), argument_count)),
       threads_(config.threads),
       reuses_buffers_(config.reuse_buffers),
-      environment_(environment) {
+      environment_(environment),
+      shared_pool_(shared_pool) {
   for (const Node* node : plan_.variables) {
     variables_.push_back(variable_for(*node, environment.resources()));
   }
@@ -59,7 +63,8 @@ Executable::Executable(Body body, size_t argument_count, const FunctionLibrary& 
 Executable::~Executable() = default;
 
 std::vector<Tensor> Executable::run(FunctionRef<Tensor(size_t)> argument,
-                                    std::vector<StepRecord>* profile) {
+                                    std::vector<StepRecord>* profile,
+                                    std::vector<Placement>* placements) {
   // An error drops the state, with whatever is in its slots.
   std::unique_ptr<RunState> state = acquire_state();
   Execution& execution = state->execution;
@@ -72,7 +77,7 @@ std::vector<Tensor> Executable::run(FunctionRef<Tensor(size_t)> argument,
   for (size_t i = 0; i < plan_.arguments.size(); ++i) {
     if (plan_.arguments[i] != kNoSlot) execution[plan_.arguments[i]] = argument(i);
   }
-  execution.run(state->weights->errors, profile);
+  execution.run(state->weights->errors, profile, placements);
   std::vector<Tensor> results = take_results(*state);
 
   state->pool.end_round();

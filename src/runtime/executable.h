@@ -10,6 +10,10 @@
 #include "runtime/plan.h"
 #include "runtime/session.h"
 
+namespace tenon {
+class BufferPool;
+}
+
 namespace tenon::core {
 
 class Variable;
@@ -19,8 +23,10 @@ class Variable;
 class Executable {
  public:
   /// The body is in dependency order. Throws if it cannot run. `environment` must outlive this.
+  /// So must `shared_pool`, if given: runs then draw on it, and must take turns.
   Executable(Body body, size_t argument_count, const FunctionLibrary& library,
-             const SessionConfig& config, Environment& environment);
+             const SessionConfig& config, Environment& environment,
+             BufferPool* shared_pool = nullptr);
   ~Executable();
   Executable(const Executable&) = delete;
   Executable& operator=(const Executable&) = delete;
@@ -30,7 +36,8 @@ class Executable {
 
   /// `argument(i)` gives each argument that is needed. Results may share their buffers.
   std::vector<Tensor> run(FunctionRef<Tensor(size_t)> argument,
-                          std::vector<StepRecord>* profile = nullptr);
+                          std::vector<StepRecord>* profile = nullptr,
+                          std::vector<Placement>* placements = nullptr);
 
  private:
   struct Weights;
@@ -45,6 +52,7 @@ class Executable {
   const Threads threads_;
   const bool reuses_buffers_;
   Environment& environment_;
+  BufferPool* const shared_pool_;
   std::vector<std::shared_ptr<Variable>> variables_;
   std::vector<bool> result_is_weight_;
 

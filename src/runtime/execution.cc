@@ -3,11 +3,14 @@
 // are dead too.
 #include "runtime/execution.h"
 
+#include <algorithm>
 #include <chrono>
 #include <utility>
 
 #include "graph/evaluate.h"
+#include "graph/op.h"
 #include "ops/flow/control.h"
+#include "tensor/buffer.h"
 #include "tensor/buffer_pool.h"
 
 namespace tenon::core {
@@ -31,17 +34,68 @@ Execution::Execution(const Plan& plan, const Program& program, const RunServices
   for (const Slot slot : program.inputs) inputs_.push_back(&slots_[slot]);
 }
 
-void Execution::run(const WeightErrors& errors, std::vector<StepRecord>* profile) {
-  errors_ = errors.empty() ? nullptr : &errors;
-  if (profile == nullptr) return run_steps<false>(nullptr);
-
-  profile->clear();
-  for (const Step& step : program_.steps) {
-    profile->push_back(step.node != nullptr ? StepRecord{step.node->name, step.node->op}
-                                            : StepRecord{});
+template <class Take>
+void Execution::run_steps(const Take& take) {
+  const Step* const steps = program_.steps.data();
+  const auto step_count = static_cast<int32_t>(program_.steps.size());
+  for (int32_t at = 0; at < step_count; ++at) {
+    const Step& step = steps[at];
+    if (step.kind == Step::Kind::kLoopEnd && any_ran(step.guards)) {
+      at = step.loop_begin;
+      continue;
+    }
+    take(step, at);
+    release(step.releases);
   }
-  run_steps<true>(profile);
-  std::erase_if(*profile, [](const StepRecord& record) { return record.op.empty(); });
+}
+
+void Execution::run(const WeightErrors& errors, std::vector<StepRecord>* profile,
+                    std::vector<Placement>* placements) {
+  errors_ = errors.empty() ? nullptr : &errors;
+  if (profile != nullptr) return run_profiled(*profile);
+  if (placements != nullptr) return run_noting(*placements);
+  run_steps([this](const Step& step, int32_t at)
+                __attribute__((always_inline)) { perform(step, at); });
+}
+
+void Execution::run_profiled(std::vector<StepRecord>& profile) {
+  using Clock = std::chrono::steady_clock;
+  profile.clear();
+  for (const Step& step : program_.steps) {
+    profile.push_back(step.node != nullptr ? StepRecord{step.node->name, step.node->op}
+                                           : StepRecord{});
+  }
+  run_steps([&](const Step& step, int32_t at) {
+    const Clock::time_point start = Clock::now();
+    perform(step, at);
+    profile[at].seconds += std::chrono::duration<double>(Clock::now() - start).count();
+    profile[at].count += ran_[at] ? 1 : 0;
+  });
+  std::erase_if(profile, [](const StepRecord& record) { return record.op.empty(); });
+}
+
+void Execution::run_noting(std::vector<Placement>& placements) {
+  placements.assign(slots_.size(), {});
+  std::vector<const void*> viewed;  // An output in one of these blocks is a view of an input.
+  run_steps([&](const Step& step, int32_t at) {
+    if (step.kind != Step::Kind::kOp) return perform(step, at);
+    viewed.clear();
+    for (int32_t i = 0; i < step.inputs.count; ++i) {
+      const Tensor& input = *inputs_[step.inputs.first + i];
+      const bool is_overwritable = i < 32 && (step.node->def->may_overwrite.bits() >> i & 1) != 0;
+      if (input.is_valid() && !(is_overwritable && is_unique(input)))
+        viewed.push_back(TensorStorage::buffer(input));
+    }
+    perform(step, at);
+    for (int32_t output = 0; output < step.outputs.count; ++output) {
+      const Slot slot = step.outputs.first + output;
+      if (!slots_[slot].is_valid()) continue;
+      Placement& placement = placements[slot] = placement_of(slots_[slot]);
+      placement.node = step.node->name;
+      placement.output = output;
+      if (std::ranges::find(viewed, placement.block) != viewed.end()) placement.bytes = 0;
+    }
+  });
 }
 
 WeightErrors Execution::run_setup() {
@@ -62,29 +116,6 @@ WeightErrors Execution::run_setup() {
   }
   errors_ = nullptr;
   return errors;
-}
-
-template <bool kProfiles>
-void Execution::run_steps(std::vector<StepRecord>* profile) {
-  using Clock = std::chrono::steady_clock;
-  const Step* const steps = program_.steps.data();
-  const auto step_count = static_cast<int32_t>(program_.steps.size());
-  for (int32_t at = 0; at < step_count; ++at) {
-    const Step& step = steps[at];
-    if (step.kind == Step::Kind::kLoopEnd && any_ran(step.guards)) {
-      at = step.loop_begin;
-      continue;
-    }
-    if constexpr (kProfiles) {
-      const Clock::time_point start = Clock::now();
-      perform(step, at);
-      (*profile)[at].seconds += std::chrono::duration<double>(Clock::now() - start).count();
-      (*profile)[at].count += ran_[at] ? 1 : 0;
-    } else {
-      perform(step, at);
-    }
-    release(step.releases);
-  }
 }
 
 [[gnu::always_inline]] inline void Execution::perform(const Step& step, int32_t at) {

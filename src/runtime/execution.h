@@ -22,13 +22,17 @@ class Execution {
   Tensor& operator[](Slot slot) { return slots_[slot]; }
 
   /// Runs a plan's main program. After an error the execution is not to be used again.
-  void run(const WeightErrors& errors, std::vector<StepRecord>* profile);
+  void run(const WeightErrors& errors, std::vector<StepRecord>* profile,
+           std::vector<Placement>* placements);
   /// Runs a plan's setup, which goes on past errors.
   WeightErrors run_setup();
 
  private:
-  template <bool kProfiles>
-  void run_steps(std::vector<StepRecord>* profile);
+  /// Calls `take(step, at)` to perform each step in its turn.
+  template <class Take>
+  void run_steps(const Take& take);
+  void run_profiled(std::vector<StepRecord>& profile);
+  void run_noting(std::vector<Placement>& placements);
   void perform(const Step& step, int32_t at);
   bool is_live(const Step& step) const;
   bool any_ran(Range guards) const;

@@ -61,6 +61,7 @@ class Session::State final : public Environment {
       : graph_(std::move(graph)), config_(std::move(config)) {}
 
   const Graph& graph() const { return *graph_; }
+  const SessionConfig& config() const { return config_; }
   Resources& resources() override { return resources_; }
 
   FileSystem& files() override { return *files_; }
@@ -78,7 +79,6 @@ class Session::State final : public Environment {
   }
 
   std::vector<Tensor> run(const RunRequest& request) {
-    initialize();
     std::string key;
     key.reserve(kUsualKeyLength);
     for (const Feed& feed : request.feeds) {
@@ -98,7 +98,7 @@ class Session::State final : public Environment {
           const Tensor& value = request.feeds[i].value;
           return executable.may_keep_arguments() ? value.clone() : value;
         },
-        request.profile);
+        request.profile, request.placements);
     for (Tensor& result : results) {
       if (!is_unique(result)) result = result.clone();
     }
@@ -213,9 +213,16 @@ Session::Session(std::shared_ptr<const Graph> graph, SessionConfig config)
 Session::~Session() = default;
 
 std::vector<Tensor> Session::run(const RunRequest& request) {
+  std::vector<Tensor> results;
+  enter([&](Environment&) { results = state_->run(request); });
+  return results;
+}
+
+void Session::enter(FunctionRef<void(Environment&)> work) {
   const FlushDenormals float_mode;
   try {
-    return state_->run(request);
+    state_->initialize();
+    work(*state_);
   } catch (const EndlessRecursion& recursion) {
     fail(Code::kResourceExhausted, "the function '{}' recurses more than {} calls deep",
          recursion.function, kMostNestedCalls);
@@ -225,6 +232,8 @@ std::vector<Tensor> Session::run(const RunRequest& request) {
 }
 
 const Graph& Session::graph() const { return state_->graph(); }
+
+const SessionConfig& Session::config() const { return state_->config(); }
 
 Resources& Session::resources() { return state_->resources(); }
 

@@ -8,6 +8,7 @@
 
 #include "graph/environment.h"
 #include "graph/graph.h"
+#include "runtime/placement.h"
 
 namespace tenon::core {
 
@@ -46,6 +47,8 @@ struct RunRequest {
   std::span<const std::string> targets = {};
   /// If set, receives the steps in order, apart from those that compute weights once.
   std::vector<StepRecord>* profile = nullptr;
+  /// If set, and `profile` is not, receives where those steps last put each of their outputs.
+  std::vector<Placement>* placements = nullptr;
 };
 
 /// A graph with its variables, tables and plans. Any number of threads may run it at once.
@@ -60,7 +63,11 @@ class Session {
   /// need is checked and run.
   std::vector<Tensor> run(const RunRequest& request);
 
+  /// Lets `work` use the variables and run executables of its own, under the conditions of `run`.
+  void enter(FunctionRef<void(Environment&)> work);
+
   const Graph& graph() const;
+  const SessionConfig& config() const;
   Resources& resources();
 
  private:
