@@ -1,0 +1,19 @@
+// Drawing graphs in Graphviz's DOT language.
+#pragma once
+
+#include <string>
+
+#include "ops/builders/graph_builder.h"
+#include "runtime/evaluator.h"
+
+namespace tenon::core {
+
+/// Every node, with what is known of it before the graph runs. Functions are not opened.
+std::string to_dot(GraphBuilder& builder);
+/// The nodes that the evaluator uses, with their status.
+std::string to_dot(GraphBuilder& builder, Evaluator& evaluator);
+
+/// "valid, kept, block 0, 1 run".
+std::string describe(const ValueStatus& status);
+
+}  // namespace tenon::core
