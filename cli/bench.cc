@@ -23,6 +23,7 @@ struct Report {
   size_t runs = 0;
   std::vector<Time> times = {};
   std::optional<int64_t> peak_bytes = {};
+  core::ActivationMemory activations = {};
   std::optional<Profile> profile = {};
 };
 
@@ -46,6 +47,8 @@ std::string as_json(const Report& report, const Job& job) {
   }
   for (const Time& time : report.times) json[time.key] = time.seconds * 1e3;
   json["peak_memory_bytes"] = report.peak_bytes ? Json(*report.peak_bytes) : Json();
+  json["activation_bytes"] = report.activations.held;
+  json["activation_bytes_without_reuse"] = report.activations.without_reuse;
   if (report.profile) {
     json["profile"] = {{"ops", steps_json(report.profile->by_op)},
                        {"nodes", steps_json(report.profile->by_node)}};
@@ -67,6 +70,8 @@ std::string as_text(const Report& report, const Job& job) {
   Rows summary{{"Threads", std::to_string(report.threads)}, {"Runs", with_commas(report.runs)}};
   for (const Time& time : report.times) summary.push_back({time.label, duration(time.seconds)});
   if (report.peak_bytes) summary.push_back({"Peak memory", byte_size(*report.peak_bytes)});
+  summary.push_back({"Activations", byte_size(report.activations.held)});
+  summary.push_back({"Without reuse", byte_size(report.activations.without_reuse)});
   Rows inputs;
   for (size_t i = 0; i < job.inputs().values.size(); ++i) {
     inputs.push_back({job.inputs().endpoints[i].name, describe(job.inputs().values[i]),
@@ -103,6 +108,9 @@ std::string execute(const BenchOptions& options) {
                        {"Fastest", "min_ms", times.front()},
                        {"90th percentile", "p90_ms", times[runs * 9 / 10]},
                        {"Slowest", "max_ms", times.back()}});
+  std::vector<core::Placement> placements;
+  job.run(nullptr, &placements);
+  report.activations = core::activation_memory(placements);
   if (options.profile) report.profile = profile_runs(job);
   if (!options.run.save_path.empty()) job.save(job.run());
   return options.json ? as_json(report, job) : as_text(report, job);

@@ -73,9 +73,13 @@ void Job::initialize() const {
   }
 }
 
-std::vector<Tensor> Job::run(std::vector<core::StepRecord>* profile) const try {
-  return session_.run(
-      {.feeds = feeds_, .fetches = fetches_, .targets = targets_, .profile = profile});
+std::vector<Tensor> Job::run(std::vector<core::StepRecord>* profile,
+                             std::vector<core::Placement>* placements) const try {
+  return session_.run({.feeds = feeds_,
+                       .fetches = fetches_,
+                       .targets = targets_,
+                       .profile = profile,
+                       .placements = placements});
 } catch (const Error& error) {
   throw Error(error.code(), error.what() + notes_on_inputs(error.what()));
 }

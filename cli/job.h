@@ -26,7 +26,8 @@ class Job {
   const std::vector<std::string>& output_names() const { return output_names_; }
 
   /// A tensor for each of `output_names`.
-  std::vector<Tensor> run(std::vector<core::StepRecord>* profile = nullptr) const;
+  std::vector<Tensor> run(std::vector<core::StepRecord>* profile = nullptr,
+                          std::vector<core::Placement>* placements = nullptr) const;
   /// Writes the file of --save, if one is asked for.
   void save(std::span<const Tensor> results) const;
 

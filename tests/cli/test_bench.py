@@ -21,6 +21,16 @@ def test_json(dense):
     assert np.isclose(sum(step["ms"] for step in ops), sum(step["ms"] for step in nodes))
 
 
+def test_a_chain_of_activations_shares_one_buffer(write_graph):
+    def build():
+        x = tf.compat.v1.placeholder(tf.float32, [1024], name="x")
+        tf.sin(tf.reshape(tf.sin(tf.sin(x)), [32, 32]))
+
+    report = tenon_json("bench", write_graph(build))
+    assert report["activation_bytes"] == 4096
+    assert report["activation_bytes_without_reuse"] == 3 * 4096
+
+
 def test_text_and_saved_results(saved_model):
     text = tenon("bench", saved_model, "-i", "[[1,2]]", "--profile", "--save", "out.npz")
     assert all(title in text for title in ["Load", "First run", "Median", "by op", "by node"])
