@@ -74,7 +74,7 @@ void vjp_forward(Vjp& op) { op.set_gradient(0, op.cotangent(0)); }
 void vjp_reshape(Vjp& op) { op.set_gradient(0, reshape_like(op.cotangent(0), op.input(0))); }
 
 Value reshape_like(const Value& gradient, const Value& x) {
-  const Shape shape = x.shape();
+  const Shape& shape = x.shape();
   // Reshape works out one size by itself, unless another is zero.
   const auto open = std::ranges::count(shape, kUnknown);
   if (!shape.has_rank() || open > (std::ranges::count(shape, 0) == 0 ? 1 : 0)) {

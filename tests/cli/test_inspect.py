@@ -138,7 +138,9 @@ def test_damaged_file(tmp_path, content):
 
 
 def test_ops():
-    names = tenon("ops").split()
+    lines = [line.split() for line in tenon("ops").splitlines()]
+    names = [line[0] for line in lines]
+    assert ["MatMul", "gradient"] in lines and ["StringJoin"] in lines
     assert names == sorted(names) and "MatMul" in names
     assert not any(name.startswith("_") for name in names)
-    assert tenon_json("ops") == [{"name": name, "gradient": False} for name in names]
+    assert tenon_json("ops") == [{"name": name, "gradient": bool(mark)} for name, *mark in lines]
