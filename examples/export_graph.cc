@@ -20,11 +20,12 @@ int main(int argc, char** argv) {
     const Value weight = graph.constant(Tensor::ones({3, 3}));
     const Value z = 2 * (matmul(x, weight) + y) + 1;
 
-    const Session session(graph);
-    for (const float offset : {3.0F, 1.0F}) {  // Every element is 13, and then 9.
-      const TensorMap feeds{{x, Tensor::ones({3, 3})}, {y, Tensor::scalar(offset)}};
-      std::cout << session.run(feeds, {z})[0] << '\n';
-    }
+    Evaluator evaluator({z});
+    evaluator.assign(x, Tensor::ones({3, 3}));
+    evaluator.assign(y, 3);
+    std::cout << evaluator.value(z) << '\n';  // Every element is 13.
+    evaluator.assign(y, 1);
+    std::cout << evaluator.value(z) << '\n';  // Every element is 9; the matmul did not run again.
 
     save_meta_graph(graph, argv[1], {.collections = {{"result", {z}}}});
   } catch (const Error& error) {
