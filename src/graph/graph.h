@@ -21,7 +21,7 @@ struct Versions {
 class Graph {
  public:
   Graph() = default;
-  Graph(Graph&&) = default;
+  Graph(Graph&&) = default;  // NOLINT(performance-noexcept-move-constructor): a deque's may throw.
   Graph& operator=(Graph&&) = default;
   Graph(const Graph&) = delete;
   Graph& operator=(const Graph&) = delete;

@@ -91,10 +91,11 @@ Tensor& Run::allocate_inferred(int output) {
     if (index >= input_count() || !ports_.is_last_use[index]) continue;
     const Tensor& candidate = input(index);
     if (candidate.dtype() != output_dtype(0) || !is_unique(candidate)) continue;
-    if (candidate.shape() == shape) return ports_.outputs[0] = candidate;
-    if (candidate.size() == shape.element_count()) {
-      return ports_.outputs[0] = candidate.reshaped(shape);
-    }
+    if (candidate.shape() != shape && candidate.size() != shape.element_count()) continue;
+    Buffer* buffer = TensorStorage::buffer(candidate);
+    buffer->retain_unique();
+    return ports_.outputs[0] = TensorStorage::adopt(buffer, TensorStorage::data(candidate),
+                                                    candidate.dtype(), shape, candidate.size());
   }
   return allocate_output(output, shape);
 }

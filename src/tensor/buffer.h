@@ -16,6 +16,8 @@ class alignas(64) Buffer {
   static size_t bytes_for(DType dtype, int64_t count);
 
   void retain() noexcept { references_.fetch_add(1, std::memory_order_relaxed); }
+  /// For a buffer that no other thread can reach, which spares the atomic instruction.
+  void retain_unique() noexcept { references_.store(2, std::memory_order_relaxed); }
   void release() noexcept {
     if (is_unique() || references_.fetch_sub(1, std::memory_order_acq_rel) == 1) destroy();
   }

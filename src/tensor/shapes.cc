@@ -31,7 +31,7 @@ Shape with_rank(const Shape& shape, int rank, std::string_view what) {
   return shape;
 }
 
-const Shape& with_rank_at_least(const Shape& shape, int rank, std::string_view what) {
+Shape with_rank_at_least(const Shape& shape, int rank, std::string_view what) {
   require(!shape.has_rank() || shape.rank() >= rank,
           "{} must have rank {} or more, but has the shape {}", what, rank, shape);
   return shape;

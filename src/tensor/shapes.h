@@ -25,7 +25,7 @@ Shape shape_of_sizes(std::span<const int64_t> sizes);
 /// `shape`, known to have `rank` dimensions. `what` names it in the error, as in "the filter".
 Shape with_rank(const Shape& shape, int rank, std::string_view what);
 /// `shape` itself, once it is checked that it can have `rank` dimensions or more.
-const Shape& with_rank_at_least(const Shape& shape, int rank, std::string_view what);
+Shape with_rank_at_least(const Shape& shape, int rank, std::string_view what);
 
 /// Whether one tensor could have both shapes.
 bool compatible(const Shape& a, const Shape& b);

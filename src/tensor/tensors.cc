@@ -32,15 +32,6 @@ Tensor uninitialized(DType dtype, Shape shape) {
   return TensorStorage::adopt(buffer, buffer->data(), dtype, std::move(shape), count);
 }
 
-bool is_unique(const Tensor& tensor) {
-  const Buffer* buffer = TensorStorage::buffer(tensor);
-  return buffer != nullptr && buffer->is_unique();
-}
-
-const void* raw_data(const Tensor& tensor) { return TensorStorage::data(tensor); }
-
-void* raw_data(Tensor& tensor) { return TensorStorage::data(tensor); }
-
 Tensor view(const Tensor& tensor, int64_t offset, Shape shape) {
   check_range(tensor, offset, shape.element_count());
   return share(tensor, offset * element_size(tensor.dtype()), tensor.dtype(), std::move(shape));

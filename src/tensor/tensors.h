@@ -6,6 +6,7 @@
 #include <string>
 
 #include "tenon/tensor.h"
+#include "tensor/buffer.h"
 #include "tensor/dtypes.h"
 #include "tensor/shapes.h"
 
@@ -15,11 +16,14 @@ namespace tenon {
 Tensor uninitialized(DType dtype, Shape shape);
 
 /// Whether nothing else shares the tensor's buffer, so that its holder may overwrite it.
-bool is_unique(const Tensor& tensor);
+inline bool is_unique(const Tensor& tensor) {
+  const Buffer* buffer = TensorStorage::buffer(tensor);
+  return buffer != nullptr && buffer->is_unique();
+}
 
 /// The first element. A view may be aligned to no more than its element type.
-const void* raw_data(const Tensor& tensor);
-void* raw_data(Tensor& tensor);
+inline const void* raw_data(const Tensor& tensor) { return TensorStorage::data(tensor); }
+inline void* raw_data(Tensor& tensor) { return TensorStorage::data(tensor); }
 
 /// The elements as the stand-in type that `visit_storage` chose.
 template <class T>

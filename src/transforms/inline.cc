@@ -51,6 +51,20 @@ bool is_invariant(const Body& body, size_t index) {
   return node->op == "_Arg" && node->attr<int64_t>("index") == static_cast<int64_t>(index);
 }
 
+/// The first of the `arguments` that a loop's condition reads, or else the first of them. The loop
+/// needs that one anyway, so letting it mark the iterations keeps no unused counter alive.
+int32_t first_read(const Body& condition, const std::vector<int32_t>& arguments) {
+  for (const Node& node : condition.nodes) {
+    for (const Output input : node.inputs) {
+      const Node& source = condition.nodes[input.node];
+      if (source.op != "_Arg") continue;
+      const auto index = static_cast<int32_t>(source.attr<int64_t>("index"));
+      if (std::binary_search(arguments.begin(), arguments.end(), index)) return index;
+    }
+  }
+  return arguments[0];
+}
+
 /// Gives the attribute placeholders in a function's node the values that its call has for them.
 void bind_attrs(Node& node, const Attrs& bound) {
   const Attrs declared = node.attrs;
@@ -316,6 +330,7 @@ class Inliner {
     const std::vector<DType> cond_types = result_dtypes(find_function(library_, cond.name));
     require(cond_types.size() == 1, "its condition gives {} values, not one", cond_types.size());
     const std::vector<int32_t> changing = loop_variables();
+    const int32_t leader = first_read(find_function(library_, cond.name).body(), changing);
 
     Outputs current;
     for (int32_t i = 0; i < std::ssize(dtypes); ++i) {
@@ -325,7 +340,7 @@ class Inliner {
               {{"T", dtypes[i]}, {"frame_name", frame}, {"is_constant", !changes}});
       current.push_back(changes ? add("Merge", {entered}, {}, {{"T", dtypes[i]}}) : entered);
     }
-    Output test{add_call(cond, current, dtypes, cond_types, current[changing[0]].node)};
+    Output test{add_call(cond, current, dtypes, cond_types, current[leader].node)};
     if (cond_types[0] != DType::kBool) test = add("ToBool", {test});
     test = add("LoopCond", {test});
 
@@ -337,7 +352,7 @@ class Inliner {
       expansion.outputs[i] = add("Exit", {stopped});
       expansion.finished.push_back(expansion.outputs[i].node);
     }
-    const NodeId pivot = add("Identity", {arguments[changing[0]]}).node;
+    const NodeId pivot = add("Identity", {arguments[leader]}).node;
     const NodeId step =
         add_call(node_.attr<FunctionAttr>("body"), arguments, dtypes, dtypes, pivot);
     for (const int32_t i : changing) {
@@ -346,7 +361,7 @@ class Inliner {
     }
     for (size_t i = 0; i < dtypes.size(); ++i) {
       if (expansion.outputs[i].node != kNoNode) continue;
-      expansion.outputs[i] = add("Identity", {node_.inputs[i]}, {expansion.finished[0]});
+      expansion.outputs[i] = add("Identity", {node_.inputs[i]}, {expansion.outputs[leader].node});
     }
     return expansion;
   }

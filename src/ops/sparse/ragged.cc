@@ -4,7 +4,7 @@
 
 namespace tenon::core {
 
-const Shape& check_ragged_inputs(const OpContext& op, int ragged_rank) {
+Shape check_ragged_inputs(const OpContext& op, int ragged_rank) {
   for (int level = 0; level < ragged_rank; ++level) row_count(op.shape(level));
   return with_rank_at_least(op.shape(ragged_rank), ragged_rank > 0 ? 1 : 0, "the values");
 }

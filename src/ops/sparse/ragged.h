@@ -24,7 +24,7 @@ struct Ragged : Object {
 
 /// Checks the shapes of a ragged tensor that is an op's first `ragged_rank + 1` inputs, and returns
 /// that of its values.
-const Shape& check_ragged_inputs(const OpContext& op, int ragged_rank);
+Shape check_ragged_inputs(const OpContext& op, int ragged_rank);
 Ragged read_ragged_inputs(const Run& op, int ragged_rank);
 
 /// States that the op's outputs are a ragged tensor whose values have rows like those of `values`.
