@@ -53,28 +53,52 @@ Value convnet(Value x) {
   return layer(x, "head", {64, kClasses});
 }
 
+/// A network's input and logits, and the session that holds its variables.
+struct Network {
+  Session session;
+  Value x;
+  Value logits;
+  double learning_rate;
+};
+
+Network built(Value (*layers)(Value), const Shape& input, const SessionOptions& options) {
+  Graph graph;
+  const Value x = graph.input("x", f32, input);
+  return {Session(graph, options), x, layers(x), 1e-3};
+}
+
+/// An image classifier. Its steps are tiny, or rounding would soon send the two runtimes apart.
+Network loaded(const std::string& path, std::int64_t batch, const SessionOptions& options) {
+  const Model model = Model::load(path, {.session = options});
+  const Value x = model.graph().input("batch", f32, {batch, 224, 224, 3});
+  return {model.session(), x, model.call({{"", x}}).begin()->second, 1e-8};
+}
+
 }  // namespace
 
 int main(int argc, char** argv) try {
   if (argc != 4) {
-    std::cerr << "usage: train_step mlp|convnet BATCH THREADS\n";
+    std::cerr << "usage: train_step mlp|convnet|SAVED_MODEL BATCH THREADS\n";
     return 2;
   }
-  const bool is_mlp = std::string(argv[1]) == "mlp";
+  const std::string name = argv[1];
   const std::int64_t batch = std::stoi(argv[2]);
-  const Tensor inputs = pattern(is_mlp ? Shape{batch, 784} : Shape{batch, 20, 20, 1}, 1);
+  const SessionOptions options{.threads = std::stoi(argv[3])};
+  const Network network = name == "mlp"       ? built(mlp, {batch, 784}, options)
+                          : name == "convnet" ? built(convnet, {batch, 20, 20, 1}, options)
+                                              : loaded(name, batch, options);
+  const Tensor inputs = pattern(network.x.shape(), 1);
   Tensor classes(DType::kInt32, {batch});
   std::ranges::generate(classes.values<std::int32_t>(),
                         [i = 0]() mutable { return i++ % kClasses; });
 
-  Graph graph;
-  const Value x = graph.input("x", f32, inputs.shape());
-  const Value labels = graph.input("labels", classes.dtype(), classes.shape());
-  const Value loss = mean(cross_entropy(is_mlp ? mlp(x) : convnet(x), labels));
-  const Value step = minimize(loss, trainable_variables(loss), Adam{});
-  const Session session(graph, {.threads = std::stoi(argv[3])});
+  const Value labels = network.x.graph().input("labels", classes.dtype(), classes.shape());
+  const Value loss = mean(cross_entropy(network.logits, labels));
+  const Value step =
+      minimize(loss, trainable_variables(loss), Adam{.learning_rate = network.learning_rate});
   const auto train = [&] {
-    return session.run({{x, inputs}, {labels, classes}}, {loss}, {step})[0].item<float>();
+    return network.session.run({{network.x, inputs}, {labels, classes}}, {loss}, {step})[0]
+        .item<float>();
   };
 
   std::cout << R"({"losses": [)" << train();

@@ -14,15 +14,17 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from compare import THREAD_COUNTS
+from compare import THREAD_COUNTS, write_missing_models
 from peers import import_tensorflow, process_for, run_times
-from workload import BUILD, TOLERANCE, Array, print_row
+from workload import BUILD, TOLERANCE, Array, Workload, print_row
 
 # As in train_step.cc. A convolution is followed by pooling, and the first shape is the input's.
 NETWORKS: dict[str, list[tuple[int, ...]]] = {
     "mlp": [(128, 784), (784, 256), (256, 128), (128, 10)],
     "convnet": [(50, 20, 20, 1), (3, 3, 1, 16), (3, 3, 16, 32), (800, 64), (64, 10)],
+    "resnet50": [(4, 224, 224, 3)],
 }
+LOADED = "resnet50"  # It is fine-tuned from its SavedModel.
 CHECKED_STEPS = 5
 TIMED_SECONDS = 0.5
 
@@ -33,28 +35,43 @@ def pattern(shape: tuple[int, ...], scale: float) -> Array:
     return np.asarray(scale * (2 * (i * i * 7919 % prime) / prime - 1), np.float32).reshape(shape)
 
 
+def build_network(tf: Any, shapes: list[tuple[int, ...]]) -> tuple[Callable[[Any], Any], list[Any]]:
+    """The function from inputs to logits, and its variables."""
+    kernels = [
+        tf.Variable(pattern(shape, math.sqrt(3 / math.prod(shape[:-1])))) for shape in shapes
+    ]
+    biases = [tf.Variable(tf.zeros(shape[-1])) for shape in shapes]
+
+    def predict(x: Any) -> Any:
+        for kernel, bias in zip(kernels, biases, strict=True):
+            if kernel.shape.rank == 4:
+                x = tf.nn.relu(tf.nn.bias_add(tf.nn.conv2d(x, kernel, 1, "SAME"), bias))
+                x = tf.nn.max_pool2d(x, 2, 2, "VALID")
+            else:
+                x = tf.nn.bias_add(tf.reshape(x, [-1, kernel.shape[0]]) @ kernel, bias)
+                x = x if kernel is kernels[-1] else tf.nn.relu(x)
+        return x
+
+    return predict, kernels + biases
+
+
+def load_network(tf: Any, name: str) -> tuple[Callable[[Any], Any], list[Any]]:
+    model = tf.saved_model.load(Workload.named(name).saved_model)
+    return lambda x: model.serve(x), list(model.trainable_variables)
+
+
 @functools.lru_cache(maxsize=1)
 def tensorflow_step(name: str, threads: int) -> tuple[Callable[[], Array], list[float]]:
     """The step and its first losses. It uses the fused Adam op, which is quicker than Keras's."""
     tf = import_tensorflow(threads)
     batch, *shapes = NETWORKS[name]
-    kernels = [
-        tf.Variable(pattern(shape, math.sqrt(3 / math.prod(shape[:-1])))) for shape in shapes
-    ]
-    biases = [tf.Variable(tf.zeros(shape[-1])) for shape in shapes]
-    optimizer = tf.compat.v1.train.AdamOptimizer(0.001, epsilon=1e-7)
+    predict, variables = load_network(tf, name) if name == LOADED else build_network(tf, shapes)
+    optimizer = tf.compat.v1.train.AdamOptimizer(1e-8 if name == LOADED else 1e-3, epsilon=1e-7)
 
     def train(x: Any, labels: Any) -> Any:
         with tf.GradientTape() as tape:
-            for kernel, bias in zip(kernels, biases, strict=True):
-                if kernel.shape.rank == 4:
-                    x = tf.nn.relu(tf.nn.bias_add(tf.nn.conv2d(x, kernel, 1, "SAME"), bias))
-                    x = tf.nn.max_pool2d(x, 2, 2, "VALID")
-                else:
-                    x = tf.nn.bias_add(tf.reshape(x, [-1, kernel.shape[0]]) @ kernel, bias)
-                    x = x if kernel is kernels[-1] else tf.nn.relu(x)
-            loss = tf.reduce_mean(tf.nn.sparse_softmax_cross_entropy_with_logits(labels, x))
-        variables = kernels + biases
+            losses = tf.nn.sparse_softmax_cross_entropy_with_logits(labels, predict(x))
+            loss = tf.reduce_mean(losses)
         optimizer.apply_gradients(zip(tape.gradient(loss, variables), variables, strict=True))
         return loss
 
@@ -73,7 +90,8 @@ def time_tensorflow(name: str, threads: int) -> tuple[float, list[float]]:
 
 
 def time_round(name: str, threads: int) -> tuple[float, float]:
-    command = [BUILD / "bench/train_step", name, NETWORKS[name][0][0], threads]
+    network = Workload.named(name).saved_model if name == LOADED else name
+    command = [BUILD / "bench/train_step", network, NETWORKS[name][0][0], threads]
     ours = json.loads(subprocess.check_output([str(word) for word in command]))
     theirs, losses = (
         process_for("training", threads).submit(time_tensorflow, name, threads).result()
@@ -87,6 +105,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=3)
     rounds = parser.parse_args().rounds
+    write_missing_models([LOADED])
 
     print("Milliseconds per step of training.\n")
     print_row("network", "batch", "threads", "Tenon", "TensorFlow", "speed-up")
