@@ -205,7 +205,7 @@ def test_the_default_output_of_a_training_graph_is_its_loss(write_graph):
 @pytest.mark.parametrize(
     ("words", "cause"),
     [
-        ([], "'run', 'inspect', 'bench' and 'ops'"),
+        ([], "'run', 'inspect', 'bench', 'convert' and 'ops'"),
         (["inspct", "model.pb"], "did you mean 'inspect'"),
         (["run"], "MODEL"),
         (["run", "model.pb", "extra"], "extra"),

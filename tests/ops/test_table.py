@@ -221,5 +221,5 @@ def test_byte_order_mark_before_a_number(tmp_path):
     session.run(targets=[fill])
     assert session.run([found])[0].tolist() == [1, 0]
     session.reopen(allow_files=False)
-    with pytest.raises(TenonError, match="may not read"):
+    with pytest.raises(TenonError, match="reads only its own checkpoint"):
         session.run(targets=[fill])
