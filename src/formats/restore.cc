@@ -62,6 +62,7 @@ class Restorer {
     load(bindings_by_name());
     load(find_bindings(graph_));
     check_some_restored();
+    explain_unrestored();
   }
 
  private:
@@ -190,6 +191,15 @@ class Restorer {
         "checkpoint that was written with this graph",
         request_.prefix, quoted_list(wanted, kShown),
         held.empty() ? "nothing" : quoted_list(held, kShown));
+  }
+
+  void explain_unrestored() const {
+    for (const Node& node : graph_) {
+      if (!is_variable(node) || node.fault || variable(node)->is_initialized()) continue;
+      variable(node)->set_advice(fmt::format(
+          "the checkpoint '{}' lacks it, so use another, or run the variable's initializer",
+          request_.prefix));
+    }
   }
 
   Session& session_;

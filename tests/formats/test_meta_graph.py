@@ -105,7 +105,8 @@ def test_dropped_slots_block_only_training(reshape):
     train("full", saver=lambda: v1.train.Saver(reshape=reshape))
     want = train("lean", seed=1, saver=lambda: v1.train.Saver(v1.trainable_variables()))
     assert_same(y_of("full.meta", "lean"), want)
-    assert "has no value" in refusal("run", "full.meta", "--checkpoint=lean", "-i", X, "-ostep")
+    message = refusal("run", "full.meta", "--checkpoint=lean", "-i", X, "-ostep")
+    assert "has no value; the checkpoint 'lean' lacks it" in message
 
 
 def test_a_table_is_restored():

@@ -40,12 +40,14 @@ void Variable::update(DType dtype, FunctionRef<void(Tensor&)> change) {
   change(value_);
 }
 
+void Variable::set_advice(std::string advice) {
+  const std::lock_guard lock(mutex_);
+  advice_ = std::move(advice);
+}
+
 void Variable::check_holds(DType dtype) const {
   if (!value_.is_valid()) {
-    fail(Code::kFailedPrecondition,
-         "the variable '{}' has no value; restore a checkpoint, run its initializer, or freeze the "
-         "graph",
-         name_);
+    fail(Code::kFailedPrecondition, "the variable '{}' has no value; {}", name_, advice_);
   }
   require(value_.dtype() == dtype, "the variable '{}' holds {}, not {}", name_, value_.dtype(),
           dtype);

@@ -38,6 +38,8 @@ class Variable : public Object {
   void assign(Tensor value);
   /// Lets `change` alter the value in place, with the variable locked. Throws as `read` does.
   void update(DType dtype, FunctionRef<void(Tensor&)> change);
+  /// Says what to do about its having no value, for the error that reading it then gives.
+  void set_advice(std::string advice);
 
  private:
   void check_holds(DType dtype) const;
@@ -46,6 +48,7 @@ class Variable : public Object {
   Shape declared_shape_;
   mutable std::mutex mutex_;
   Tensor value_;
+  std::string advice_ = "restore a checkpoint, run its initializer, or freeze the graph";
   std::atomic<uint64_t> version_ = 0;
 };
 
