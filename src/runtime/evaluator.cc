@@ -210,8 +210,10 @@ std::vector<Tensor> Evaluator::read(std::span<const Output> fetches) {
   for (const Output fetch : fetches) {
     if (fetch.index == kEffect) {
       results.emplace_back();
+    } else if (states_[fetch.node].is_held) {
+      results.push_back(held(fetch));
     } else {
-      results.push_back(states_[fetch.node].is_held ? held(fetch) : std::move(*next++));
+      results.push_back(std::move(*next++));
     }
   }
   return results;
