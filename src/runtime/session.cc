@@ -1,16 +1,14 @@
 #include "runtime/session.h"
 
-#include <algorithm>
 #include <atomic>
 #include <mutex>
-#include <unordered_map>
 #include <utility>
 
 #include "base/confined_files.h"
 #include "base/disk.h"
-#include "base/float_mode.h"
-#include "ops/registry.h"
+#include "runtime/calls.h"
 #include "runtime/executable.h"
+#include "runtime/recent.h"
 #include "tensor/tensors.h"
 #include "transforms/prune.h"
 
@@ -18,18 +16,11 @@ namespace tenon::core {
 namespace {
 
 constexpr size_t kMostPlans = 64;
-constexpr int kMostNestedCalls = 256;
-
-/// Not an `Error`, so that it passes the nodes of all the calls without gaining their names.
-struct EndlessRecursion {
-  std::string function;
-};
 
 /// An executable, and what its feeds' placeholders declare.
 struct Prepared {
   std::unique_ptr<Executable> executable;
   std::vector<Shape> feed_shapes = {};
-  uint64_t last_used = 0;
 };
 
 void append_to_key(std::string& key, std::string_view name, int tag) {
@@ -106,10 +97,7 @@ class Session::State final : public Environment {
   }
 
   std::vector<Tensor> call(const FunctionAttr& function, std::vector<Tensor> arguments) override {
-    thread_local int depth = 0;
-    if (depth == kMostNestedCalls) throw EndlessRecursion{function.name};
-    const std::unique_ptr<int, void (*)(int*)> leave(&++depth, [](int* entered) { --*entered; });
-
+    const NestedCall nested(function);
     std::string key;
     append_to_key(key, function.name, kFunctionTag);
     for (const Tensor& argument : arguments) key += static_cast<char>(argument.dtype());
@@ -124,29 +112,12 @@ class Session::State final : public Environment {
   static constexpr int kFunctionTag = -3;
   static constexpr size_t kUsualKeyLength = 128;
 
-  std::shared_ptr<Prepared> find(const std::string& key) {
-    const std::lock_guard lock(cache_mutex_);
-    const auto found = cache_.find(key);
-    if (found == cache_.end()) return nullptr;
-    found->second->last_used = ++uses_;
-    return found->second;
-  }
-
   std::shared_ptr<Prepared> find_or_prepare(const std::string& key, FunctionRef<Prepared()> make) {
-    if (auto cached = find(key)) return cached;
+    if (auto cached = cache_.find(key)) return cached;
     // Threads that want the same new plan wait for the first of them, and others do not wait.
     const std::lock_guard planning(planning_mutex_);
-    if (auto cached = find(key)) return cached;
-    auto prepared = std::make_shared<Prepared>(make());
-
-    const std::lock_guard lock(cache_mutex_);
-    if (cache_.size() == kMostPlans) {
-      cache_.erase(std::min_element(cache_.begin(), cache_.end(), [](const auto& a, const auto& b) {
-        return a.second->last_used < b.second->last_used;
-      }));
-    }
-    prepared->last_used = ++uses_;
-    return cache_[key] = std::move(prepared);
+    if (auto cached = cache_.find(key)) return cached;
+    return cache_.keep(key, std::make_shared<Prepared>(make()));
   }
 
   std::unique_ptr<Executable> make_executable(Body body, size_t argument_count) {
@@ -175,23 +146,10 @@ class Session::State final : public Environment {
   }
 
   Prepared prepare(const std::string& function, const std::vector<Tensor>& arguments) {
-    Body body;
-    Node call = make_node("StatefulPartitionedCall");
-    call.name = function;
-    std::vector<DType> argument_types;
-    for (const Tensor& argument : arguments) {
-      call.inputs.push_back(append(body, make_argument(std::ssize(body.nodes), argument.dtype())));
-      argument_types.push_back(argument.dtype());
-    }
-    std::vector<DType> result_types;
-    const auto call_id = static_cast<NodeId>(body.nodes.size());
-    for (const ArgSchema& result : find_function(graph_->functions, function).signature().outputs) {
-      body.results.push_back({call_id, static_cast<int32_t>(result_types.size())});
-      result_types.push_back(result.dtype);
-    }
-    call.attrs = {{"f", FunctionAttr{function}}, {"Tin", argument_types}, {"Tout", result_types}};
-    body.effects.push_back(append(body, std::move(call)).node);
-    return {make_executable(std::move(body), arguments.size())};
+    const std::vector<DType> dtypes = dtypes_of(arguments);
+    Node call = make_call({function}, dtypes, graph_->functions);
+    const size_t result_count = call.attr<std::vector<DType>>("Tout").size();
+    return {make_executable(body_around(std::move(call), dtypes, result_count), dtypes.size())};
   }
 
   const std::shared_ptr<const Graph> graph_;
@@ -202,9 +160,7 @@ class Session::State final : public Environment {
   std::mutex initializing_mutex_;
   std::atomic<size_t> initialized_ = 0;
   std::mutex planning_mutex_;
-  std::mutex cache_mutex_;
-  std::unordered_map<std::string, std::shared_ptr<Prepared>> cache_;
-  uint64_t uses_ = 0;
+  Recent<Prepared> cache_{kMostPlans};
 };
 
 Session::Session(std::shared_ptr<const Graph> graph, SessionConfig config)
@@ -219,16 +175,10 @@ std::vector<Tensor> Session::run(const RunRequest& request) {
 }
 
 void Session::enter(FunctionRef<void(Environment&)> work) {
-  const FlushDenormals float_mode;
-  try {
+  run_guarded([&] {
     state_->initialize();
     work(*state_);
-  } catch (const EndlessRecursion& recursion) {
-    fail(Code::kResourceExhausted, "the function '{}' recurses more than {} calls deep",
-         recursion.function, kMostNestedCalls);
-  } catch (const std::exception&) {
-    throw current_error({});
-  }
+  });
 }
 
 const Graph& Session::graph() const { return state_->graph(); }

@@ -1,0 +1,426 @@
+// An op that has a `run` is called directly, with what it prepared when it last saw these shapes.
+// Any other, such as a call, an If or a While, becomes a plan.
+#include "runtime/eager.h"
+
+#include <algorithm>
+#include <atomic>
+#include <mutex>
+#include <shared_mutex>
+#include <string>
+#include <utility>
+
+#include "base/confined_files.h"
+#include "base/disk.h"
+#include "graph/evaluate.h"
+#include "graph/inference.h"
+#include "graph/node_types.h"
+#include "ops/registry.h"
+#include "runtime/calls.h"
+#include "runtime/executable.h"
+#include "runtime/recent.h"
+
+namespace tenon::core {
+namespace {
+
+constexpr size_t kMostKernels = 512;
+constexpr size_t kMostRandomKernels = 4096;
+constexpr size_t kMostPlans = 64;
+
+using Kind = AttrValue::Kind;
+
+/// What tells one use of an op from another, as bytes.
+class Key {
+ public:
+  Key(std::string_view op, const Attrs& attrs, std::span<const Tensor> inputs) {
+    bytes_.reserve(kUsualLength);
+    add(op);
+    add(attrs);
+    add(inputs.size());
+    for (const Tensor& input : inputs) add(input.dtype());
+  }
+
+  /// False if an attribute holds a tensor, which a cache is not to keep alive.
+  bool is_complete() const { return is_complete_; }
+  const std::string& bytes() const { return bytes_; }
+
+  template <class T>
+    requires std::is_scalar_v<T>
+  void add(T value) {
+    bytes_.append(reinterpret_cast<const char*>(&value), sizeof value);
+  }
+  void add(const Shape& shape) {
+    add(shape.rank());
+    for (const int64_t size : shape) add(size);
+  }
+
+ private:
+  static constexpr size_t kUsualLength = 160;
+
+  void add(std::string_view text) {
+    add(text.size());
+    bytes_.append(text);
+  }
+  void add(const FunctionAttr& function) {
+    add(function.name);
+    add(function.attrs);
+  }
+  void add(const Attrs& attrs) {
+    add(attrs.end() - attrs.begin());
+    for (const Attr& attr : attrs) {
+      add(attr.name);
+      add(attr.value.kind());
+      add(attr.value.is_list());
+      is_complete_ &=
+          add_any<DType, int64_t, bool, std::string, float, Shape, FunctionAttr>(attr.value);
+    }
+  }
+
+  template <class... T>
+  bool add_any(const AttrValue& value) {
+    return (add_if<T>(value) || ...);
+  }
+  template <class T>
+  bool add_if(const AttrValue& value) {
+    if (value.holds<T>()) {
+      add(value.get<T>());
+      return true;
+    }
+    if (!value.holds<std::vector<T>>()) return false;
+    add(value.get<std::vector<T>>().size());
+    for (const T& element : value.get<std::vector<T>>()) add(element);
+    return true;
+  }
+
+  std::string bytes_;
+  bool is_complete_ = true;
+};
+
+/// Calls `visit` with each name by which the node may refer to a function.
+void for_each_callee(std::string_view op, const Attrs& attrs,
+                     FunctionRef<void(std::string_view)> visit) {
+  visit(op);
+  for (const Attr& attr : attrs) {
+    if (attr.value.kind() != Kind::kFunction) continue;
+    if (!attr.value.is_list()) {
+      visit(attr.value.get<FunctionAttr>().name);
+      continue;
+    }
+    for (const FunctionAttr& one : attr.value.get<std::vector<FunctionAttr>>()) visit(one.name);
+  }
+}
+
+FunctionLibrary functions_reached(std::string_view op, const Attrs& attrs,
+                                  const FunctionLibrary& library) {
+  FunctionLibrary reached;
+  std::vector<const Function*> unread;
+  const auto reach = [&](std::string_view name) {
+    const auto found = library.find(name);
+    if (found == library.end() || !reached.insert(*found).second) return;
+    unread.push_back(found->second.get());
+  };
+  for_each_callee(op, attrs, reach);
+  while (!unread.empty()) {
+    const Body& body = unread.back()->body();
+    unread.pop_back();
+    for (const Node& node : body.nodes) for_each_callee(node.op, node.attrs, reach);
+  }
+  return reached;
+}
+
+void check_arguments(const FunctionAttr& call, std::span<const DType> given,
+                     const FunctionLibrary& library) {
+  const std::vector<ArgSchema>& declared = find_function(library, call.name).signature().inputs;
+  require(given.size() == declared.size(), "the function '{}' takes {} arguments, but was given {}",
+          call.name, declared.size(), given.size());
+  for (size_t i = 0; i < given.size(); ++i) {
+    const AttrValue* bound = call.attrs.find(declared[i].type_attr);
+    const DType wanted = bound != nullptr ? bound->get<DType>() : declared[i].dtype;
+    require(given[i] == wanted || wanted == DType::kInvalid,
+            "argument {} ('{}') of the function '{}' must be {}, but is {}", i, declared[i].name,
+            call.name, wanted, given[i]);
+  }
+}
+
+/// A node of a registered op, with its types resolved.
+Node resolved_node(std::string_view op, const Attrs& attrs, std::span<const DType> inputs) {
+  Node node = make_node(op, std::vector<Output>(inputs.size()), attrs);
+  node.name = op;
+  try {
+    const Schema& schema = node.def->signature();
+    if (std::ranges::any_of(schema.inputs, &ArgSchema::is_ref) ||
+        std::ranges::any_of(schema.outputs, &ArgSchema::is_ref)) {
+      fail(Code::kUnimplemented, "ref variables need a graph; use a resource variable");
+    }
+    resolve_types(node, inputs);
+  } catch (const Error&) {
+    throw current_error(op);
+  }
+  return node;
+}
+
+/// Whether the node makes a resource that no other node can name.
+bool is_anonymous(const Node& node) {
+  const AttrValue* name = node.find_attr("shared_name");
+  if (node.def->effect != Effect::kHandle || name == nullptr) return false;
+  // As in a graph, variables without a shared name are all one.
+  return name->get<std::string>() == kAnonymous ||
+         (name->get<std::string>().empty() && node.op != "VarHandleOp");
+}
+
+/// An op that is called directly.
+class Kernel {
+ public:
+  explicit Kernel(Node node) : node_(std::move(node)), outputs_(output_ports(node_)) {
+    for (const AttrSchema& attr : node_.def->signature().attrs) {
+      if (!widens_halves(*node_.def, attr) || !kHalves.contains(node_.attr<DType>(attr.name)))
+        continue;
+      node_.attrs.set(attr.name, DType::kFloat32);
+      wide_inputs_ = input_ports(node_);
+    }
+    const size_t flag_count = std::max(node_.inputs.size(), outputs_.size());
+    all_true_ = std::make_unique<bool[]>(flag_count);
+    std::fill_n(all_true_.get(), flag_count, true);
+    if (node_.def->effect == Effect::kRandom || is_anonymous(node_)) {
+      own_resources_ = std::make_unique<Resources>();
+    }
+  }
+
+  /// Null if it uses the context's.
+  Resources* own_resources() const { return own_resources_.get(); }
+
+  std::vector<Tensor> run(std::vector<Tensor>& inputs, const RunServices& services) {
+    for (size_t i = 0; i < wide_inputs_.size(); ++i) {
+      inputs[i] = cast(inputs[i], wide_inputs_[i].dtype);
+    }
+    std::vector<Tensor*> pointers;
+    pointers.reserve(inputs.size());
+    for (Tensor& input : inputs) pointers.push_back(&input);
+    std::vector<Tensor> outputs(outputs_.size());
+
+    // A thread that finds the preparation in use makes do with one of its own.
+    const bool is_free = !is_running_.exchange(true, std::memory_order_acquire);
+    const auto release = [](std::atomic<bool>* flag) {
+      flag->store(false, std::memory_order_release);
+    };
+    const std::unique_ptr<std::atomic<bool>, decltype(release)> claim(
+        is_free ? &is_running_ : nullptr, release);
+    Preparation spare;
+    run_node(node_, {pointers.data(), all_true_.get(), outputs.data(), all_true_.get()},
+             is_free ? preparation_ : spare, services);
+
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      if (kHalves.contains(outputs_[i].dtype)) outputs[i] = cast(outputs[i], outputs_[i].dtype);
+    }
+    return outputs;
+  }
+
+ private:
+  Node node_;  // With float32 for the half types that are computed through it.
+  std::vector<Port> outputs_;
+  std::vector<Port> wide_inputs_;  // Empty if nothing is widened.
+  std::unique_ptr<bool[]> all_true_;
+  std::unique_ptr<Resources> own_resources_;
+  std::atomic<bool> is_running_ = false;
+  Preparation preparation_;
+};
+
+}  // namespace
+
+class EagerContext::State {
+ public:
+  explicit State(SessionConfig config) : config_(std::move(config)) {}
+
+  /// `library` is null for the context's own.
+  std::vector<Tensor> run(std::string_view op, const Attrs& attrs, std::vector<Tensor>& inputs,
+                          const FunctionLibrary* library) {
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      require(inputs[i].is_valid(), "{}: input {} is no tensor", op, i);
+    }
+    const Op* def = builtin_ops().find(op);
+    const bool is_direct = def != nullptr && def->run != nullptr && attrs.find("f") == nullptr;
+    std::vector<Tensor> results;
+    run_guarded([&] {
+      results = is_direct ? run_kernel(*def, attrs, inputs) : run_plan(op, attrs, inputs, library);
+    });
+    return results;
+  }
+
+  template <class Read>
+  auto read_functions(const Read& read) const {
+    const std::shared_lock lock(functions_mutex_);
+    return read(functions_);
+  }
+
+  void change_functions(FunctionRef<void(FunctionLibrary&)> change) {
+    const std::lock_guard lock(functions_mutex_);
+    change(functions_);
+    const auto is_gone = [&](const FunctionLibrary::value_type& used) {
+      const auto found = functions_.find(used.first);
+      return found == functions_.end() || found->second != used.second;
+    };
+    plans_.erase_if([&](const Planned& plan) {
+      return plan.is_of_context && std::ranges::any_of(plan.library, is_gone);
+    });
+  }
+
+  void clear_caches() {
+    kernels_.clear();
+    random_kernels_.clear();
+    plans_.clear();
+  }
+
+ private:
+  /// What one op or plan sees of the context.
+  class View final : public Environment {
+   public:
+    /// `library` is null for the context's own.
+    View(State& context, Resources& resources, const FunctionLibrary* library)
+        : context_(context), resources_(resources), library_(library) {}
+
+    Resources& resources() override { return resources_; }
+    FileSystem& files() override { return *context_.files_; }
+    std::vector<Tensor> call(const FunctionAttr& function, std::vector<Tensor> arguments) override {
+      const NestedCall nested(function);
+      return context_.run_plan(function.name, function.attrs, arguments, library_);
+    }
+
+   private:
+    State& context_;
+    Resources& resources_;
+    const FunctionLibrary* library_;
+  };
+
+  struct Planned {
+    Planned(State& context, Body body, size_t argument_count, FunctionLibrary functions,
+            bool of_context)
+        : library(std::move(functions)),
+          is_of_context(of_context),
+          view(context, context.resources_, is_of_context ? nullptr : &library),
+          executable(std::move(body), argument_count, library, context.config_, view) {}
+
+    FunctionLibrary library;  // All that it may call.
+    bool is_of_context;       // Whether those came from the context's own library.
+    View view;
+    Executable executable;
+  };
+
+  std::vector<Tensor> run_kernel(const Op& op, const Attrs& attrs, std::vector<Tensor>& inputs) {
+    Key key(op.name(), attrs, inputs);
+    // A random op's kernel holds its stream, which must not depend on shapes, or be crowded out.
+    const bool is_random = op.effect == Effect::kRandom;
+    if (!is_random) {
+      for (const Tensor& input : inputs) key.add(input.shape());
+    }
+    Recent<Kernel>& cache = is_random ? random_kernels_ : kernels_;
+    const bool is_kept = key.is_complete() && op.effect != Effect::kHandle;
+    std::shared_ptr<Kernel> kernel = is_kept ? cache.find(key.bytes()) : nullptr;
+    if (!kernel) {
+      kernel = std::make_shared<Kernel>(resolved_node(op.name(), attrs, dtypes_of(inputs)));
+      if (is_kept) kernel = cache.keep(key.bytes(), std::move(kernel));
+    }
+    Resources* own = kernel->own_resources();
+    View view(*this, own != nullptr ? *own : resources_, nullptr);
+    return kernel->run(inputs, {.threads = threads_, .environment = &view});
+  }
+
+  std::vector<Tensor> run_plan(std::string_view op, const Attrs& attrs, std::vector<Tensor>& inputs,
+                               const FunctionLibrary* library) {
+    const std::shared_ptr<Planned> plan = library != nullptr
+                                              ? plan_for(op, attrs, inputs, *library)
+                                              : read_functions([&](const FunctionLibrary& own) {
+                                                  return plan_for(op, attrs, inputs, own);
+                                                });
+    return plan->executable.run([&](size_t i) { return std::move(inputs[i]); });
+  }
+
+  std::shared_ptr<Planned> plan_for(std::string_view op, const Attrs& attrs,
+                                    std::span<const Tensor> inputs,
+                                    const FunctionLibrary& library) {
+    const bool is_of_context = &library == &functions_;
+    Key key(op, attrs, inputs);
+    key.add(is_of_context);
+    // A plan keeps its functions alive, so no other can have their addresses.
+    for_each_callee(op, attrs, [&](std::string_view name) {
+      const auto found = library.find(name);
+      key.add(found != library.end() ? static_cast<const void*>(found->second.get()) : nullptr);
+    });
+    if (std::shared_ptr<Planned> cached = plans_.find(key.bytes())) return cached;
+
+    auto plan = std::make_shared<Planned>(*this, body_for(op, attrs, dtypes_of(inputs), library),
+                                          inputs.size(), functions_reached(op, attrs, library),
+                                          is_of_context);
+    return key.is_complete() ? plans_.keep(key.bytes(), std::move(plan)) : plan;
+  }
+
+  static Body body_for(std::string_view op, const Attrs& attrs, const std::vector<DType>& inputs,
+                       const FunctionLibrary& library) {
+    if (builtin_ops().find(op) != nullptr) {
+      Node node = resolved_node(op, attrs, inputs);
+      if (op.ends_with("PartitionedCall")) {
+        check_arguments(node.attr<FunctionAttr>("f"), inputs, library);
+      }
+      const size_t output_count = output_ports(node).size();
+      return body_around(std::move(node), inputs, output_count);
+    }
+    if (!library.contains(op)) fail(Code::kNotFound, "there is no op or function named '{}'", op);
+    check_arguments({std::string(op), attrs}, inputs, library);
+    Node node = make_node(op, {}, attrs);
+    node.name = op;
+    return body_around(std::move(node), inputs,
+                       find_function(library, op).signature().outputs.size());
+  }
+
+  const SessionConfig config_;
+  const Threads threads_{config_.threads};
+  const std::shared_ptr<FileSystem> files_ =
+      config_.files ? config_.files : confined_files(disk(), {});
+  Resources resources_;
+  mutable std::shared_mutex functions_mutex_;
+  FunctionLibrary functions_;
+  Recent<Kernel> kernels_{kMostKernels};
+  Recent<Kernel> random_kernels_{kMostRandomKernels};
+  Recent<Planned> plans_{kMostPlans};
+};
+
+EagerContext::EagerContext(SessionConfig config)
+    : state_(std::make_unique<State>(std::move(config))) {}
+
+EagerContext::~EagerContext() = default;
+
+std::vector<Tensor> EagerContext::run(std::string_view op, const Attrs& attrs,
+                                      std::vector<Tensor> inputs) {
+  return state_->run(op, attrs, inputs, nullptr);
+}
+
+std::vector<Tensor> EagerContext::run(std::string_view op, const Attrs& attrs,
+                                      std::vector<Tensor> inputs, const FunctionLibrary& library) {
+  return state_->run(op, attrs, inputs, &library);
+}
+
+std::shared_ptr<const Function> EagerContext::function(std::string_view name) const {
+  return state_->read_functions([&](const FunctionLibrary& library) {
+    const auto found = library.find(name);
+    return found != library.end() ? found->second : nullptr;
+  });
+}
+
+FunctionLibrary EagerContext::function_with_callees(std::string_view name) const {
+  return state_->read_functions(
+      [&](const FunctionLibrary& library) { return functions_reached(name, {}, library); });
+}
+
+void EagerContext::change_functions(FunctionRef<void(FunctionLibrary&)> change) {
+  state_->change_functions(change);
+}
+
+void EagerContext::remove_function(std::string_view name) {
+  change_functions([&](FunctionLibrary& library) {
+    const auto found = library.find(name);
+    require(found != library.end(), "there is no function named '{}' to remove", name);
+    library.erase(found);
+  });
+}
+
+void EagerContext::clear_caches() { state_->clear_caches(); }
+
+}  // namespace tenon::core

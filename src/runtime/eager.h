@@ -1,0 +1,51 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "graph/function.h"
+#include "runtime/session.h"
+
+namespace tenon::core {
+
+/// The `shared_name` by which TensorFlow asks for a resource that dies with its last handle.
+inline constexpr std::string_view kAnonymous = "cd2c89b7-88b7-44c8-ad83-06c2a9158347";
+
+/// Runs ops and functions at once, with resources and a function library of its own. Any number of
+/// threads may use it at once. What it remembers of earlier calls is bounded.
+class EagerContext {
+ public:
+  explicit EagerContext(SessionConfig config);
+  ~EagerContext();
+  EagerContext(const EagerContext&) = delete;
+  EagerContext& operator=(const EagerContext&) = delete;
+
+  /// Runs an op, or the function of that name. Attributes that have defaults, or that the inputs
+  /// reveal, may be left out. The inputs are not changed, but results may share their elements.
+  ///
+  /// A seeded random op goes on from where the last with the same attributes stopped.
+  std::vector<Tensor> run(std::string_view op, const Attrs& attrs, std::vector<Tensor> inputs);
+  /// The same with functions from `library`, which are not added to the context's own.
+  std::vector<Tensor> run(std::string_view op, const Attrs& attrs, std::vector<Tensor> inputs,
+                          const FunctionLibrary& library);
+
+  /// Null if there is none of that name.
+  std::shared_ptr<const Function> function(std::string_view name) const;
+  /// That function and those that it calls, as far as the library has them.
+  FunctionLibrary function_with_callees(std::string_view name) const;
+  /// Lets `change` add, replace and remove functions. Plans that used one that is gone are dropped.
+  void change_functions(FunctionRef<void(FunctionLibrary&)> change);
+  /// Throws `Code::kInvalidArgument` if there is none of that name.
+  void remove_function(std::string_view name);
+
+  /// Forgets plans and prepared ops, so that seeded random ops start again.
+  void clear_caches();
+
+ private:
+  class State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace tenon::core
