@@ -17,9 +17,6 @@
 namespace tenon {
 namespace {
 
-// The version of GraphDef, TensorFlow 2.19's, whose meaning built nodes have.
-constexpr int32_t kProducerVersion = 2129;
-
 Value add_named(core::GraphBuilder& builder, core::Node node, std::string name) {
   require(!name.empty(), "a name cannot be empty");
   node.name = std::move(name);
@@ -55,7 +52,7 @@ Graph Value::graph() const {
 Graph::Graph(std::shared_ptr<core::GraphBuilder> builder) : builder_(std::move(builder)) {}
 
 Graph::Graph() : Graph(Handles::wrap(std::make_shared<core::Graph>())) {
-  builder_->graph().versions.producer = kProducerVersion;
+  builder_->graph().versions.producer = core::kGraphDefVersion;
 }
 
 Graph Graph::load(const std::string& path) {

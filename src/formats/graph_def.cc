@@ -15,8 +15,6 @@ namespace versions_field {
 enum : uint32_t { kProducer = 1, kMinConsumer = 2 };
 }
 
-// The GraphDef version of TensorFlow 2.19, whose behaviour Tenon follows.
-constexpr int32_t kConsumerVersion = 2129;
 // Up to this version, a placeholder's empty shape stood for any shape.
 constexpr int32_t kLastWithoutScalarPlaceholders = 21;
 
@@ -29,10 +27,10 @@ Versions decode_versions(std::string_view wire) {
       versions.min_consumer = static_cast<int32_t>(field.integer());
     }
   }
-  if (versions.min_consumer > kConsumerVersion) {
+  if (versions.min_consumer > kGraphDefVersion) {
     fail(Code::kUnimplemented,
          "the graph needs a reader of GraphDef version {} or later, and Tenon reads version {}",
-         versions.min_consumer, kConsumerVersion);
+         versions.min_consumer, kGraphDefVersion);
   }
   return versions;
 }
@@ -52,28 +50,36 @@ void drop_lost_colocations(Node& node, const Graph& graph) {
 
 }  // namespace
 
-Graph decode_graph_def(std::string_view wire) {
-  Graph graph;
-  std::vector<std::string_view> nodes;
+GraphDefParts decode_graph_def_parts(std::string_view wire) {
+  GraphDefParts parts;
   std::vector<std::string_view> libraries;
   for (const WireField& field : WireFields(wire)) {
     switch (field.number()) {
-      case graph_field::kNode: nodes.push_back(field.bytes()); break;
+      case graph_field::kNode: parts.node_defs.push_back(field.bytes()); break;
       case graph_field::kLibrary: libraries.push_back(field.bytes()); break;
-      case graph_field::kVersions: graph.versions = decode_versions(field.bytes()); break;
+      case graph_field::kVersions: parts.versions = decode_versions(field.bytes()); break;
       default: break;
     }
   }
-  graph.functions = decode_function_library(libraries);
+  parts.functions = decode_function_library(libraries);
 
-  for (const std::string_view node_def : nodes) {
-    Node node = decode_node(node_def);
-    if (graph.versions.producer <= kLastWithoutScalarPlaceholders && node.op == "Placeholder" &&
+  parts.nodes.reserve(parts.node_defs.size());
+  for (const std::string_view node_def : parts.node_defs) {
+    Node& node = parts.nodes.emplace_back(decode_node(node_def));
+    if (parts.versions.producer <= kLastWithoutScalarPlaceholders && node.op == "Placeholder" &&
         declared_shape(node) == Shape::scalar()) {
       node.attrs.set("shape", Shape::unknown());
     }
-    graph.add(std::move(node));
   }
+  return parts;
+}
+
+Graph decode_graph_def(std::string_view wire) {
+  GraphDefParts parts = decode_graph_def_parts(wire);
+  Graph graph;
+  graph.functions = std::move(parts.functions);
+  graph.versions = parts.versions;
+  for (Node& node : parts.nodes) graph.add(std::move(node));
 
   const auto find_node = [&](std::string_view name) { return graph.find(name); };
   const auto find_output = [&](std::string_view name) {
@@ -81,7 +87,7 @@ Graph decode_graph_def(std::string_view wire) {
     return Output{graph.find(tensor.node), tensor.index};
   };
   for (NodeId id = 0; id < graph.size(); ++id) {
-    connect_node(graph.edit(id), nodes[id], find_output, find_node);
+    connect_node(graph.edit(id), parts.node_defs[id], find_output, find_node);
   }
   return graph;
 }
@@ -89,23 +95,29 @@ Graph decode_graph_def(std::string_view wire) {
 std::string encode_graph_def(const Graph& graph) {
   WireWriter wire;
   for (Node node : graph) {
-    std::vector<std::string> inputs;
-    for (const Output input : node.inputs) {
-      inputs.push_back(input.index == 0 ? graph[input.node].name : graph.name_of(input));
-    }
-    for (const NodeId control : node.controls) inputs.push_back("^" + graph[control].name);
     drop_lost_colocations(node, graph);
-    wire.bytes(graph_field::kNode, encode_node(node, inputs));
+    wire.bytes(graph_field::kNode, encode_node(node, input_names(graph, node)));
   }
   if (!graph.functions.empty()) {
     wire.bytes(graph_field::kLibrary, encode_function_library(graph.functions));
   }
-  WireWriter versions;
-  versions.integer(versions_field::kProducer, graph.versions.producer);
-  if (graph.versions.min_consumer != 0) {
-    versions.integer(versions_field::kMinConsumer, graph.versions.min_consumer);
+  return wire.bytes(graph_field::kVersions, encode_versions(graph.versions)).take();
+}
+
+std::vector<std::string> input_names(const Graph& graph, const Node& node) {
+  std::vector<std::string> names;
+  for (const Output input : node.inputs) {
+    names.push_back(input.index == 0 ? graph[input.node].name : graph.name_of(input));
   }
-  return wire.bytes(graph_field::kVersions, versions.take()).take();
+  for (const NodeId control : node.controls) names.push_back("^" + graph[control].name);
+  return names;
+}
+
+std::string encode_versions(const Versions& versions) {
+  WireWriter wire;
+  wire.integer(versions_field::kProducer, versions.producer);
+  if (versions.min_consumer != 0) wire.integer(versions_field::kMinConsumer, versions.min_consumer);
+  return wire.take();
 }
 
 }  // namespace tenon::core

@@ -8,6 +8,7 @@
 #include "graph/inference.h"
 #include "graph/node_types.h"
 #include "ops/registry.h"
+#include "tensor/shapes.h"
 
 namespace tenon::core {
 namespace {
@@ -42,6 +43,17 @@ std::vector<Fact> direct_call_facts(const Node& node, const FunctionLibrary& lib
   return facts;
 }
 
+void add_recorded_shapes(const Node& node, std::vector<Fact>& facts) {
+  const AttrValue* recorded = node.attrs.find("_output_shapes");
+  if (recorded == nullptr || !recorded->holds<std::vector<Shape>>()) return;
+  const auto& shapes = recorded->get<std::vector<Shape>>();
+  if (node.def == nullptr && facts.empty()) facts.resize(shapes.size());
+  for (size_t i = 0; i < std::min(facts.size(), shapes.size()); ++i) {
+    if (!compatible(facts[i].shape, shapes[i])) continue;
+    facts[i].shape = merge(facts[i].shape, shapes[i], "the shapes");
+  }
+}
+
 }  // namespace
 
 GraphBuilder& GraphBuilder::of(const Value& value) {
@@ -65,6 +77,15 @@ Output GraphBuilder::output(const Value& value) const {
 const Fact& GraphBuilder::fact(Output output) {
   if (output.node >= std::ssize(facts_) || !facts_[output.node]) infer_ancestors(output.node);
   return known_fact(output);
+}
+
+void GraphBuilder::refine(Output output, const Shape& shape, const Shape& held_shape) {
+  Fact refined = fact(output);
+  refined.shape = merge(refined.shape, shape, "the known shape and the new one");
+  refined.held_shape = merge(refined.held_shape, held_shape, "the known shape and the new one");
+  std::vector<Fact>& facts = *facts_[output.node];
+  if (output.index >= std::ssize(facts)) facts.resize(output.index + 1);
+  facts[output.index] = std::move(refined);
 }
 
 const Fact& GraphBuilder::known_fact(Output output) const {
@@ -104,15 +125,21 @@ void GraphBuilder::infer_ancestors(NodeId id) {
       continue;
     }
     path.pop_back();
-    if (node.def == nullptr) facts_[current] = direct_call_facts(node, graph_->functions);
-    if (node.def == nullptr || node.fault) continue;
-    try {
-      for (const Port& port : output_ports(node)) facts_[current]->push_back({port.dtype});
-      Node resolved = node;
-      facts_[current] = infer(resolved);
-    } catch (const Error&) {
-      continue;  // A run that needs the node reports what is wrong with it.
-    }
+    infer_existing(current);
+    if (uses_recorded_shapes) add_recorded_shapes(node, *facts_[current]);
+  }
+}
+
+void GraphBuilder::infer_existing(NodeId id) {
+  const Node& node = (*graph_)[id];
+  if (node.def == nullptr) facts_[id] = direct_call_facts(node, graph_->functions);
+  if (node.def == nullptr || node.fault) return;
+  try {
+    for (const Port& port : output_ports(node)) facts_[id]->push_back({port.dtype});
+    Node resolved = node;
+    facts_[id] = infer(resolved);
+  } catch (const Error&) {
+    return;  // A run that needs the node reports what is wrong with it.
   }
 }
 
@@ -156,8 +183,9 @@ Value GraphBuilder::constant(Tensor tensor, std::string name) {
 }
 
 std::string GraphBuilder::unused_name(const std::string& wanted) {
-  std::string name = wanted;
-  while (graph_->find(name) != kNoNode) name = fmt::format("{}_{}", wanted, ++name_counts_[wanted]);
+  const std::string stem = name_prefix + wanted;
+  std::string name = stem;
+  while (graph_->find(name) != kNoNode) name = fmt::format("{}_{}", stem, ++name_counts_[stem]);
   return name;
 }
 

@@ -33,6 +33,9 @@ class GraphBuilder : public std::enable_shared_from_this<GraphBuilder> {
   /// Throws if the value belongs to another graph.
   Output output(const Value& value) const;
   const Fact& fact(Output output);
+  /// Adds to what is known of a tensor's shapes, for the nodes that are looked at later. Throws if
+  /// that contradicts what is known already.
+  void refine(Output output, const Shape& shape, const Shape& held_shape = Shape::unknown());
 
   /// Adds a node and gives its outputs, or its effect if it has none. Throws, and adds nothing, if
   /// its op is unknown or its inputs cannot suit it. A node without a name is named after its op.
@@ -42,9 +45,15 @@ class GraphBuilder : public std::enable_shared_from_this<GraphBuilder> {
   /// `wanted` if no node has that name, else the same with a number after it.
   std::string unused_name(const std::string& wanted);
 
+  /// Goes before every name that `unused_name` gives.
+  std::string name_prefix;
+  /// Whether facts take in the shapes that TensorFlow noted in `_output_shapes`.
+  bool uses_recorded_shapes = false;
+
  private:
   std::vector<Fact> infer(Node& node);
   void infer_ancestors(NodeId id);
+  void infer_existing(NodeId id);
   const Fact& known_fact(Output output) const;
 
   std::shared_ptr<Graph> graph_;
