@@ -18,6 +18,7 @@ include(cmake/dependencies.cmake)
 
 add_subdirectory(src)
 add_subdirectory(cli)
+add_subdirectory(c_api)
 if(TENON_BUILD_TESTS)
   enable_testing()
   add_subdirectory(bench)

@@ -18,3 +18,5 @@ target_link_libraries(driver PRIVATE tenon_internal nlohmann_json::nlohmann_json
 # Runs and exports the expressions of docs/operators.md.
 add_executable(operator_table operators/operator_table.cc)
 target_link_libraries(operator_table PRIVATE tenon_internal)
+
+add_subdirectory(c_api)

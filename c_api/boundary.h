@@ -1,0 +1,98 @@
+// What every function of the C API needs: checking its arguments, reporting its failure, and
+// converting buffers, tensors and options.
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+#include <type_traits>
+
+#include "base/fail.h"
+#include "runtime/session.h"
+#include "tenon/tensor.h"
+#include "tensorflow/c/c_api.h"
+
+struct TF_Status {
+  TF_Code code = TF_OK;
+  std::string message;
+};
+
+namespace tenon::c_api {
+
+/// Sets `status`, unless it is null, from the exception in flight. Call it in a catch block.
+void report_exception(TF_Status* status) noexcept;
+
+/// The result of `work()`, or `fallback` if that throws. Sets `status`, unless it is null.
+template <class Work>
+std::invoke_result_t<Work> guard(TF_Status* status, std::invoke_result_t<Work> fallback,
+                                 Work&& work) noexcept {
+  TF_SetStatus(status, TF_OK, nullptr);
+  try {
+    return work();
+  } catch (...) {
+    report_exception(status);
+    return fallback;
+  }
+}
+
+/// The same, for work whose fallback is zero, null or nothing.
+template <class Work>
+std::invoke_result_t<Work> guard(TF_Status* status, Work&& work) noexcept {
+  if constexpr (std::is_void_v<std::invoke_result_t<Work>>) {
+    guard(status, false, [&] { return work(), true; });
+  } else {
+    return guard(status, {}, work);
+  }
+}
+
+// These throw if the caller passed NULL. `what` names the argument, as in "the graph".
+
+template <class T>
+T& deref(T* pointer, std::string_view what) {
+  require(pointer != nullptr, "{} is NULL", what);
+  return *pointer;
+}
+
+inline std::string_view text_of(const char* text, std::string_view what) {
+  return &deref(text, what);
+}
+
+/// An empty array may be NULL.
+template <class T>
+std::span<T> array_of(T* first, int64_t count, std::string_view what) {
+  require(count >= 0, "the length of {} is {}", what, count);
+  require(first != nullptr || count == 0, "the array of {} is NULL", what);
+  return {first, static_cast<size_t>(count)};
+}
+
+inline std::string_view bytes_of(const void* data, size_t length, std::string_view what) {
+  return {array_of(static_cast<const char*>(data), static_cast<int64_t>(length), what).data(),
+          length};
+}
+
+inline std::string_view bytes_of(const TF_Buffer* buffer, std::string_view what) {
+  const TF_Buffer& given = deref(buffer, what);
+  return bytes_of(given.data, given.length, what);
+}
+
+/// Gives `buffer` a copy of `bytes`. Throws unless it is empty.
+void fill_buffer(TF_Buffer* buffer, std::string_view bytes);
+
+inline DType to_dtype(TF_DataType dtype) { return static_cast<DType>(dtype); }
+inline TF_DataType from_dtype(DType dtype) { return static_cast<TF_DataType>(dtype); }
+
+/// Plain elements are shared, and stay alive with the result. The caller of the API may still write
+/// to them, so clone what must not change. Strings are copied.
+Tensor to_tensor(const TF_Tensor* tensor);
+/// A new tensor for the caller of the API, which shares plain elements with `tensor`.
+TF_Tensor* from_tensor(Tensor tensor);
+
+/// What a serialised ConfigProto asks for, with TensorFlow's leniency: any feed's shape, and any
+/// file. The empty message gives the defaults.
+core::SessionConfig decode_config(std::string_view proto);
+
+inline constexpr const char* kDeviceName = "/job:localhost/replica:0/task:0/device:CPU:0";
+/// A new list of the one device.
+TF_DeviceList* list_devices();
+
+}  // namespace tenon::c_api

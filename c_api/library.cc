@@ -1,0 +1,166 @@
+// Statuses, buffers, devices, and what the library lacks.
+#include <algorithm>
+#include <cstdlib>
+#include <memory>
+#include <new>
+
+#include "c_api/boundary.h"
+#include "tensorflow/c/c_api_experimental.h"
+
+using namespace tenon;
+using namespace tenon::c_api;
+
+struct TF_DeviceList {};
+
+namespace tenon::c_api {
+namespace {
+
+/// What TensorFlow says of any CPU. It limits nothing.
+constexpr int64_t kDeviceMemory = int64_t{256} << 20;
+
+template <class T>
+T device_property(const TF_DeviceList* list, int index, TF_Status* status, T value, T fallback) {
+  return guard(status, fallback, [&] {
+    deref(list, "the device list");
+    require(index == 0, "there is no device {}: the list holds one", index);
+    return value;
+  });
+}
+
+std::nullptr_t lacking(TF_Status* status, std::string_view feature) {
+  guard(status, [&] { fail(Code::kUnimplemented, "Tenon does not support {}", feature); });
+  return nullptr;
+}
+
+}  // namespace
+
+void report_exception(TF_Status* status) noexcept {
+  try {
+    const Error error = current_error({});
+    TF_SetStatus(status, static_cast<TF_Code>(error.code()), error.what());
+  } catch (...) {
+    TF_SetStatus(status, TF_INTERNAL, "an unknown exception was thrown");
+  }
+}
+
+void fill_buffer(TF_Buffer* buffer, std::string_view bytes) {
+  require(deref(buffer, "the buffer to fill").data == nullptr, "the buffer to fill is not empty");
+  char* copy = new char[bytes.size()];
+  std::ranges::copy(bytes, copy);
+  *buffer = {copy, bytes.size(), [](void* data, size_t) { delete[] static_cast<char*>(data); }};
+}
+
+TF_DeviceList* list_devices() { return new TF_DeviceList; }
+
+}  // namespace tenon::c_api
+
+const char* TF_Version() { return TENSORFLOW_VERSION; }
+
+TF_Status* TF_NewStatus() { return new (std::nothrow) TF_Status; }
+
+void TF_DeleteStatus(TF_Status* status) { delete status; }
+
+void TF_SetStatus(TF_Status* status, TF_Code code, const char* message) {
+  if (status == nullptr) return;
+  status->code = code;
+  if (code == TF_OK || message == nullptr) return status->message.clear();
+  try {
+    status->message = message;
+  } catch (const std::bad_alloc&) {
+    status->message.clear();
+  }
+}
+
+TF_Code TF_GetCode(const TF_Status* status) { return status ? status->code : TF_INVALID_ARGUMENT; }
+
+const char* TF_Message(const TF_Status* status) {
+  return status ? status->message.c_str() : "the status is NULL";
+}
+
+TF_Buffer* TF_NewBuffer() { return new (std::nothrow) TF_Buffer{}; }
+
+TF_Buffer* TF_NewBufferFromString(const void* data, size_t length) {
+  return guard(nullptr, [&] {
+    auto buffer = std::make_unique<TF_Buffer>();
+    fill_buffer(buffer.get(), bytes_of(data, length, "the bytes"));
+    return buffer.release();
+  });
+}
+
+void TF_DeleteBuffer(TF_Buffer* buffer) {
+  if (buffer != nullptr && buffer->data_deallocator != nullptr) {
+    buffer->data_deallocator(const_cast<void*>(buffer->data), buffer->length);
+  }
+  delete buffer;
+}
+
+TF_Buffer TF_GetBuffer(TF_Buffer* buffer) { return buffer ? *buffer : TF_Buffer{}; }
+
+void TF_DeleteDeviceList(TF_DeviceList* list) { delete list; }
+
+int TF_DeviceListCount(const TF_DeviceList* list) { return list ? 1 : 0; }
+
+const char* TF_DeviceListName(const TF_DeviceList* list, int index, TF_Status* status) {
+  return device_property<const char*>(list, index, status, kDeviceName, nullptr);
+}
+
+const char* TF_DeviceListType(const TF_DeviceList* list, int index, TF_Status* status) {
+  return device_property<const char*>(list, index, status, "CPU", nullptr);
+}
+
+int64_t TF_DeviceListMemoryBytes(const TF_DeviceList* list, int index, TF_Status* status) {
+  return device_property<int64_t>(list, index, status, kDeviceMemory, -1);
+}
+
+uint64_t TF_DeviceListIncarnation(const TF_DeviceList* list, int index, TF_Status* status) {
+  return device_property<uint64_t>(list, index, status, 1, 0);
+}
+
+void TF_SessionPRunSetup(TF_Session*, const TF_Output*, int, const TF_Output*, int,
+                         const TF_Operation* const*, int, const char** handle, TF_Status* status) {
+  if (handle != nullptr) *handle = nullptr;
+  lacking(status, "partial runs");
+}
+
+void TF_SessionPRun(TF_Session*, const char*, const TF_Output*, TF_Tensor* const*, int,
+                    const TF_Output*, TF_Tensor** output_values, int num_outputs,
+                    const TF_Operation* const*, int, TF_Status* status) {
+  if (output_values != nullptr) std::fill_n(output_values, num_outputs, nullptr);
+  lacking(status, "partial runs");
+}
+
+void TF_DeletePRunHandle(const char*) {}
+
+TF_Library* TF_LoadLibrary(const char*, TF_Status* status) { return lacking(status, "plug-ins"); }
+
+TF_Buffer TF_GetOpList(TF_Library*) { return {}; }
+
+void TF_DeleteLibraryHandle(TF_Library*) {}
+
+TF_Library* TF_LoadPluggableDeviceLibrary(const char*, TF_Status* status) {
+  return lacking(status, "plug-ins");
+}
+
+void TF_DeletePluggableDeviceLibraryHandle(TF_Library*) {}
+
+TF_ApiDefMap* TF_NewApiDefMap(TF_Buffer*, TF_Status* status) {
+  return lacking(status, "API definitions");
+}
+
+void TF_DeleteApiDefMap(TF_ApiDefMap*) {}
+
+void TF_ApiDefMapPut(TF_ApiDefMap*, const char*, size_t, TF_Status* status) {
+  lacking(status, "API definitions");
+}
+
+TF_Buffer* TF_ApiDefMapGet(TF_ApiDefMap*, const char*, size_t, TF_Status* status) {
+  return lacking(status, "API definitions");
+}
+
+TF_Buffer* TF_GetAllRegisteredKernels(TF_Status* status) {
+  return lacking(status, "lists of kernels");
+}
+
+TF_Buffer* TF_GetRegisteredKernelsForOp(const char*, TF_Status* status) {
+  return lacking(status, "lists of kernels");
+}
