@@ -1,5 +1,7 @@
 #include "formats/function_def.h"
 
+#include <algorithm>
+#include <set>
 #include <unordered_map>
 
 #include "base/fail.h"
@@ -21,10 +23,30 @@ namespace gradient_field {
 enum : uint32_t { kFunction = 1 };
 }  // namespace gradient_field
 namespace function_field {
-enum : uint32_t { kSignature = 1, kNode = 3, kResult = 4, kAttr = 5, kControlResult = 6 };
+enum : uint32_t {
+  kSignature = 1,
+  kNode = 3,
+  kResult = 4,
+  kAttr = 5,
+  kControlResult = 6,
+  kArgAttrs = 7,
+};
 }
 namespace signature_field {
-enum : uint32_t { kName = 1, kInput = 2, kOutput = 3, kAttr = 4 };
+enum : uint32_t {
+  kName = 1,
+  kInput = 2,
+  kOutput = 3,
+  kAttr = 4,
+  kIsStateful = 17,
+  kControlOutput = 20,
+};
+}
+namespace arg_attrs_field {
+enum : uint32_t { kIndex = 1, kAttrs = 2, kAttr = 1 };  // The last is within `kAttrs`.
+}
+namespace handle_field {
+enum : uint32_t { kType = 1, kShape = 2 };
 }
 namespace arg_field {
 enum : uint32_t {
@@ -33,6 +55,7 @@ enum : uint32_t {
   kTypeAttr = 4,
   kCountAttr = 5,
   kTypeListAttr = 6,
+  kHandleData = 7,
   kIsRef = 16,
 };
 }
@@ -40,8 +63,10 @@ namespace attr_def_field {
 enum : uint32_t { kName = 1, kType = 2, kDefault = 3 };
 }
 
-// The attribute of a decoded function that holds its share of the library's fields.
-constexpr const char* kLibraryFields = "_library_fields";
+constexpr const char* kInputShapes = "_input_shapes";
+// An unknown op's outputs have no known positions. They are numbered as they are met, and this
+// attribute of its node lists them, each as "output:index".
+constexpr const char* kOutputNames = "_output_names";
 
 /// The outputs of every function in a library, for the nodes that use a function as their op.
 using OutputsByFunction = std::map<std::string, std::vector<ArgSchema>, std::less<>>;
@@ -89,6 +114,19 @@ Schema decode_signature(std::string_view function) {
   return schema;
 }
 
+int64_t find_integer(std::string_view message, uint32_t number) {
+  int64_t value = 0;
+  for (const WireField& field : WireFields(message)) {
+    if (field.number() == number) value = field.integer();
+  }
+  return value;
+}
+
+std::vector<std::string> output_names(const Node& node) {
+  const AttrValue* names = node.attrs.find(kOutputNames);
+  return names != nullptr ? names->get<std::vector<std::string>>() : std::vector<std::string>();
+}
+
 class BodyDecoder {
  public:
   BodyDecoder(std::string_view function, const OutputsByFunction& callees)
@@ -96,6 +134,7 @@ class BodyDecoder {
 
   Body decode() && {
     add_arguments();
+    describe_arguments();
     add_nodes();
     add_results();
     return std::move(body_);
@@ -132,6 +171,33 @@ class BodyDecoder {
       node.name = arg.name;
       add(std::move(node), arguments_);
     }
+  }
+
+  /// Gives the arguments the shapes that the function states, and those of their variables.
+  void describe_arguments() {
+    const Attrs attrs = decode_attrs(function_, function_field::kAttr);
+    const AttrValue* stated = attrs.find(kInputShapes);
+    if (stated != nullptr && stated->holds<std::vector<Shape>>()) {
+      const auto& shapes = stated->get<std::vector<Shape>>();
+      for (size_t i = 0; i < std::min(shapes.size(), body_.nodes.size()); ++i) {
+        // For a handle, some writers state the shape of the variable.
+        const bool is_handle = signature_.inputs[i].dtype == DType::kResource;
+        body_.nodes[i].attrs.set("shape", is_handle ? Shape::scalar() : shapes[i]);
+      }
+    }
+    size_t index = 0;
+    const std::string_view signature = find_bytes(function_, function_field::kSignature);
+    for_each_bytes(signature, signature_field::kInput, [&](std::string_view arg) {
+      const std::string_view held = find_bytes(arg, arg_field::kHandleData);
+      if (!held.empty() && signature_.inputs[index].dtype == DType::kResource) {
+        Attrs& described = body_.nodes[index].attrs;
+        described.set(kHandleDTypes,
+                      std::vector{decode_dtype(find_integer(held, handle_field::kType))});
+        described.set(kHandleShapes,
+                      std::vector{decode_shape_proto(find_bytes(held, handle_field::kShape))});
+      }
+      ++index;
+    });
   }
 
   void add_nodes() {
@@ -172,7 +238,7 @@ class BodyDecoder {
   }
 
   /// Takes "argument" or "node:output", either with or without ":index".
-  Output find_output(std::string_view name) const {
+  Output find_output(std::string_view name) {
     const auto [path, index] = parse_tensor_name(name);
     const size_t colon = path.find(':');
     if (colon == std::string_view::npos) return {find(arguments_, path), index};
@@ -182,10 +248,17 @@ class BodyDecoder {
   }
 
   /// Where the tensor `index` of the output `name` stands among all of the node's outputs.
-  int32_t position(const Node& node, std::string_view name, int32_t index) const {
+  int32_t position(Node& node, std::string_view name, int32_t index) const {
     const auto callee = callees_.find(node.op);
-    // An opaque or faulty node never runs, so the edge need only lead to it.
-    if (node.fault || (node.def == nullptr && callee == callees_.end())) return 0;
+    if (node.def == nullptr && callee == callees_.end()) {
+      std::vector<std::string> names = output_names(node);
+      const std::string wanted = fmt::format("{}:{}", name, index);
+      const auto place = static_cast<int32_t>(std::ranges::find(names, wanted) - names.begin());
+      if (place == std::ssize(names)) names.push_back(wanted);
+      node.attrs.set(kOutputNames, std::move(names));
+      return place;
+    }
+    if (node.fault) return 0;  // It never runs, so the edge need only lead to it.
     int32_t before = 0;
     for (const ArgSchema& arg :
          node.def != nullptr ? node.def->signature().outputs : callee->second) {
@@ -203,6 +276,149 @@ class BodyDecoder {
   Body body_;
 };
 
+/// `fields` are the function's share of a library.
+std::shared_ptr<const Function> decode_function(
+    std::string fields, const std::shared_ptr<const OutputsByFunction>& callees) {
+  const auto kept = std::make_shared<const std::string>(std::move(fields));
+  const std::string_view wire = find_bytes(*kept, library_field::kFunction);
+  const std::string_view signature = find_bytes(wire, function_field::kSignature);
+  return std::make_shared<const Function>(
+      decode_signature(wire), decode_attrs(wire, function_field::kAttr),
+      [kept, wire, callees] { return BodyDecoder(wire, *callees).decode(); },
+      FunctionTraits{.is_stateful = find_integer(signature, signature_field::kIsStateful) != 0,
+                     .encoded = kept});
+}
+
+WireWriter encode_arg(const ArgSchema& arg) {
+  WireWriter wire;
+  wire.bytes(arg_field::kName, arg.name);
+  if (arg.type_attr.empty()) {
+    wire.integer(arg_field::kType, static_cast<int64_t>(arg.dtype));
+  } else {
+    wire.bytes(arg_field::kTypeAttr, arg.type_attr);
+  }
+  if (arg.is_ref) wire.integer(arg_field::kIsRef, 1);
+  return wire;
+}
+
+std::string encode_attr_def(const AttrSchema& attr) {
+  WireWriter wire;
+  wire.bytes(attr_def_field::kName, attr.name);
+  wire.bytes(attr_def_field::kType, kind_name(attr.kind, attr.is_list));
+  if (attr.default_value)
+    wire.bytes(attr_def_field::kDefault, encode_attr_value(*attr.default_value));
+  return wire.take();
+}
+
+class FunctionEncoder {
+ public:
+  FunctionEncoder(const Function& function, const FunctionLibrary& library)
+      : function_(function), body_(function.body()), library_(library) {}
+
+  std::string encode() && {
+    signature_.bytes(signature_field::kName, function_.name());
+    add_nodes();
+    add_arguments();
+    add_results();
+    for (const AttrSchema& attr : function_.signature().attrs) {
+      signature_.bytes(signature_field::kAttr, encode_attr_def(attr));
+    }
+    if (function_.traits().is_stateful) signature_.integer(signature_field::kIsStateful, 1);
+    return WireWriter()
+        .bytes(function_field::kSignature, signature_.take())
+        .fields(rest_.take())
+        .take();
+  }
+
+ private:
+  void add_nodes() {
+    for (Node node : body_.nodes) {
+      if (node.op == "_Arg") continue;
+      std::vector<std::string> inputs;
+      for (const Output input : node.inputs) inputs.push_back(name_of(input));
+      for (const NodeId control : node.controls) inputs.push_back("^" + body_.nodes[control].name);
+      node.attrs.erase(kOutputNames);
+      rest_.bytes(function_field::kNode, encode_node(node, inputs));
+    }
+  }
+
+  void add_arguments() {
+    std::vector<Shape> shapes;
+    for (const NodeId id : argument_nodes(body_)) {
+      const Node& node = body_.nodes[id];
+      const auto index = std::ssize(shapes);
+      WireWriter arg = encode_arg(function_.signature().inputs[index]);
+      if (node.attrs.find(kHandleDTypes) != nullptr) {
+        WireWriter held;
+        held.integer(handle_field::kType,
+                     static_cast<int64_t>(node.attr<std::vector<DType>>(kHandleDTypes).at(0)));
+        held.bytes(handle_field::kShape,
+                   encode_shape_proto(node.attr<std::vector<Shape>>(kHandleShapes).at(0)));
+        arg.bytes(arg_field::kHandleData, held.take());
+      }
+      signature_.bytes(signature_field::kInput, arg.take());
+
+      // TensorFlow's Python reads the function's list of shapes, and its runtime each argument's.
+      shapes.push_back(node.attr<Shape>("shape"));
+      if (node.attrs.find(kHandleDTypes) != nullptr) continue;
+      WireWriter attrs;
+      attrs.map_entry(arg_attrs_field::kAttr, "_output_shapes",
+                      encode_attr_value(std::vector{shapes.back()}));
+      WireWriter entry;
+      entry.integer(arg_attrs_field::kIndex, index).bytes(arg_attrs_field::kAttrs, attrs.take());
+      rest_.bytes(function_field::kArgAttrs, entry.take());
+    }
+    Attrs attrs = function_.attrs();
+    attrs.set(kInputShapes, std::move(shapes));
+    for (const auto& [name, value] : attrs) {
+      rest_.map_entry(function_field::kAttr, name, encode_attr_value(value));
+    }
+  }
+
+  void add_results() {
+    for (size_t i = 0; i < body_.results.size(); ++i) {
+      const ArgSchema& result = function_.signature().outputs[i];
+      signature_.bytes(signature_field::kOutput, encode_arg(result).take());
+      rest_.map_entry(function_field::kResult, result.name, name_of(body_.results[i]));
+    }
+    const std::vector<std::string>& names = function_.traits().effect_names;
+    std::set<std::string_view> written;
+    for (size_t i = 0; i < body_.effects.size(); ++i) {
+      const std::string& node = body_.nodes[body_.effects[i]].name;
+      const std::string& name = i < names.size() ? names[i] : node;
+      if (!written.insert(name).second) continue;
+      signature_.bytes(signature_field::kControlOutput, name);
+      rest_.map_entry(function_field::kControlResult, name, node);
+    }
+  }
+
+  /// "argument" or "node:output:index".
+  std::string name_of(Output output) const {
+    const Node& node = body_.nodes[output.node];
+    if (node.op == "_Arg") return node.name;
+    const auto callee = library_.find(node.op);
+    if (node.def != nullptr || callee != library_.end()) {
+      int32_t index = output.index;
+      for (const ArgSchema& arg :
+           (node.def != nullptr ? node.def->signature() : callee->second->signature()).outputs) {
+        const int size = arg_size(node, arg);
+        if (index < size) return fmt::format("{}:{}:{}", node.name, arg.name, index);
+        index -= size;
+      }
+    }
+    const std::vector<std::string> names = output_names(node);
+    require(output.index < std::ssize(names), "the name of output {} of {} is not known",
+            output.index, describe(node));
+    return fmt::format("{}:{}", node.name, names[output.index]);
+  }
+
+  const Function& function_;
+  const Body& body_;
+  const FunctionLibrary& library_;
+  WireWriter signature_;
+  WireWriter rest_;
+};
+
 }  // namespace
 
 FunctionLibrary decode_function_library(std::span<const std::string_view> parts) {
@@ -218,20 +434,14 @@ FunctionLibrary decode_function_library(std::span<const std::string_view> parts)
   }
   for (const std::string_view part : parts) {
     for_each_bytes(part, library_field::kFunction, [&](std::string_view wire) {
-      Schema signature = decode_signature(wire);
+      const std::string_view name =
+          find_bytes(find_bytes(wire, function_field::kSignature), signature_field::kName);
       WireWriter fields;
       fields.bytes(library_field::kFunction, wire);
-      if (const auto own = gradients.find(signature.name); own != gradients.end()) {
+      if (const auto own = gradients.find(name); own != gradients.end()) {
         fields.fields(own->second.take());
       }
-      const AttrValue kept = fields.take();
-      Attrs attrs = decode_attrs(wire, function_field::kAttr);
-      attrs.set(kLibraryFields, kept);
-      auto function =
-          std::make_shared<const Function>(std::move(signature), std::move(attrs), [kept, callees] {
-            const auto& bytes = kept.get<std::string>();
-            return BodyDecoder(find_bytes(bytes, library_field::kFunction), *callees).decode();
-          });
+      const auto function = decode_function(fields.take(), callees);
       callees->emplace(function->name(), function->signature().outputs);
       library.emplace(function->name(), function);
     });
@@ -239,15 +449,37 @@ FunctionLibrary decode_function_library(std::span<const std::string_view> parts)
   return library;
 }
 
+std::shared_ptr<const Function> decode_function_def(std::string_view wire,
+                                                    const FunctionLibrary& library) {
+  const auto callees = std::make_shared<OutputsByFunction>();
+  for (const auto& [name, callee] : library) callees->emplace(name, callee->signature().outputs);
+  auto function =
+      decode_function(WireWriter().bytes(library_field::kFunction, wire).take(), callees);
+  require(!function->name().empty(), "the bytes are not a FunctionDef: they name no function");
+  callees->emplace(function->name(), function->signature().outputs);
+  function->body();
+  return function;
+}
+
+std::string encode_function_def(const Function& function, const FunctionLibrary& library) {
+  if (const auto& kept = function.traits().encoded) {
+    return std::string(find_bytes(*kept, library_field::kFunction));
+  }
+  try {
+    return FunctionEncoder(function, library).encode();
+  } catch (const Error&) {
+    throw current_error(fmt::format("function '{}'", function.name()));
+  }
+}
+
 std::string encode_function_library(const FunctionLibrary& library) {
   WireWriter wire;
   for (const auto& [name, function] : library) {
-    const AttrValue* kept = function->attrs().find(kLibraryFields);
-    if (kept == nullptr) {
-      fail(Code::kUnimplemented,
-           "the function '{}' did not come from a file, so cannot go into one", name);
+    if (const auto& kept = function->traits().encoded) {
+      wire.fields(*kept);
+    } else {
+      wire.bytes(library_field::kFunction, encode_function_def(*function, library));
     }
-    wire.fields(kept->get<std::string>());
   }
   return wire.take();
 }

@@ -171,8 +171,6 @@ void add_items(WireWriter& wire, const AttrValue& value) {
   for (const auto& item : value.get<std::vector<T>>()) add_item(wire, item);
 }
 
-std::string encode_attr_value(const AttrValue& value);
-
 std::string encode_function_attr(const FunctionAttr& function) {
   WireWriter wire;
   wire.bytes(function_attr_field::kName, function.name);
@@ -190,26 +188,6 @@ void add_functions(WireWriter& wire, const AttrValue& value) {
   for (const FunctionAttr& function : value.get<std::vector<FunctionAttr>>()) {
     wire.bytes(attr_field::kListedFunction, encode_function_attr(function));
   }
-}
-
-std::string encode_attr_value(const AttrValue& value) {
-  using Kind = AttrValue::Kind;
-  WireWriter wire;
-  switch (value.kind()) {
-    case Kind::kString: add_items<std::string>(wire, value); break;
-    case Kind::kInt: add_items<int64_t>(wire, value); break;
-    case Kind::kFloat: add_items<float>(wire, value); break;
-    case Kind::kBool: add_items<bool>(wire, value); break;
-    case Kind::kType: add_items<DType>(wire, value); break;
-    case Kind::kShape: add_items<Shape>(wire, value); break;
-    case Kind::kTensor: add_items<Tensor>(wire, value); break;
-    case Kind::kFunction: add_functions(wire, value); break;
-    case Kind::kPlaceholder:
-      wire.bytes(attr_field::kPlaceholder, value.get<AttrPlaceholder>().name);
-      break;
-    case Kind::kNone: break;
-  }
-  return value.is_list() ? WireWriter().bytes(attr_field::kList, wire.take()).take() : wire.take();
 }
 
 std::string_view unheld_fields(const Node& node) {
@@ -230,6 +208,26 @@ void require_exportable(const Node& node) {
 }  // namespace
 
 AttrValue decode_attr_value(std::string_view wire) { return decode_value(wire, 0); }
+
+std::string encode_attr_value(const AttrValue& value) {
+  using Kind = AttrValue::Kind;
+  WireWriter wire;
+  switch (value.kind()) {
+    case Kind::kString: add_items<std::string>(wire, value); break;
+    case Kind::kInt: add_items<int64_t>(wire, value); break;
+    case Kind::kFloat: add_items<float>(wire, value); break;
+    case Kind::kBool: add_items<bool>(wire, value); break;
+    case Kind::kType: add_items<DType>(wire, value); break;
+    case Kind::kShape: add_items<Shape>(wire, value); break;
+    case Kind::kTensor: add_items<Tensor>(wire, value); break;
+    case Kind::kFunction: add_functions(wire, value); break;
+    case Kind::kPlaceholder:
+      wire.bytes(attr_field::kPlaceholder, value.get<AttrPlaceholder>().name);
+      break;
+    case Kind::kNone: break;
+  }
+  return value.is_list() ? WireWriter().bytes(attr_field::kList, wire.take()).take() : wire.take();
+}
 
 Attrs decode_attrs(std::string_view message, uint32_t number) {
   return decode_map(message, number, 0);

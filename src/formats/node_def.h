@@ -11,6 +11,7 @@
 namespace tenon::core {
 
 AttrValue decode_attr_value(std::string_view wire);
+std::string encode_attr_value(const AttrValue& value);
 
 /// The attributes in the map that is the field `number` of `message`.
 Attrs decode_attrs(std::string_view message, uint32_t number);

@@ -1,5 +1,6 @@
 #include "graph/graph.h"
 
+#include <algorithm>
 #include <charconv>
 #include <optional>
 
@@ -21,9 +22,15 @@ std::optional<std::vector<Port>> known_ports(const Node& node,
   }
 }
 
+void require_open(const Graph& graph, std::string_view kind, const std::string& name) {
+  if (!graph.is_finalized()) return;
+  fail(Code::kFailedPrecondition, "cannot add the {} '{}': the graph is finalized", kind, name);
+}
+
 }  // namespace
 
 NodeId Graph::add(Node node) {
+  require_open(*this, "node", node.name);
   require(!ids_.contains(node.name), "two nodes are named '{}'", node.name);
   const NodeId id = size();
   ids_.emplace(nodes_.emplace_back(std::move(node)).name, id);
@@ -73,6 +80,14 @@ DType Graph::dtype_of(Output output) const {
     }
   }
   return DType::kInvalid;
+}
+
+void add_function(Graph& graph, const std::shared_ptr<const Function>& function,
+                  const FunctionLibrary& callees) {
+  constexpr int32_t kFirstVersionWithFunctions = 12;
+  require_open(graph, "function", function->name());
+  add_function(graph.functions, function, callees);
+  graph.versions.min_consumer = std::max(graph.versions.min_consumer, kFirstVersionWithFunctions);
 }
 
 TensorName parse_tensor_name(std::string_view name) {

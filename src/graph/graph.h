@@ -27,7 +27,7 @@ class Graph {
   Graph& operator=(const Graph&) = delete;
   ~Graph() = default;
 
-  /// Throws if the name is taken.
+  /// Throws if the name is taken, or the graph is finalized.
   NodeId add(Node node);
   /// For whoever builds the graph, to complete a node that refers to later ones. Its name is fixed.
   Node& edit(NodeId id) { return nodes_[id]; }
@@ -49,6 +49,10 @@ class Graph {
   /// What the producer declares, else what a consumer expects, else `DType::kInvalid`.
   DType dtype_of(Output output) const;
 
+  /// From now on, adding a node or a function is an error.
+  void finalize() { is_finalized_ = true; }
+  bool is_finalized() const { return is_finalized_; }
+
   FunctionLibrary functions;
   Versions versions;
   /// Nodes that give built variables their first values. A session runs each once, in this order.
@@ -57,7 +61,13 @@ class Graph {
  private:
   std::deque<Node> nodes_;
   std::unordered_map<std::string_view, NodeId> ids_;  // The keys are the nodes' own names.
+  bool is_finalized_ = false;
 };
+
+/// As `add_function` for the graph's library. It also asks for a reader that knows functions, and
+/// throws if the graph is finalized.
+void add_function(Graph& graph, const std::shared_ptr<const Function>& function,
+                  const FunctionLibrary& callees);
 
 /// "dense/Relu:1" as "dense/Relu" and 1. Without a number, the index is 0.
 struct TensorName {

@@ -212,38 +212,6 @@ Extract extract(const Graph& graph, const Boundary& boundary, FunctionRef<Body(B
   return Assembler(graph, boundary, transform(cut_out(graph, boundary))).run();
 }
 
-FunctionLibrary functions_used(std::span<const Node> nodes, const FunctionLibrary& library) {
-  FunctionLibrary used;
-  std::vector<std::span<const Node>> bodies{nodes};
-  std::vector<const Attrs*> attr_sets;
-  const auto use = [&](const std::string& name) {
-    const auto found = library.find(name);
-    if (found != library.end() && used.insert(*found).second) {
-      bodies.emplace_back(found->second->body().nodes);
-    }
-  };
-  const auto use_with_attrs = [&](const FunctionAttr& function) {
-    use(function.name);
-    attr_sets.push_back(&function.attrs);
-  };
-  for (size_t done = 0; done < bodies.size(); ++done) {
-    for (const Node& node : std::span(bodies[done])) {
-      use(node.op);
-      attr_sets.push_back(&node.attrs);
-    }
-    while (!attr_sets.empty()) {
-      const Attrs& attrs = *attr_sets.back();
-      attr_sets.pop_back();
-      for (const Attr& attr : attrs) {
-        if (attr.value.holds<FunctionAttr>()) use_with_attrs(attr.value.get<FunctionAttr>());
-        if (!attr.value.holds<std::vector<FunctionAttr>>()) continue;
-        std::ranges::for_each(attr.value.get<std::vector<FunctionAttr>>(), use_with_attrs);
-      }
-    }
-  }
-  return used;
-}
-
 const Node* find_opaque_callee(const Body& body, const FunctionLibrary& library) {
   for (const auto& [name, function] : functions_used(body.nodes, library)) {
     for (const Node& node : function->body().nodes) {

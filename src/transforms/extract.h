@@ -1,7 +1,6 @@
 // Taking a part of a graph, changing it, and making it a graph again that TensorFlow can run.
 #pragma once
 
-#include <span>
 #include <string_view>
 #include <vector>
 
@@ -31,9 +30,6 @@ struct Extract {
 /// The boundary keeps its names. An input that was computed becomes a placeholder; as that has but
 /// one output, "split:1" becomes "split_1". Throws if the part holds a damaged node.
 Extract extract(const Graph& graph, const Boundary& boundary, FunctionRef<Body(Body)> transform);
-
-/// The functions that the nodes refer to, directly or through others.
-FunctionLibrary functions_used(std::span<const Node> nodes, const FunctionLibrary& library);
 
 /// A node of an unknown op in a function that `body` uses, or null. Such a function cannot be
 /// inlined, since it refers to outputs by names whose positions only the op's schema would give.
