@@ -14,6 +14,8 @@ namespace {
 /// Whether the node could reach any variable at all, by a way that the body does not show.
 bool hides_variables(const Node& node) {
   if (node.op == "_Arg") return node.attr<DType>("T") == DType::kResource;
+  // A dataset's functions run where it is read, on whatever they captured.
+  if (node.op == "DatasetToSingleElement" || node.op.starts_with("IteratorGetNext")) return true;
   return node.def != nullptr && node.def->signature().find_attr("f") != nullptr;
 }
 

@@ -2,6 +2,7 @@
 #include <utility>
 
 #include "ops/family.h"
+#include "ops/state/optional.h"
 #include "ops/state/variant.h"
 
 namespace tenon::core {
@@ -40,31 +41,13 @@ class Optional final : public Variant {
 void run_make(Run& op) {
   std::vector<Tensor> components(op.input_count());
   for (int i = 0; i < op.input_count(); ++i) components[i] = op.take_input(i);
-  op.set_output(0,
-                object_tensor(DType::kVariant, std::make_shared<Optional>(std::move(components))));
-}
-
-void infer_get_value(Infer& op) {
-  const auto& shapes = op.attr<std::vector<Shape>>("output_shapes");
-  require(std::ssize(shapes) == op.output_count(), "it has {} output types but {} shapes",
-          op.output_count(), shapes.size());
-  for (int i = 0; i < op.output_count(); ++i) op.set_output(i, shapes[i]);
+  op.set_output(0, optional_of(std::move(components)));
 }
 
 void run_get_value(Run& op) {
   const std::vector<Tensor>& components = object_of<Optional>(op.input(0)).components();
   require(!components.empty(), "the optional has no value");
-  require(std::ssize(components) == op.output_count(), "the optional has {} components, not {}",
-          components.size(), op.output_count());
-  for (int i = 0; i < op.output_count(); ++i) {
-    const Tensor& component = components[i];
-    if (component.dtype() != op.output_dtype(i) ||
-        !compatible(component.shape(), op.output_shape(i))) {
-      fail("component {} of the optional is {}, not {}", i, describe(component),
-           describe(op.output_dtype(i), op.output_shape(i)));
-    }
-    op.set_output(i, component);
-  }
+  output_components(op, components, "the optional");
 }
 
 void run_has_value(Run& op) {
@@ -72,6 +55,31 @@ void run_has_value(Run& op) {
 }
 
 }  // namespace
+
+Tensor optional_of(std::vector<Tensor> components) {
+  return object_tensor(DType::kVariant, std::make_shared<Optional>(std::move(components)));
+}
+
+void infer_components(Infer& op) {
+  const auto& shapes = op.attr<std::vector<Shape>>("output_shapes");
+  require(std::ssize(shapes) == op.output_count(), "it has {} output types but {} shapes",
+          op.output_count(), shapes.size());
+  for (int i = 0; i < op.output_count(); ++i) op.set_output(i, shapes[i]);
+}
+
+void output_components(Run& op, const std::vector<Tensor>& components, std::string_view what) {
+  require(std::ssize(components) == op.output_count(), "{} has {} components, not {}", what,
+          components.size(), op.output_count());
+  for (int i = 0; i < op.output_count(); ++i) {
+    const Tensor& component = components[i];
+    if (component.dtype() != op.output_dtype(i) ||
+        !compatible(component.shape(), op.output_shape(i))) {
+      fail("component {} of {} is {}, not {}", i, what, describe(component),
+           describe(op.output_dtype(i), op.output_shape(i)));
+    }
+    op.set_output(i, component);
+  }
+}
 
 void register_optional_ops(OpRegistry& registry) {
   registry.add({
@@ -81,7 +89,7 @@ void register_optional_ops(OpRegistry& registry) {
       {"OptionalNone() -> (optional: variant)", infer_scalars, run_make},
       {"OptionalGetValue(optional: variant) -> (components: output_types) "
        "where output_types: list(type), output_shapes: list(shape)",
-       infer_get_value, run_get_value},
+       infer_components, run_get_value},
       {"OptionalHasValue(optional: variant) -> (has_value: bool)", infer_scalars, run_has_value},
   });
 }
