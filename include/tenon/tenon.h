@@ -12,6 +12,7 @@
 #include "tenon/indexing.h"
 #include "tenon/linalg.h"
 #include "tenon/math.h"
+#include "tenon/merge.h"
 #include "tenon/model.h"
 #include "tenon/nn.h"
 #include "tenon/random.h"

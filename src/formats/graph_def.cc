@@ -4,6 +4,7 @@
 #include "codecs/wire_writer.h"
 #include "formats/function_def.h"
 #include "formats/node_def.h"
+#include "graph/versions.h"
 
 namespace tenon::core {
 namespace {
@@ -14,9 +15,6 @@ enum : uint32_t { kNode = 1, kLibrary = 2, kVersions = 4 };
 namespace versions_field {
 enum : uint32_t { kProducer = 1, kMinConsumer = 2 };
 }
-
-// Up to this version, a placeholder's empty shape stood for any shape.
-constexpr int32_t kLastWithoutScalarPlaceholders = 21;
 
 Versions decode_versions(std::string_view wire) {
   Versions versions;
@@ -66,7 +64,7 @@ GraphDefParts decode_graph_def_parts(std::string_view wire) {
   parts.nodes.reserve(parts.node_defs.size());
   for (const std::string_view node_def : parts.node_defs) {
     Node& node = parts.nodes.emplace_back(decode_node(node_def));
-    if (parts.versions.producer <= kLastWithoutScalarPlaceholders && node.op == "Placeholder" &&
+    if (!has_scalar_placeholders(parts.versions) && node.op == "Placeholder" &&
         declared_shape(node) == Shape::scalar()) {
       node.attrs.set("shape", Shape::unknown());
     }
