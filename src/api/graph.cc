@@ -10,25 +10,37 @@
 #include "formats/model_file.h"
 #include "ops/builders/emit.h"
 #include "ops/registry.h"
-#include "ops/state/trainable.h"
 #include "ops/state/variable.h"
 #include "transforms/prune.h"
+#include "transforms/trace.h"
 
 namespace tenon {
 namespace {
 
-Value add_named(core::GraphBuilder& builder, core::Node node, std::string name) {
+/// Where variables and inputs go: a trace has none of its own.
+core::GraphBuilder& lasting(core::GraphBuilder& builder, const std::string& name) {
   require(!name.empty(), "a name cannot be empty");
-  node.name = std::move(name);
-  return builder.add(std::move(node))[0];
+  const auto* trace = dynamic_cast<const core::Trace*>(&builder);
+  core::GraphBuilder* home = trace != nullptr ? trace->home() : &builder;
+  require(home != nullptr, "'{}' must be made in a graph that outlasts the traced function", name);
+  return *home;
 }
 
-Value add_read(core::GraphBuilder& builder, core::Output handle) {
-  const core::Node& variable = builder.graph()[handle.node];
-  return add_named(
-      builder,
-      core::make_node("ReadVariableOp", {handle}, {{"dtype", variable.attr_value("dtype")}}),
-      builder.unused_name(variable.name + "/Read"));
+/// A variable's first value, as one of `builder`'s.
+Value first_value(core::GraphBuilder& builder, const std::string& name, const Operand& initial) {
+  const OperandParts given(initial);
+  const bool is_plain_float = given.is_untyped && given.dtype() == f64;
+  Value first = core::to_value(builder, initial, is_plain_float ? f32 : given.dtype());
+  if (auto* trace = dynamic_cast<core::Trace*>(&core::GraphBuilder::owner(first))) {
+    try {
+      first = trace->lift(first, builder);
+    } catch (const Error&) {
+      throw current_error(fmt::format("the first value of the variable '{}'", name));
+    }
+  }
+  require(first.shape().is_known(), "the variable '{}' needs a known shape, not {}", name,
+          first.shape());
+  return first;
 }
 
 /// By handle, the first read that is named after it and waits for nothing.
@@ -46,7 +58,7 @@ std::map<core::NodeId, core::NodeId> find_plain_reads(const core::Graph& graph) 
 }  // namespace
 
 Graph Value::graph() const {
-  return Handles::wrap(core::GraphBuilder::of(*this).shared_from_this());
+  return Handles::wrap(core::GraphBuilder::owner(*this).shared_from_this());
 }
 
 Graph::Graph(std::shared_ptr<core::GraphBuilder> builder) : builder_(std::move(builder)) {}
@@ -98,47 +110,40 @@ std::vector<Value> Graph::variables() const {
     } else if (const auto read = reads.find(id); read != reads.end()) {
       variables.push_back(builder_->value({read->second, 0}));
     } else {
-      variables.push_back(add_read(*builder_, {id, 0}));
+      variables.push_back(builder_->add_read({id, 0}));
     }
   }
   return variables;
 }
 
 Value Graph::input(const std::string& name, DType dtype, const Shape& shape) {
-  return add_named(*builder_,
-                   core::make_node("Placeholder", {}, {{"dtype", dtype}, {"shape", shape}}), name);
+  core::GraphBuilder& builder = lasting(*builder_, name);
+  require(!builder.is_eager(), "eager code has no inputs: make '{}' a constant", name);
+  core::Node node = core::make_node("Placeholder", {}, {{"dtype", dtype}, {"shape", shape}});
+  node.name = name;
+  return builder.add(std::move(node))[0];
 }
 
-Value Graph::constant(const Tensor& tensor) { return builder_->constant(tensor.clone()); }
+Value Graph::constant(const Tensor& tensor) { return builder_->active().constant(tensor.clone()); }
 
 Value Graph::variable(const std::string& name, const Operand& initial,
                       const VariableOptions& options) {
-  const OperandParts given(initial);
-  const bool is_plain_float = given.is_untyped && given.dtype() == f64;
-  const Value first = core::to_value(*builder_, initial, is_plain_float ? f32 : given.dtype());
-  require(first.shape().is_known(), "the variable '{}' needs a known shape, not {}", name,
-          first.shape());
-  const core::Output source = builder_->output(first);
-  for (const core::Node& node : core::cut(builder_->graph(), {}, {&source, 1}, {}).nodes) {
-    require(!core::is_placeholder(node), "the variable '{}' cannot start from the input '{}'", name,
-            node.name);
+  core::GraphBuilder& builder = lasting(*builder_, name);
+  const core::GraphBuilder::Diversion untraced(nullptr);
+  const Value first = first_value(builder, name, initial);
+  if (!builder.is_eager()) {
+    const core::Output source = builder.output(first);
+    for (const core::Node& node : core::cut(builder.graph(), {}, {&source, 1}, {}).nodes) {
+      require(!core::is_placeholder(node), "the variable '{}' cannot start from the input '{}'",
+              name, node.name);
+    }
   }
-
-  core::Node node =
-      core::make_node("VarHandleOp", {},
-                      {{"dtype", first.dtype()}, {"shape", first.shape()}, {"shared_name", name}});
-  if (!options.trainable) core::mark_not_trainable(node);
-  const core::Output handle = builder_->output(add_named(*builder_, std::move(node), name));
-  const Value initializer =
-      add_named(*builder_, core::make_node("AssignVariableOp", {handle, source}),
-                builder_->unused_name(name + "/Assign"));
-  builder_->graph().initializers.push_back(builder_->output(initializer).node);
-  return add_read(*builder_, handle);
+  return builder.add_variable(name, first, options.trainable);
 }
 
 std::vector<Value> Graph::raw_op(std::string_view op, const std::vector<Operand>& inputs,
                                  const std::vector<Attribute>& attributes) {
-  return core::emit_all(*builder_, op, inputs, core::to_attrs(op, attributes));
+  return core::emit_all(builder_->active(), op, inputs, core::to_attrs(op, attributes));
 }
 
 }  // namespace tenon

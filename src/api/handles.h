@@ -17,7 +17,9 @@ struct Session::Impl {
 
 struct Handles {
   static Graph wrap(std::shared_ptr<core::Graph> graph) {
-    return wrap(std::make_shared<core::GraphBuilder>(std::move(graph)));
+    auto builder = std::make_shared<core::GraphBuilder>(std::move(graph));
+    builder->is_traceable = true;
+    return wrap(std::move(builder));
   }
   static Graph wrap(std::shared_ptr<core::GraphBuilder> builder) {
     return Graph(std::move(builder));

@@ -6,7 +6,6 @@
 #include "base/text.h"
 #include "ops/builders/graph_builder.h"
 #include "ops/registry.h"
-#include "ops/state/variable.h"
 
 namespace tenon::core {
 namespace {
@@ -124,13 +123,14 @@ std::vector<Value> emit_all(GraphBuilder& builder, std::string_view op,
                             const std::vector<Operand>& inputs, Attrs attrs,
                             const std::vector<Value>& controls) {
   Node node = make_node(op, {}, std::move(attrs));
+  std::vector<Value> values;
+  values.reserve(inputs.size());
   for (size_t i = 0; node.def != nullptr && i < inputs.size(); ++i) {
     const OperandParts input(inputs[i]);
     const DType dtype = input.is_untyped ? dtype_for_numbers(node, inputs, i) : input.dtype();
-    node.inputs.push_back(builder.output(to_value(builder, inputs[i], dtype)));
+    values.push_back(to_value(builder, inputs[i], dtype));
   }
-  for (const Value& control : controls) node.controls.push_back(builder.output(control).node);
-  return builder.add(std::move(node));
+  return builder.apply(std::move(node), values, controls, {});
 }
 
 std::vector<Value> emit_all(std::string_view op, const std::vector<Operand>& inputs, Attrs attrs) {
@@ -147,7 +147,7 @@ Value to_value(GraphBuilder& builder, const Operand& operand, DType dtype) {
   // A copy, since the caller may go on to change the tensor.
   if (parts.tensor.is_valid()) return builder.constant(cast(parts.tensor.clone(), dtype));
   if (parts.value.dtype() == dtype) return parts.value;
-  return builder.add(make_node("Cast", {builder.output(parts.value)}, {{"DstT", dtype}}))[0];
+  return builder.apply(make_node("Cast", {}, {{"DstT", dtype}}), {&parts.value, 1}, {}, {})[0];
 }
 
 DType promoted_dtype(const Operand& a, const Operand& b) {
@@ -164,13 +164,11 @@ DType promoted_dtype(const Operand& a, const Operand& b) {
 }
 
 const Fact& fact_of(const Value& value) {
-  GraphBuilder& builder = GraphBuilder::of(value);
-  return builder.fact(builder.output(value));
+  return GraphBuilder::owner(value).fact(GraphBuilder::place_of(value));
 }
 
 const Node& producer_of(const Value& value) {
-  const GraphBuilder& builder = GraphBuilder::of(value);
-  return builder.graph()[builder.output(value).node];
+  return GraphBuilder::owner(value).producer(GraphBuilder::place_of(value));
 }
 
 std::optional<Ints> known_ints(const Value& value) {
@@ -179,10 +177,7 @@ std::optional<Ints> known_ints(const Value& value) {
 }
 
 std::optional<Value> variable_behind(const Value& value) {
-  const Node& node = producer_of(value);
-  if (is_variable(node)) return value;
-  if (node.op != "ReadVariableOp" || node.inputs.size() != 1) return std::nullopt;
-  return GraphBuilder::of(value).value(node.inputs[0]);
+  return GraphBuilder::owner(value).handle_behind(GraphBuilder::place_of(value));
 }
 
 Attrs to_attrs(std::string_view op, const std::vector<Attribute>& attributes) {

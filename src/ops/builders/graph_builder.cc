@@ -8,10 +8,14 @@
 #include "graph/inference.h"
 #include "graph/node_types.h"
 #include "ops/registry.h"
+#include "ops/state/trainable.h"
+#include "ops/state/variable.h"
 #include "tensor/shapes.h"
 
 namespace tenon::core {
 namespace {
+
+thread_local GraphBuilder* this_threads_trace = nullptr;
 
 /// TensorFlow refuses a graph with any other name.
 void check_name(const std::string& name) {
@@ -54,24 +58,79 @@ void add_recorded_shapes(const Node& node, std::vector<Fact>& facts) {
   }
 }
 
+/// The shapes that a call, branch or loop states for its outputs, or null.
+const AttrValue* stated_shapes(const Node& node, const FunctionLibrary& library) {
+  if (node.op.ends_with("PartitionedCall")) {
+    const auto callee = library.find(node.attr<FunctionAttr>("f").name);
+    return callee != library.end() ? callee->second->attrs().find(kResultShapes) : nullptr;
+  }
+  const bool is_flow =
+      node.op.ends_with("If") || node.op.ends_with("Case") || node.op.ends_with("While");
+  return is_flow ? node.attrs.find("output_shapes") : nullptr;
+}
+
+/// Adds what the op's own rule cannot tell, since it lies in a function.
+void add_function_facts(const Node& node, std::span<const Fact* const> inputs,
+                        const FunctionLibrary& library, std::vector<Fact>& facts) {
+  if (const AttrValue* held = node.op == "_Arg" ? node.attrs.find(kHandleShapes) : nullptr) {
+    facts[0].held_shape = held->get<std::vector<Shape>>().at(0);
+  }
+  const AttrValue* stated = stated_shapes(node, library);
+  if (stated == nullptr || !stated->holds<std::vector<Shape>>()) return;
+  const auto& shapes = stated->get<std::vector<Shape>>();
+  for (size_t i = 0; i < std::min(facts.size(), shapes.size()); ++i) {
+    facts[i].shape = shapes[i];
+    if (node.op.ends_with("While")) facts[i].held_shape = inputs[i]->held_shape;
+  }
+}
+
 }  // namespace
 
-GraphBuilder& GraphBuilder::of(const Value& value) {
+GraphBuilder::Diversion::Diversion(GraphBuilder* trace)
+    : previous_(std::exchange(this_threads_trace, trace)) {}
+
+GraphBuilder::Diversion::~Diversion() { this_threads_trace = previous_; }
+
+GraphBuilder* GraphBuilder::open_trace() { return this_threads_trace; }
+
+GraphBuilder& GraphBuilder::active() {
+  return is_traceable && this_threads_trace != nullptr ? *this_threads_trace : *this;
+}
+
+GraphBuilder& GraphBuilder::owner(const Value& value) {
   require(value.is_valid(), "the value is empty: it belongs to no graph");
   return *value.builder_;
 }
 
-Value GraphBuilder::value(Output output) {
+Value GraphBuilder::make_value(std::shared_ptr<GraphBuilder> builder, Output output) {
   Value value;
-  value.builder_ = shared_from_this();
+  value.builder_ = std::move(builder);
   value.node_ = output.node;
   value.index_ = output.index;
   return value;
 }
 
+Value GraphBuilder::value(Output output) { return make_value(shared_from_this(), output); }
+
+void GraphBuilder::refuse_foreign(const Value& value) {
+  owner(value).require_usable();
+  fail("the value '{}' belongs to another graph", value.name());
+}
+
 Output GraphBuilder::output(const Value& value) const {
-  if (&of(value) != this) fail("the value '{}' belongs to another graph", value.name());
-  return {value.node_, value.index_};
+  if (&owner(value) != this) refuse_foreign(value);
+  return place_of(value);
+}
+
+Output GraphBuilder::output(const Value& value) {
+  return &owner(value) == this ? place_of(value) : adopt(value);
+}
+
+std::optional<Value> GraphBuilder::handle_behind(Output output) {
+  const Node& node = producer(output);
+  if (is_variable(node)) return value(output);
+  if (node.op != "ReadVariableOp" || node.inputs.size() != 1) return std::nullopt;
+  return value(node.inputs[0]);
 }
 
 const Fact& GraphBuilder::fact(Output output) {
@@ -106,7 +165,9 @@ std::vector<Fact> GraphBuilder::infer(Node& node) {
   // Its default says nothing about what may be fed.
   if (node.op == "PlaceholderWithDefault")
     return {{node.attr<DType>("dtype"), declared_shape(node)}};
-  return infer_node(node, inputs);
+  std::vector<Fact> facts = infer_node(node, inputs);
+  add_function_facts(node, inputs, graph_->functions, facts);
+  return facts;
 }
 
 void GraphBuilder::infer_ancestors(NodeId id) {
@@ -174,12 +235,42 @@ std::vector<Value> GraphBuilder::add(Node node) {
   return values;
 }
 
+std::vector<Value> GraphBuilder::apply(Node node, std::span<const Value> inputs,
+                                       std::span<const Value> controls,
+                                       const FunctionLibrary& callees) {
+  for (const Value& input : inputs) node.inputs.push_back(output(input));
+  for (const Value& control : controls) node.controls.push_back(output(control).node);
+  for (const auto& [name, function] : callees) add_function(*graph_, function, {});
+  return add(std::move(node));
+}
+
+Value GraphBuilder::add_variable(const std::string& name, const Value& first, bool is_trainable) {
+  const Output source = output(first);
+  Node node =
+      make_node("VarHandleOp", {},
+                {{"dtype", first.dtype()}, {"shape", first.shape()}, {"shared_name", name}});
+  node.name = name;
+  if (!is_trainable) mark_not_trainable(node);
+  const Output handle = output(add(std::move(node))[0]);
+  Node initializer = make_node("AssignVariableOp", {handle, source});
+  initializer.name = unused_name(name + "/Assign");
+  graph_->initializers.push_back(output(add(std::move(initializer))[0]).node);
+  return add_read(handle);
+}
+
+Value GraphBuilder::add_read(Output handle) {
+  const Node& variable = producer(handle);
+  Node node = make_node("ReadVariableOp", {handle}, {{"dtype", variable.attr_value("dtype")}});
+  node.name = unused_name(variable.name + "/Read");
+  return add(std::move(node))[0];
+}
+
 Value GraphBuilder::constant(Tensor tensor, std::string name) {
   require(tensor.is_valid(), "a constant needs a tensor");
   const DType dtype = tensor.dtype();
   Node node = make_node("Const", {}, {{"dtype", dtype}, {"value", std::move(tensor)}});
   node.name = std::move(name);
-  return add(std::move(node))[0];
+  return apply(std::move(node), {}, {}, {})[0];
 }
 
 std::string GraphBuilder::unused_name(const std::string& wanted) {

@@ -3,6 +3,7 @@
 #include <deque>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <unordered_map>
 #include <vector>
@@ -16,15 +17,70 @@ namespace tenon::core {
 /// The output index of a value that stands for a node's effect.
 inline constexpr int32_t kEffect = -1;
 
+/// The attribute in which a traced function lists the shapes of its results.
+inline constexpr const char* kResultShapes = "_result_shapes";
+
 /// Adds checked nodes to a graph, and knows what can be known of its tensors. It is what a `Value`
 /// refers to. Nobody may run the graph while nodes are added.
+///
+/// There are three kinds. This one builds a plain graph. A `Trace` builds a function's body, and
+/// takes in values from elsewhere. An eager one runs each op at once, and keeps no nodes: it
+/// overrides the functions under "What builders and derivatives rely on", and may leave its graph
+/// empty. Each of its values can own its tensor, through the pointer that `make_value` is given.
 class GraphBuilder : public std::enable_shared_from_this<GraphBuilder> {
  public:
+  /// While one exists, `trace` takes what this thread would add to any traceable builder. Null
+  /// suspends tracing.
+  class Diversion {
+   public:
+    explicit Diversion(GraphBuilder* trace);
+    ~Diversion();
+    Diversion(const Diversion&) = delete;
+    Diversion& operator=(const Diversion&) = delete;
+
+   private:
+    GraphBuilder* previous_;
+  };
+
   /// The graph may hold nodes already, which are looked at only when asked about.
   explicit GraphBuilder(std::shared_ptr<Graph> graph) : graph_(std::move(graph)) {}
+  virtual ~GraphBuilder() = default;
+  GraphBuilder(const GraphBuilder&) = delete;
+  GraphBuilder& operator=(const GraphBuilder&) = delete;
 
   /// The builder that a value belongs to. Throws if the value is not valid.
-  static GraphBuilder& of(const Value& value);
+  static GraphBuilder& owner(const Value& value);
+  /// Where the value is within its owner.
+  static Output place_of(const Value& value) { return {value.node_, value.index_}; }
+  /// The builder that takes the ops on a value.
+  static GraphBuilder& of(const Value& value) { return owner(value).active(); }
+  /// The trace that is open on this thread, or null.
+  static GraphBuilder* open_trace();
+  /// The open trace if there is one and this builder is traceable, else this builder.
+  GraphBuilder& active();
+
+  // What builders and derivatives rely on.
+
+  /// As `add`, for a node without edges. The values stay alive until it returns. `callees` has all
+  /// the functions that the node needs.
+  virtual std::vector<Value> apply(Node node, std::span<const Value> inputs,
+                                   std::span<const Value> controls, const FunctionLibrary& callees);
+  /// A variable that starts from `first`, as the value that stands for what it holds.
+  virtual Value add_variable(const std::string& name, const Value& first, bool is_trainable);
+  /// The handle or ref behind the value of a variable, if it is one.
+  virtual std::optional<Value> handle_behind(Output output);
+  /// If eager, every tensor but a variable has its `value`.
+  virtual const Fact& fact(Output output);
+  /// If eager, its edges are left out. A variable's handle comes from a VarHandleOp whose
+  /// `variable_key` is its own.
+  virtual const Node& producer(Output output) const { return (*graph_)[output.node]; }
+  virtual bool is_eager() const { return false; }
+  /// Throws if the builder's values may no longer be used.
+  virtual void require_usable() const {}
+
+  Value constant(Tensor tensor, std::string name = {});
+
+  // For those who know that they have a graph.
 
   Graph& graph() const { return *graph_; }
   const std::shared_ptr<Graph>& shared_graph() const { return graph_; }
@@ -32,15 +88,17 @@ class GraphBuilder : public std::enable_shared_from_this<GraphBuilder> {
   Value value(Output output);
   /// Throws if the value belongs to another graph.
   Output output(const Value& value) const;
-  const Fact& fact(Output output);
+  /// The same, except that a trace captures such a value.
+  Output output(const Value& value);
   /// Adds to what is known of a tensor's shapes, for the nodes that are looked at later. Throws if
   /// that contradicts what is known already.
   void refine(Output output, const Shape& shape, const Shape& held_shape = Shape::unknown());
 
   /// Adds a node and gives its outputs, or its effect if it has none. Throws, and adds nothing, if
   /// its op is unknown or its inputs cannot suit it. A node without a name is named after its op.
-  std::vector<Value> add(Node node);
-  Value constant(Tensor tensor, std::string name = {});
+  virtual std::vector<Value> add(Node node);
+  /// Adds a read of a VarHandleOp, which is named after it.
+  Value add_read(Output handle);
 
   /// `wanted` if no node has that name, else the same with a number after it.
   std::string unused_name(const std::string& wanted);
@@ -49,8 +107,19 @@ class GraphBuilder : public std::enable_shared_from_this<GraphBuilder> {
   std::string name_prefix;
   /// Whether facts take in the shapes that TensorFlow noted in `_output_shapes`.
   bool uses_recorded_shapes = false;
+  /// Whether an open trace takes its ops. That is so for those that users hold, and not for one in
+  /// which a transform works.
+  bool is_traceable = false;
+
+ protected:
+  /// `builder` may be an aliasing pointer, which keeps more alive than the builder.
+  static Value make_value(std::shared_ptr<GraphBuilder> builder, Output output);
+  [[noreturn]] static void refuse_foreign(const Value& value);
 
  private:
+  /// What stands here for a value of another builder.
+  virtual Output adopt(const Value& value) { refuse_foreign(value); }
+
   std::vector<Fact> infer(Node& node);
   void infer_ancestors(NodeId id);
   void infer_existing(NodeId id);

@@ -13,8 +13,8 @@ DType Value::dtype() const { return core::fact_of(*this).dtype; }
 const Shape& Value::shape() const { return core::fact_of(*this).shape; }
 
 std::string Value::name() const {
-  const core::Graph& graph = GraphBuilder::of(*this).graph();
-  return index_ == core::kEffect ? graph[node_].name : graph.name_of({node_, index_});
+  const std::string& node = core::producer_of(*this).name;
+  return index_ == core::kEffect ? node : fmt::format("{}:{}", node, index_);
 }
 
 std::vector<Value> raw_op(std::string_view op, const std::vector<Operand>& inputs,
@@ -24,13 +24,12 @@ std::vector<Value> raw_op(std::string_view op, const std::vector<Operand>& input
 
 Value named(const Value& value, const std::string& name) {
   require(!name.empty(), "a name cannot be empty");
-  GraphBuilder& builder = GraphBuilder::of(value);
-  const core::Output output = builder.output(value);
-  core::Node node = core::make_node(output.index == core::kEffect ? "NoOp" : "Identity");
-  output.index == core::kEffect ? node.controls.push_back(output.node)
-                                : node.inputs.push_back(output);
+  const bool is_effect = GraphBuilder::place_of(value).index == core::kEffect;
+  core::Node node = core::make_node(is_effect ? "NoOp" : "Identity");
   node.name = name;
-  return builder.add(std::move(node))[0];
+  GraphBuilder& builder = GraphBuilder::of(value);
+  return (is_effect ? builder.apply(std::move(node), {}, {&value, 1}, {})
+                    : builder.apply(std::move(node), {&value, 1}, {}, {}))[0];
 }
 
 Value assign(const Value& variable, const Operand& value) {
