@@ -11,6 +11,7 @@
 
 #include "base/confined_files.h"
 #include "base/disk.h"
+#include "base/text.h"
 #include "graph/evaluate.h"
 #include "graph/inference.h"
 #include "graph/node_types.h"
@@ -109,22 +110,15 @@ void for_each_callee(std::string_view op, const Attrs& attrs,
   }
 }
 
+bool names_function(const Attrs& attrs) {
+  return std::ranges::any_of(attrs,
+                             [](const Attr& attr) { return attr.value.kind() == Kind::kFunction; });
+}
+
 FunctionLibrary functions_reached(std::string_view op, const Attrs& attrs,
                                   const FunctionLibrary& library) {
-  FunctionLibrary reached;
-  std::vector<const Function*> unread;
-  const auto reach = [&](std::string_view name) {
-    const auto found = library.find(name);
-    if (found == library.end() || !reached.insert(*found).second) return;
-    unread.push_back(found->second.get());
-  };
-  for_each_callee(op, attrs, reach);
-  while (!unread.empty()) {
-    const Body& body = unread.back()->body();
-    unread.pop_back();
-    for (const Node& node : body.nodes) for_each_callee(node.op, node.attrs, reach);
-  }
-  return reached;
+  const Node node{.op = std::string(op), .attrs = attrs};
+  return functions_used({&node, 1}, library);
 }
 
 void check_arguments(const FunctionAttr& call, std::span<const DType> given,
@@ -237,7 +231,7 @@ class EagerContext::State {
       require(inputs[i].is_valid(), "{}: input {} is no tensor", op, i);
     }
     const Op* def = builtin_ops().find(op);
-    const bool is_direct = def != nullptr && def->run != nullptr && attrs.find("f") == nullptr;
+    const bool is_direct = def != nullptr && def->run != nullptr && !names_function(attrs);
     std::vector<Tensor> results;
     run_guarded([&] {
       results = is_direct ? run_kernel(*def, attrs, inputs) : run_plan(op, attrs, inputs, library);
@@ -362,7 +356,7 @@ class EagerContext::State {
       const size_t output_count = output_ports(node).size();
       return body_around(std::move(node), inputs, output_count);
     }
-    if (!library.contains(op)) fail(Code::kNotFound, "there is no op or function named '{}'", op);
+    if (!library.contains(op)) refuse_callable(op);
     check_arguments({std::string(op), attrs}, inputs, library);
     Node node = make_node(op, {}, attrs);
     node.name = op;
@@ -413,14 +407,21 @@ void EagerContext::change_functions(FunctionRef<void(FunctionLibrary&)> change) 
   state_->change_functions(change);
 }
 
-void EagerContext::remove_function(std::string_view name) {
-  change_functions([&](FunctionLibrary& library) {
-    const auto found = library.find(name);
-    require(found != library.end(), "there is no function named '{}' to remove", name);
-    library.erase(found);
-  });
+void EagerContext::clear_caches() { state_->clear_caches(); }
+
+void add_callable(FunctionLibrary& library, const std::shared_ptr<const Function>& function,
+                  const FunctionLibrary& callees) {
+  require(builtin_ops().find(function->name()) == nullptr,
+          "cannot add the function '{}': an op has that name", function->name());
+  add_function(library, function, callees);
 }
 
-void EagerContext::clear_caches() { state_->clear_caches(); }
+void refuse_callable(std::string_view name) {
+  std::vector<std::string> ops;
+  for (const Op* op : builtin_ops().all()) {
+    if (!op->is_internal()) ops.emplace_back(op->name());
+  }
+  fail(Code::kNotFound, "there is no op or function named '{}'{}", name, suggest(name, ops));
+}
 
 }  // namespace tenon::core

@@ -37,8 +37,6 @@ class EagerContext {
   FunctionLibrary function_with_callees(std::string_view name) const;
   /// Lets `change` add, replace and remove functions. Plans that used one that is gone are dropped.
   void change_functions(FunctionRef<void(FunctionLibrary&)> change);
-  /// Throws `Code::kInvalidArgument` if there is none of that name.
-  void remove_function(std::string_view name);
 
   /// Forgets plans and prepared ops, so that seeded random ops start again.
   void clear_caches();
@@ -47,5 +45,12 @@ class EagerContext {
   class State;
   std::unique_ptr<State> state_;
 };
+
+/// As `add_function`, but also refuses an op's name, by which it could not be called.
+void add_callable(FunctionLibrary& library, const std::shared_ptr<const Function>& function,
+                  const FunctionLibrary& callees);
+
+/// Throws `Code::kNotFound` for a name that is neither an op's nor a function's.
+[[noreturn]] void refuse_callable(std::string_view name);
 
 }  // namespace tenon::core

@@ -81,7 +81,7 @@ TEST(EagerContext, APlanGoesWithAnyFunctionThatItCalls) {
   define(context, "inner", "outer");
   EXPECT_THAT(call, ThrowsMessage<Error>(HasSubstr("recurses more than 256 calls deep")));
   const std::weak_ptr<const Function> inner = context.function("inner");
-  context.remove_function("inner");
+  context.change_functions([](FunctionLibrary& library) { library.erase("inner"); });
   EXPECT_TRUE(inner.expired());
   EXPECT_THAT(call, ThrowsMessage<Error>(HasSubstr("inner")));
   EXPECT_THAT([&] { context.run("outer", {}, {}); },
