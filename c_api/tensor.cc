@@ -66,7 +66,7 @@ Tensor allocate_bytes(size_t length) {
 }
 
 Shape shape_of(const int64_t* dims, int num_dims) {
-  return shape_of_sizes(array_of(dims, num_dims, "the dimensions"));
+  return shape_of_sizes(array_of(dims, num_dims, "dimensions"));
 }
 
 /// The bytes that the elements take, which is zero unless they are plain.

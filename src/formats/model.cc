@@ -35,7 +35,7 @@ class Loader {
     model_.graph = std::make_shared<Graph>(std::move(meta_.graph));
     model_.signatures = std::move(meta_.signatures);
     SessionConfig config = request_.session;
-    config.files = own_files();
+    if (!config.files) config.files = own_files();
     model_.session = std::make_shared<Session>(model_.graph, config);
     if (checkpoint_) restore();
     if (request_.initialize && is_saved_model()) run_init_ops();

@@ -39,7 +39,7 @@ struct ModelRequest {
   std::shared_ptr<FileSystem> files = {};
   /// If false, no variable is restored and no init op is run, which is enough for inspecting.
   bool initialize = true;
-  /// Its `files` are set by the loader: the model may read its own assets and nothing else.
+  /// If its `files` are null, the model may read its own assets and nothing else.
   SessionConfig session = {};
 };
 
