@@ -7,61 +7,15 @@
 #include "base/fail.h"
 #include "codecs/tensor_proto.h"
 #include "codecs/wire_writer.h"
+#include "formats/function_def_fields.h"
 #include "formats/node_def.h"
+#include "formats/op_def.h"
 #include "graph/graph.h"
 #include "graph/node_types.h"
 #include "ops/registry.h"
 
 namespace tenon::core {
 namespace {
-
-namespace library_field {
-enum : uint32_t { kFunction = 1, kGradient = 2, kRegisteredGradient = 3 };
-}
-namespace gradient_field {
-// A gradient's entry starts with the function that has it, a registered one's with the gradient.
-enum : uint32_t { kFunction = 1 };
-}  // namespace gradient_field
-namespace function_field {
-enum : uint32_t {
-  kSignature = 1,
-  kNode = 3,
-  kResult = 4,
-  kAttr = 5,
-  kControlResult = 6,
-  kArgAttrs = 7,
-};
-}
-namespace signature_field {
-enum : uint32_t {
-  kName = 1,
-  kInput = 2,
-  kOutput = 3,
-  kAttr = 4,
-  kIsStateful = 17,
-  kControlOutput = 20,
-};
-}
-namespace arg_attrs_field {
-enum : uint32_t { kIndex = 1, kAttrs = 2, kAttr = 1 };  // The last is within `kAttrs`.
-}
-namespace handle_field {
-enum : uint32_t { kType = 1, kShape = 2 };
-}
-namespace arg_field {
-enum : uint32_t {
-  kName = 1,
-  kType = 3,
-  kTypeAttr = 4,
-  kCountAttr = 5,
-  kTypeListAttr = 6,
-  kHandleData = 7,
-  kIsRef = 16,
-};
-}
-namespace attr_def_field {
-enum : uint32_t { kName = 1, kType = 2, kDefault = 3 };
-}
 
 constexpr const char* kInputShapes = "_input_shapes";
 // An unknown op's outputs have no known positions. They are numbered as they are met, and this
@@ -287,27 +241,6 @@ std::shared_ptr<const Function> decode_function(
       [kept, wire, callees] { return BodyDecoder(wire, *callees).decode(); },
       FunctionTraits{.is_stateful = find_integer(signature, signature_field::kIsStateful) != 0,
                      .encoded = kept});
-}
-
-WireWriter encode_arg(const ArgSchema& arg) {
-  WireWriter wire;
-  wire.bytes(arg_field::kName, arg.name);
-  if (arg.type_attr.empty()) {
-    wire.integer(arg_field::kType, static_cast<int64_t>(arg.dtype));
-  } else {
-    wire.bytes(arg_field::kTypeAttr, arg.type_attr);
-  }
-  if (arg.is_ref) wire.integer(arg_field::kIsRef, 1);
-  return wire;
-}
-
-std::string encode_attr_def(const AttrSchema& attr) {
-  WireWriter wire;
-  wire.bytes(attr_def_field::kName, attr.name);
-  wire.bytes(attr_def_field::kType, kind_name(attr.kind, attr.is_list));
-  if (attr.default_value)
-    wire.bytes(attr_def_field::kDefault, encode_attr_value(*attr.default_value));
-  return wire.take();
 }
 
 class FunctionEncoder {

@@ -2,25 +2,13 @@
 
 #include <algorithm>
 #include <charconv>
-#include <optional>
 
 #include "base/fail.h"
 #include "base/text.h"
-#include "graph/node_types.h"
+#include "graph/known_ports.h"
 
 namespace tenon::core {
 namespace {
-
-/// The ports, or nothing if the node is opaque or too damaged to tell.
-std::optional<std::vector<Port>> known_ports(const Node& node,
-                                             std::vector<Port> (*ports)(const Node&)) {
-  if (node.def == nullptr) return std::nullopt;
-  try {
-    return ports(node);
-  } catch (const Error&) {
-    return std::nullopt;
-  }
-}
 
 void require_open(const Graph& graph, std::string_view kind, const std::string& name) {
   if (!graph.is_finalized()) return;
@@ -55,7 +43,7 @@ NodeId Graph::node_named(std::string_view name) const {
 
 Output Graph::output_named(std::string_view name) const {
   const Output output{node_named(name), parse_tensor_name(name).index};
-  const auto ports = known_ports(nodes_[output.node], output_ports);
+  const auto ports = known_outputs(nodes_[output.node], functions);
   if (ports && static_cast<size_t>(output.index) >= ports->size()) {
     fail(Code::kOutOfRange, "there is no tensor '{}': {} has {} output{}", name,
          describe(nodes_[output.node]), ports->size(), ports->size() == 1 ? "" : "s");
@@ -68,14 +56,14 @@ std::string Graph::name_of(Output output) const {
 }
 
 DType Graph::dtype_of(Output output) const {
-  const auto declared = known_ports(nodes_[output.node], output_ports);
+  const auto declared = known_outputs(nodes_[output.node], functions);
   if (declared && static_cast<size_t>(output.index) < declared->size()) {
     return (*declared)[output.index].dtype;
   }
   for (const Node& node : nodes_) {
     for (size_t i = 0; i < node.inputs.size(); ++i) {
       if (node.inputs[i] != output) continue;
-      const auto expected = known_ports(node, input_ports);
+      const auto expected = known_inputs(node, functions);
       if (expected && i < expected->size()) return (*expected)[i].dtype;
     }
   }
