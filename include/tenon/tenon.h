@@ -5,6 +5,7 @@
 #include "tenon/closure.h"
 #include "tenon/creation.h"
 #include "tenon/dtype.h"
+#include "tenon/eager.h"
 #include "tenon/error.h"
 #include "tenon/evaluator.h"
 #include "tenon/gradient.h"

@@ -3,12 +3,13 @@
 #include <map>
 #include <set>
 
-#include "api/handles.h"
+#include "ops/builders/graph_builder.h"
 #include "ops/registry.h"
 #include "ops/state/trainable.h"
 #include "ops/state/variable.h"
 #include "ops/vjp.h"
 #include "tenon/gradient.h"
+#include "tenon/graph.h"
 #include "transforms/differentiate.h"
 
 namespace tenon {
@@ -41,11 +42,11 @@ void check_positive(double value, std::string_view name) {
   require(value > 0, "{} must be above 0, not {}", name, value);
 }
 
-Rule rule_of(const Sgd& sgd, GraphBuilder& /*builder*/) {
+Rule rule_of(const Sgd& sgd, const Value& /*first*/) {
   return {.op = "ApplyGradientDescent", .scalars = {sgd.learning_rate}};
 }
 
-Rule rule_of(const Momentum& momentum, GraphBuilder& /*builder*/) {
+Rule rule_of(const Momentum& momentum, const Value& /*first*/) {
   check_fraction(momentum.momentum, "the momentum");
   return {.op = "ApplyMomentum",
           .slots = {{"velocity"}},
@@ -54,14 +55,14 @@ Rule rule_of(const Momentum& momentum, GraphBuilder& /*builder*/) {
           .attrs = {{"use_nesterov", momentum.nesterov}}};
 }
 
-Rule rule_of(const Adagrad& adagrad, GraphBuilder& /*builder*/) {
+Rule rule_of(const Adagrad& adagrad, const Value& /*first*/) {
   check_positive(adagrad.initial_accumulator, "the initial accumulator");
   return {.op = "ApplyAdagrad",
           .slots = {{"accumulator", adagrad.initial_accumulator}},
           .scalars = {adagrad.learning_rate}};
 }
 
-Rule rule_of(const RmsProp& rms, GraphBuilder& /*builder*/) {
+Rule rule_of(const RmsProp& rms, const Value& /*first*/) {
   check_fraction(rms.decay, "the decay");
   check_fraction(rms.momentum, "the momentum");
   check_positive(rms.epsilon, "epsilon");
@@ -70,13 +71,16 @@ Rule rule_of(const RmsProp& rms, GraphBuilder& /*builder*/) {
           .scalars = {rms.learning_rate, rms.decay, rms.momentum, rms.epsilon}};
 }
 
-Rule rule_of(const Adam& adam, GraphBuilder& builder) {
+/// `first` is the first of the variables, with which the count of steps is kept.
+Rule rule_of(const Adam& adam, const Value& first) {
   check_fraction(adam.beta1, "beta1");
   check_fraction(adam.beta2, "beta2");
   check_positive(adam.epsilon, "epsilon");
-  const Value steps_taken =
-      Handles::wrap(builder.shared_from_this())
-          .variable(builder.unused_name("Adam/steps"), Tensor::scalar(0.0), {.trainable = false});
+  GraphBuilder& home = GraphBuilder::owner(first);
+  const Value steps_taken = home.companion(first, "Adam/steps", [&] {
+    return first.graph().variable(home.unused_name("Adam/steps"), Tensor::scalar(0.0),
+                                  {.trainable = false});
+  });
   const Value step = steps_taken + 1;
   return {.op = "ApplyAdam",
           .slots = {{"mean"}, {"mean_square"}},
@@ -137,7 +141,8 @@ std::vector<Operand> scalars_as(DType dtype, const Rule& rule, GraphBuilder& bui
 Value add_step(const std::vector<Value>& gradients, const std::vector<Value>& variables,
                const Optimizer& optimizer, std::vector<Value> awaited) {
   GraphBuilder& builder = GraphBuilder::of(variables[0]);
-  Rule rule = std::visit([&](const auto& options) { return rule_of(options, builder); }, optimizer);
+  Rule rule =
+      std::visit([&](const auto& options) { return rule_of(options, variables[0]); }, optimizer);
   awaited.insert(awaited.end(), gradients.begin(), gradients.end());
   awaited.insert(awaited.end(), variables.begin(), variables.end());
   const Value ready = group(awaited);
@@ -148,7 +153,11 @@ Value add_step(const std::vector<Value>& gradients, const std::vector<Value>& va
     const DType dtype = variables[i].dtype();
     if (!scalars.contains(dtype)) scalars[dtype] = scalars_as(dtype, rule, builder);
     std::vector<Operand> inputs{handle};
-    for (const Slot& slot : rule.slots) inputs.emplace_back(add_slot(variables[i], slot));
+    for (const Slot& slot : rule.slots) {
+      inputs.emplace_back(GraphBuilder::owner(variables[i])
+                              .companion(variables[i], fmt::format("{}/{}", rule.op, slot.name),
+                                         [&] { return add_slot(variables[i], slot); }));
+    }
     inputs.insert(inputs.end(), scalars[dtype].begin(), scalars[dtype].end());
     inputs.insert(inputs.end() - rule.scalars_after_gradient, gradients[i]);
     const std::string op =
@@ -179,7 +188,11 @@ std::set<std::string> variables_behind(const Graph& graph, NodeId root) {
 }  // namespace core
 
 std::vector<Value> trainable_variables(const Value& loss) {
-  const core::GraphBuilder& builder = core::GraphBuilder::of(loss);
+  core::GraphBuilder& builder = core::GraphBuilder::of(loss);
+  if (builder.is_eager()) {
+    return builder.on_tape({loss},
+                           [&](auto recall) { return trainable_variables(recall({loss})[0]); });
+  }
   std::set<std::string> keys = core::variables_behind(builder.graph(), builder.output(loss).node);
   for (const core::Node& node : builder.graph()) {
     if (core::is_variable(node) && !core::is_trainable(node)) keys.erase(core::variable_key(node));

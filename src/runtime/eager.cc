@@ -340,28 +340,10 @@ class EagerContext::State {
     });
     if (std::shared_ptr<Planned> cached = plans_.find(key.bytes())) return cached;
 
-    auto plan = std::make_shared<Planned>(*this, body_for(op, attrs, dtypes_of(inputs), library),
-                                          inputs.size(), functions_reached(op, attrs, library),
-                                          is_of_context);
+    auto plan = std::make_shared<Planned>(
+        *this, checked_body(op, attrs, dtypes_of(inputs), library), inputs.size(),
+        functions_reached(op, attrs, library), is_of_context);
     return key.is_complete() ? plans_.keep(key.bytes(), std::move(plan)) : plan;
-  }
-
-  static Body body_for(std::string_view op, const Attrs& attrs, const std::vector<DType>& inputs,
-                       const FunctionLibrary& library) {
-    if (builtin_ops().find(op) != nullptr) {
-      Node node = resolved_node(op, attrs, inputs);
-      if (op.ends_with("PartitionedCall")) {
-        check_arguments(node.attr<FunctionAttr>("f"), inputs, library);
-      }
-      const size_t output_count = output_ports(node).size();
-      return body_around(std::move(node), inputs, output_count);
-    }
-    if (!library.contains(op)) refuse_callable(op);
-    check_arguments({std::string(op), attrs}, inputs, library);
-    Node node = make_node(op, {}, attrs);
-    node.name = op;
-    return body_around(std::move(node), inputs,
-                       find_function(library, op).signature().outputs.size());
   }
 
   const SessionConfig config_;
@@ -408,6 +390,24 @@ void EagerContext::change_functions(FunctionRef<void(FunctionLibrary&)> change) 
 }
 
 void EagerContext::clear_caches() { state_->clear_caches(); }
+
+Body checked_body(std::string_view op, const Attrs& attrs, const std::vector<DType>& inputs,
+                  const FunctionLibrary& library) {
+  if (builtin_ops().find(op) != nullptr) {
+    Node node = resolved_node(op, attrs, inputs);
+    if (op.ends_with("PartitionedCall")) {
+      check_arguments(node.attr<FunctionAttr>("f"), inputs, library);
+    }
+    const size_t output_count = output_ports(node).size();
+    return body_around(std::move(node), inputs, output_count);
+  }
+  if (!library.contains(op)) refuse_callable(op);
+  check_arguments({std::string(op), attrs}, inputs, library);
+  Node node = make_node(op, {}, attrs);
+  node.name = op;
+  return body_around(std::move(node), inputs,
+                     find_function(library, op).signature().outputs.size());
+}
 
 void add_callable(FunctionLibrary& library, const std::shared_ptr<const Function>& function,
                   const FunctionLibrary& callees) {

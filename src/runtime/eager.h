@@ -46,6 +46,10 @@ class EagerContext {
   std::unique_ptr<State> state_;
 };
 
+/// A body that hands its arguments to one op or function. Throws unless they suit it.
+Body checked_body(std::string_view op, const Attrs& attrs, const std::vector<DType>& inputs,
+                  const FunctionLibrary& library);
+
 /// As `add_function`, but also refuses an op's name, by which it could not be called.
 void add_callable(FunctionLibrary& library, const std::shared_ptr<const Function>& function,
                   const FunctionLibrary& callees);

@@ -290,6 +290,10 @@ std::vector<Value> vjp(const std::vector<Value>& ys, const std::vector<Value>& x
   core::check_floating(ys);
   core::check_floating(xs);
   core::check_pairs(ys, cotangents, "cotangent");
+  if (!ys.empty() && core::GraphBuilder::of(ys[0]).is_eager()) {
+    return core::GraphBuilder::of(ys[0]).on_tape(
+        ys, [&](auto recall) { return vjp(recall(ys), recall(xs), recall(cotangents)); });
+  }
   std::vector<Value> results =
       ys.empty() ? std::vector<Value>(xs.size()) : core::ReversePass(ys, xs).run(cotangents);
   for (size_t i = 0; i < xs.size(); ++i) {

@@ -114,16 +114,22 @@ Value GraphBuilder::value(Output output) { return make_value(shared_from_this(),
 
 void GraphBuilder::refuse_foreign(const Value& value) {
   owner(value).require_usable();
-  fail("the value '{}' belongs to another graph", value.name());
+  fail("the value '{}' belongs to {}", value.name(),
+       owner(value).is_eager() ? "an eager context, and cannot be used here" : "another graph");
 }
 
 Output GraphBuilder::output(const Value& value) const {
   if (&owner(value) != this) refuse_foreign(value);
+  if (is_eager()) fail("this needs a value of a graph, but '{}' is eager", value.name());
   return place_of(value);
 }
 
 Output GraphBuilder::output(const Value& value) {
-  return &owner(value) == this ? place_of(value) : adopt(value);
+  return &owner(value) == this ? std::as_const(*this).output(value) : adopt(value);
+}
+
+std::vector<Value> GraphBuilder::on_tape(const std::vector<Value>& /*results*/, TapeWork /*work*/) {
+  fail(Code::kInternal, "a graph has no tape");
 }
 
 std::optional<Value> GraphBuilder::handle_behind(Output output) {
@@ -225,14 +231,19 @@ std::vector<Value> GraphBuilder::add(Node node) {
 
   if (node.name.empty()) node.name = unused_name(node.op.substr(node.def->is_internal() ? 1 : 0));
   check_name(node.name);
-  const NodeId id = graph_->add(std::move(node));
+  const auto count = static_cast<int32_t>(outputs.size());
+  const NodeId id = add_known(std::move(node), std::move(outputs));
   std::vector<Value> values;
-  for (int32_t index = 0; index < std::ssize(outputs); ++index)
-    values.push_back(value({id, index}));
+  for (int32_t index = 0; index < count; ++index) values.push_back(value({id, index}));
   if (values.empty()) values.push_back(value({id, kEffect}));
+  return values;
+}
+
+NodeId GraphBuilder::add_known(Node node, std::vector<Fact> outputs) {
+  const NodeId id = graph_->add(std::move(node));
   facts_.resize(graph_->size());
   facts_[id] = std::move(outputs);
-  return values;
+  return id;
 }
 
 std::vector<Value> GraphBuilder::apply(Node node, std::span<const Value> inputs,

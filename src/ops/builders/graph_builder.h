@@ -8,6 +8,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "base/function_ref.h"
 #include "graph/graph.h"
 #include "graph/op_context.h"
 #include "tenon/value.h"
@@ -75,6 +76,18 @@ class GraphBuilder : public std::enable_shared_from_this<GraphBuilder> {
   /// `variable_key` is its own.
   virtual const Node& producer(Output output) const { return (*graph_)[output.node]; }
   virtual bool is_eager() const { return false; }
+  /// What `make` gives, such as an optimiser's memory of `variable`. A graph's step is built once,
+  /// but eager code asks at every step, so an eager variable keeps the first for each `role`.
+  virtual Value companion(const Value& /*variable*/, const std::string& /*role*/,
+                          FunctionRef<Value()> make) {
+    return make();
+  }
+  /// Gives eager values as those of a graph that shows how they were computed.
+  using Recall = FunctionRef<std::vector<Value>(const std::vector<Value>&)>;
+  using TapeWork = FunctionRef<std::vector<Value>(Recall)>;
+  /// For an eager builder, the values that `work` builds in that graph, computed. Throws unless
+  /// `results` are on the thread's tape.
+  virtual std::vector<Value> on_tape(const std::vector<Value>& results, TapeWork work);
   /// Throws if the builder's values may no longer be used.
   virtual void require_usable() const {}
 
@@ -86,7 +99,7 @@ class GraphBuilder : public std::enable_shared_from_this<GraphBuilder> {
   const std::shared_ptr<Graph>& shared_graph() const { return graph_; }
 
   Value value(Output output);
-  /// Throws if the value belongs to another graph.
+  /// Throws if the value belongs to another graph, or is eager.
   Output output(const Value& value) const;
   /// The same, except that a trace captures such a value.
   Output output(const Value& value);
@@ -97,6 +110,8 @@ class GraphBuilder : public std::enable_shared_from_this<GraphBuilder> {
   /// Adds a node and gives its outputs, or its effect if it has none. Throws, and adds nothing, if
   /// its op is unknown or its inputs cannot suit it. A node without a name is named after its op.
   virtual std::vector<Value> add(Node node);
+  /// Adds a node, unchecked, of whose outputs this is known.
+  NodeId add_known(Node node, std::vector<Fact> outputs);
   /// Adds a read of a VarHandleOp, which is named after it.
   Value add_read(Output handle);
 
