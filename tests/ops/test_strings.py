@@ -239,6 +239,32 @@ test_unicode = table(
     Case(lambda texts: tf.strings.unicode_split(texts, "UTF-8"), TEXTS[1]),
 )
 
+MIXED = "a\t\xe9\u4e2d\U0001f600"
+ENCODED = {
+    "UTF-8": MALFORMED,
+    "UTF-16-BE": [MIXED.encode("utf-16-be"), b"", b"\xd8\x00\x00a", b"\xdc\x00\x00a\x00"],
+    "utf-16le": [MIXED.encode("utf-16-le")],
+    "UTF-32-BE": [MIXED.encode("utf-32-be"), b"\x00\x11\x00\x00\x00\x00\x00a\x00"],
+    "UTF-32-LE": [MIXED.encode("utf-32-le")],
+    "ISO-8859-1": [b"caf\xe9\x80"],
+}
+
+test_transcode = table(
+    [
+        Case("UnicodeTranscode", texts, input_encoding=name, output_encoding="UTF-8")
+        for name, texts in ENCODED.items()
+    ],
+    [
+        Case("UnicodeTranscode", MALFORMED, input_encoding="UTF-8", **attrs)
+        for attrs in [
+            {"output_encoding": "UTF-16-BE", "errors": "ignore"},
+            {"output_encoding": "UTF-32-BE", "replace_control_characters": True},
+        ]
+    ],
+    Case("UnicodeDecodeWithOffsets", ENCODED["utf-16le"], input_encoding="UTF-16-LE"),
+    Refused("UnicodeTranscode", "a", input_encoding="?", output_encoding="UTF-8", match="only UTF"),
+)
+
 INDICES, SHAPE = np.int64([[0, 0], [0, 1], [2, 0]]), np.int64([3, 2])
 COLUMNS = (INDICES, INDICES), (["a", "b", "c"], np.int64([1, -2, 3])), (SHAPE, SHAPE)
 DENSE_COLUMN = sample(3, 2, dtype=bytes)

@@ -1,6 +1,8 @@
 // Strings as encodings of bytes, numbers and code points.
 #include <algorithm>
 #include <array>
+#include <bit>
+#include <numeric>
 
 #include "codecs/text_encoding.h"
 #include "codecs/unicode.h"
@@ -112,32 +114,82 @@ class ErrorPolicy {
   char32_t replacement_;
 };
 
-void infer_unicode_decode(Infer& op) {
-  const auto& encoding = op.attr<std::string>("input_encoding");
-  if (const std::string name = utf8_to_upper(encoding); name != "UTF-8" && name != "UTF8") {
-    fail(Code::kUnimplemented, "only UTF-8 can be decoded, not '{}'", encoding);
+// Removes a character from the front of the text, and gives nothing if it is malformed.
+using Decoder = std::optional<char32_t> (*)(std::string_view& text);
+
+template <size_t kSize, std::endian kOrder>
+std::optional<char32_t> take_unit(std::string_view& text) {
+  const std::string_view bytes = text.substr(0, kSize);
+  text.remove_prefix(bytes.size());
+  if (bytes.size() < kSize) return std::nullopt;
+  char32_t unit = 0;
+  for (size_t i = 0; i < kSize; ++i) {
+    unit = unit << 8 | static_cast<uint8_t>(bytes[kOrder == std::endian::big ? i : kSize - 1 - i]);
   }
+  return unit;
+}
+
+template <size_t kSize, std::endian kOrder>
+std::optional<char32_t> take_character(std::string_view& text) {
+  const std::optional<char32_t> first = take_unit<kSize, kOrder>(text);
+  if (!first || is_scalar_value(*first)) return first;
+  if constexpr (kSize == 2) {
+    std::string_view rest = text;
+    if (const char32_t code = join_surrogates(*first, take_unit<2, kOrder>(rest).value_or(0))) {
+      text = rest;
+      return code;
+    }
+  }
+  return std::nullopt;
+}
+
+Decoder input_decoder(const OpContext& op) {
+  const auto& encoding = op.attr<std::string>("input_encoding");
+  std::string name = utf8_to_upper(encoding);
+  std::erase_if(name, [](char letter) { return letter == '-' || letter == '_'; });
+  if (name == "UTF8") return take_utf8;
+  if (name == "UTF16BE") return take_character<2, std::endian::big>;
+  if (name == "UTF16LE") return take_character<2, std::endian::little>;
+  if (name == "UTF32BE") return take_character<4, std::endian::big>;
+  if (name == "UTF32LE") return take_character<4, std::endian::little>;
+  if (name == "ISO88591" || name == "LATIN1") return take_character<1, std::endian::big>;
+  fail(Code::kUnimplemented,
+       "only UTF-8, UTF-16-BE, UTF-16-LE, UTF-32-BE, UTF-32-LE and ISO-8859-1 can be decoded, "
+       "not '{}'",
+       encoding);
+}
+
+// Visits each character of the input, with its string's position and its own first byte's.
+void for_each_character(const Run& op, FunctionRef<void(int64_t, char32_t, int64_t)> visit) {
+  const Decoder take = input_decoder(op);
+  const ErrorPolicy policy(op);
+  const char32_t lowest = op.attr<bool>("replace_control_characters") ? ' ' : 0;
+  const std::span<const std::string> texts = op.input(0).values<std::string>();
+  for (int64_t row = 0; row < std::ssize(texts); ++row) {
+    for (std::string_view rest = texts[row]; !rest.empty();) {
+      const int64_t start = std::ssize(texts[row]) - std::ssize(rest);
+      std::optional<char32_t> code = take(rest);
+      if (!code || *code < lowest) code = policy.substitute(row);
+      if (code) visit(row, *code, start);
+    }
+  }
+}
+
+void infer_unicode_decode(Infer& op) {
   op.set_output(0, {add_dims(op.shape(0).element_count(), 1)});
   for (int i = 1; i < op.output_count(); ++i) op.set_output(i, {kUnknown});
 }
 
 void run_unicode_decode(Run& op) {
-  const ErrorPolicy policy(op);
-  const char32_t lowest = op.attr<bool>("replace_control_characters") ? ' ' : 0;
-  Ints splits = {0};
+  Ints splits(op.input(0).size() + 1);
   Ints codes;
   Ints starts;
-  for (const std::string& text : op.input(0).values<std::string>()) {
-    for (std::string_view rest = text; !rest.empty();) {
-      const int64_t start = std::ssize(text) - std::ssize(rest);
-      std::optional<char32_t> code = take_utf8(rest);
-      if (!code || *code < lowest) code = policy.substitute(std::ssize(splits) - 1);
-      if (!code) continue;
-      codes.push_back(*code);
-      starts.push_back(start);
-    }
-    splits.push_back(std::ssize(codes));
-  }
+  for_each_character(op, [&](int64_t row, char32_t code, int64_t start) {
+    ++splits[row + 1];
+    codes.push_back(code);
+    starts.push_back(start);
+  });
+  std::partial_sum(splits.begin(), splits.end(), splits.begin());
   op.set_output(0, from_ints(splits, op.output_dtype(0)));
   op.set_output(1, from_ints(codes, DType::kInt32));
   if (op.output_count() > 2) op.set_output(2, from_ints(starts, DType::kInt64));
@@ -155,6 +207,17 @@ void append_utf16(char32_t code, std::string& text) {
 
 void append_utf32(char32_t code, std::string& text) { append_big_endian(text, code, 4); }
 
+auto output_encoder(const Run& op) {
+  const auto& encoding = op.attr<std::string>("output_encoding");
+  return encoding == "UTF-8" ? append_utf8 : encoding == "UTF-16-BE" ? append_utf16 : append_utf32;
+}
+
+void run_unicode_transcode(Run& op) {
+  const auto append = output_encoder(op);
+  const std::span<std::string> results = op.output(0).values<std::string>();
+  for_each_character(op, [&](int64_t row, char32_t code, int64_t) { append(code, results[row]); });
+}
+
 bool is_character(char32_t code) {
   const bool is_noncharacter = (code >= 0xFDD0 && code <= 0xFDEF) || (code & 0xFFFE) == 0xFFFE;
   return is_scalar_value(code) && !is_noncharacter;
@@ -167,10 +230,7 @@ void infer_unicode_encode(Infer& op) {
 
 void run_unicode_encode(Run& op) {
   const ErrorPolicy policy(op);
-  const auto& encoding = op.attr<std::string>("output_encoding");
-  const auto append = encoding == "UTF-8"       ? append_utf8
-                      : encoding == "UTF-16-BE" ? append_utf16
-                                                : append_utf32;
+  const auto append = output_encoder(op);
   const int32_t* codes = op.input(0).data<int32_t>();
   const Ints splits = checked_splits(op.input(1), op.input(0).size());
   const std::span<std::string> results = op.output(0).values<std::string>();
@@ -203,6 +263,11 @@ void register_encoding_ops(OpRegistry& registry) {
        "replacement_char: int = 65533, replace_control_characters: bool = false, "
        "Tsplits: index = int64",
        infer_unicode_decode, run_unicode_decode},
+      {"UnicodeTranscode(input: string) -> (output: string) "
+       "where input_encoding: string, output_encoding: 'UTF-8' | 'UTF-16-BE' | 'UTF-32-BE', "
+       "errors: 'strict' | 'replace' | 'ignore' = 'replace', replacement_char: int = 65533, "
+       "replace_control_characters: bool = false",
+       infer_same_shape, run_unicode_transcode},
       {"UnicodeEncode(input_values: int32, input_splits: Tsplits) -> (output: string) "
        "where errors: 'ignore' | 'replace' | 'strict' = 'replace', "
        "output_encoding: 'UTF-8' | 'UTF-16-BE' | 'UTF-32-BE', replacement_char: int = 65533, "
