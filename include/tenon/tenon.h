@@ -3,6 +3,7 @@
 
 #include "tenon/array.h"
 #include "tenon/closure.h"
+#include "tenon/computation.h"
 #include "tenon/creation.h"
 #include "tenon/dtype.h"
 #include "tenon/eager.h"
@@ -23,4 +24,5 @@
 #include "tenon/simplify.h"
 #include "tenon/tensor.h"
 #include "tenon/train.h"
+#include "tenon/type.h"
 #include "tenon/value.h"

@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/disk.h"
+#include "computations.h"
 #include "encoding.h"
 #include "formats/graph_def.h"
 #include "ops/builders/graph_builder.h"
@@ -32,6 +33,7 @@ class Driver {
     if (command == "vjp" || command == "jvp") return differentiate(request);
     if (command == "train") return train(request);
     if (command == "save") return take_saving_steps(request);
+    if (command == "compute") return compute(request);
     if (command == "schemas") return schemas();
     require(command == "targets", "unknown command '{}'", command);
     return targets_;

@@ -41,7 +41,7 @@ test_qr = table(
 test_svd = table(
     [Case(svd, sample(*shape, dtype=t)) for t in DTYPES for shape in SHAPES[:2]],
     [Case(svd, sample(*shape), full_matrices=True) for shape in SHAPES],
-    [Case(svd, matrix) for matrix in [LOW_RANK, np.zeros((3, 2)), np.ones((4, 4))]],
+    [Case(svd, matrix) for matrix in [LOW_RANK, np.zeros((3, 2)), np.diag([0.0, 2.0, 0.0, -3.0])]],
     Case(svd, sample(30, 24, dtype=np.float64)),
     Case(lambda x: tf.linalg.svd(x * 1e200, compute_uv=False) / 1e200, LOW_RANK),
     Case(lambda x: tf.linalg.svd(x, compute_uv=False), [[1.0, np.nan], [0.0, 1.0]]),
