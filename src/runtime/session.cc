@@ -16,6 +16,8 @@ namespace tenon::core {
 namespace {
 
 constexpr size_t kMostPlans = 64;
+// A dataset calls all its functions for each element, so their plans must fit together.
+constexpr size_t kMostFunctionPlans = 4096;
 
 /// An executable, and what its feeds' placeholders declare.
 struct Prepared {
@@ -78,7 +80,7 @@ class Session::State final : public Environment {
     }
     for (const std::string& fetch : request.fetches) append_to_key(key, fetch, kFetchTag);
     for (const std::string& target : request.targets) append_to_key(key, target, kTargetTag);
-    const auto prepared = find_or_prepare(key, [&] { return prepare(request); });
+    const auto prepared = find_or_prepare(cache_, key, [&] { return prepare(request); });
 
     for (size_t i = 0; i < prepared->feed_shapes.size(); ++i) {
       check_shape(request.feeds[i], prepared->feed_shapes[i]);
@@ -101,7 +103,7 @@ class Session::State final : public Environment {
     std::string key;
     append_to_key(key, function.name, kFunctionTag);
     for (const Tensor& argument : arguments) key += static_cast<char>(argument.dtype());
-    return find_or_prepare(key, [&] { return prepare(function.name, arguments); })
+    return find_or_prepare(function_cache_, key, [&] { return prepare(function.name, arguments); })
         ->executable->run([&](size_t i) { return std::move(arguments[i]); });
   }
 
@@ -112,12 +114,13 @@ class Session::State final : public Environment {
   static constexpr int kFunctionTag = -3;
   static constexpr size_t kUsualKeyLength = 128;
 
-  std::shared_ptr<Prepared> find_or_prepare(const std::string& key, FunctionRef<Prepared()> make) {
-    if (auto cached = cache_.find(key)) return cached;
+  std::shared_ptr<Prepared> find_or_prepare(Recent<Prepared>& cache, const std::string& key,
+                                            FunctionRef<Prepared()> make) {
+    if (auto cached = cache.find(key)) return cached;
     // Threads that want the same new plan wait for the first of them, and others do not wait.
     const std::lock_guard planning(planning_mutex_);
-    if (auto cached = cache_.find(key)) return cached;
-    return cache_.keep(key, std::make_shared<Prepared>(make()));
+    if (auto cached = cache.find(key)) return cached;
+    return cache.keep(key, std::make_shared<Prepared>(make()));
   }
 
   std::unique_ptr<Executable> make_executable(Body body, size_t argument_count) {
@@ -161,6 +164,7 @@ class Session::State final : public Environment {
   std::atomic<size_t> initialized_ = 0;
   std::mutex planning_mutex_;
   Recent<Prepared> cache_{kMostPlans};
+  Recent<Prepared> function_cache_{kMostFunctionPlans};
 };
 
 Session::Session(std::shared_ptr<const Graph> graph, SessionConfig config)
