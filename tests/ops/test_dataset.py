@@ -45,6 +45,10 @@ def captured_map():
     return Dataset.range(3).map(lambda x: {"b": x * scale, "a": tf.cast(x, tf.float32) + offset})
 
 
+def uneven():
+    return Dataset.range(4).map(lambda n: (tf.constant(WORDS)[:n], tf.constant(ROWS)[n:]))
+
+
 def odd(count):
     return Dataset.range(count).filter(lambda x: tf.equal(x % 2, 1))
 
@@ -73,6 +77,10 @@ PIPELINES = {
     "whole batches": (2, lambda: Dataset.range(5).batch(2, drop_remainder=True)),
     "parallel batch": (2, lambda: Dataset.range(5).batch(2, True, num_parallel_calls=2)),
     "first batch op": (2, lambda: as_written(first_batch_op(Dataset.range(5), 3))),
+    "padded batch": (2, lambda: uneven().padded_batch(3)),
+    "padded to a size": (1, lambda: uneven().padded_batch(3, ([4], [None, 3]), ("-", 7.0), True)),
+    "shuffle": (14, lambda: as_written(Dataset.range(7).shuffle(3, seed=5).repeat(2))),
+    "shuffle once": (8, lambda: as_written(Dataset.range(4).shuffle(9, 5, False).repeat(2))),
     "unbatch": (5, lambda: Dataset.from_tensor_slices((WORDS, ROWS)).batch(2).unbatch()),
     "take": (2, lambda: Dataset.range(5).take(2)),
     "take too many": (2, lambda: Dataset.range(2).take(5)),
@@ -151,8 +159,13 @@ def test_loops_in_functions():
             tf.raw_ops.IteratorGetNextSync(iterator=second._iterator_resource, **spec_of(dataset)),
         )
 
+    @tf.function
+    def shuffled():
+        digits = as_written(Dataset.range(9).shuffle(4, seed=1))
+        return digits.reduce(ZERO, lambda number, digit: number * 10 + digit)
+
     four = tf.constant(4, tf.int64)
-    return [total(four), until(four), *[two_iterators()] * 2]
+    return [total(four), until(four), *[two_iterators(), shuffled()] * 2]
 
 
 @script
@@ -187,7 +200,6 @@ def test_refusals():
     def count(dataset):
         return dataset.reduce(0, lambda n, _: n + 1)
 
-    uneven = Dataset.range(1, 3).map(lambda n: tf.zeros([n])).batch(2)
     return [
         Dataset.range(4, 5).get_single_element(),
         Fails(Dataset.range(0).get_single_element(), "is empty"),
@@ -195,7 +207,8 @@ def test_refusals():
         Fails(count(Dataset.range(0, 3, 0)), "step cannot be 0"),
         Fails(count(Dataset.range(3).batch(0)), "must be positive, not 0"),
         Fails(count(Dataset.range(3).shard(2, 2)), "no shard 2 among 2"),
-        Fails(count(uneven), r"cannot batch float32\[1\] and float32\[2\]"),
+        Fails(count(uneven().batch(2)), r"cannot batch string\[0\] and string\[1\]"),
+        Fails(count(uneven().padded_batch(4, ([2], [5, 2]))), r"cannot pad string\[3\]"),
         Fails(count(Dataset.range(3).map(lambda x: 1 // x)), "by zero"),
         Fails(count(Dataset.range(3).take(unshaped(np.int64([1, 2])))), "the count"),
     ]

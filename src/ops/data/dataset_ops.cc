@@ -3,29 +3,13 @@
 #include <algorithm>
 #include <limits>
 
-#include "ops/data/dataset.h"
+#include "ops/data/makers.h"
 #include "ops/family.h"
 
 namespace tenon::core {
 namespace {
 
 constexpr int64_t kMostElements = std::numeric_limits<int64_t>::max();
-
-/// Makes the output a dataset whose passes are `stream(arguments..., pass)`.
-template <class Coroutine, class... Arguments>
-void output_dataset(Run& op, int64_t cardinality, Coroutine stream, Arguments... arguments) {
-  op.set_output(0, Dataset::make(cardinality, std::bind_front(stream, std::move(arguments)...)));
-}
-
-DatasetPtr input_dataset(const Run& op, int input = 0) { return Dataset::in(op.input(input)); }
-
-template <class T = int64_t>
-T scalar(const Run& op, int input, std::string_view what) {
-  with_rank(op.shape(input), 0, what);
-  return op.input(input).item<T>();
-}
-
-bool is_count(int64_t cardinality) { return cardinality >= 0; }
 
 // Sources
 
@@ -46,9 +30,9 @@ Stream converted(DatasetPtr input, DType dtype, const Pass& pass) {
 }
 
 void run_range(Run& op) {
-  const int64_t start = scalar(op, 0, "the start");
-  const int64_t stop = scalar(op, 1, "the stop");
-  const int64_t step = scalar(op, 2, "the step");
+  const int64_t start = scalar_input(op, 0, "the start");
+  const int64_t stop = scalar_input(op, 1, "the stop");
+  const int64_t step = scalar_input(op, 2, "the step");
   require(step != 0, "the step cannot be 0");
   require(count_of_types(op, "output_types") == 1, "a range has one component");
   const DType dtype = op.attr<std::vector<DType>>("output_types").front();
@@ -95,6 +79,16 @@ void run_tensor_slices(Run& op) {
   const Element components = input_range(op, 0, op.input_count());
   output_dataset(op, count_rows(components), slices, components);
 }
+
+Stream unbatched(DatasetPtr input, const Pass& pass) {
+  const Stream source = input->open(pass);
+  while (auto batch = co_await source.next()) {
+    const Stream rows = slices(std::move(*batch), pass);
+    while (auto row = co_await rows.next()) co_yield std::move(*row);
+  }
+}
+
+void run_unbatch(Run& op) { output_dataset(op, kUnknownCardinality, unbatched, input_dataset(op)); }
 
 // Datasets that call functions
 
@@ -188,58 +182,6 @@ void run_flat_map(Run& op) {
                  captured_function(op, "f", 1));
 }
 
-// Batches
-
-Element stack(const std::vector<Element>& rows) {
-  Element batch;
-  for (const Tensor& first : rows.front()) {
-    batch.push_back(uninitialized(first.dtype(), concat({std::ssize(rows)}, first.shape())));
-  }
-  for (int64_t row = 0; row < std::ssize(rows); ++row) {
-    require(rows[row].size() == batch.size(), "cannot batch elements of {} and {} components",
-            batch.size(), rows[row].size());
-    for (size_t i = 0; i < batch.size(); ++i) {
-      const Tensor& first = rows.front()[i];
-      const Tensor& part = rows[row][i];
-      if (part.dtype() != first.dtype() || part.shape() != first.shape()) {
-        fail("cannot batch {} and {} in component {}", describe(first), describe(part), i);
-      }
-      copy_elements(part, 0, batch[i], row * part.size(), part.size());
-    }
-  }
-  return batch;
-}
-
-Stream batched(DatasetPtr input, int64_t size, bool drops_remainder, const Pass& pass) {
-  const Stream source = input->open(pass);
-  std::vector<Element> rows;
-  while (auto element = co_await source.next()) {
-    rows.push_back(std::move(*element));
-    if (std::ssize(rows) == size) co_yield stack(std::exchange(rows, {}));
-  }
-  if (!rows.empty() && !drops_remainder) co_yield stack(rows);
-}
-
-void run_batch(Run& op) {
-  const DatasetPtr input = input_dataset(op);
-  const int64_t size = scalar(op, 1, "the batch size");
-  require(size > 0, "the batch size must be positive, not {}", size);
-  const bool drops = op.input_count() > 2 && scalar<bool>(op, op.input_count() - 1, "the flag");
-  int64_t count = input->cardinality();
-  if (is_count(count)) count = count / size + (count % size != 0 && !drops ? 1 : 0);
-  output_dataset(op, count, batched, input, size, drops);
-}
-
-Stream unbatched(DatasetPtr input, const Pass& pass) {
-  const Stream source = input->open(pass);
-  while (auto batch = co_await source.next()) {
-    const Stream rows = slices(std::move(*batch), pass);
-    while (auto row = co_await rows.next()) co_yield std::move(*row);
-  }
-}
-
-void run_unbatch(Run& op) { output_dataset(op, kUnknownCardinality, unbatched, input_dataset(op)); }
-
 // Datasets that choose and join elements
 
 Stream taken(DatasetPtr input, int64_t count, const Pass& pass) {
@@ -253,7 +195,7 @@ Stream taken(DatasetPtr input, int64_t count, const Pass& pass) {
 
 void run_take(Run& op) {
   const DatasetPtr input = input_dataset(op);
-  const int64_t count = scalar(op, 1, "the count");
+  const int64_t count = scalar_input(op, 1, "the count");
   if (count < 0) return run_forward(op);
   const int64_t length = input->cardinality();
   output_dataset(op, length == kInfiniteCardinality ? count : std::min(length, count), taken, input,
@@ -278,15 +220,15 @@ void output_strided(Run& op, int64_t first, int64_t step) {
 }
 
 void run_skip(Run& op) {
-  const int64_t count = scalar(op, 1, "the count");
+  const int64_t count = scalar_input(op, 1, "the count");
   if (count >= 0) return output_strided(op, count, 1);
   const DatasetPtr input = input_dataset(op);
   output_dataset(op, std::min<int64_t>(input->cardinality(), 0), taken, input, 0);
 }
 
 void run_shard(Run& op) {
-  const int64_t shards = scalar(op, 1, "the number of shards");
-  const int64_t index = scalar(op, 2, "the index");
+  const int64_t shards = scalar_input(op, 1, "the number of shards");
+  const int64_t index = scalar_input(op, 2, "the index");
   require(index >= 0 && index < shards, "there is no shard {} among {}", index, shards);
   if (op.attr<bool>("require_non_empty")) {
     fail(Code::kUnimplemented, "require_non_empty is not supported");
@@ -309,7 +251,7 @@ Stream repeated(DatasetPtr input, int64_t count, const Pass& pass) {
 
 void run_repeat(Run& op) {
   const DatasetPtr input = input_dataset(op);
-  const int64_t count = scalar(op, 1, "the count");
+  const int64_t count = scalar_input(op, 1, "the count");
   int64_t length = input->cardinality();
   if (count == 0 || length == 0) {
     length = 0;
@@ -368,8 +310,6 @@ void run_zip(Run& op) {
 
 }  // namespace
 
-#define TENON_SHAPES "output_shapes: list(shape), metadata: string = ''"
-#define TENON_DATASET " -> (handle: variant) where output_types: list(type), " TENON_SHAPES
 #define TENON_SOURCE                                                       \
   "(components: Toutput_types) -> (handle: variant) where Toutput_types: " \
   "list(type), " TENON_SHAPES
@@ -408,14 +348,6 @@ void register_dataset_ops(OpRegistry& registry) {
   add("TakeWhileDataset" TENON_CALLING("") ", predicate: func", run_filter<true>);
   add("FlatMapDataset" TENON_CALLING("") ", f: func", run_flat_map);
 
-  add("BatchDataset(input_dataset: variant, batch_size: int64)" TENON_DATASET, run_batch);
-  add("BatchDatasetV2(input_dataset: variant, batch_size: int64, drop_remainder: "
-      "bool)" TENON_DATASET ", parallel_copy: bool = false",
-      run_batch);
-  add("ParallelBatchDataset(input_dataset: variant, batch_size: int64, num_parallel_calls: int64, "
-      "drop_remainder: bool)" TENON_DATASET
-      ", parallel_copy: bool = false, deterministic: string = 'default'",
-      run_batch);
   add("UnbatchDataset(input_dataset: variant)" TENON_DATASET, run_unbatch);
 
   add("TakeDataset" TENON_COUNTED, run_take);

@@ -14,7 +14,7 @@ class RandomStream : public Object {
   static constexpr std::string_view kKind = "random stream";
   std::string_view kind() const override { return kKind; }
 
-  RandomStream(uint64_t seed, uint64_t seed2) : start_(seed, 0, seed2) {}
+  explicit RandomStream(kernels::Philox start) : start_(start) {}
 
   kernels::Philox reserve(uint64_t blocks) { return start_.skipped(used_.fetch_add(blocks)); }
 
@@ -29,10 +29,8 @@ uint64_t fresh_seed() {
 }
 
 ObjectPtr make_stream(const Run& op) {
-  const int64_t seed = op.attr<int64_t>("seed");
-  const int64_t seed2 = op.attr<int64_t>("seed2");
-  if (seed == 0 && seed2 == 0) return std::make_shared<RandomStream>(fresh_seed(), fresh_seed());
-  return std::make_shared<RandomStream>(seed, seed2);
+  return std::make_shared<RandomStream>(
+      seeded_stream(op.attr<int64_t>("seed"), op.attr<int64_t>("seed2")));
 }
 
 kernels::Philox node_stream(Run& op, uint64_t blocks) {
@@ -56,6 +54,11 @@ constexpr OpDef stateful(std::string_view schema, void (*infer)(Infer&) = infer_
 }
 
 }  // namespace
+
+kernels::Philox seeded_stream(uint64_t seed, uint64_t seed2) {
+  if (seed == 0 && seed2 == 0) return {fresh_seed(), 0, fresh_seed()};
+  return {seed, 0, seed2};
+}
 
 void register_random_ops(OpRegistry& registry) {
   registry.add({

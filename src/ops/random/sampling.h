@@ -9,6 +9,9 @@ namespace tenon::core {
 /// Gives an op a stream of which it may use `blocks` counter values.
 using RandomSource = kernels::Philox (*)(Run& op, uint64_t blocks);
 
+/// The stream for a pair of seeds. Two zeros ask for one that is never the same.
+kernels::Philox seeded_stream(uint64_t seed, uint64_t seed2);
+
 /// Input 0 spells out the shape.
 void infer_sampled_shape(Infer& op);
 /// The same, and the last two inputs are scalar bounds.
