@@ -190,6 +190,14 @@ void TF_Graph::index_consumers() {
   }
 }
 
+void TF_Graph::forget_consumers() {
+  for (TF_Operation& known : operations_) {
+    known.readers.clear();
+    known.waiters.clear();
+  }
+  indexed_ = 0;
+}
+
 std::string TF_Graph::encode() const {
   core::Graph shown;
   for (const core::Node& node : nodes()) shown.add(with_defaults(node));
@@ -334,6 +342,7 @@ void TF_AddGradientsWithPrefix(TF_Graph* graph, const char* prefix, TF_Output* y
     const std::vector<core::Output> ys = graph->locate(y, ny);
     const std::vector<core::Output> xs = graph->locate(x, nx);
     require_connected(graph->nodes(), ys, xs);
+    graph->forget_consumers();  // A loop gains inputs when it is differentiated.
     core::GraphBuilder& builder = *graph->builder;
     const std::vector<Value> gradients = differentiate(
         builder, gradient_scope(graph->nodes(), prefix), values_of(builder, ys),

@@ -90,6 +90,8 @@ struct TF_Graph : std::enable_shared_from_this<TF_Graph> {
   std::vector<tenon::core::Output> locate(const TF_Output* outputs, int count);
   /// Brings the operations' `readers` and `waiters` up to date.
   void index_consumers();
+  /// For when nodes that were there have gained inputs.
+  void forget_consumers();
   /// A GraphDef in which, as in TensorFlow's, the nodes state their default attributes.
   std::string encode() const;
 
