@@ -1,7 +1,8 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cc)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
 add_executable(tenon_command ${sources})
 set_target_properties(tenon_command PROPERTIES
   OUTPUT_NAME tenon RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+target_include_directories(tenon_command PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(tenon_command PRIVATE
   tenon_internal CLI11::CLI11 nlohmann_json::nlohmann_json)
 

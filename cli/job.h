@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "arguments.h"
-#include "inputs.h"
+#include "data/inputs.h"
 
 namespace tenon::cli {
 

@@ -1,4 +1,4 @@
-#include "conversion.h"
+#include "data/conversion.h"
 
 #include <cmath>
 

@@ -1,4 +1,4 @@
-#include "summary.h"
+#include "inspect/summary.h"
 
 #include <algorithm>
 #include <cctype>

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "census.h"
+#include "inspect/census.h"
 #include "interface.h"
 
 namespace tenon::cli {

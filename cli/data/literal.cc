@@ -1,4 +1,4 @@
-#include "literal.h"
+#include "data/literal.h"
 
 #include <algorithm>
 #include <charconv>

@@ -1,4 +1,4 @@
-#include "census.h"
+#include "inspect/census.h"
 
 #include <limits>
 #include <span>

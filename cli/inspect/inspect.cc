@@ -4,9 +4,9 @@
 #include "base/text.h"
 #include "commands.h"
 #include "endpoints.h"
+#include "inspect/summary.h"
 #include "json.h"
 #include "layout.h"
-#include "summary.h"
 #include "tensor/tensors.h"
 
 namespace tenon::cli {

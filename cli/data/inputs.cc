@@ -1,4 +1,4 @@
-#include "inputs.h"
+#include "data/inputs.h"
 
 #include <algorithm>
 #include <filesystem>
@@ -8,9 +8,9 @@
 #include "base/text.h"
 #include "codecs/npy.h"
 #include "codecs/npz.h"
-#include "conversion.h"
+#include "data/conversion.h"
+#include "data/literal.h"
 #include "endpoints.h"
-#include "literal.h"
 #include "tensor/tensors.h"
 
 namespace tenon::cli {
