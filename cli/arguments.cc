@@ -2,8 +2,11 @@
 #include "arguments.h"
 
 #include <CLI/CLI.hpp>
+#include <cmath>
+#include <limits>
 
 #include "base/text.h"
+#include "layout.h"
 
 namespace tenon::cli {
 namespace {
@@ -12,16 +15,28 @@ constexpr int kMostThreads = 1024;
 
 constexpr const char* kRunFooter = R"(
 A NAME is a signature key or a tensor's name, and may be left out where only one is possible.
-A VALUE is a .npy or .npz file, or a literal such as 0.5, true, "some text" or [[1,2],[3,4]].
-A string input also takes the bytes of any other file, such as a JPEG.
+A VALUE is a literal such as 0.5, true, "some text" or [[1,2],[3,4]], or a file: .npy, .npz,
+JSON, an image, WAV, or a table (.csv, .tsv or .jsonl) whose columns are named as the inputs are.
+A string input takes the bytes of a file as they are.
 
 Examples:
-  tenon run saved_model/ -i images.npy
+  tenon run saved_model/ -i cat.jpg --scale 1/255 --labels labels.txt
+  tenon run saved_model/ -i customers.csv --keep id --save scores.csv
   tenon run frozen.pb -i x=[[1,2,3]] -i keep_prob=1 -o logits --save results.npz)";
 
 constexpr const char* kInspectFooter = R"(
-Example:
-  tenon inspect saved_model/)";
+MODEL may also be a checkpoint.
+
+Examples:
+  tenon inspect saved_model/
+  tenon inspect training/model.ckpt-1000)";
+
+constexpr const char* kDrawFooter = R"(
+OUT ends in .svg, .png or .pdf, which need Graphviz, or in .dot.
+
+Examples:
+  tenon draw saved_model/ --to model.svg
+  tenon draw frozen.pb --to model.pdf --depth all --color memory)";
 
 constexpr const char* kBenchFooter = R"(
 Inputs that are not given are made up, with 1 for each unknown dimension.
@@ -42,10 +57,10 @@ Example:
   tenon ops | grep Conv)";
 
 /// An option that takes one word each time it is given. CLI11's own lists would split "[1,2]".
-void add_repeated(CLI::App& command, const std::string& flags, const std::string& word,
-                  std::vector<std::string>& values, const std::string& description) {
+CLI::Option* add_repeated(CLI::App& command, const std::string& flags, const std::string& word,
+                          std::vector<std::string>& values, const std::string& description) {
   const auto append = [&values](const std::string& value) { values.push_back(value); };
-  command.add_option_function<std::string>(flags, append, description + "; may be repeated")
+  return command.add_option_function<std::string>(flags, append, description + "; may be repeated")
       ->trigger_on_parse()
       ->type_name(word);
 }
@@ -63,17 +78,119 @@ void add_model_options(CLI::App& command, ModelOptions& options) {
       ->type_name("KEY");
 }
 
-void add_run_options(CLI::App& command, RunOptions& options) {
+/// A whole number from `least` on.
+CLI::Validator at_least(int least) {
+  const auto problem = [least](const std::string& word) -> std::string {
+    int number = 0;
+    if (CLI::detail::lexical_cast(word, number) && number >= least) return "";
+    return "'" + word + "' is not a whole number from " + std::to_string(least) + " on";
+  };
+  return {problem, ""};
+}
+
+/// An option that takes numbers or fractions, such as "1/255" or "0.5,0.4,0.3".
+CLI::Option* add_numbers(CLI::App& command, const std::string& flag, std::vector<float>& numbers,
+                         const std::string& description) {
+  const auto parse = [flag, &numbers](const std::string& text) {
+    for (const std::string& item : split(text, ',')) {
+      char* end = nullptr;
+      double number = std::strtod(item.c_str(), &end);
+      if (*end == '/') number /= std::strtod(end + 1, &end);
+      if (item.empty() || *end != '\0' || !std::isfinite(static_cast<float>(number))) {
+        throw CLI::ValidationError(flag, "'" + item + "' is not a number or a fraction");
+      }
+      numbers.push_back(static_cast<float>(number));
+    }
+  };
+  return command.add_option_function<std::string>(flag, parse, description)->type_name("X|R,G,B");
+}
+
+void add_pixel_options(CLI::App& command, PixelOptions& options) {
+  const std::string group = "Images, whose pixels go from 0 to 255";
+  add_numbers(command, "--mean", options.mean, "Subtract this from each pixel")->group(group);
+  add_numbers(command, "--scale", options.scale, "Then multiply by this, such as 1/255")
+      ->group(group);
+  command.add_flag("--bgr", options.is_bgr, "Feed the colours as blue, green, red")->group(group);
+}
+
+void add_table_options(CLI::App& command, TableOptions& options) {
+  const auto set_header = [&options](int row) { options.header_row = row; };
+  const auto set_mark = [&options](const std::string& name) {
+    options.decimal_mark = name == "comma" ? ',' : '.';
+  };
+  for (CLI::Option* option :
+       {add_repeated(command, "--keep", "COLUMN", options.kept_columns,
+                     "A column to copy to the results"),
+        command.add_option("--columns", options.columns, "The columns that make up the one input")
+            ->type_name("A,B"),
+        command.add_option_function<int>("--header", set_header, "The header's row, or 0 for none")
+            ->check(at_least(0))
+            ->type_name("ROW"),
+        command.add_option_function<std::string>("--decimal", set_mark, "The decimal mark")
+            ->check(CLI::IsMember({"point", "comma"}).description(""))
+            ->type_name("point|comma"),
+        command.add_option("--batch-size", options.batch_size, "The most rows to run at once")
+            ->check(at_least(1))
+            ->type_name("N")}) {
+    option->group("Tables");
+  }
+}
+
+void add_endpoint_options(CLI::App& command, RunOptions& options) {
   add_repeated(command, "-i,--input", "NAME=VALUE", options.inputs, "A value to feed");
   add_repeated(command, "-o,--output", "NAME", options.outputs, "A tensor to compute");
+}
+
+/// Those that `run` and `bench` share.
+void add_job_options(CLI::App& command, RunOptions& options) {
+  add_endpoint_options(command, options);
   add_repeated(command, "--init", "OP", options.init_ops, "An op to run once, first");
-  command.add_option("--save", options.save_path, "Also write the outputs to this file")
-      ->type_name("OUT.npz");
+  command
+      .add_option("--save", options.save_path,
+                  "Write the outputs as .npz, .npy, .json, .jsonl, .csv, .png or .jpg")
+      ->type_name("OUT");
   command
       .add_option("--threads", options.threads, "The most threads to use (default: one per core)")
       ->check(CLI::Range(1, kMostThreads).description(""))
       ->type_name("N");
   add_model_options(command, options.model);
+  add_pixel_options(command, options.pixels);
+}
+
+void add_run_options(CLI::App& command, RunOptions& options) {
+  add_job_options(command, options);
+  CLI::Option* labels =
+      command.add_option("--labels", options.labels_path, "Name the top classes, from a line each")
+          ->type_name("FILE");
+  command.add_option("--top", options.top, "How many classes (default: 5, or 1 for a table)")
+      ->check(at_least(1))
+      ->needs(labels)
+      ->type_name("N");
+  add_table_options(command, options.table);
+}
+
+void add_draw_options(CLI::App& command, DrawOptions& options) {
+  command.add_option("--to", options.destination, "Where to write the picture")
+      ->required()
+      ->type_name("OUT");
+  const auto all_as_number = [](const std::string& word) {
+    return word == "all" ? std::to_string(std::numeric_limits<int>::max()) : word;
+  };
+  command
+      .add_option("--depth", options.depth, "Levels of names to show (default: what fits a page)")
+      ->check(at_least(1))
+      ->transform(all_as_number)
+      ->type_name("N|all");
+  const auto set_color = [&options](const std::string& by) {
+    options.colors_memory = by == "memory";
+  };
+  command
+      .add_option_function<std::string>("--color", set_color,
+                                        "Colour by kind of op (default) or by memory block")
+      ->check(CLI::IsMember({"op", "memory"}).description(""))
+      ->type_name("op|memory");
+  add_endpoint_options(command, options.run);
+  add_model_options(command, options.run.model);
 }
 
 void add_convert_options(CLI::App& command, ConvertOptions& options) {
@@ -120,17 +237,21 @@ Command parse_arguments(int count, const char* const* words) {
   CLI::App& inspector = add_command("inspect", "Describe a model", kInspectFooter, inspect);
   add_model_options(inspector, inspect.model);
   inspector.add_flag("--nodes", inspect.nodes, "Also list every node, with its op");
+  inspector.add_flag("--variables", inspect.variables, "List every variable, however many");
   inspector.add_flag("--json", inspect.json, "Print JSON");
 
   BenchOptions bench;
   CLI::App& bencher = add_command("bench", "Time a model", kBenchFooter, bench);
-  add_run_options(bencher, bench.run);
+  add_job_options(bencher, bench.run);
   bencher.add_flag("--profile", bench.profile, "Also show the time by op and by node");
   bencher.add_flag("--json", bench.json, "Print JSON");
 
   ConvertOptions convert;
   add_convert_options(
       add_command("convert", "Write a model in another format", kConvertFooter, convert), convert);
+
+  DrawOptions draw;
+  add_draw_options(add_command("draw", "Draw a model's graph", kDrawFooter, draw), draw);
 
   OpsOptions ops;
   add_command("ops", "List the supported ops", kOpsFooter, ops)

@@ -17,6 +17,25 @@ struct ModelOptions {
   std::string signature;
 };
 
+/// How a pixel from 0 to 255 becomes a model's value: (pixel - mean) * scale.
+struct PixelOptions {
+  /// Each is empty, or has one number, or one for each channel.
+  std::vector<float> mean;
+  std::vector<float> scale;
+  bool is_bgr = false;
+};
+
+struct TableOptions {
+  std::vector<std::string> kept_columns;
+  /// Separated by commas.
+  std::string columns;
+  /// Zero means that there is no header.
+  std::optional<int> header_row;
+  std::optional<char> decimal_mark;
+  /// Zero means as many rows as suit their size.
+  int batch_size = 0;
+};
+
 struct RunOptions {
   ModelOptions model;
   std::vector<std::string> inputs;
@@ -25,11 +44,17 @@ struct RunOptions {
   std::string save_path;
   /// Zero means one for each core.
   int threads = 0;
+  PixelOptions pixels;
+  TableOptions table;
+  std::string labels_path;
+  /// Zero means five, or one for a table.
+  int top = 0;
 };
 
 struct InspectOptions {
   ModelOptions model;
   bool nodes = false;
+  bool variables = false;
   bool json = false;
 };
 
@@ -48,6 +73,15 @@ struct ConvertOptions {
   bool optimize = false;
 };
 
+struct DrawOptions {
+  /// Only its model, inputs and outputs are set.
+  RunOptions run;
+  std::string destination;
+  /// Zero means what fits a page.
+  int depth = 0;
+  bool colors_memory = false;
+};
+
 struct OpsOptions {
   bool json = false;
 };
@@ -57,8 +91,8 @@ struct Help {
   std::string text;
 };
 
-using Command =
-    std::variant<Help, RunOptions, InspectOptions, BenchOptions, ConvertOptions, OpsOptions>;
+using Command = std::variant<Help, RunOptions, InspectOptions, BenchOptions, ConvertOptions,
+                             DrawOptions, OpsOptions>;
 
 class UsageError : public std::runtime_error {
  public:

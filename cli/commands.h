@@ -1,4 +1,5 @@
 // Each command returns what it has to print, so one that fails prints nothing but its error.
+// Only the results of a table are printed as they come.
 #pragma once
 
 #include <string>
@@ -12,6 +13,7 @@ std::string execute(const RunOptions& options);
 std::string execute(const InspectOptions& options);
 std::string execute(const BenchOptions& options);
 std::string execute(const ConvertOptions& options);
+std::string execute(const DrawOptions& options);
 std::string execute(const OpsOptions& options);
 
 }  // namespace tenon::cli

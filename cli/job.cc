@@ -2,10 +2,8 @@
 
 #include <algorithm>
 
-#include "base/disk.h"
 #include "base/text.h"
-#include "codecs/npy.h"
-#include "codecs/npz.h"
+#include "data/results.h"
 #include "tensor/tensors.h"
 
 namespace tenon::cli {
@@ -17,18 +15,16 @@ core::LoadedModel load(const RunOptions& options) {
 }
 
 Job::Job(const core::LoadedModel& model, const RunOptions& options, MissingInputs missing)
-    : session_(*model.session), options_(options) {
-  const Interface interface(model, options.model.signature);
-  std::vector<core::NodeId> roots = choose_outputs(interface);
-  require(!options.save_path.ends_with(".npy") || fetches_.size() == 1,
-          "a .npy file holds one array, but there are {} outputs; save them as .npz",
-          fetches_.size());
+    : session_(*model.session), options_(options), interface_(model, options.model.signature) {
+  std::vector<core::NodeId> roots = choose_outputs(interface_);
+  if (!options.save_path.empty()) check_destination(options.save_path, fetches_.size());
   for (const std::string& op : options.init_ops) roots.push_back(model.graph->node_named(op));
-  if (!interface.signature_key().empty()) signature_inputs_ = interface.open_inputs(roots, {});
+  if (!interface_.signature_key().empty()) signature_inputs_ = interface_.open_inputs(roots, {});
 
-  inputs_ = read_inputs(interface, options.inputs, roots);
+  inputs_ = read_inputs(interface_, options, roots);
   given_count_ = inputs_.values.size();
-  if (missing == MissingInputs::kMakeUp) make_up_inputs(interface, roots, inputs_);
+  if (missing == MissingInputs::kMakeUp) make_up_inputs(interface_, roots, inputs_);
+  if (inputs_.table) open_inputs_ = interface_.open_inputs(roots, inputs_.endpoints);
   for (const Endpoint& input : inputs_.endpoints) {
     feed_names_.push_back(model.graph->name_of(input.tensor));
   }
@@ -74,12 +70,23 @@ void Job::initialize() const {
 }
 
 std::vector<Tensor> Job::run(std::vector<core::StepRecord>* profile,
-                             std::vector<core::Placement>* placements) const try {
-  return session_.run({.feeds = feeds_,
-                       .fetches = fetches_,
-                       .targets = targets_,
-                       .profile = profile,
-                       .placements = placements});
+                             std::vector<core::Placement>* placements) const {
+  return run_request({.feeds = feeds_, .profile = profile, .placements = placements});
+}
+
+std::vector<Tensor> Job::run_with(std::span<const Endpoint> inputs,
+                                  std::span<const Tensor> values) const {
+  std::vector<std::string> names;
+  for (const Endpoint& input : inputs) names.push_back(session_.graph().name_of(input.tensor));
+  std::vector<core::Feed> feeds = feeds_;
+  for (size_t i = 0; i < names.size(); ++i) feeds.push_back({names[i], values[i]});
+  return run_request({.feeds = feeds});
+}
+
+std::vector<Tensor> Job::run_request(core::RunRequest request) const try {
+  request.fetches = fetches_;
+  request.targets = targets_;
+  return session_.run(request);
 } catch (const Error& error) {
   throw Error(error.code(), error.what() + notes_on_inputs(error.what()));
 }
@@ -103,12 +110,9 @@ std::string Job::notes_on_inputs(std::string_view message) const {
 }
 
 void Job::save(std::span<const Tensor> results) const {
-  const std::string& path = options_.save_path;
-  if (path.empty()) return;
-  const std::string bytes =
-      path.ends_with(".npy") ? encode_npy(results[0]) : encode_npz(output_names_, results);
-  const std::string_view parts[] = {bytes};
-  disk()->write(path, parts);
+  if (options_.save_path.empty()) return;
+  save_results(options_.save_path, {output_names_, {results.begin(), results.end()}},
+               options_.pixels);
 }
 
 }  // namespace tenon::cli

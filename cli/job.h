@@ -21,6 +21,9 @@ class Job {
   Job(const Job&) = delete;
   Job& operator=(const Job&) = delete;
 
+  const Interface& interface() const { return interface_; }
+  /// If a table is fed, the inputs that are left to it.
+  const std::vector<Endpoint>& open_inputs() const { return open_inputs_; }
   const Inputs& inputs() const { return inputs_; }
   bool is_made_up(size_t input) const { return input >= given_count_; }
   const std::vector<std::string>& output_names() const { return output_names_; }
@@ -28,19 +31,25 @@ class Job {
   /// A tensor for each of `output_names`.
   std::vector<Tensor> run(std::vector<core::StepRecord>* profile = nullptr,
                           std::vector<core::Placement>* placements = nullptr) const;
+  /// As `run`, with further inputs.
+  std::vector<Tensor> run_with(std::span<const Endpoint> inputs,
+                               std::span<const Tensor> values) const;
   /// Writes the file of --save, if one is asked for.
   void save(std::span<const Tensor> results) const;
 
  private:
   /// Returns the nodes that they start from.
   std::vector<core::NodeId> choose_outputs(const Interface& interface);
+  std::vector<Tensor> run_request(core::RunRequest request) const;
   void initialize() const;
   /// What the session, which knows only tensors' names, could not say in `message`.
   std::string notes_on_inputs(std::string_view message) const;
 
   core::Session& session_;
   const RunOptions& options_;
+  Interface interface_;
   Inputs inputs_;
+  std::vector<Endpoint> open_inputs_;
   size_t given_count_ = 0;
   std::vector<Endpoint> signature_inputs_;
   std::vector<std::string> output_names_;

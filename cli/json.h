@@ -10,6 +10,9 @@ namespace tenon::cli {
 
 using Json = nlohmann::ordered_json;
 
+/// Takes UTF-8 or UTF-16, and comments. An error gives the place and the cause.
+Json parse_json(std::string_view bytes);
+
 /// All ASCII, whatever bytes the strings hold.
 inline std::string json_text(const Json& json) {
   return json.dump(2, ' ', true, Json::error_handler_t::replace) + '\n';

@@ -4,8 +4,13 @@
 
 #include <algorithm>
 #include <cctype>
+#include <cerrno>
+#include <cstdio>
+#include <system_error>
 
+#include "base/fail.h"
 #include "base/printable.h"
+#include "codecs/unicode.h"
 
 namespace tenon::cli {
 
@@ -79,6 +84,18 @@ std::vector<std::string> split(std::string_view text, char separator) {
     text.remove_prefix(std::min(parts.back().size() + 1, text.size()));
   }
   return parts;
+}
+
+std::string ending_of(std::string_view path) {
+  const size_t dot = path.find_last_of("./");
+  return dot == std::string_view::npos || path[dot] == '/' ? "" : utf8_to_lower(path.substr(dot));
+}
+
+bool print(std::string_view text) {
+  const bool is_written = std::fwrite(text.data(), 1, text.size(), stdout) == text.size();
+  if (is_written && std::fflush(stdout) == 0) return true;
+  if (errno == EPIPE) return false;
+  fail("cannot write to standard output: {}", std::generic_category().message(errno));
 }
 
 }  // namespace tenon::cli

@@ -35,4 +35,10 @@ std::string shell_word(std::string_view word);
 /// The parts between separators. Empty text has none.
 std::vector<std::string> split(std::string_view text, char separator);
 
+/// ".csv" for "Data.CSV", or nothing if the file's name has no ending.
+std::string ending_of(std::string_view path);
+
+/// Writes to standard output. False if its reader has left, as `head` does when it has enough.
+bool print(std::string_view text);
+
 }  // namespace tenon::cli

@@ -1,7 +1,5 @@
-#include <cerrno>
 #include <csignal>
 #include <cstdio>
-#include <system_error>
 
 #include "base/fail.h"
 #include "base/printable.h"
@@ -13,13 +11,6 @@ namespace {
 
 constexpr int kFailure = 1;
 constexpr int kBadUsage = 2;
-
-void print_result(const std::string& text) {
-  const bool is_written = std::fwrite(text.data(), 1, text.size(), stdout) == text.size();
-  // A reader that leaves early, as `head` does, has all that it wanted.
-  if ((is_written && std::fflush(stdout) == 0) || errno == EPIPE) return;
-  fail("cannot write to standard output: {}", std::generic_category().message(errno));
-}
 
 /// A message may quote names from a model, which must not reach the terminal as they are.
 void print_error(std::string_view message) {
@@ -38,7 +29,7 @@ int main(int count, char** words) {
   std::signal(SIGXFSZ, SIG_IGN);
   try {
     const Command command = parse_arguments(count, words);
-    print_result(std::visit([](const auto& options) { return execute(options); }, command));
+    print(std::visit([](const auto& options) { return execute(options); }, command));
     return 0;
   } catch (const UsageError& error) {
     print_error(error.what());

@@ -8,9 +8,14 @@
 #include "base/text.h"
 #include "codecs/npy.h"
 #include "codecs/npz.h"
+#include "codecs/wav.h"
 #include "data/conversion.h"
 #include "data/literal.h"
+#include "data/media.h"
+#include "data/records.h"
 #include "endpoints.h"
+#include "json.h"
+#include "layout.h"
 #include "tensor/tensors.h"
 
 namespace tenon::cli {
@@ -31,6 +36,8 @@ bool is_file(const std::string& text) {
 bool names_numpy_file(const std::string& value) {
   return !is_delimited(value) && (value.ends_with(".npy") || value.ends_with(".npz"));
 }
+
+bool names_table(const std::string& value) { return is_file(value) && is_table(value); }
 
 /// Names, paths and strings may all hold '=', so the model's own names decide where to split.
 Argument split_argument(const Interface& interface, const std::string& text) {
@@ -60,43 +67,51 @@ Tensor fit_string(const Tensor& text, const Endpoint& input) {
   return text.reshaped(Shape(Ints(input.shape.rank(), 1)));
 }
 
-Tensor read_file(const std::string& path, const Endpoint& input) {
+/// The member that is named as `input` is, or else the only one.
+const Json& pick_member(const Json& object, const Endpoint& input) {
+  if (object.size() == 1) return object.front();
+  require(object.contains(input.name), "it has no key '{}'", input.name);
+  return object[input.name];
+}
+
+Tensor json_value(const Json& json, const Endpoint& input) {
+  require(!json.is_object(), "expected a number, a string or a list, but found an object");
+  if (json.is_string()) return fit_string(Tensor::scalar(json.get<std::string>()), input);
+  return fit_string(parse_literal(json.dump(), input.dtype == DType::kString), input);
+}
+
+Tensor read_file(const std::string& path, const Endpoint& input, const PixelOptions& pixels) {
   const std::string bytes = disk()->read(path);
   try {
     if (is_npz(bytes)) return pick_array(NpzReader(bytes), input);
     if (is_npy(bytes) || names_numpy_file(path)) return decode_npy(bytes);
-    require(input.dtype == DType::kString,
-            "it is not a .npy or .npz file; save the values with numpy.save");
-    return fit_string(Tensor::scalar(bytes), input);
+    if (input.dtype == DType::kString) return fit_string(Tensor::scalar(bytes), input);
+    if (is_image(bytes)) return image_input(bytes, input, pixels);
+    if (is_wav(bytes)) return audio_input(bytes, input);
+    require(ending_of(path) == ".json",
+            "it is not an image (PNG, JPEG, GIF or BMP), a WAV or a NumPy file, and its name does "
+            "not end in .json, .jsonl, .csv or .tsv");
+    const Json json = parse_json(bytes);
+    return json_value(json.is_object() ? pick_member(json, input) : json, input);
   } catch (...) {
     throw current_error(fmt::format("'{}'", path));
   }
 }
 
-Tensor read_value(const std::string& value, const Endpoint& input) {
-  if (is_file(value) || names_numpy_file(value)) return read_file(value, input);
-  return fit_string(parse_literal(value, input.dtype == DType::kString), input);
-}
-
-/// Of the inputs that are still open, those that have no default.
-std::vector<Endpoint> without_defaults(const Interface& interface, std::vector<Endpoint> open) {
-  std::erase_if(open, [&](const Endpoint& input) {
-    return has_default(interface.graph()[input.tensor.node]);
-  });
-  return open;
-}
-
 class InputReader {
  public:
-  explicit InputReader(const Interface& interface) : interface_(interface) {}
+  InputReader(const Interface& interface, const PixelOptions& pixels)
+      : interface_(interface), pixels_(pixels) {}
 
   Inputs read(std::span<const std::string> arguments, const std::vector<core::NodeId>& roots) {
     std::vector<std::string> unnamed;
     for (const std::string& text : arguments) {
       const Argument argument = split_argument(interface_, text);
       if (!argument.name.empty()) {
-        add_value(interface_.input(argument.name), argument.value);
-      } else if (!add_archive(argument.value)) {
+        add_named(interface_.input(argument.name), argument.value);
+      } else if (names_table(argument.value)) {
+        add_table({argument.value, std::nullopt});
+      } else if (!add_archive(argument.value) && !add_json(argument.value, roots)) {
         unnamed.push_back(argument.value);
       }
     }
@@ -117,7 +132,39 @@ class InputReader {
   }
 
   void add_value(const Endpoint& input, const std::string& value) {
-    add(input, [&] { return read_value(value, input); });
+    add(input, [&] {
+      if (is_file(value) || names_numpy_file(value)) return read_file(value, input, pixels_);
+      return fit_string(parse_literal(value, input.dtype == DType::kString), input);
+    });
+  }
+
+  void add_named(const Endpoint& input, const std::string& value) {
+    if (input.dtype != DType::kString && names_table(value)) return add_table({value, input});
+    add_value(input, value);
+  }
+
+  void add_table(TableFile table) {
+    require(!inputs_.table, "only one table can be fed, but '{}' is a second", table.path);
+    inputs_.table = std::move(table);
+  }
+
+  /// Feeds a JSON object's members by their keys, or a list to the only input. False if there is
+  /// no such file.
+  bool add_json(const std::string& path, const std::vector<core::NodeId>& roots) try {
+    if (ending_of(path) != ".json" || !is_file(path)) return false;
+    const Json json = parse_json(disk()->read(path));
+    if (!json.is_object()) {
+      const Endpoint input = only_open_input(roots, path);
+      add(input, [&] { return json_value(json, input); });
+      return true;
+    }
+    for (const auto& member : json.items()) {
+      const Endpoint input = interface_.input(member.key());
+      add(input, [&] { return json_value(member.value(), input); });
+    }
+    return true;
+  } catch (...) {
+    throw current_error(fmt::format("'{}'", path));
   }
 
   /// Feeds the arrays of a .npz file by their names. False if there is no such file, or if it is
@@ -149,6 +196,7 @@ class InputReader {
   }
 
   const Interface& interface_;
+  const PixelOptions& pixels_;
   Inputs inputs_;
 };
 
@@ -166,13 +214,21 @@ Tensor made_up_value(const Endpoint& input, std::minstd_rand& random) try {
 
 }  // namespace
 
-Inputs read_inputs(const Interface& interface, std::span<const std::string> arguments,
+Inputs read_inputs(const Interface& interface, const RunOptions& options,
                    const std::vector<core::NodeId>& roots) {
-  return InputReader(interface).read(arguments, roots);
+  return InputReader(interface, options.pixels).read(options.inputs, roots);
+}
+
+std::vector<Endpoint> without_defaults(const Interface& interface, std::vector<Endpoint> inputs) {
+  std::erase_if(inputs, [&](const Endpoint& input) {
+    return has_default(interface.graph()[input.tensor.node]);
+  });
+  return inputs;
 }
 
 void make_up_inputs(const Interface& interface, const std::vector<core::NodeId>& roots,
                     Inputs& inputs) {
+  require(!inputs.table, "only 'tenon run' takes a table");
   std::minstd_rand random;
   for (const Endpoint& input :
        without_defaults(interface, interface.open_inputs(roots, inputs.endpoints))) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -8,16 +9,27 @@
 
 namespace tenon::cli {
 
+/// A file whose rows are to be fed in batches.
+struct TableFile {
+  std::string path;
+  /// The input that it was given for, if one was named.
+  std::optional<Endpoint> input;
+};
+
 /// Inputs, each with its value at the same position.
 struct Inputs {
   std::vector<Endpoint> endpoints;
   std::vector<Tensor> values;
+  std::optional<TableFile> table;
 };
 
 /// Reads the arguments of --input. One without a name is for the only input that `roots` still
 /// need.
-Inputs read_inputs(const Interface& interface, std::span<const std::string> arguments,
+Inputs read_inputs(const Interface& interface, const RunOptions& options,
                    const std::vector<core::NodeId>& roots);
+
+/// Of `inputs`, those that have no default.
+std::vector<Endpoint> without_defaults(const Interface& interface, std::vector<Endpoint> inputs);
 
 /// Adds the other inputs that `roots` need, with 1 for each unknown dimension: random floats in
 /// [0, 1), and zeros of any other dtype, which are valid as indices.

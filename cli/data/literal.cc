@@ -72,18 +72,26 @@ class Parser {
       case 'n': return '\n';
       case 'r': return '\r';
       case 't': return '\t';
-      case 'x': {
-        const char digits[] = {next(), next()};
-        uint8_t byte = 0;
-        require(std::from_chars(digits, std::end(digits), byte, 16).ptr == std::end(digits),
-                "\\x needs two hexadecimal digits");
-        return static_cast<char>(byte);
-      }
+      case 'b': return '\b';
+      case 'f': return '\f';
+      case 'u':  // JSON writes the other control characters so.
+        require(read_byte() == 0 && rest_ < "8",
+                "\\u is only for ASCII; write other characters as they are");
+        return read_byte();
+      case 'x': return read_byte();
       case '\\':
       case '\'':
       case '"': return c;
       default: fail("there is no escape \\{}", c);
     }
+  }
+
+  char read_byte() {
+    const char digits[] = {next(), next()};
+    uint8_t byte = 0;
+    require(std::from_chars(digits, std::end(digits), byte, 16).ptr == std::end(digits),
+            "\\x needs two hexadecimal digits, and \\u four");
+    return static_cast<char>(byte);
   }
 
   char next() {

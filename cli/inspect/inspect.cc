@@ -1,9 +1,14 @@
 #include <algorithm>
 #include <functional>
 
+#include "base/disk.h"
+#include "base/paths.h"
 #include "base/text.h"
+#include "codecs/checkpoint.h"
 #include "commands.h"
 #include "endpoints.h"
+#include "formats/checkpoint_path.h"
+#include "formats/model_path.h"
 #include "inspect/summary.h"
 #include "json.h"
 #include "layout.h"
@@ -50,7 +55,87 @@ Json parameters_json(const Parameters& parameters) {
           {"bytes", parameters.bytes}};
 }
 
-std::string as_json(const LoadedModel& model, const Summary& summary, bool lists_nodes) {
+/// What a checkpoint holds. It has no path if there is none.
+struct Stored {
+  std::string path;
+  std::vector<core::SignatureEntry> variables;
+};
+
+Stored read_stored(const std::string& prefix) {
+  Stored stored{prefix, {}};
+  const Checkpoint checkpoint(*disk(), prefix);
+  for (const auto& [name, entry] : checkpoint.entries()) {
+    stored.variables.push_back({name, "", entry.dtype, entry.shape});
+  }
+  return stored;
+}
+
+/// That of --checkpoint, or the model's own, whose damage only counts as a fault.
+Stored stored_for(const LoadedModel& model, const ModelOptions& options, Census& census) {
+  if (!options.checkpoint.empty()) {
+    return read_stored(core::find_checkpoint(*disk(), options.checkpoint));
+  }
+  const bool is_saved_model = model.format == core::ModelFormat::kSavedModel;
+  if (!is_saved_model && !model.path.ends_with(".meta")) return {};
+  try {
+    const std::optional<std::string> prefix = core::checkpoint_at(
+        *disk(), is_saved_model ? join_path(model.path, "variables/variables") : model.path);
+    if (prefix) return read_stored(*prefix);
+  } catch (const Error& error) {
+    census.faults.emplace_back(error.what());
+  }
+  return {};
+}
+
+/// The checkpoint that `path` means, unless it means a model.
+std::optional<std::string> checkpoint_alone(const std::string& path) {
+  const std::shared_ptr<FileSystem> files = disk();
+  if (path.ends_with(".meta")) return std::nullopt;
+  if (files->kind(path) != FileSystem::Kind::kFolder) {
+    const bool is_state_file = base_name(path) == "checkpoint";
+    return is_state_file ? core::find_checkpoint(*files, path) : core::checkpoint_at(*files, path);
+  }
+  try {
+    core::find_model_file(*files, path);
+  } catch (const Error&) {
+    if (!core::checkpoints_in(*files, path).empty()) return core::find_checkpoint(*files, path);
+  }
+  return std::nullopt;
+}
+
+Json variables_json(const Stored& stored) {
+  Json list = Json::array();
+  for (const core::SignatureEntry& variable : stored.variables) {
+    list.push_back(tensor_json(variable.key, variable.dtype, variable.shape));
+  }
+  return list;
+}
+
+std::string variables_text(const Stored& stored, bool lists_all) {
+  constexpr size_t kMostVariables = 10;
+  Rows rows;
+  for (const core::SignatureEntry& variable : stored.variables) {
+    rows.push_back({variable.key, describe(variable.dtype, variable.shape)});
+  }
+  const bool is_cut = !lists_all && rows.size() > kMostVariables;
+  return section(is_cut ? "Variables (--variables lists all)" : "Variables", std::move(rows), "<<",
+                 is_cut ? kMostVariables : SIZE_MAX);
+}
+
+std::string describe_checkpoint(const Stored& stored, bool wants_json) {
+  if (wants_json) {
+    return json_text({{"path", stored.path},
+                      {"format", "Checkpoint"},
+                      {"checkpoint", stored.path},
+                      {"variables", variables_json(stored)}});
+  }
+  const Rows facts{{"Checkpoint", stored.path},
+                   {"Variables", with_commas(stored.variables.size())}};
+  return table(facts, "<<") + variables_text(stored, true);
+}
+
+std::string as_json(const LoadedModel& model, const Summary& summary, const Stored& stored,
+                    bool lists_nodes) {
   const Census& census = summary.census;
   Json json = Json::object();
   json["path"] = model.path;
@@ -74,6 +159,8 @@ std::string as_json(const LoadedModel& model, const Summary& summary, bool lists
   json["ops"] = Json::object_t(census.op_counts.begin(), census.op_counts.end());
   json["parameters"] = {{"variables", parameters_json(census.variables)},
                         {"constants", parameters_json(census.constants)}};
+  json["checkpoint"] = stored.path.empty() ? Json() : Json(stored.path);
+  json["variables"] = variables_json(stored);
   json["unsupported_ops"] = Json::array();
   for (const std::string& op : census.unsupported_ops) {
     json["unsupported_ops"].push_back({{"name", op}, {"needed", summary.needed_ops.contains(op)}});
@@ -94,7 +181,7 @@ std::string parameters_text(const Parameters& parameters, std::string_view noun)
                      counted(parameters.tensors, noun), byte_size(parameters.bytes));
 }
 
-std::string overview(const LoadedModel& model, const Summary& summary) {
+std::string overview(const LoadedModel& model, const Summary& summary, const Stored& stored) {
   const Census& census = summary.census;
   Rows rows{{"Model", model.path},
             {"Format", format_name(model.format) + std::string(model.is_text ? ", as text" : "")}};
@@ -117,6 +204,7 @@ std::string overview(const LoadedModel& model, const Summary& summary) {
   if (census.variables.tensors > 0) sizes.push_back(parameters_text(census.variables, "variable"));
   if (census.constants.tensors > 0) sizes.push_back(parameters_text(census.constants, "constant"));
   add("Parameters", sizes);
+  if (!stored.path.empty()) rows.push_back({"Checkpoint", stored.path});
   return table(rows, "<<");
 }
 
@@ -144,16 +232,18 @@ std::string ops_text(const Summary& summary) {
   return section("Ops", ops, "><") + section("Unsupported ops", unsupported, "<<");
 }
 
-std::string as_text(const LoadedModel& model, const Summary& summary, bool lists_nodes) {
-  std::string text = overview(model, summary);
+std::string as_text(const LoadedModel& model, const Summary& summary, const Stored& stored,
+                    const InspectOptions& options) {
+  std::string text = overview(model, summary, stored);
   const std::string of = summary.signature_key.empty() ? "" : " of " + summary.signature_key;
   text += section("Inputs" + of, endpoint_rows(model, summary.inputs), "<<<", kMostRows);
   text += section("Outputs" + of, endpoint_rows(model, summary.outputs), "<<<", kMostRows);
+  text += variables_text(stored, options.variables);
   text += ops_text(summary);
   Rows faults;
   for (const std::string& fault : summary.census.faults) faults.push_back({fault});
   text += section("Faults", faults, "<", kMostRows);
-  if (lists_nodes) {
+  if (options.nodes) {
     Rows nodes;
     for (const core::Node& node : *model.graph) nodes.push_back({node.name, node.op});
     text += section("Nodes", std::move(nodes), "<<");
@@ -166,10 +256,18 @@ std::string as_text(const LoadedModel& model, const Summary& summary, bool lists
 std::string execute(const InspectOptions& options) {
   core::ModelRequest request = model_request(options.model);
   request.initialize = false;
-  const LoadedModel model = core::load_model(request);
-  const Summary summary = summarize(model, options.model);
-  return options.json ? as_json(model, summary, options.nodes)
-                      : as_text(model, summary, options.nodes);
+  LoadedModel model;
+  try {
+    model = core::load_model(request);
+  } catch (const Error&) {
+    const std::optional<std::string> prefix = checkpoint_alone(request.path);
+    if (!prefix) throw;
+    return describe_checkpoint(read_stored(*prefix), options.json);
+  }
+  Summary summary = summarize(model, options.model);
+  const Stored stored = stored_for(model, options.model, summary.census);
+  return options.json ? as_json(model, summary, stored, options.nodes)
+                      : as_text(model, summary, stored, options);
 }
 
 }  // namespace tenon::cli

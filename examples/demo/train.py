@@ -12,6 +12,7 @@ import numpy as np
 import tensorflow as tf
 from keras import layers
 from numpy.typing import NDArray
+from PIL import Image
 from sklearn.datasets import load_digits
 from sklearn.model_selection import train_test_split
 from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
@@ -50,6 +51,7 @@ def freeze(model: Any) -> Any:
 
 def write_image(image: NDArray[np.float32]) -> None:
     np.save(HERE / "digit.npy", image[np.newaxis])
+    Image.fromarray(np.round(255 * image[..., 0]).astype(np.uint8)).save(HERE / "digit.png")
     rows = [" ".join(f"{round(FULL_INK * ink):2}" for ink in row.flat) for row in image]
     (HERE / "digit.pgm").write_text("\n".join(["P2", f"{SIDE} {SIDE}", f"{FULL_INK}", *rows, ""]))
 

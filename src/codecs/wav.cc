@@ -1,5 +1,6 @@
 #include "codecs/wav.h"
 
+#include <bit>
 #include <optional>
 
 #include "codecs/byte_cursor.h"
@@ -8,45 +9,68 @@
 namespace tenon {
 namespace {
 
+constexpr uint64_t kPcm = 1;
+constexpr uint64_t kFloats = 3;
+constexpr uint64_t kExtensible = 0xFFFE;
+/// The size that a program gives the samples when it writes to a pipe.
+constexpr uint64_t kSizeNotKnown = 0xFFFFFFFF;
+
+enum class Accepted { k16BitPcm, kAny };
+
 struct Format {
+  uint64_t encoding;
   int64_t channels;
   int32_t sample_rate;
+  uint64_t bits = 0;
 };
 
-Format read_format(ByteCursor chunk) {
-  constexpr uint16_t kPcm = 1;
-  const auto encoding = chunk.fixed(2);
-  const Format format{.channels = static_cast<int64_t>(chunk.fixed(2)),
-                      .sample_rate = static_cast<int32_t>(chunk.fixed(4))};
+Format read_format(ByteCursor chunk, Accepted accepted) {
+  Format format{.encoding = chunk.fixed(2),
+                .channels = static_cast<int64_t>(chunk.fixed(2)),
+                .sample_rate = static_cast<int32_t>(chunk.fixed(4))};
   chunk.take(6);  // The bytes in a second and in a frame, which follow from the rest.
-  const auto bits = chunk.fixed(2);
-  require(encoding == kPcm && bits == 16,
-          "only 16-bit PCM can be decoded, but the WAV has encoding {} with {} bits", encoding,
-          bits);
+  const uint64_t bits = format.bits = chunk.fixed(2);
+  require(accepted == Accepted::kAny || (format.encoding == kPcm && bits == 16),
+          "only 16-bit PCM can be decoded, but the WAV has encoding {} with {} bits",
+          format.encoding, bits);
+  if (format.encoding == kExtensible) {
+    chunk.take(8);  // The extension's size, the bits in use, and the speakers' places.
+    format.encoding = chunk.fixed(2);
+  }
+  const bool is_pcm = format.encoding == kPcm && bits >= 8 && bits <= 32 && bits % 8 == 0;
+  require(is_pcm || (format.encoding == kFloats && (bits == 32 || bits == 64)),
+          "the WAV has encoding {} with {} bits; save it as PCM", format.encoding, bits);
   require(format.channels > 0, "the WAV has no channels");
   return format;
 }
 
+float to_sample(uint64_t word, const Format& format) {
+  if (format.bits == 64) return static_cast<float>(std::bit_cast<double>(word));
+  if (format.encoding == kFloats) return std::bit_cast<float>(static_cast<uint32_t>(word));
+  if (format.bits == 8) word ^= 0x80;  // Only these are unsigned.
+  return static_cast<float>(static_cast<int32_t>(word << (32 - format.bits))) * 0x1p-31F;
+}
+
 Audio read_samples(std::string_view chunk, const Format& format) {
-  const auto frames = static_cast<int64_t>(chunk.size() / sizeof(int16_t)) / format.channels;
+  const uint64_t width = format.bits / 8;
+  const auto frames = static_cast<int64_t>(chunk.size() / width) / format.channels;
   Tensor samples = uninitialized(DType::kFloat32, {frames, format.channels});
   ByteCursor cursor(chunk);
-  for (float& sample : samples.values<float>())
-    sample = static_cast<float>(static_cast<int16_t>(cursor.fixed(2))) / 0x8000;
+  for (float& sample : samples.values<float>()) sample = to_sample(cursor.fixed(width), format);
   return {std::move(samples), format.sample_rate};
 }
 
-}  // namespace
-
-Audio decode_wav(std::string_view bytes) {
-  require(bytes.size() >= 12 && bytes.starts_with("RIFF") && bytes.substr(8, 4) == "WAVE",
-          "the data is not a WAV file");
+Audio decode(std::string_view bytes, Accepted accepted) {
+  require(is_wav(bytes), "the data is not a WAV file");
   ByteCursor reader(bytes.substr(12));
   std::optional<Format> format;
   while (!reader.at_end()) {
     const std::string_view name = reader.take(4);
-    const std::string_view chunk = reader.take(reader.fixed(4));
-    if (name == "fmt ") format = read_format(ByteCursor(chunk));
+    const uint64_t size = reader.fixed(4);
+    const bool runs_to_end = accepted == Accepted::kAny && name == "data" && size == kSizeNotKnown;
+    const std::string_view chunk =
+        runs_to_end ? bytes.substr(name.data() + 8 - bytes.data()) : reader.take(size);
+    if (name == "fmt ") format = read_format(ByteCursor(chunk), accepted);
     if (name == "data") {
       require(format.has_value(), "the WAV's samples come before their format");
       return read_samples(chunk, *format);
@@ -55,5 +79,14 @@ Audio decode_wav(std::string_view bytes) {
   }
   fail("the WAV has no data chunk");
 }
+
+}  // namespace
+
+bool is_wav(std::string_view bytes) {
+  return bytes.size() >= 12 && bytes.starts_with("RIFF") && bytes.substr(8, 4) == "WAVE";
+}
+
+Audio decode_wav(std::string_view bytes) { return decode(bytes, Accepted::k16BitPcm); }
+Audio decode_any_wav(std::string_view bytes) { return decode(bytes, Accepted::kAny); }
 
 }  // namespace tenon

@@ -13,7 +13,13 @@ struct Audio {
   int32_t sample_rate;
 };
 
-/// Reads a WAV file of 16-bit PCM, and throws for any other.
+/// Whether `bytes` start as a WAV file does.
+bool is_wav(std::string_view bytes);
+
+/// Reads a WAV file of 16-bit PCM, and throws for any other, as TensorFlow does.
 Audio decode_wav(std::string_view bytes);
+
+/// Also reads PCM of 8, 24 and 32 bits, floats of 32 and 64 bits, and the extensible header.
+Audio decode_any_wav(std::string_view bytes);
 
 }  // namespace tenon

@@ -1,5 +1,7 @@
 #include "formats/dot.h"
 
+#include <algorithm>
+#include <array>
 #include <cmath>
 #include <numbers>
 #include <numeric>
@@ -31,13 +33,16 @@ std::string summary(const Fact& fact) {
   return describe(fact.dtype, fact.shape);
 }
 
+/// Steps of the golden ratio keep any number of hues well apart.
+double hue_of_block(int64_t block) {
+  return std::fmod(static_cast<double>(block) * std::numbers::phi, 1.0);
+}
+
 std::string node_style(const ValueStatus& status) {
   std::string style = fmt::format(", style=\"filled,rounded{}{}\"", status.is_kept ? ",bold" : "",
                                   status.is_valid ? "" : ",dashed");
   if (!status.block) return style;
-  // Steps of the golden ratio keep any number of hues well apart.
-  const double hue = std::fmod(*status.block * std::numbers::phi, 1.0);
-  return style + fmt::format(", fillcolor=\"{:.3f} 0.3 1\"", hue);
+  return style + fmt::format(", fillcolor=\"{:.3f} 0.3 1\"", hue_of_block(*status.block));
 }
 
 /// `evaluator` may be null.
@@ -81,7 +86,148 @@ std::string draw(GraphBuilder& builder, std::span<const NodeId> nodes, Evaluator
   return text + edges + "}\n";
 }
 
+using Box = Outline::Box;
+
+/// Text for a label in Graphviz's HTML.
+std::string html(std::string_view text) {
+  std::string escaped;
+  for (const char c : printable(text.substr(0, kLongestLine), "\\")) {
+    escaped += std::string_view("&<>\"[]").find(c) == std::string_view::npos
+                   ? std::string(1, c)
+                   : fmt::format("&#{};", static_cast<int>(c));
+  }
+  return escaped.empty() ? " " : escaped;  // Graphviz refuses an empty element.
+}
+
+/// Ops that have one of these words in their names, and their hue.
+struct OpKind {
+  std::array<std::string_view, 7> words;
+  double hue;
+};
+/// The kinds that say most about a box come first.
+constexpr auto kOpKinds = std::to_array<OpKind>({
+    {{"Conv"}, 0.58},
+    {{"MatMul", "Einsum", "LSTM", "GRU"}, 0.72},
+    {{"Gather", "Lookup"}, 0.9},
+    {{"Pool", "Mean", "Resize"}, 0.45},
+    {{"Norm", "LRN"}, 0.14},
+    {{"Relu", "Sigmoid", "Tanh", "Softmax", "Elu", "Selu", "Softplus"}, 0.07},
+});
+
+/// A position in `kOpKinds`, or its size for any other op.
+size_t kind_of(std::string_view op) {
+  const auto has_op = [&](const OpKind& kind) {
+    return std::ranges::any_of(kind.words, [&](std::string_view word) {
+      return !word.empty() && op.find(word) != std::string_view::npos;
+    });
+  };
+  return std::ranges::find_if(kOpKinds, has_op) - kOpKinds.begin();
+}
+
+using OpCount = std::pair<std::string, int>;
+
+std::vector<OpCount> ranked_ops(const Box& box) {
+  std::vector<OpCount> ops(box.op_counts.begin(), box.op_counts.end());
+  std::ranges::stable_sort(
+      ops, {}, [](const OpCount& op) { return std::pair(kind_of(op.first), -op.second); });
+  return ops;
+}
+
+/// "3 Conv2D, Relu, 9 more".
+std::string ops_text(std::span<const OpCount> ops) {
+  constexpr size_t kMostNamed = 3;
+  std::vector<std::string> parts;
+  int others = 0;
+  for (const auto& [op, count] : ops) {
+    const bool is_minor =
+        ops.size() > kMostNamed && !parts.empty() && kind_of(op) == kOpKinds.size();
+    if (parts.size() == kMostNamed || is_minor) {
+      others += count;
+    } else {
+      parts.push_back(count == 1 ? op : fmt::format("{} {}", count, op));
+    }
+  }
+  if (others > 0) parts.push_back(fmt::format("{} more", others));
+  return join(parts, ", ");
+}
+
+std::string weights_text(int64_t count) {
+  const auto size = static_cast<double>(count);
+  if (count < 1000) return fmt::format("{} weight{}", count, count == 1 ? "" : "s");
+  return count < 1'000'000 ? fmt::format("{:.1f}k weights", size / 1e3)
+                           : fmt::format("{:.1f}M weights", size / 1e6);
+}
+
+std::string box_attributes(const Box& box, const std::string& title, bool colors_memory) {
+  if (box.role != Box::Role::kWork) {
+    return fmt::format(
+        R"(label=<<b>{}</b>  {}>, fillcolor="#334155", color="#334155", fontcolor=white, height=0.3)",
+        html(title), box.dtype == DType::kInvalid ? "" : to_string(box.dtype));
+  }
+  const std::vector<OpCount> ops = ranked_ops(box);
+  std::vector<std::string> facts;
+  if (std::string text = ops_text(ops); text != title) facts.push_back(std::move(text));
+  if (box.parameters > 0) facts.push_back(weights_text(box.parameters));
+  if (box.block) facts.push_back(fmt::format("block {}", *box.block));
+  std::string rows = "<tr><td><b>" + html(title) + "</b></td></tr>";
+  if (!facts.empty()) {
+    rows += fmt::format(R"(<tr><td><font point-size="9" color="#475569">{}{}</font></td></tr>)",
+                        box.repeats > 1 ? fmt::format("{} times: ", box.repeats) : "",
+                        html(join(facts, " · ")));
+  }
+  std::string text =
+      fmt::format(R"(label=<<table border="0" cellspacing="0" cellpadding="1">{}</table>>{})", rows,
+                  box.repeats > 1 ? ", peripheries=2" : "");
+
+  const size_t kind = kind_of(ops[0].first);
+  if (colors_memory ? !box.block : kind == kOpKinds.size()) return text;
+  return text + fmt::format(R"(, fillcolor="{0:.3f} 0.16 1", color="{0:.3f} 0.55 0.78")",
+                            box.block ? hue_of_block(*box.block) : kOpKinds[kind].hue);
+}
+
+/// "?×56×56×64", and nothing for a scalar or an unknown rank.
+std::string shape_text(const Shape& shape) {
+  std::vector<std::string> sizes;
+  for (const int64_t size : shape) sizes.push_back(size == kUnknown ? "?" : std::to_string(size));
+  return join(sizes, "×");
+}
+
 }  // namespace
+
+std::string to_dot(const Graph& graph, const DrawOptions& options) {
+  const Outline outline = outline_of(graph, options);
+  std::string text = R"(digraph {
+  graph [fontname=Helvetica, fontsize=10, fontcolor="#64748b", ranksep=0.16, nodesep=0.3, pad=0.15,
+         labeljust=l, style="rounded,filled", color="#e2e8f0", fillcolor="#f8fafc"];
+  node [shape=box, style="rounded,filled", fillcolor="#f1f5f9", color="#94a3b8", fontcolor="#0f172a",
+        fontname=Helvetica, fontsize=11, height=0.3, margin="0.14,0.03"];
+  edge [color="#94a3b8", arrowsize=0.6, fontname=Helvetica, fontsize=9, fontcolor="#475569"];
+)";
+  // Boxes that share their first scope are framed together.
+  std::map<std::string, std::vector<size_t>> frames;
+  for (size_t i = 0; i < outline.boxes.size(); ++i) {
+    const std::vector<std::string>& path = outline.boxes[i].path;
+    frames[path.size() > 1 ? path[0] : ""].push_back(i);
+  }
+  for (const auto& [scope, members] : frames) {
+    const bool is_framed = !scope.empty() && members.size() > 1;
+    if (is_framed) {
+      text += fmt::format("  subgraph cluster{} {{ label=<{}>;\n", members[0], html(scope));
+    }
+    for (const size_t i : members) {
+      const Box& box = outline.boxes[i];
+      const std::string title = join(std::span(box.path).subspan(is_framed ? 1 : 0), "/");
+      text +=
+          fmt::format("  n{} [{}];\n", i, box_attributes(box, title, !options.placements.empty()));
+    }
+    if (is_framed) text += "  }\n";
+  }
+  for (const Outline::Arrow& arrow : outline.arrows) {
+    text += fmt::format("  n{} -> n{} [label=\"  {}\"];\n", arrow.from, arrow.to,
+                        shape_text(arrow.shape));
+  }
+  return text + "}\n";
+}
 
 std::string to_dot(GraphBuilder& builder) {
   std::vector<NodeId> nodes(builder.graph().size());

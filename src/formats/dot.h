@@ -3,10 +3,14 @@
 
 #include <string>
 
+#include "formats/outline.h"
 #include "ops/builders/graph_builder.h"
 #include "runtime/evaluator.h"
 
 namespace tenon::core {
+
+/// A picture for people: the flow of data from inputs to outputs, with shapes on its arrows.
+std::string to_dot(const Graph& graph, const DrawOptions& options);
 
 /// Every node, with what is known of it before the graph runs. Functions are not opened.
 std::string to_dot(GraphBuilder& builder);

@@ -144,3 +144,16 @@ def test_ops():
     assert names == sorted(names) and "MatMul" in names
     assert not any(name.startswith("_") for name in names)
     assert tenon_json("ops") == [{"name": name, "gradient": bool(mark)} for name, *mark in lines]
+
+
+def test_the_variables_of_a_checkpoint(saved_model):
+    values = {f"v{i:02}": tf.Variable(tf.zeros([i, 2])) for i in range(12)}
+    prefix = v1.train.Saver(values).save(None, "run/model.ckpt")
+    listed = [{"name": f"v{i:02}", "dtype": "float32", "shape": [i, 2]} for i in range(12)]
+    for path in prefix, prefix + ".index", "run", "run/checkpoint":
+        assert tenon_json("inspect", path)["variables"] == listed
+    assert "  v11  float32[11,2]\n" in tenon("inspect", prefix)
+
+    assert "factors/.ATTRIBUTES/VARIABLE_VALUE  float32[2]" in tenon("inspect", saved_model)
+    words = ["inspect", saved_model, "--checkpoint", prefix]
+    assert "and 2 more" in tenon(*words) and "v11" in tenon(*words, "--variables")

@@ -1,6 +1,7 @@
 """`tenon run`: names, values, and what it says when they are wrong."""
 
 import os
+import re
 import resource
 from pathlib import Path
 
@@ -106,7 +107,7 @@ def test_a_string_input_takes_the_bytes_of_a_file(echo):
     Path("photo.jpg").write_bytes(b"\xff\xd8\0bytes")
     assert results(echo(tf.string, []), "-i", "photo.jpg")["y"] == b"\xff\xd8\0bytes"
     assert results(echo(tf.string, [None]), "-i", "photo.jpg")["y"].shape == (1,)
-    assert "numpy.save" in refusal("run", echo(tf.float32), "-i", "photo.jpg")
+    assert "it is not an image" in refusal("run", echo(tf.float32), "-i", "photo.jpg")
 
 
 @pytest.mark.parametrize(
@@ -205,7 +206,7 @@ def test_the_default_output_of_a_training_graph_is_its_loss(write_graph):
 @pytest.mark.parametrize(
     ("words", "cause"),
     [
-        ([], "'run', 'inspect', 'bench', 'convert' and 'ops'"),
+        ([], "the commands are 'run', 'inspect', "),
         (["inspct", "model.pb"], "did you mean 'inspect'"),
         (["run"], "MODEL"),
         (["run", "model.pb", "extra"], "extra"),
@@ -219,10 +220,14 @@ def test_bad_usage(words, cause):
     assert cause in refusal(*words, status=2)
 
 
-@pytest.mark.parametrize("command", ["run", "inspect", "bench", "ops"])
-def test_help_has_an_example(command):
-    assert f"\n  tenon {command}" in tenon(command, "--help")
-    assert command in tenon("--help")
+def test_the_help_of_every_command_has_examples_that_it_accepts():
+    commands = re.findall(r"^  (\w+)  ", tenon("--help"), re.MULTILINE)
+    assert {"run", "draw", "ops"} <= set(commands)
+    for command in commands:
+        examples = re.findall(rf"^  tenon ({command}\b[^|\n]*)", tenon(command, "--help"), re.M)
+        assert examples, command
+        for example in examples:
+            assert launch(*example.split()).returncode != 2, example
 
 
 def test_version():

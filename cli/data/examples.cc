@@ -1,0 +1,238 @@
+#include "data/examples.h"
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+#include <cstdlib>
+
+#include "base/text.h"
+#include "data/conversion.h"
+#include "data/literal.h"
+#include "layout.h"
+#include "tensor/tensors.h"
+
+namespace tenon::cli {
+namespace {
+
+/// What the input takes for one row.
+Shape row_shape(const Endpoint& input) {
+  return input.shape.rank() > 0 ? subshape(input.shape, 1) : input.shape;
+}
+
+/// `value`, which is a cell's or a row's, in the input's shape if it has the right size for that.
+Tensor fit_row(const Tensor& value, const Endpoint& input) {
+  Shape shape = row_shape(input);
+  if (compatible(shape, value.shape())) return value;
+  for (int axis = 0; axis < shape.rank(); ++axis) {
+    if (shape[axis] == kUnknown) shape.set(axis, shape.rank() == 1 ? value.size() : 1);
+  }
+  require(value.rank() <= 1 && shape.element_count() == value.size(),
+          "the input '{}' takes {} for each row, not {}", input.name, row_shape(input),
+          value.shape());
+  return value.reshaped(shape);
+}
+
+/// NumPy prints a list as "[1 2 3]".
+std::string with_commas_between(const std::string& list) {
+  if (list.find_first_of(",\"'") != std::string::npos) return list;
+  std::string text;
+  bool follows_space = false;
+  for (const char c : list) {
+    const bool is_space = c == ' ' || c == '\n';
+    if (!is_space && follows_space && c != ']' && !text.ends_with('[')) text += ',';
+    if (!is_space) text += c;
+    follows_space = is_space;
+  }
+  return text;
+}
+
+/// As exactly as it can be held.
+Tensor parse_number(const std::string& plain) {
+  const char* const end = plain.data() + plain.size();
+  if (int64_t whole = 0;
+      std::from_chars(plain.data(), end, whole) == std::from_chars_result{end, std::errc()}) {
+    return Tensor::scalar(whole);
+  }
+  const Tensor number = parse_literal(plain, false);
+  const bool overflows = number.dtype() == f64 && std::isinf(number.item<double>()) &&
+                         plain.find("inf") == std::string::npos;
+  require(!overflows, "{} is too large", plain);
+  return number;
+}
+
+}  // namespace
+
+ExampleReader::ExampleReader(const std::string& path, std::span<const Endpoint> open,
+                             std::span<const Endpoint> required, const TableOptions& options)
+    : numbers_(options.decimal_mark) {
+  const std::vector<std::string> chosen = split(options.columns, ',');
+  std::vector<std::string> expected = chosen.empty() ? names_of(open) : chosen;
+  expected.insert(expected.end(), options.kept_columns.begin(), options.kept_columns.end());
+  records_ = open_records(path, expected, options);
+  take_sample();
+  for (const std::string& name : options.kept_columns) kept_.push_back(column_named(name));
+  require(chosen.empty() || required.size() == 1,
+          "--columns makes up one input, but the table must feed {}", required.size());
+
+  std::vector<std::string> missing;
+  for (const Endpoint& input : open) {
+    const bool is_required =
+        std::ranges::find(required, input.tensor, &Endpoint::tensor) != required.end();
+    Columns columns;
+    if (is_required) {
+      for (const std::string& name : chosen) columns.push_back(column_named(name));
+    }
+    if (columns.empty()) columns = columns_named_for(input);
+    if (columns.empty() && is_required) missing.push_back(input.name);
+    if (columns.empty()) continue;
+    inputs_.push_back(input);
+    columns_.push_back(std::move(columns));
+  }
+  if (!missing.empty() && required.size() == 1) {
+    Columns columns = remaining_columns(required[0]);
+    inputs_.push_back(required[0]);
+    columns_.push_back(std::move(columns));
+  } else if (!missing.empty()) {
+    fail("there is no column for the input{} {}; the columns are {}", missing.size() > 1 ? "s" : "",
+         quoted_list(missing), quoted_list(records_->columns()));
+  }
+  require(!inputs_.empty(), "no input is left for the table to feed");
+  settle_decimal_mark();
+}
+
+void ExampleReader::take_sample() {
+  constexpr size_t kMostRows = 1000;
+  constexpr size_t kMostCells = 100'000;
+  const size_t rows =
+      std::clamp<size_t>(kMostCells / (records_->columns().size() + 1), 10, kMostRows);
+  for (Record record; sample_.size() < rows && records_->read(record);) sample_.push_back(record);
+  require(!sample_.empty(), "the table has no rows below its header");
+}
+
+size_t ExampleReader::column_named(const std::string& name) const {
+  const std::vector<std::string>& columns = records_->columns();
+  if (const std::optional<size_t> found = find_column(columns, name)) return *found;
+  fail("there is no column '{}'; the columns are {}", name, quoted_list(columns));
+}
+
+/// The column "x", or the columns "x_0", "x_1" and so on, as results are written.
+ExampleReader::Columns ExampleReader::columns_named_for(const Endpoint& input) const {
+  const std::vector<std::string>& names = records_->columns();
+  if (const std::optional<size_t> found = find_column(names, input.name)) {
+    // A point's columns may be x, y and z, while the input that takes all three is x too.
+    const std::optional<std::string>& cell = sample_[0].cells[*found];
+    const bool is_one_of_many =
+        row_shape(input).element_count() > 1 && cell && NumberReader::is_number(*cell);
+    if (!is_one_of_many) return {*found};
+  }
+  Columns columns;
+  while (const auto found = find_column(names, fmt::format("{}_{}", input.name, columns.size()))) {
+    columns.push_back(*found);
+  }
+  return columns;
+}
+
+/// For the only input: the columns that are not kept or taken, and that hold what it takes.
+ExampleReader::Columns ExampleReader::remaining_columns(const Endpoint& input) const {
+  const std::vector<std::string>& names = records_->columns();
+  const bool takes_text = input.dtype == DType::kString;
+  Columns taken = kept_;
+  for (const Columns& columns : columns_) taken.insert(taken.end(), columns.begin(), columns.end());
+  Columns columns;
+  std::vector<std::string> found;
+  bool has_lists = false;
+  for (size_t i = 0; i < names.size(); ++i) {
+    if (names[i].empty() || std::ranges::find(taken, i) != taken.end()) continue;
+    const auto any_cell = [&](const auto& test) {
+      return std::ranges::any_of(
+          sample_, [&](const Record& record) { return record.cells[i] && test(*record.cells[i]); });
+    };
+    const bool is_list = any_cell([](const std::string& cell) { return cell.starts_with('['); });
+    if (!takes_text && !is_list && !any_cell(NumberReader::is_number)) continue;
+    has_lists = has_lists || is_list;
+    columns.push_back(i);
+    found.push_back(names[i]);
+  }
+  const int64_t wanted = row_shape(input).element_count();
+  const bool fits = wanted == kUnknown ? !columns.empty() : std::ssize(columns) == wanted;
+  if (fits || (has_lists && columns.size() == 1)) return columns;
+  fail(
+      "no column is named '{}', and that input takes {} for each row, but there are {} columns of "
+      "{}{}; choose them with --columns, or set others aside with --keep",
+      input.name, wanted == kUnknown ? "values" : counted(wanted, "value"), columns.size(),
+      takes_text ? "text" : "numbers", found.empty() ? "" : " (" + quoted_list(found) + ")");
+}
+
+void ExampleReader::settle_decimal_mark() {
+  for (const Record& record : sample_) {
+    for (size_t i = 0; i < inputs_.size(); ++i) {
+      if (inputs_[i].dtype == DType::kString) continue;
+      for (const size_t column : columns_[i]) numbers_.learn(record.cells[column].value_or(""));
+    }
+  }
+  if (records_->suggests_decimal_point()) numbers_.assume('.');
+}
+
+bool ExampleReader::read(Example& example) {
+  Record record;
+  if (!sample_.empty()) {
+    record = std::move(sample_.front());
+    sample_.pop_front();
+  } else if (!records_->read(record)) {
+    return false;
+  }
+  example = {.row = record.number, .values = {}, .kept = {}};
+  for (size_t i = 0; i < inputs_.size(); ++i) {
+    example.values.push_back(read_value(record, inputs_[i], columns_[i]));
+  }
+  for (const size_t column : kept_) example.kept.push_back(record.cells[column].value_or(""));
+  return true;
+}
+
+Tensor ExampleReader::read_value(const Record& record, const Endpoint& input,
+                                 const Columns& columns) {
+  const int64_t count = std::ssize(columns);
+  const bool takes_text = input.dtype == DType::kString;
+  const Shape shape = row_shape(input);
+  const bool may_be_list =
+      count == 1 && (!takes_text || (shape.has_rank() && shape.element_count() != 1));
+  Tensor value(input.dtype, count == 1 ? Shape() : Shape{count});
+  size_t column = 0;
+  try {
+    for (int64_t i = 0; i < count; ++i) {
+      const std::optional<std::string>& cell = record.cells[column = columns[i]];
+      require(cell && (takes_text || !cell->empty()), "the value is missing");
+      if (may_be_list && cell->starts_with('[')) {
+        const std::string list = takes_text ? *cell : with_commas_between(*cell);
+        value = convert_input(parse_literal(list, takes_text), input.dtype);
+      } else {
+        store(*cell, value, i);
+      }
+    }
+    return fit_row(value, input);
+  } catch (const Error&) {
+    throw current_error(
+        fmt::format("row {}, column '{}'", record.number, records_->columns()[column]));
+  }
+}
+
+void ExampleReader::store(const std::string& cell, Tensor& value, int64_t index) {
+  if (value.dtype() == DType::kString) {
+    value.data<std::string>()[index] = cell;
+    return;
+  }
+  std::string plain;
+  try {
+    plain = numbers_.plain(cell);
+  } catch (const Error& error) {
+    if (!NumberReader::is_number(cell)) throw;
+    fail("{}; say which mark is meant with --decimal point or --decimal comma", error.what());
+  }
+  if (value.dtype() == f32) {  // Nearly every cell takes this way, which makes no tensor.
+    value.data<float>()[index] = static_cast<float>(std::strtod(plain.c_str(), nullptr));
+    if (std::isfinite(value.data<float>()[index])) return;
+  }
+  copy_elements(convert_input(parse_number(plain), value.dtype()), 0, value, index, 1);
+}
+
+}  // namespace tenon::cli

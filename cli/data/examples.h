@@ -1,0 +1,55 @@
+// The rows of a table as values for a model's inputs.
+#pragma once
+
+#include <deque>
+
+#include "codecs/csv.h"
+#include "data/inputs.h"
+#include "data/records.h"
+
+namespace tenon::cli {
+
+struct Example {
+  int64_t row = 0;
+  /// One for each input, without the dimension of the batch.
+  std::vector<Tensor> values;
+  /// One for each of the columns to keep.
+  std::vector<std::string> kept;
+};
+
+/// Matches columns to inputs, and reads their cells. An error names the row and the column.
+class ExampleReader {
+ public:
+  /// The table may feed any of `open`, and must feed all of `required`.
+  ExampleReader(const std::string& path, std::span<const Endpoint> open,
+                std::span<const Endpoint> required, const TableOptions& options);
+
+  /// Those that the table feeds.
+  const std::vector<Endpoint>& inputs() const { return inputs_; }
+  double progress() const { return records_->progress(); }
+
+  /// False at the end.
+  bool read(Example& example);
+
+ private:
+  using Columns = std::vector<size_t>;
+
+  void take_sample();
+  size_t column_named(const std::string& name) const;
+  Columns columns_named_for(const Endpoint& input) const;
+  Columns remaining_columns(const Endpoint& input) const;
+  void settle_decimal_mark();
+
+  Tensor read_value(const Record& record, const Endpoint& input, const Columns& columns);
+  void store(const std::string& cell, Tensor& value, int64_t index);
+
+  std::unique_ptr<Records> records_;
+  /// The first rows, which show what the columns hold.
+  std::deque<Record> sample_;
+  NumberReader numbers_;
+  Columns kept_;
+  std::vector<Endpoint> inputs_;
+  std::vector<Columns> columns_;  // Of each input.
+};
+
+}  // namespace tenon::cli

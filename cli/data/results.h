@@ -1,0 +1,60 @@
+// A run's results, as files and as named classes.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "arguments.h"
+#include "tenon/tensor.h"
+
+namespace tenon::cli {
+
+/// Tensors, each with its name at the same position.
+struct Results {
+  std::vector<std::string> names;
+  std::vector<Tensor> values;
+
+  void add(std::string name, Tensor value) {
+    names.push_back(std::move(name));
+    values.push_back(std::move(value));
+  }
+};
+
+/// Throws unless the ending of `path` names a format that can hold this many outputs.
+void check_destination(const std::string& path, size_t output_count);
+
+void save_results(const std::string& path, const Results& results, const PixelOptions& pixels);
+
+// In these, the first dimension of every tensor counts the rows.
+
+/// A column for each element of a row: "y" for a single one, else "y_0", "y_1" and so on.
+std::string csv_header(const Results& results);
+std::string csv_rows(const Results& results);
+/// An object for each row, each but the last followed by `separator`.
+std::string json_rows(const Results& results, std::string_view separator);
+
+/// The names of a classifier's classes.
+class Labels {
+ public:
+  /// Reads a file that has a name on each line.
+  explicit Labels(const std::string& path);
+
+  /// Whether the last dimension of `output` has a score for each class.
+  bool fit(const Tensor& output) const;
+  /// Throws unless they fit one of the results.
+  void require_fit(const Results& results) const;
+
+  /// Each has the shape of the scores, but for its last dimension.
+  struct Top {
+    Tensor labels;
+    Tensor scores;
+  };
+  /// The `count` best classes, the best first.
+  Top top(const Tensor& scores, int64_t count) const;
+
+ private:
+  std::string path_;
+  std::vector<std::string> names_;
+};
+
+}  // namespace tenon::cli

@@ -1,0 +1,416 @@
+#include "formats/outline.h"
+
+#include <algorithm>
+#include <numeric>
+#include <set>
+#include <unordered_map>
+
+#include "base/function_ref.h"
+#include "base/text.h"
+#include "transforms/body_builder.h"
+#include "transforms/hoist.h"
+#include "transforms/inline.h"
+#include "transforms/prune.h"
+#include "transforms/refs.h"
+
+namespace tenon::core {
+namespace {
+
+using Box = Outline::Box;
+using Arrow = Outline::Arrow;
+using Role = Box::Role;
+using Path = std::vector<std::string>;
+
+constexpr size_t kBoxesOnPage = 28;
+/// Fewer say too little about a graph that has many more.
+constexpr size_t kFewestBoxes = 10;
+
+/// Without the scopes that stand for calls, which TensorFlow names after their op.
+Path path_of(std::string_view name) {
+  Path path;
+  for (size_t slash = name.find('/'); slash != std::string_view::npos; slash = name.find('/')) {
+    const std::string_view scope = name.substr(0, slash);
+    if (!scope.starts_with("StatefulPartitionedCall") && !scope.starts_with("PartitionedCall")) {
+      path.emplace_back(scope);
+    }
+    name.remove_prefix(slash + 1);
+  }
+  path.emplace_back(name);
+  return path;
+}
+
+/// Makes the outline that has a box for each op.
+class Sketch {
+ public:
+  Sketch(const Graph& graph, const DrawOptions& options) : options_(options) {
+    std::vector<CutFeed> feeds;
+    for (const DrawnTensor& input : options.inputs) {
+      feeds.push_back({input.tensor, graph.dtype_of(input.tensor), input.shape});
+    }
+    std::vector<Output> fetches;
+    for (const DrawnTensor& output : options.outputs) fetches.push_back(output.tensor);
+    body_ = hoist_weights(read_refs(inline_calls(cut(graph, feeds, fetches, {}), graph.functions)));
+    for (Node node : body_.nodes) {
+      for (Output& input : node.inputs) {
+        if (input.node >= facts_.size()) input = {};
+      }
+      facts_.add(std::move(node));
+    }
+  }
+
+  Outline finish() && {
+    choose_shown_nodes();
+    number_blocks();
+    std::vector<int> box_of(body_.nodes.size());
+    is_counted_ = is_shown_;
+    for (NodeId id = 0; id < facts_.size(); ++id) {
+      if (!is_shown_[id]) continue;
+      box_of[id] = passes_on(id) ? box_of[body_.nodes[id].inputs[0].node]
+                                 : static_cast<int>(outline_.boxes.size());
+      if (!passes_on(id)) outline_.boxes.push_back(box_for(id));
+    }
+    const auto add_arrow = [&](Output from, int to) {
+      if (from.node == kNoNode || !is_shown_[from.node]) return;
+      outline_.arrows.push_back({box_of[from.node], to, facts_.fact(from).shape});
+    };
+    for (NodeId id = 0; id < facts_.size(); ++id) {
+      if (!is_shown_[id] || passes_on(id)) continue;
+      for (const Output input : body_.nodes[id].inputs) add_arrow(input, box_of[id]);
+    }
+    for (size_t i = 0; i < body_.results.size(); ++i) {
+      add_arrow(body_.results[i], static_cast<int>(outline_.boxes.size()));
+      outline_.boxes.push_back({.role = Role::kOutput,
+                                .path = {options_.outputs[i].name},
+                                .dtype = facts_.fact(body_.results[i]).dtype});
+    }
+    return std::move(outline_);
+  }
+
+ private:
+  static bool is_input(const Node& node) { return node.op == "_Arg" || is_placeholder(node); }
+  static bool reads_only_shapes(const Node& node) {
+    return node.op == "Shape" || node.op == "ShapeN" || node.op == "Size" || node.op == "Rank";
+  }
+
+  /// Whether the node is an identity of what has a box already.
+  bool passes_on(NodeId id) const {
+    const Node& node = body_.nodes[id];
+    const NodeId source = node.inputs.empty() ? kNoNode : node.inputs[0].node;
+    return node.op == "Identity" && source != kNoNode && source < id && is_shown_[source];
+  }
+
+  /// Those that the inputs' values flow through, and all the work for an output that they miss.
+  void choose_shown_nodes() {
+    std::vector<std::vector<NodeId>> readers(body_.nodes.size());
+    std::vector<NodeId> pending;
+    for (NodeId id = 0; id < facts_.size(); ++id) {
+      const Node& node = body_.nodes[id];
+      if (is_input(node)) pending.push_back(id);
+      for (const Output input : node.inputs) {
+        if (input.node != kNoNode && !reads_only_shapes(node)) readers[input.node].push_back(id);
+      }
+    }
+    is_shown_.resize(body_.nodes.size());
+    const auto show_pending = [&](FunctionRef<void(NodeId)> add_neighbours) {
+      while (!pending.empty()) {
+        const NodeId id = pending.back();
+        pending.pop_back();
+        if (id == kNoNode || is_shown_[id]) continue;
+        is_shown_[id] = true;
+        add_neighbours(id);
+      }
+    };
+    show_pending(
+        [&](NodeId id) { pending.insert(pending.end(), readers[id].begin(), readers[id].end()); });
+    for (const Output result : body_.results) pending.push_back(result.node);
+    show_pending([&](NodeId id) {
+      for (const Output input : body_.nodes[id].inputs) {
+        if (input.node == kNoNode || body_.nodes[input.node].inputs.empty()) continue;
+        pending.push_back(input.node);
+      }
+    });
+  }
+
+  void number_blocks() {
+    std::unordered_map<const void*, int> numbers;
+    for (const Placement& placement : options_.placements) {
+      if (placement.node.empty() || placement.block == nullptr || placement.output != 0) continue;
+      const int next = static_cast<int>(numbers.size());
+      blocks_[placement.node] = numbers.try_emplace(placement.block, next).first->second;
+    }
+  }
+
+  /// The elements of the variables and float constants behind a node that no other has counted.
+  int64_t take_parameters(NodeId reader) {
+    double total = 0;
+    std::vector<Output> pending = body_.nodes[reader].inputs;
+    while (!pending.empty()) {
+      const NodeId id = pending.back().node;
+      pending.pop_back();
+      if (id == kNoNode || is_counted_[id]) continue;
+      is_counted_[id] = true;
+      const Node& node = body_.nodes[id];
+      pending.insert(pending.end(), node.inputs.begin(), node.inputs.end());
+      const Fact& fact = facts_.fact({id, 0});
+      const bool is_variable = fact.dtype == DType::kResource;
+      const Shape& shape = is_variable ? fact.held_shape : fact.shape;
+      const bool is_weight = is_variable || (kInexact | kQuantized).contains(fact.dtype);
+      if (node.inputs.empty() && is_weight && shape.is_known() && shape.rank() > 0) {
+        total += std::accumulate(shape.begin(), shape.end(), 1.0, std::multiplies());
+      }
+    }
+    return static_cast<int64_t>(std::min(total, 1e15));
+  }
+
+  Box box_for(NodeId id) {
+    const Node& node = body_.nodes[id];
+    if (is_input(node)) {
+      const bool is_fed = node.op == "_Arg";
+      return {.role = Role::kInput,
+              .path = {is_fed ? options_.inputs.at(node.attr<int64_t>("index")).name : node.name},
+              .dtype = facts_.fact({id, 0}).dtype};
+    }
+    Box box{
+        .path = path_of(node.name), .op_counts = {{node.op, 1}}, .parameters = take_parameters(id)};
+    if (const auto found = blocks_.find(node.name); found != blocks_.end()) {
+      box.block = found->second;
+    }
+    return box;
+  }
+
+  const DrawOptions& options_;
+  Body body_;
+  BodyBuilder facts_;  // Has the body's nodes at the same positions.
+  std::vector<bool> is_shown_;
+  std::vector<bool> is_counted_;
+  std::unordered_map<std::string_view, int> blocks_;
+  Outline outline_;
+};
+
+void drop_common_scopes(Outline& outline) {
+  std::optional<Path> common;
+  for (const Box& box : outline.boxes) {
+    if (box.role != Role::kWork) continue;
+    if (!common) common = box.path;
+    const auto end =
+        std::mismatch(common->begin(), common->end(), box.path.begin(), box.path.end() - 1).first;
+    common->erase(end, common->end());
+  }
+  for (Box& box : outline.boxes) {
+    if (box.role == Role::kWork && common) {
+      box.path.erase(box.path.begin(), box.path.begin() + std::ssize(*common));
+    }
+  }
+}
+
+/// Sets of boxes that are to become one. The first box of a set stands for it.
+class Groups {
+ public:
+  explicit Groups(const Outline& outline) : outline_(outline), leaders_(outline.boxes.size()) {
+    std::iota(leaders_.begin(), leaders_.end(), 0);
+  }
+
+  /// Inputs and outputs stay by themselves.
+  void join(int a, int b) {
+    if (outline_.boxes[a].role != Role::kWork || outline_.boxes[b].role != Role::kWork) return;
+    a = leader(a);
+    b = leader(b);
+    leaders_[std::max(a, b)] = std::min(a, b);
+  }
+
+  /// `combine(all, members)` completes the box of each set that has several, in which the members'
+  /// counts are already added up.
+  Outline merged(FunctionRef<void(Box&, std::span<const Box* const>)> combine) {
+    std::vector<int> place(leaders_.size());
+    std::vector<std::vector<const Box*>> members;
+    for (int i = 0; i < std::ssize(leaders_); ++i) {
+      if (leader(i) == i) members.emplace_back();
+      place[i] = leader(i) == i ? static_cast<int>(members.size()) - 1 : place[leader(i)];
+      members[place[i]].push_back(&outline_.boxes[i]);
+    }
+    Outline result;
+    for (const std::vector<const Box*>& set : members) {
+      Box& all = result.boxes.emplace_back(*set[0]);
+      for (const Box* box : std::span(set).subspan(1)) {
+        for (const auto& [op, count] : box->op_counts) all.op_counts[op] += count;
+        all.parameters += box->parameters;
+        if (box->block) all.block = box->block;
+      }
+      if (set.size() > 1) combine(all, set);
+    }
+    std::set<std::pair<int, int>> drawn;
+    for (const Arrow& arrow : outline_.arrows) {
+      const int from = place[arrow.from];
+      const int to = place[arrow.to];
+      if (from != to && drawn.emplace(from, to).second) {
+        result.arrows.push_back({from, to, arrow.shape});
+      }
+    }
+    return result;
+  }
+
+ private:
+  int leader(int box) {
+    while (leaders_[box] != box) box = leaders_[box] = leaders_[leaders_[box]];
+    return box;
+  }
+
+  const Outline& outline_;
+  std::vector<int> leaders_;
+};
+
+Outline by_scopes(Outline outline, size_t depth) {
+  Groups groups(outline);
+  std::map<Path, int> first_with;
+  for (int i = 0; i < std::ssize(outline.boxes); ++i) {
+    Box& box = outline.boxes[i];
+    if (box.role != Role::kWork) continue;
+    box.path.resize(std::min(box.path.size(), depth));
+    groups.join(i, first_with.try_emplace(box.path, i).first->second);
+  }
+  return groups.merged([](Box&, std::span<const Box* const>) {});
+}
+
+/// Keras puts all layers in one scope, but people name them "block3_conv" and "block3_pool". This
+/// joins neighbours whose names start with the same `count` words.
+Outline by_words(const Outline& outline, int count) {
+  const auto stem = [count](Path path) {
+    size_t end = 0;
+    for (int i = 0; i < count && end != std::string::npos; ++i) {
+      end = path.back().find('_', end + 1);
+    }
+    path.back() = path.back().substr(0, end);
+    return path;
+  };
+  Groups groups(outline);
+  for (const Arrow& arrow : outline.arrows) {
+    if (stem(outline.boxes[arrow.from].path) == stem(outline.boxes[arrow.to].path)) {
+      groups.join(arrow.from, arrow.to);
+    }
+  }
+  return groups.merged([&](Box& all, std::span<const Box* const>) { all.path = stem(all.path); });
+}
+
+void name_as_range(Box& all, std::span<const Box* const> members) {
+  const Path& last = members.back()->path;
+  const bool shares_scope =
+      std::equal(last.begin(), last.end() - 1, all.path.begin(), all.path.end() - 1);
+  all.path = shares_scope ? all.path : Path{join(all.path, "/")};
+  all.path.back() += " … " + (shares_scope ? last.back() : join(last, "/"));
+}
+
+/// Joins what lies between a fork and the box where its branches meet, as in a residual block.
+Outline by_forks(const Outline& outline) {
+  std::vector<int> opened(outline.boxes.size() + 1);  // Arrows that start to pass by, less ends.
+  for (const Arrow& arrow : outline.arrows) {
+    const auto [first, last] = std::minmax(arrow.from, arrow.to);
+    if (outline.boxes[first].role != Role::kWork || outline.boxes[last].role != Role::kWork) {
+      continue;
+    }
+    ++opened[first + 1];
+    --opened[last];
+  }
+  Groups groups(outline);
+  for (int i = 0, passing = 0; i + 1 < std::ssize(outline.boxes); ++i) {
+    passing += opened[i];
+    if (passing > 0) groups.join(i, i + 1);
+  }
+  return groups.merged(&name_as_range);
+}
+
+/// Joins a chain of boxes that do the same work on the same shapes.
+Outline by_repeats(const Outline& outline) {
+  std::vector<std::vector<const Arrow*>> into(outline.boxes.size());
+  std::vector<std::vector<const Arrow*>> out_of(outline.boxes.size());
+  for (const Arrow& arrow : outline.arrows) {
+    into[arrow.to].push_back(&arrow);
+    out_of[arrow.from].push_back(&arrow);
+  }
+  Groups groups(outline);
+  for (const Arrow& arrow : outline.arrows) {
+    const auto is_link = [&](int box) {
+      return into[box].size() == 1 && out_of[box].size() == 1 &&
+             into[box][0]->shape == out_of[box][0]->shape;
+    };
+    const Box& a = outline.boxes[arrow.from];
+    const Box& b = outline.boxes[arrow.to];
+    if (is_link(arrow.from) && is_link(arrow.to) && a.op_counts == b.op_counts &&
+        a.parameters == b.parameters) {
+      groups.join(arrow.from, arrow.to);
+    }
+  }
+  return groups.merged([](Box& all, std::span<const Box* const> members) {
+    all.op_counts = members[0]->op_counts;
+    all.parameters = members[0]->parameters;
+    all.repeats = static_cast<int>(members.size());
+    name_as_range(all, members);
+  });
+}
+
+size_t work_count(const Outline& outline) {
+  return std::ranges::count(outline.boxes, Role::kWork, &Box::role);
+}
+
+bool has_cycle(const Outline& outline) {
+  std::vector<int> awaited(outline.boxes.size());
+  std::vector<std::vector<int>> readers(outline.boxes.size());
+  for (const Arrow& arrow : outline.arrows) {
+    ++awaited[arrow.to];
+    readers[arrow.from].push_back(arrow.to);
+  }
+  std::vector<int> ready;
+  for (int box = 0; box < std::ssize(awaited); ++box) {
+    if (awaited[box] == 0) ready.push_back(box);
+  }
+  for (size_t i = 0; i < ready.size(); ++i) {
+    for (const int reader : readers[ready[i]]) {
+      if (--awaited[reader] == 0) ready.push_back(reader);
+    }
+  }
+  return ready.size() < outline.boxes.size();
+}
+
+/// The mildest grouping of one level of scopes that fits a page, or else the shortest.
+Outline condensed(const Outline& layers) {
+  Outline best = by_repeats(layers);
+  const auto consider = [&](const Outline& grouped) {
+    Outline candidate = by_repeats(grouped);
+    const size_t count = work_count(candidate);
+    const size_t before = work_count(best);
+    if (before > kBoxesOnPage && count < before && work_count(grouped) >= kFewestBoxes / 2) {
+      best = std::move(candidate);
+    }
+  };
+  for (const int words : {3, 2, 1}) consider(by_words(layers, words));
+  consider(by_forks(layers));
+  return best;
+}
+
+Outline fitted_to_page(const Outline& ops) {
+  size_t deepest = 1;
+  for (const Box& box : ops.boxes) deepest = std::max(deepest, box.path.size());
+  Outline fitting;
+  for (size_t depth = 1; depth <= deepest; ++depth) {
+    Outline deeper = by_scopes(ops, depth);
+    // A loop is clearer as one box.
+    if (work_count(fitting) > 2 && has_cycle(deeper) && !has_cycle(fitting)) break;
+    if (work_count(deeper) > kBoxesOnPage) {
+      if (work_count(fitting) >= kFewestBoxes) break;
+      deeper = condensed(deeper);
+      const bool is_too_long = work_count(deeper) > kBoxesOnPage && work_count(fitting) > 2;
+      return is_too_long ? fitting : deeper;
+    }
+    fitting = std::move(deeper);
+  }
+  return fitting;
+}
+
+}  // namespace
+
+Outline outline_of(const Graph& graph, const DrawOptions& options) {
+  Outline ops = Sketch(graph, options).finish();
+  drop_common_scopes(ops);
+  return options.depth > 0 ? by_scopes(std::move(ops), options.depth) : fitted_to_page(ops);
+}
+
+}  // namespace tenon::core
