@@ -2,6 +2,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <system_error>
 
@@ -74,6 +75,8 @@ core::DrawOptions choose_ends(const core::LoadedModel& model, const RunOptions& 
   }
   for (const Endpoint& input :
        without_defaults(interface, interface.open_inputs(roots, given.endpoints))) {
+    // A signature may have two keys for one tensor.
+    if (std::ranges::count(drawing.inputs, input.tensor, &core::DrawnTensor::tensor) > 0) continue;
     drawing.inputs.push_back({input.name, input.tensor, input.shape});
   }
   return drawing;

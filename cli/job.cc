@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "data/results.h"
+#include "layout.h"
 #include "tensor/tensors.h"
 
 namespace tenon::cli {
@@ -22,6 +23,11 @@ Job::Job(const core::LoadedModel& model, const RunOptions& options, MissingInput
   if (!interface_.signature_key().empty()) signature_inputs_ = interface_.open_inputs(roots, {});
 
   inputs_ = read_inputs(interface_, options, roots);
+  const PixelOptions& pixels = options.pixels;
+  const bool adjusts_pixels = !pixels.mean.empty() || !pixels.scale.empty() || pixels.is_bgr;
+  if (adjusts_pixels && !inputs_.has_image && !is_image_ending(ending_of(options.save_path))) {
+    throw UsageError("--mean, --scale and --bgr need an image that is fed as numbers, or saved");
+  }
   given_count_ = inputs_.values.size();
   if (missing == MissingInputs::kMakeUp) make_up_inputs(interface_, roots, inputs_);
   if (inputs_.table) open_inputs_ = interface_.open_inputs(roots, inputs_.endpoints);

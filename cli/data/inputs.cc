@@ -37,7 +37,8 @@ bool names_numpy_file(const std::string& value) {
   return !is_delimited(value) && (value.ends_with(".npy") || value.ends_with(".npz"));
 }
 
-bool names_table(const std::string& value) { return is_file(value) && is_table(value); }
+/// Whether `value` is meant as a table, even one that is missing.
+bool names_table(const std::string& value) { return !is_delimited(value) && is_table(value); }
 
 /// Names, paths and strings may all hold '=', so the model's own names decide where to split.
 Argument split_argument(const Interface& interface, const std::string& text) {
@@ -80,24 +81,6 @@ Tensor json_value(const Json& json, const Endpoint& input) {
   return fit_string(parse_literal(json.dump(), input.dtype == DType::kString), input);
 }
 
-Tensor read_file(const std::string& path, const Endpoint& input, const PixelOptions& pixels) {
-  const std::string bytes = disk()->read(path);
-  try {
-    if (is_npz(bytes)) return pick_array(NpzReader(bytes), input);
-    if (is_npy(bytes) || names_numpy_file(path)) return decode_npy(bytes);
-    if (input.dtype == DType::kString) return fit_string(Tensor::scalar(bytes), input);
-    if (is_image(bytes)) return image_input(bytes, input, pixels);
-    if (is_wav(bytes)) return audio_input(bytes, input);
-    require(ending_of(path) == ".json",
-            "it is not an image (PNG, JPEG, GIF or BMP), a WAV or a NumPy file, and its name does "
-            "not end in .json, .jsonl, .csv or .tsv");
-    const Json json = parse_json(bytes);
-    return json_value(json.is_object() ? pick_member(json, input) : json, input);
-  } catch (...) {
-    throw current_error(fmt::format("'{}'", path));
-  }
-}
-
 class InputReader {
  public:
   InputReader(const Interface& interface, const PixelOptions& pixels)
@@ -131,9 +114,31 @@ class InputReader {
     throw current_error(fmt::format("input '{}'", input.name));
   }
 
+  Tensor read_file(const std::string& path, const Endpoint& input) {
+    const std::string bytes = disk()->read(path);
+    try {
+      if (is_npz(bytes)) return pick_array(NpzReader(bytes), input);
+      if (is_npy(bytes) || names_numpy_file(path)) return decode_npy(bytes);
+      if (input.dtype == DType::kString) return fit_string(Tensor::scalar(bytes), input);
+      if (is_image(bytes)) {
+        inputs_.has_image = true;
+        return image_input(bytes, input, pixels_);
+      }
+      if (is_wav(bytes)) return audio_input(bytes, input);
+      require(
+          ending_of(path) == ".json",
+          "it is not an image (PNG, JPEG, GIF or BMP), a WAV or a NumPy file, and its name does "
+          "not end in .json, .jsonl, .csv or .tsv");
+      const Json json = parse_json(bytes);
+      return json_value(json.is_object() ? pick_member(json, input) : json, input);
+    } catch (...) {
+      throw current_error(fmt::format("'{}'", path));
+    }
+  }
+
   void add_value(const Endpoint& input, const std::string& value) {
     add(input, [&] {
-      if (is_file(value) || names_numpy_file(value)) return read_file(value, input, pixels_);
+      if (is_file(value) || names_numpy_file(value)) return read_file(value, input);
       return fit_string(parse_literal(value, input.dtype == DType::kString), input);
     });
   }

@@ -21,6 +21,7 @@ struct Inputs {
   std::vector<Endpoint> endpoints;
   std::vector<Tensor> values;
   std::optional<TableFile> table;
+  bool has_image = false;
 };
 
 /// Reads the arguments of --input. One without a name is for the only input that `roots` still

@@ -82,10 +82,6 @@ Results as_rows(const Results& results) {
   return std::ranges::all_of(results.values, has_the_rows) ? results : as_one_row(results);
 }
 
-bool is_image_ending(const std::string& ending) {
-  return ending == ".png" || ending == ".jpg" || ending == ".jpeg";
-}
-
 std::string encode(const std::string& ending, const Results& results, const PixelOptions& pixels) {
   if (ending == ".npz") return encode_npz(results.names, results.values);
   if (ending == ".npy") return encode_npy(results.values[0]);
@@ -101,6 +97,10 @@ std::string encode(const std::string& ending, const Results& results, const Pixe
 }
 
 }  // namespace
+
+bool is_image_ending(const std::string& ending) {
+  return ending == ".png" || ending == ".jpg" || ending == ".jpeg";
+}
 
 void check_destination(const std::string& path, size_t output_count) {
   const std::string ending = ending_of(path);

@@ -20,6 +20,9 @@ struct Results {
   }
 };
 
+/// Whether `ending` is ".png" or a JPEG's.
+bool is_image_ending(const std::string& ending);
+
 /// Throws unless the ending of `path` names a format that can hold this many outputs.
 void check_destination(const std::string& path, size_t output_count);
 

@@ -94,6 +94,7 @@ def test_what_does_not_fit_an_image_is_refused(echo):
     assert "cannot hold" in refused(None, dtype=tf.int8)
     assert "'1/0' is not a number" in refused(None, "--scale", "1/0", status=2)
     assert "must end in" in refused(None, "--save", "out.xyz", status=2)
+    assert "need an image" in refused([], "--scale", 2, dtype=tf.string, status=2)
     Path("in.png").write_bytes(Path("in.png").read_bytes()[:60])
     assert "'in.png': the PNG data is damaged" in refused(None)
 

@@ -127,6 +127,7 @@ def test_columns_are_not_guessed(echo):
     assert "'n', 'a' and 'b'" in refusal(*words, table("n,a,b\n7,1,2"))
     assert tenon(*words, "in.csv", "--keep", "n") == "n,y_0,y_1\n7,1,2\n"
     assert "--header" in refusal(*words, table("0,1\n1,2"))
+    assert "cannot open 'gone.csv'" in refusal(*words, "gone.csv")
     assert "need a table" in refusal(*words, "[[1,2]]", "--keep", "n", status=2)
 
 
