@@ -146,7 +146,7 @@ def test_damaged_checkpoints():
 @pytest.mark.parametrize("ending", ["", ".index", ".data-00000-of-00001"])
 def test_a_checkpoint_is_not_a_model(ending):
     train("model")
-    assert "give 'model.meta' as the model" in refusal("inspect", f"model{ending}")
+    assert "give 'model.meta' as the model" in refusal("run", f"model{ending}")
     Path("model.meta").unlink()
     for path in [f"model{ending}", "checkpoint", "."]:
-        assert "weights but no graph" in refusal("inspect", path)
+        assert "weights but no graph" in refusal("run", path)
