@@ -69,11 +69,12 @@ void set_broadcast_gradient(Vjp& op, int input, FunctionRef<Value()> make) {
 }
 
 Value sizes_of(const Value& x, DType dtype) {
-  if (x.shape().is_known()) {
-    return to_value(GraphBuilder::of(x), Ints(x.shape().begin(), x.shape().end()), dtype);
-  }
-  return cast(emit("Shape", {x}, {{"out_type", kIndex.contains(dtype) ? dtype : DType::kInt32}}),
-              dtype);
+  const bool is_handle = x.dtype() == DType::kResource;  // It stands for its variable.
+  const Shape& shape = is_handle ? fact_of(x).held_shape : x.shape();
+  if (shape.is_known())
+    return to_value(GraphBuilder::of(x), Ints(shape.begin(), shape.end()), dtype);
+  const Attrs attrs{{"out_type", kIndex.contains(dtype) ? dtype : DType::kInt32}};
+  return cast(emit(is_handle ? "VariableShape" : "Shape", {x}, attrs), dtype);
 }
 
 Value positive_axes(const Value& axes, const Value& x) {

@@ -274,6 +274,10 @@ Dependence find_dependence(const Graph& graph, std::span<const Wish> wishes) {
   return DependenceFinder(graph, wishes).run();
 }
 
+int32_t count_outputs(const Node& node, const FunctionLibrary& library) {
+  return static_cast<int32_t>(ports_of(node, library).size());
+}
+
 bool is_input(const Node& node) {
   return is_placeholder(node) || node.op == "PlaceholderWithDefault";
 }

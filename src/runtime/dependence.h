@@ -53,6 +53,9 @@ struct Dependence {
 /// `wishes` has one for each node of the graph.
 Dependence find_dependence(const Graph& graph, std::span<const Wish> wishes);
 
+/// As far as that can be told.
+int32_t count_outputs(const Node& node, const FunctionLibrary& library);
+
 /// Whether the node is a placeholder, with or without a default.
 bool is_input(const Node& node);
 

@@ -10,6 +10,7 @@
 #include "ops/builders/graph_builder.h"
 #include "ops/registry.h"
 #include "ops/state/variable.h"
+#include "transforms/gradient_paths.h"
 #include "transforms/prune.h"
 
 namespace tenon::core {
@@ -46,6 +47,14 @@ void Evaluator::cover_graph() {
   states_.resize(graph_.size());
   dependence_.roles.resize(graph_.size());
   survey_ = nullptr;
+  // A gradient gives more outputs to the calls, conditionals and loops that it passes through.
+  for (const NodeId id : dependence_.order) {
+    const Node& node = graph_[id];
+    if (functional_kind(node, graph_.functions) == Functional::kNone) continue;
+    if (count_outputs(node, graph_.functions) == dependence_.roles[id].output_count) continue;
+    needs_analysis_ = true;
+    invalidate({id});
+  }
 }
 
 void Evaluator::use(NodeId id) {

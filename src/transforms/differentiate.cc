@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <map>
+#include <unordered_map>
 #include <unordered_set>
 #include <utility>
 
@@ -15,56 +16,28 @@
 #include "tenon/gradient.h"
 #include "transforms/inline.h"
 #include "transforms/prune.h"
-#include "transforms/splice.h"
+#include "transforms/widen.h"
 
 namespace tenon {
 namespace core {
 namespace {
-
-/// An op of unknown type counts too, so that it is refused and not passed over.
-bool may_carry_gradient(DType dtype) {
-  return (kInexact | kObjects).contains(dtype) || dtype == DType::kInvalid;
-}
 
 Value total(const std::vector<Value>& terms) {
   if (terms.size() <= 1) return terms.empty() ? Value() : terms[0];
   return emit("AddN", std::vector<Operand>(terms.begin(), terms.end()));
 }
 
-bool is_call(const Node& node, const FunctionLibrary& library) {
-  return node.def == nullptr ? library.contains(node.op) : node.op.ends_with("PartitionedCall");
-}
-
-/// Throws unless running the body a second time gives the same results and changes nothing.
-void check_repeatable(const Body& body, const FunctionLibrary& library) {
-  const auto is_state = [](const ArgSchema& arg) {
-    return arg.is_ref || arg.dtype == DType::kResource;
-  };
-  for (const Node& node : inline_calls(body, library).nodes) {
-    if (node.fault) throw Error(*node.fault);
-    if (is_call(node, library)) fail(Code::kUnimplemented, "{} recurses", describe(node));
-    if (node.def == nullptr) continue;
-    const bool writes = node.def->effect == Effect::kWrite &&
-                        std::ranges::any_of(node.def->signature().inputs, is_state);
-    if (!writes && node.def->effect != Effect::kRandom) continue;
-    fail(Code::kUnimplemented,
-         "its function would have to run again, but {} {}; differentiate the results of "
-         "Model::call instead",
-         describe(node), writes ? "changes state" : "is random");
-  }
-}
-
 class ReversePass {
  public:
-  ReversePass(const std::vector<Value>& ys, const std::vector<Value>& xs)
-      : builder_(GraphBuilder::of(ys[0])), graph_(builder_.graph()), ys_(ys) {
+  ReversePass(Differentiation& request, const std::vector<Value>& ys, const std::vector<Value>& xs)
+      : request_(request), builder_(GraphBuilder::of(ys[0])), graph_(builder_.graph()), ys_(ys) {
     order_ancestors();
     refuse_hidden_variables(xs);
     for (const Value& x : xs) sources_.push_back(sources_of(x));
     for (const std::vector<Output>& sources : sources_) {
-      for (const Output source : sources) source_keys_.insert(key(source));
+      for (const Output source : sources) varying_outputs_.insert(key(source));
     }
-    mark_varying(order_);
+    mark_varying();
   }
 
   /// An invalid value for each x on which no y depends.
@@ -152,24 +125,40 @@ class ReversePass {
     return sources;
   }
 
-  /// Finds the nodes that depend on an x. Loops take more than one round.
-  void mark_varying(std::span<const NodeId> nodes) {
-    for (size_t before = SIZE_MAX; before != varying_.size();) {
-      before = varying_.size();
-      for (const NodeId id : nodes) {
-        const std::vector<Output>& inputs = graph_[id].inputs;
-        if (graph_[id].def != nullptr && graph_[id].def->vjp == vjp_zero) continue;
-        if (std::any_of(inputs.begin(), inputs.end(),
-                        [&](Output input) { return varies(input); })) {
-          varying_.insert(id);
-        }
+  /// Finds what depends on an x. Loops of Merge and NextIteration take more than one round.
+  void mark_varying() {
+    const auto progress = [&] { return varying_.size() + varying_outputs_.size(); };
+    for (size_t before = SIZE_MAX; before != progress();) {
+      before = progress();
+      for (const NodeId id : order_) {
+        const Node& node = graph_[id];
+        if (node.def != nullptr && node.def->vjp == vjp_zero) continue;
+        if (std::ranges::none_of(node.inputs, [&](Output input) { return varies(input); }))
+          continue;
+        varying_.insert(id);
+        if (functional_kind(node, request_.graph.functions) != Functional::kNone) mark_outputs(id);
+      }
+    }
+  }
+
+  /// Not every output of a function depends on every input.
+  void mark_outputs(NodeId id) {
+    const Node& node = graph_[id];
+    if (!paths_.contains(id)) paths_[id] = request_.paths.through(node);
+    for (int32_t index = 0; const Positions& inputs : paths_[id]) {
+      const Output output{id, index++};
+      if (may_carry_gradient(builder_.fact(output).dtype) &&
+          std::ranges::any_of(inputs, [&](int32_t i) { return varies(node.inputs[i]); })) {
+        varying_outputs_.insert(key(output));
       }
     }
   }
 
   bool varies(Output output) {
-    return source_keys_.contains(key(output)) ||
-           (varying_.contains(output.node) && may_carry_gradient(builder_.fact(output).dtype));
+    if (varying_outputs_.contains(key(output))) return true;
+    const auto paths = paths_.find(output.node);
+    if (paths != paths_.end() && !paths->second.empty()) return false;
+    return varying_.contains(output.node) && may_carry_gradient(builder_.fact(output).dtype);
   }
 
   Value cotangent_of(Output output) {
@@ -179,35 +168,40 @@ class ReversePass {
     return found->second[0];
   }
 
-  /// A call keeps its inner values to itself. So its cotangents go to a copy of the function's
-  /// body, whose nodes have their turns next.
-  void open_call(NodeId id) {
-    Node call = graph_[id];
-    const std::vector<Output> arguments = std::exchange(call.inputs, {});
-    const std::vector<NodeId> controls = std::exchange(call.controls, {});
-    Body body;
-    for (const Output argument : arguments) {
-      call.inputs.push_back(
-          append(body, make_argument(std::ssize(body.nodes), builder_.fact(argument).dtype)));
-    }
-    const NodeId copy = append(body, std::move(call)).node;
-    std::vector<Value> cotangents;
-    for (auto term = terms_.lower_bound(key({id, 0}));
-         term != terms_.end() && term->first < key({id + 1, 0}); ++term) {
-      const auto index = static_cast<int32_t>(term->first - key({id, 0}));
-      body.results.push_back({copy, index});
-      cotangents.push_back(cotangent_of({id, index}));
-    }
-    check_repeatable(body, graph_.functions);
+  std::vector<Value> cotangents_of(NodeId id, size_t count) {
+    std::vector<Value> cotangents(count);
+    for (int32_t i = 0; i < std::ssize(cotangents); ++i) cotangents[i] = cotangent_of({id, i});
+    return cotangents;
+  }
 
-    const NodeId first = graph_.size();
-    const std::vector<Output> results =
-        splice(builder_, std::move(body), arguments, "recomputed", controls);
-    for (NodeId added = first; added < graph_.size(); ++added) order_.push_back(added);
-    mark_varying(std::span(order_).last(graph_.size() - first));
-    for (size_t i = 0; i < results.size(); ++i) {
-      terms_[key(results[i])].push_back(cotangents[i]);
+  std::vector<Value> pull_back_functional(NodeId id, Node node, std::vector<bool> varying) {
+    const FunctionLibrary& library = request_.graph.functions;
+    const size_t count = node.def != nullptr
+                             ? output_ports(node).size()
+                             : find_function(library, node.op).signature().outputs.size();
+    const bool is_loop = functional_kind(node, library) == Functional::kLoop;
+    const Site site{request_,
+                    builder_,
+                    id,
+                    std::move(node),
+                    paths_.at(id),
+                    std::move(varying),
+                    cotangents_of(id, count)};
+    return is_loop ? pull_back_loop(site) : pull_back_branches(site);
+  }
+
+  std::vector<Value> apply_rule(NodeId id, const Node& node, std::vector<bool> needs_gradient) {
+    std::vector<Value> inputs;
+    for (const Output input : node.inputs) inputs.push_back(builder_.value(input));
+    std::vector<Value> outputs;
+    for (int32_t index = 0, count = std::ssize(output_ports(node)); index < count; ++index) {
+      outputs.push_back(builder_.value({id, index}));
     }
+    std::vector<Value> cotangents = cotangents_of(id, outputs.size());
+    Vjp context(node, std::move(inputs), std::move(outputs), std::move(cotangents),
+                std::move(needs_gradient));
+    node.def->vjp(context);
+    return std::move(context).finish();
   }
 
   void pull_back(NodeId id) {
@@ -217,46 +211,39 @@ class ReversePass {
 
     Node node = graph_[id];
     if (node.fault) throw Error(*node.fault);
-    if (is_call(node, graph_.functions)) return open_call(id);
-    if (node.def == nullptr || node.def->vjp == nullptr) {
+    const bool is_functional = paths_.contains(id);
+    if (!is_functional && (node.def == nullptr || node.def->vjp == nullptr)) {
       fail(Code::kUnimplemented, "the op has no gradient");
     }
-    std::vector<Value> inputs;
+    const std::vector<Output> inputs = node.inputs;
     std::vector<DType> dtypes;
-    std::vector<bool> needs_gradient;
-    for (const Output input : node.inputs) {
-      inputs.push_back(builder_.value(input));
-      dtypes.push_back(inputs.back().dtype());
-      needs_gradient.push_back(varies(input));
-      if (needs_gradient.back() && kComplex.contains(dtypes.back())) {
+    std::vector<bool> varying;
+    for (const Output input : inputs) {
+      dtypes.push_back(builder_.fact(input).dtype);
+      varying.push_back(varies(input));
+      if (!is_functional && varying.back() && kComplex.contains(dtypes.back())) {
         fail(Code::kUnimplemented, "complex values have no gradient");
       }
     }
-    resolve_types(node, dtypes);
-    std::vector<Value> outputs;
-    std::vector<Value> cotangents;
-    for (int32_t index = 0, count = std::ssize(output_ports(node)); index < count; ++index) {
-      outputs.push_back(builder_.value({id, index}));
-      cotangents.push_back(cotangent_of({id, index}));
-    }
-
-    Vjp context(node, std::move(inputs), std::move(outputs), std::move(cotangents),
-                std::move(needs_gradient));
-    node.def->vjp(context);
-    const std::vector<Value> gradients = std::move(context).finish();
+    if (node.def != nullptr) resolve_types(node, dtypes);
+    const std::vector<Value> gradients = is_functional
+                                             ? pull_back_functional(id, std::move(node), varying)
+                                             : apply_rule(id, node, varying);
     for (size_t i = 0; i < gradients.size(); ++i) {
-      if (gradients[i].is_valid()) terms_[key(node.inputs[i])].push_back(gradients[i]);
+      if (varying[i] && gradients[i].is_valid()) terms_[key(inputs[i])].push_back(gradients[i]);
     }
   }
 
+  Differentiation& request_;
   GraphBuilder& builder_;
   const Graph& graph_;
   const std::vector<Value>& ys_;
   std::vector<NodeId> order_;  // Of the nodes whose turn is still to come, from the back.
   std::multimap<std::string, NodeId> variables_;
-  std::vector<std::vector<Output>> sources_;  // For each x, the tensors that stand for it.
-  std::unordered_set<uint64_t> source_keys_;
-  std::unordered_set<NodeId> varying_;
+  std::vector<std::vector<Output>> sources_;      // For each x, the tensors that stand for it.
+  std::unordered_set<NodeId> varying_;            // The nodes with an input that depends on an x.
+  std::unordered_set<uint64_t> varying_outputs_;  // The sources, and outputs of functions.
+  std::unordered_map<NodeId, Paths> paths_;       // Of the varying nodes that use functions.
   std::map<uint64_t, std::vector<Value>> terms_;  // What each tensor's cotangent is the sum of.
 };
 
@@ -269,6 +256,11 @@ void check_floating(const std::vector<Value>& values) {
 }
 
 }  // namespace
+
+std::vector<Value> pull_back(Differentiation& request, const std::vector<Value>& ys,
+                             const std::vector<Value>& xs, const std::vector<Value>& cotangents) {
+  return ReversePass(request, ys, xs).run(cotangents);
+}
 
 void check_pairs(const std::vector<Value>& values, const std::vector<Value>& partners,
                  std::string_view kind) {
@@ -294,8 +286,11 @@ std::vector<Value> vjp(const std::vector<Value>& ys, const std::vector<Value>& x
     return core::GraphBuilder::of(ys[0]).on_tape(
         ys, [&](auto recall) { return vjp(recall(ys), recall(xs), recall(cotangents)); });
   }
-  std::vector<Value> results =
-      ys.empty() ? std::vector<Value>(xs.size()) : core::ReversePass(ys, xs).run(cotangents);
+  std::vector<Value> results(xs.size());
+  if (!ys.empty()) {
+    core::Differentiation request{core::GraphBuilder::of(ys[0]).graph()};
+    results = core::pull_back(request, ys, xs, cotangents);
+  }
   for (size_t i = 0; i < xs.size(); ++i) {
     if (!results[i].is_valid()) results[i] = zeros_like(xs[i]);
   }

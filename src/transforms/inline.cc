@@ -65,16 +65,6 @@ int32_t first_read(const Body& condition, const std::vector<int32_t>& arguments)
   return arguments[0];
 }
 
-/// Gives the attribute placeholders in a function's node the values that its call has for them.
-void bind_attrs(Node& node, const Attrs& bound) {
-  const Attrs declared = node.attrs;
-  for (const Attr& attr : declared) {
-    if (!attr.value.holds<AttrPlaceholder>()) continue;
-    const AttrValue* value = bound.find(attr.value.get<AttrPlaceholder>().name);
-    if (value != nullptr) node.attrs.set(attr.name, *value);
-  }
-}
-
 class Inliner {
  public:
   Inliner(Body body, const FunctionLibrary& library, ControlFlow control_flow)
@@ -193,6 +183,11 @@ class Inliner {
     return add(std::move(node));
   }
 
+  int64_t awaited_outputs() const {
+    const AttrValue* count = node_.attrs.find(kAwaitedOutputs);
+    return count != nullptr ? count->get<int64_t>() : INT64_MAX;
+  }
+
   /// A call that runs when `pivot` does.
   NodeId add_call(const FunctionAttr& function, Outputs arguments, std::vector<DType> dtypes,
                   std::vector<DType> results, NodeId pivot) {
@@ -200,6 +195,7 @@ class Inliner {
                {{"f", function},
                 {"Tin", std::move(dtypes)},
                 {"Tout", std::move(results)},
+                {kAwaitedOutputs, awaited_outputs()},
                 {std::string(kGatedByControls), true}})
         .node;
   }
@@ -228,15 +224,15 @@ class Inliner {
     std::vector<NodeId> effects{pivot};
     for (const NodeId effect : callee.effects) effects.push_back(first + effect);
     for (const Node& original : callee.nodes) {
-      const bool writes = original.def == nullptr || original.def->effect == Effect::kWrite;
       const NodeId copy = add(copy_into_call(original, first, arguments, pivot, call)).node;
-      if (runs_every_write && writes) effects.push_back(copy);
+      if (runs_every_write && runs_in_direct_call(original)) effects.push_back(copy);
     }
 
     Expansion expansion{.finished = {add("NoOp", {}, std::move(effects)).node}};
     for (const Output result : callee.results) {
       expansion.outputs.push_back(
           add("Identity", {{first + result.node, result.index}}, {expansion.finished[0]}));
+      if (std::ssize(expansion.outputs) > awaited_outputs()) continue;
       expansion.finished.push_back(expansion.outputs.back().node);
     }
     return expansion;
@@ -350,7 +346,8 @@ class Inliner {
       const Output stopped = add("Switch", {current[i], test});
       arguments[i] = {stopped.node, 1};
       expansion.outputs[i] = add("Exit", {stopped});
-      expansion.finished.push_back(expansion.outputs[i].node);
+      if (i == leader || i < awaited_outputs())
+        expansion.finished.push_back(expansion.outputs[i].node);
     }
     const NodeId pivot = add("Identity", {arguments[leader]}).node;
     const NodeId step =
@@ -377,6 +374,19 @@ class Inliner {
 };
 
 }  // namespace
+
+void bind_attrs(Node& node, const Attrs& bound) {
+  const Attrs declared = node.attrs;
+  for (const Attr& attr : declared) {
+    if (!attr.value.holds<AttrPlaceholder>()) continue;
+    const AttrValue* value = bound.find(attr.value.get<AttrPlaceholder>().name);
+    if (value != nullptr) node.attrs.set(attr.name, *value);
+  }
+}
+
+bool runs_in_direct_call(const Node& node) {
+  return node.def == nullptr || node.def->effect == Effect::kWrite;
+}
 
 Body inline_calls(Body body, const FunctionLibrary& library, ControlFlow control_flow) {
   return Inliner(std::move(body), library, control_flow).run();

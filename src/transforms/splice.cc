@@ -15,33 +15,27 @@ NodeId shared_source(const Graph& graph, const Node& node) {
   return original != kNoNode && graph[original].op == node.op ? original : kNoNode;
 }
 
-}  // namespace
-
-std::vector<Output> splice(GraphBuilder& builder, Body body, std::span<const Output> arguments,
-                           const std::string& scope, const std::vector<NodeId>& controls) {
+/// `places` has the graph's node for each that is shared, and `kNoNode` for each that is copied.
+Spliced place(GraphBuilder& builder, Body body, std::span<const Output> arguments,
+              std::vector<NodeId> places) {
   Graph& graph = builder.graph();
-  body = inline_calls(std::move(body), graph.functions, ControlFlow::kKeep);
   // A loop's nodes refer to later ones, so all get their places first.
   const NodeId first = graph.size();
   NodeId next = first;
-  std::vector<NodeId> places;
-  for (const Node& node : body.nodes) {
-    if (node.fault) throw Error(*node.fault);
-    const NodeId shared = shared_source(graph, node);
-    places.push_back(shared != kNoNode ? shared : next++);
+  for (NodeId& place : places) {
+    if (place == kNoNode) place = next++;
   }
 
   for (size_t i = 0; i < places.size(); ++i) {
     if (places[i] < first) continue;
     Node node = std::move(body.nodes[i]);
-    const std::string name =
-        builder.unused_name(node.name.empty() ? scope : scope + "/" + node.name);
+    if (node.fault) throw Error(*node.fault);
+    const std::string name = builder.unused_name(node.name.empty() ? "node" : node.name);
     for (Output& input : node.inputs) input.node = places[input.node];
     for (NodeId& control : node.controls) control = places[control];
     if (node.op == "_Arg") {
       node = make_node("Identity", {arguments[node.attr<int64_t>("index")]},
                        {{"T", node.attr_value("T")}});
-      node.controls = controls;
     } else if (node.op == "Identity" && node.attrs.find("T") == nullptr && !node.inputs.empty()) {
       node.attrs.set("T", graph.dtype_of(node.inputs[0]));
     } else if (const AttrValue* frame = node.attrs.find("frame_name");
@@ -55,7 +49,27 @@ std::vector<Output> splice(GraphBuilder& builder, Body body, std::span<const Out
     graph.add(std::move(node));
   }
   for (Output& result : body.results) result.node = places[result.node];
-  return std::move(body.results);
+  for (NodeId& effect : body.effects) effect = places[effect];
+  return {std::move(body.results), std::move(body.effects)};
+}
+
+}  // namespace
+
+Spliced append_body(GraphBuilder& builder, Body body, std::span<const Output> arguments) {
+  std::vector<NodeId> places(body.nodes.size(), kNoNode);
+  return place(builder, std::move(body), arguments, std::move(places));
+}
+
+std::vector<Output> splice(GraphBuilder& builder, Body body, std::span<const Output> arguments,
+                           const std::string& scope) {
+  body = inline_calls(std::move(body), builder.graph().functions, ControlFlow::kKeep);
+  std::vector<NodeId> places;
+  for (Node& node : body.nodes) {
+    if (node.fault) throw Error(*node.fault);
+    places.push_back(shared_source(builder.graph(), node));
+    node.name = node.name.empty() ? scope : scope + "/" + node.name;
+  }
+  return place(builder, std::move(body), arguments, std::move(places)).results;
 }
 
 }  // namespace tenon::core

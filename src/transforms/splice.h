@@ -9,10 +9,19 @@
 
 namespace tenon::core {
 
-/// Appends a body to a graph, with its calls inlined and in dependency order, and gives its
-/// results. The new nodes are named under `scope`, and those for the arguments wait for `controls`.
-/// A node without inputs that was cut from this graph, such as a variable, is shared, not copied.
+/// Where a body's results and effects are in the graph that it was appended to.
+struct Spliced {
+  std::vector<Output> results;
+  std::vector<NodeId> effects;
+};
+
+/// Appends a body that is in dependency order. Its nodes keep their names where those are free.
+Spliced append_body(GraphBuilder& builder, Body body, std::span<const Output> arguments);
+
+/// Appends a body that was cut from this graph, with its calls inlined and its nodes named under
+/// `scope`, and gives its results. A node without inputs, such as a variable, is shared, not
+/// copied.
 std::vector<Output> splice(GraphBuilder& builder, Body body, std::span<const Output> arguments,
-                           const std::string& scope, const std::vector<NodeId>& controls = {});
+                           const std::string& scope);
 
 }  // namespace tenon::core

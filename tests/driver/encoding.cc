@@ -9,16 +9,6 @@ namespace {
 
 using nlohmann::json;
 
-std::string to_hex(std::span<const std::byte> bytes) {
-  constexpr std::string_view kDigits = "0123456789abcdef";
-  std::string hex;
-  for (const std::byte byte : bytes) {
-    hex += kDigits[std::to_integer<int>(byte) / 16];
-    hex += kDigits[std::to_integer<int>(byte) % 16];
-  }
-  return hex;
-}
-
 json encode_args(const std::vector<ArgSchema>& args) {
   json encoded = json::array();
   for (const ArgSchema& arg : args) {
@@ -54,6 +44,16 @@ json encode_attr(const AttrSchema& attr) {
 }
 
 }  // namespace
+
+std::string to_hex(std::span<const std::byte> bytes) {
+  constexpr std::string_view kDigits = "0123456789abcdef";
+  std::string hex;
+  for (const std::byte byte : bytes) {
+    hex += kDigits[std::to_integer<int>(byte) / 16];
+    hex += kDigits[std::to_integer<int>(byte) % 16];
+  }
+  return hex;
+}
 
 std::string from_hex(const json& hex) {
   const auto& digits = hex.get_ref<const std::string&>();

@@ -8,6 +8,7 @@
 
 namespace tenon::core {
 
+std::string to_hex(std::span<const std::byte> bytes);
 std::string from_hex(const nlohmann::json& hex);
 
 /// A list of sizes with -1 for an unknown one, or null for an unknown rank.

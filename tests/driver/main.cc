@@ -31,6 +31,7 @@ class Driver {
     if (command == "run") return run(request);
     if (command == "infer") return infer(request);
     if (command == "vjp" || command == "jvp") return differentiate(request);
+    if (command == "encode") return encode();
     if (command == "train") return train(request);
     if (command == "save") return take_saving_steps(request);
     if (command == "compute") return compute(request);
@@ -113,6 +114,11 @@ class Driver {
     const auto mode = request["command"] == "vjp" ? vjp : jvp;
     const std::vector<Value> results = mode(values("ys"), values("xs"), values("seeds"));
     return std::vector<std::string>(results.begin(), results.end());
+  }
+
+  json encode() const {
+    const std::string wire = encode_graph_def(*graph_);
+    return to_hex(std::as_bytes(std::span(wire)));
   }
 
   static json schemas() {

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from oracle import Session, TenonError, assert_same, sample
+from oracle import Session, assert_same, sample
 from oracle.cases import tensorflow_session
 from oracle.driver import _decode, _encode, request
 
@@ -149,26 +149,30 @@ def counting(module, x):
     return module.scale * x * module.count
 
 
-@pytest.mark.parametrize(
-    ("compute", "reason"),
-    [
-        (counting, "changes state"),
-        (lambda module, x: module.scale * x * tf.random.uniform([], 1, 1), "is random"),
-    ],
-)
-def test_a_function_with_effects_is_differentiated_only_once_inlined(tmp_path, compute, reason):
-    save_module(tmp_path, compute)
-    x = np.float32([3, 4])
-    with pytest.raises(TenonError, match=f"StatefulPartitionedCall.*{reason}.*Model::call"):
-        train(tmp_path, x, call=False)
-    assert_all_same(train(tmp_path, x)[1], {"scale": np.float32([1.5, -2]) * x * x})
-
-
 @pytest.mark.parametrize("call", [False, True])
-def test_control_flow_on_the_way_is_refused_by_name(tmp_path, call):
-    save_module(tmp_path, lambda m, x: tf.cond(x[0] > 0, lambda: m.scale * x, lambda: x))
-    with pytest.raises(TenonError, match=r"cond' \(If\): the op has no gradient"):
-        train(tmp_path, np.float32([3, 4]), call)
+def test_a_function_with_effects_runs_once_for_each_step(tmp_path, call):
+    save_module(tmp_path, counting)
+    x, scale = np.float32([3, 4]), np.float32([1.5, -2])
+    losses, gradients, _ = train(tmp_path, x, call)
+    assert_all_same(gradients, {"scale": scale * x * x})
+    assert_same(losses[0], np.mean(np.square(scale * x * 2)), TOLERANCE)
+
+
+def test_a_recurrent_keras_model_has_tensorflows_gradients(tmp_path):
+    keras.utils.set_random_seed(0)
+    layers = keras.layers
+    recurrent = [layers.LSTM(4, return_sequences=True, name="lstm"), layers.GRU(3, name="gru")]
+    model = keras.Sequential([keras.Input((None, 2)), *recurrent], name="net")
+    model.export(tmp_path, verbose=False)
+    x = sample(3, 5, 2)
+    with tf.GradientTape() as tape:
+        loss = tf.reduce_mean(tf.square(model(x)))
+    expected = tape.gradient(loss, {w.path: w.value for w in model.trainable_variables})
+    for call in (False, True):
+        losses, gradients, _ = train(tmp_path, x, call, export=f"{tmp_path}/step.meta")
+        assert_all_same(gradients, expected)
+        assert losses[-1] < losses[0]
+    assert_same(np.array(train_in_tensorflow(tmp_path / "step", x)), np.array(losses), TOLERANCE)
 
 
 def test_control_flow_off_the_way_just_runs(tmp_path):

@@ -5,6 +5,7 @@ import tensorflow as tf
 
 from oracle.arrays import sample
 from oracle.cases import Case, Refused, table
+from oracle.gradients import Gradient, doubles
 
 raw = tf.raw_ops
 FLOAT = {"element_dtype": tf.float32}
@@ -163,6 +164,43 @@ test_ops = table(
     Case(nested, sample(3, 2)),
     [Case(arithmetic, sample(19), sample(19, seed=1))],
     Case(optionals, sample(2, 3), sample(4, dtype=np.int64)),
+)
+
+
+def gather_twice(x):
+    items = from_tensor(x)
+    return raw.TensorListGather(
+        input_handle=items, indices=[3, 0, 3], element_shape=-1, element_dtype=x.dtype
+    )
+
+
+def grow(x):
+    items = put(from_tensor(x), 4, x[0] * x[1], resize_if_index_out_of_bounds=True)
+    return stack(items, dtype=x.dtype)
+
+
+def through_optional(a, b):
+    some = raw.OptionalFromValue(components=[a * b, tf.size(a), b])
+    types = {"output_types": [a.dtype, tf.int32, b.dtype], "output_shapes": [None] * 3}
+    return [raw.OptionalGetValue(optional=some, **types)[i] * a for i in (0, 2)]
+
+
+def squared(build):
+    """Makes the second order other than zero."""
+    return lambda *inputs: [y * y for y in tf.nest.flatten(build(*inputs)) if y.dtype.is_floating]
+
+
+test_derivatives = table(
+    [Gradient(squared(round_trip), sample(*shape)) for shape in [(4, 3), (0, 3)]],
+    Gradient(squared(lists_are_values), sample(3, 2), sample(2)),
+    Gradient(squared(scatters), sample(3, 2), [1, 0, 2]),
+    Gradient(squared(gather), sample(4, 3), [3, 0]),
+    Gradient(squared(split_and_join), sample(6, 2), np.array([1, 0, 5])),
+    [Gradient(squared(resize), sample(4, 3), size) for size in (2, 6)],
+    # TensorFlow keeps only one row's gradient for an item that is read twice, does not shorten a
+    # list that has grown, and cannot differentiate an optional that holds an integer.
+    [Gradient(squared(f), doubles(4, 3), use_differences=True) for f in (gather_twice, grow)],
+    Gradient(through_optional, doubles(3), doubles(3, seed=1), use_differences=True),
 )
 
 test_refusals = table(

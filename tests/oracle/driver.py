@@ -105,6 +105,10 @@ class Session:
         feeds = {_name(key): shape for key, shape in shapes.items()}
         return request("infer", feeds=feeds, fetches=[_name(fetch) for fetch in fetches])
 
+    def graph_def(self):
+        """The graph as Tenon writes it, with all that was added."""
+        return tf.compat.v1.GraphDef.FromString(bytes.fromhex(request("encode")))
+
     def differentiate(self, mode, ys, xs, seeds):
         """Adds a "vjp" or a "jvp" to the graph, and returns the names of its results."""
         ys, xs, seeds = ([_name(item) for item in items] for items in (ys, xs, seeds))

@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "ops/array/indices.h"
+#include "ops/builders/graph_builder.h"
+#include "ops/vjp_tools.h"
 
 namespace tenon::core {
 namespace {
@@ -62,6 +64,26 @@ void Gather::operator()(const Tensor& params, const Tensor& indices, Tensor& out
     threads.for_ranges(output.size() / width, 4 + static_cast<double>(width * sizeof(T)) / 8,
                        copy_rows);
   });
+}
+
+void vjp_gather(Vjp& op) {
+  const Value& params = op.input(0);
+  const Value sizes = sizes_of(params, DType::kInt64);
+  const AttrValue* stated = op.node().find_attr("batch_dims");
+  const int64_t batch_dims = stated != nullptr ? stated->get<int64_t>() : 0;
+  const bool has_axis = op.input_count() == 3;  // Otherwise it is the first after the batch.
+  if (has_axis ? known_ints(op.input(2)) == Ints{0} : batch_dims == 0) {
+    const Value rows = emit("GatherV2", {sizes, 0, 0});
+    return op.set_gradient(0, emit("UnsortedSegmentSum", {op.cotangent(0), op.input(1), rows}));
+  }
+  // Numbering the slices behind the axis, and gathering the numbers, tells where each came from.
+  const Value axis = has_axis ? positive_axes(op.input(2), params)
+                              : to_value(GraphBuilder::of(params), batch_dims, DType::kInt32);
+  const Value leading = emit("Slice", {sizes, Ints{0}, reshape(axis + 1, Shape{1})});
+  const Value sources =
+      emit("GatherV2", {numbered(leading), op.input(1), axis}, {{"batch_dims", batch_dims}});
+  const Value sums = emit("UnsortedSegmentSum", {op.cotangent(0), sources, prod(leading)});
+  op.set_gradient(0, has_axis ? reshape_like(sums, params) : reshape(sums, sizes));
 }
 
 }  // namespace tenon::core

@@ -6,6 +6,8 @@
 
 namespace tenon::core {
 
+class Vjp;
+
 /// The first `batch_dims` axes are common to the tensor and its indices. Both numbers may count
 /// from the end: `axis` of the tensor's, and `batch_dims` of the indices'.
 struct GatherAxes {
@@ -30,5 +32,8 @@ class Gather {
   int64_t tables_per_batch_;
   int64_t indices_per_batch_;
 };
+
+/// The derivative of Gather, GatherV2 and ResourceGather. It is dense: zero in what was not read.
+void vjp_gather(Vjp& op);
 
 }  // namespace tenon::core

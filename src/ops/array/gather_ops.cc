@@ -28,21 +28,6 @@ void run_gather(Run& op) {
   gather(op.input(0), op.input(1), op.output(0), op.threads());
 }
 
-void vjp_gather(Vjp& op) {
-  const Value& params = op.input(0);
-  const Value sizes = sizes_of(params, DType::kInt64);
-  if (op.input_count() == 2 || known_ints(op.input(2)) == Ints{0}) {
-    const Value rows = emit("GatherV2", {sizes, 0, 0});
-    return op.set_gradient(0, emit("UnsortedSegmentSum", {op.cotangent(0), op.input(1), rows}));
-  }
-  // Numbering the slices behind the axis, and gathering the numbers, tells where each came from.
-  const Value axis = positive_axes(op.input(2), params);
-  const Value leading = emit("Slice", {sizes, Ints{0}, reshape(axis + 1, Shape{1})});
-  const Value sources = emit("GatherV2", {numbered(leading), op.input(1), axis}, settings(op));
-  const Value sums = emit("UnsortedSegmentSum", {op.cotangent(0), sources, prod(leading)});
-  op.set_gradient(0, reshape_like(sums, params));
-}
-
 void infer_gather_slices(Infer& op) {
   const Shape& params = with_rank_at_least(op.shape(0), 1, "params");
   op.set_output(0, SliceFinder::slices_shape(params, op.shape(1)));

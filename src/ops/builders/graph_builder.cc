@@ -269,6 +269,20 @@ Value GraphBuilder::add_variable(const std::string& name, const Value& first, bo
   return add_read(handle);
 }
 
+void GraphBuilder::widen(NodeId id, Node wider, std::span<const Fact> added) {
+  for (const Output input : wider.inputs) fact(input);
+  fact({id, 0});
+  std::vector<Fact> facts = *facts_[id];
+  facts.insert(facts.end(), added.begin(), added.end());
+  outgrown_facts_.push_back(std::exchange(*facts_[id], std::move(facts)));
+  // The graph's index of names points into the name.
+  Node& node = graph_->edit(id);
+  if (node.op != wider.op) node.op = std::move(wider.op);
+  node.def = wider.def;
+  node.inputs = std::move(wider.inputs);
+  node.attrs = std::move(wider.attrs);
+}
+
 Value GraphBuilder::add_read(Output handle) {
   const Node& variable = producer(handle);
   Node node = make_node("ReadVariableOp", {handle}, {{"dtype", variable.attr_value("dtype")}});

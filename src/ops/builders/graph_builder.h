@@ -21,6 +21,8 @@ inline constexpr int32_t kEffect = -1;
 /// The attribute in which a traced function lists the shapes of its results.
 inline constexpr const char* kResultShapes = "_result_shapes";
 
+struct FunctionPair;
+
 /// Adds checked nodes to a graph, and knows what can be known of its tensors. It is what a `Value`
 /// refers to. Nobody may run the graph while nodes are added.
 ///
@@ -112,6 +114,8 @@ class GraphBuilder : public std::enable_shared_from_this<GraphBuilder> {
   virtual std::vector<Value> add(Node node);
   /// Adds a node, unchecked, of whose outputs this is known.
   NodeId add_known(Node node, std::vector<Fact> outputs);
+  /// Replaces a node by one of the same name that has its outputs, and then the `added` ones.
+  void widen(NodeId id, Node wider, std::span<const Fact> added);
   /// Adds a read of a VarHandleOp, which is named after it.
   Value add_read(Output handle);
 
@@ -125,6 +129,8 @@ class GraphBuilder : public std::enable_shared_from_this<GraphBuilder> {
   /// Whether an open trace takes its ops. That is so for those that users hold, and not for one in
   /// which a transform works.
   bool is_traceable = false;
+  /// The forward and backward functions that were made for calls, by what was asked of them.
+  std::unordered_map<std::string, std::shared_ptr<const FunctionPair>> function_pairs;
 
  protected:
   /// `builder` may be an aliasing pointer, which keeps more alive than the builder.
@@ -142,6 +148,7 @@ class GraphBuilder : public std::enable_shared_from_this<GraphBuilder> {
 
   std::shared_ptr<Graph> graph_;
   std::deque<std::optional<std::vector<Fact>>> facts_;  // By node, as far as they were asked for.
+  std::vector<std::vector<Fact>> outgrown_facts_;       // Users may still refer to their shapes.
   std::unordered_map<std::string, int> name_counts_;
 };
 

@@ -4,6 +4,7 @@
 
 #include "ops/family.h"
 #include "ops/state/tensor_list.h"
+#include "ops/vjp_tools.h"
 
 namespace tenon::core {
 namespace {
@@ -185,6 +186,99 @@ void run_element_shape(Run& op) {
       0, shape.has_rank() ? from_ints(shape.dims(), dtype) : cast(Tensor::scalar(kUnknown), dtype));
 }
 
+// The cotangent of a list is a list of the same length, in which an item that is not set is zeros.
+// It states no element shape, so a rule that reads from it says what shape to expect. No rule needs
+// more of a list than its length, so that loops need not keep each state of one.
+
+Attrs element_dtype(const Vjp& op) { return op.attrs({"element_dtype"}); }
+
+Value length_of(const Value& list) { return emit("TensorListLength", {list}); }
+
+Value row_sizes(const Value& x) { return emit("Slice", {sizes_of(x), Ints{1}, Ints{-1}}); }
+
+Value resized_like(const Value& cotangent, const Value& list) {
+  return emit("TensorListResize", {cotangent, length_of(list)});
+}
+
+/// The cotangents of the rows of input `rows`, which went to the places in the input after it.
+Value gathered_rows(const Vjp& op, int rows) {
+  return emit("TensorListGather", {op.cotangent(0), op.input(rows + 1), row_sizes(op.input(rows))},
+              element_dtype(op));
+}
+
+void vjp_from_tensor(Vjp& op) {
+  op.set_gradient(
+      0, emit("TensorListStack", {op.cotangent(0), row_sizes(op.input(0))}, element_dtype(op)));
+}
+
+void vjp_split(Vjp& op) {
+  const Value item = emit("ConcatV2", {Ints{kUnknown}, row_sizes(op.input(0)), 0});
+  op.set_gradient(
+      0, emit("TensorListConcatV2", {op.cotangent(0), item, op.input(2)}, element_dtype(op)));
+}
+
+void vjp_scatter(Vjp& op) { op.set_gradient(0, gathered_rows(op, 0)); }
+
+void vjp_scatter_into(Vjp& op) {
+  const Value rows = gathered_rows(op, 1);
+  op.set_gradient(1, rows);
+  op.set_gradient(0, [&] {
+    return resized_like(emit(op.node().op, {op.cotangent(0), zeros_like(rows), op.input(2)}),
+                        op.input(0));
+  });
+}
+
+void vjp_set_item(Vjp& op) {
+  const Value item = emit("TensorListGetItem",
+                          {op.cotangent(0), op.input(1), sizes_of(op.input(2))}, element_dtype(op));
+  op.set_gradient(2, item);
+  op.set_gradient(0, [&] {
+    const Value rest = emit("TensorListSetItem", {op.cotangent(0), op.input(1), zeros_like(item)});
+    return op.attr<bool>("resize_if_index_out_of_bounds") ? resized_like(rest, op.input(0)) : rest;
+  });
+}
+
+void vjp_push_back(Vjp& op) {
+  const std::vector<Value> parts =
+      emit_all("TensorListPopBack", {op.cotangent(0), sizes_of(op.input(1))}, element_dtype(op));
+  op.set_gradient(0, parts[0]);
+  op.set_gradient(1, parts[1]);
+}
+
+void vjp_pop_back(Vjp& op) {
+  op.set_gradient(0, emit("TensorListPushBack", {op.cotangent(0), op.cotangent(1)}));
+}
+
+void vjp_resize(Vjp& op) { op.set_gradient(0, resized_like(op.cotangent(0), op.input(0))); }
+
+void vjp_get_item(Vjp& op) {
+  const Value zeros =
+      emit("TensorListReserve", {kUnknown, length_of(op.input(0))}, element_dtype(op));
+  op.set_gradient(0, emit("TensorListSetItem", {zeros, op.input(1), op.cotangent(0)}));
+}
+
+void vjp_stack(Vjp& op) {
+  op.set_gradient(0, emit("TensorListFromTensor", {op.cotangent(0), kUnknown}));
+}
+
+/// An item that was read twice gets the sum of two rows.
+void vjp_gather_items(Vjp& op) {
+  const std::vector<Value> places = emit_all("Unique", {op.input(1)});
+  const Value sums =
+      emit("UnsortedSegmentSum", {op.cotangent(0), places[1], emit("Size", {places[0]})});
+  op.set_gradient(0,
+                  emit("TensorListScatterV2", {sums, places[0], kUnknown, length_of(op.input(0))}));
+}
+
+void vjp_concat(Vjp& op) {
+  op.set_gradient(0, emit("TensorListSplit", {op.cotangent(0), kUnknown, op.output(1)}));
+}
+
+constexpr OpDef list_op(std::string_view schema, void (*infer)(Infer&), void (*run)(Run&),
+                        VjpRule vjp) {
+  return {.schema = schema, .infer = infer, .run = run, .vjp = vjp};
+}
+
 }  // namespace
 
 void register_list_ops(OpRegistry& registry) {
@@ -195,49 +289,55 @@ void register_list_ops(OpRegistry& registry) {
       {"TensorListReserve(element_shape: shape_type, num_elements: int32) -> (handle: variant) "
        "where element_dtype: type, shape_type: index",
        infer_scalars, run_reserve},
-      {"TensorListFromTensor(tensor: element_dtype, element_shape: shape_type) -> "
-       "(output_handle: variant) where element_dtype: type, shape_type: index",
-       infer_scalars, run_from_tensor},
-      {"TensorListSplit(tensor: element_dtype, element_shape: shape_type, lengths: int64) -> "
-       "(output_handle: variant) where element_dtype: type, shape_type: index",
-       infer_scalars, run_split},
-      {"TensorListScatter(tensor: element_dtype, indices: int32, element_shape: shape_type) -> "
-       "(output_handle: variant) where element_dtype: type, shape_type: index",
-       infer_scalars, run_scatter},
-      {"TensorListScatterV2(tensor: element_dtype, indices: int32, element_shape: shape_type, "
-       "num_elements: int32) -> (output_handle: variant) "
-       "where element_dtype: type, shape_type: index",
-       infer_scalars, run_scatter},
-      {"TensorListScatterIntoExistingList(input_handle: variant, tensor: element_dtype, "
-       "indices: int32) -> (output_handle: variant) where element_dtype: type",
-       infer_scalars, run_scatter_into},
-      {"TensorListSetItem(input_handle: variant, index: int32, item: element_dtype) -> "
-       "(output_handle: variant) "
-       "where element_dtype: type, resize_if_index_out_of_bounds: bool = false",
-       infer_scalars, run_set_item},
-      {"TensorListPushBack(input_handle: variant, tensor: element_dtype) -> "
-       "(output_handle: variant) where element_dtype: type",
-       infer_scalars, run_push_back},
-      {"TensorListPopBack(input_handle: variant, element_shape: int32) -> "
-       "(output_handle: variant, tensor: element_dtype) where element_dtype: type",
-       infer_pop_back, run_pop_back},
-      {"TensorListResize(input_handle: variant, size: int32) -> (output_handle: variant)",
-       infer_scalars, run_resize},
-      {"TensorListGetItem(input_handle: variant, index: int32, element_shape: int32) -> "
-       "(item: element_dtype) where element_dtype: type",
-       infer_get_item, run_get_item},
-      {"TensorListStack(input_handle: variant, element_shape: int32) -> (tensor: element_dtype) "
-       "where element_dtype: type, num_elements: int = -1",
-       infer_stack, run_stack},
-      {"TensorListGather(input_handle: variant, indices: int32, element_shape: int32) -> "
-       "(values: element_dtype) where element_dtype: type",
-       infer_gather, run_gather},
-      {"TensorListConcat(input_handle: variant) -> (tensor: element_dtype, lengths: int64) "
-       "where element_dtype: type, element_shape: shape = unknown",
-       infer_concat, run_concat},
-      {"TensorListConcatV2(input_handle: variant, element_shape: shape_type, leading_dims: int64) "
-       "-> (tensor: element_dtype, lengths: int64) where element_dtype: type, shape_type: index",
-       infer_concat, run_concat},
+      list_op("TensorListFromTensor(tensor: element_dtype, element_shape: shape_type) -> "
+              "(output_handle: variant) where element_dtype: type, shape_type: index",
+              infer_scalars, run_from_tensor, vjp_from_tensor),
+      list_op(
+          "TensorListSplit(tensor: element_dtype, element_shape: shape_type, lengths: int64) -> "
+          "(output_handle: variant) where element_dtype: type, shape_type: index",
+          infer_scalars, run_split, vjp_split),
+      list_op(
+          "TensorListScatter(tensor: element_dtype, indices: int32, element_shape: shape_type) -> "
+          "(output_handle: variant) where element_dtype: type, shape_type: index",
+          infer_scalars, run_scatter, vjp_scatter),
+      list_op(
+          "TensorListScatterV2(tensor: element_dtype, indices: int32, element_shape: shape_type, "
+          "num_elements: int32) -> (output_handle: variant) "
+          "where element_dtype: type, shape_type: index",
+          infer_scalars, run_scatter, vjp_scatter),
+      list_op("TensorListScatterIntoExistingList(input_handle: variant, tensor: element_dtype, "
+              "indices: int32) -> (output_handle: variant) where element_dtype: type",
+              infer_scalars, run_scatter_into, vjp_scatter_into),
+      list_op("TensorListSetItem(input_handle: variant, index: int32, item: element_dtype) -> "
+              "(output_handle: variant) "
+              "where element_dtype: type, resize_if_index_out_of_bounds: bool = false",
+              infer_scalars, run_set_item, vjp_set_item),
+      list_op("TensorListPushBack(input_handle: variant, tensor: element_dtype) -> "
+              "(output_handle: variant) where element_dtype: type",
+              infer_scalars, run_push_back, vjp_push_back),
+      list_op("TensorListPopBack(input_handle: variant, element_shape: int32) -> "
+              "(output_handle: variant, tensor: element_dtype) where element_dtype: type",
+              infer_pop_back, run_pop_back, vjp_pop_back),
+      list_op("TensorListResize(input_handle: variant, size: int32) -> (output_handle: variant)",
+              infer_scalars, run_resize, vjp_resize),
+      list_op("TensorListGetItem(input_handle: variant, index: int32, element_shape: int32) -> "
+              "(item: element_dtype) where element_dtype: type",
+              infer_get_item, run_get_item, vjp_get_item),
+      list_op(
+          "TensorListStack(input_handle: variant, element_shape: int32) -> (tensor: element_dtype) "
+          "where element_dtype: type, num_elements: int = -1",
+          infer_stack, run_stack, vjp_stack),
+      list_op("TensorListGather(input_handle: variant, indices: int32, element_shape: int32) -> "
+              "(values: element_dtype) where element_dtype: type",
+              infer_gather, run_gather, vjp_gather_items),
+      list_op("TensorListConcat(input_handle: variant) -> (tensor: element_dtype, lengths: int64) "
+              "where element_dtype: type, element_shape: shape = unknown",
+              infer_concat, run_concat, vjp_concat),
+      list_op(
+          "TensorListConcatV2(input_handle: variant, element_shape: shape_type, leading_dims: "
+          "int64) "
+          "-> (tensor: element_dtype, lengths: int64) where element_dtype: type, shape_type: index",
+          infer_concat, run_concat, vjp_concat),
       {"TensorListLength(input_handle: variant) -> (length: int32)", infer_scalars, run_length},
       {"TensorListElementShape(input_handle: variant) -> (element_shape: shape_type) "
        "where shape_type: index",

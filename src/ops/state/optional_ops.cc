@@ -4,6 +4,7 @@
 #include "ops/family.h"
 #include "ops/state/optional.h"
 #include "ops/state/variant.h"
+#include "ops/vjp.h"
 
 namespace tenon::core {
 namespace {
@@ -54,6 +55,26 @@ void run_has_value(Run& op) {
   *op.output(0).data<bool>() = !object_of<Optional>(op.input(0)).components().empty();
 }
 
+// The cotangent of an optional holds one for each component, which is zeros for an integer.
+
+void vjp_from_value(Vjp& op) {
+  std::vector<Shape> shapes(op.input_count());
+  for (int i = 0; i < op.input_count(); ++i) shapes[i] = op.input(i).shape();
+  const std::vector<Value> parts = emit_all(
+      "OptionalGetValue", {op.cotangent(0)},
+      {{"output_types", op.node().attr_value("Toutput_types")}, {"output_shapes", shapes}});
+  for (int i = 0; i < op.input_count(); ++i) {
+    if (op.input(i).dtype() != DType::kResource) op.set_gradient(i, parts[i]);
+  }
+}
+
+void vjp_get_value(Vjp& op) {
+  std::vector<Operand> parts;
+  parts.reserve(op.output_count());
+  for (int i = 0; i < op.output_count(); ++i) parts.emplace_back(op.cotangent(i));
+  op.set_gradient(0, emit("OptionalFromValue", parts));
+}
+
 }  // namespace
 
 Tensor optional_of(std::vector<Tensor> components) {
@@ -83,13 +104,17 @@ void output_components(Run& op, const std::vector<Tensor>& components, std::stri
 
 void register_optional_ops(OpRegistry& registry) {
   registry.add({
-      {"OptionalFromValue(components: Toutput_types) -> (optional: variant) "
-       "where Toutput_types: list(type)",
-       infer_scalars, run_make},
+      {.schema = "OptionalFromValue(components: Toutput_types) -> (optional: variant) "
+                 "where Toutput_types: list(type)",
+       .infer = infer_scalars,
+       .run = run_make,
+       .vjp = vjp_from_value},
       {"OptionalNone() -> (optional: variant)", infer_scalars, run_make},
-      {"OptionalGetValue(optional: variant) -> (components: output_types) "
-       "where output_types: list(type), output_shapes: list(shape)",
-       infer_components, run_get_value},
+      {.schema = "OptionalGetValue(optional: variant) -> (components: output_types) "
+                 "where output_types: list(type), output_shapes: list(shape)",
+       .infer = infer_components,
+       .run = run_get_value,
+       .vjp = vjp_get_value},
       {"OptionalHasValue(optional: variant) -> (has_value: bool)", infer_scalars, run_has_value},
   });
 }

@@ -2,10 +2,9 @@
 #include <utility>
 
 #include "ops/array/gather.h"
-#include "ops/backward.h"
-#include "ops/builders/graph_builder.h"
 #include "ops/state/update.h"
 #include "ops/state/variable_rules.h"
+#include "ops/vjp.h"
 
 namespace tenon::core {
 namespace {
@@ -76,22 +75,6 @@ void run_gather(Run& op) {
   Tensor& output = op.allocate_output(0, gathered_shape(table.shape(), op.shape(1), axes));
   if (output.size() == 0) return;
   Gather(table.shape(), op.shape(1), axes)(table, op.input(1), output, op.threads());
-}
-
-// The gradient is dense: zero in the rows that were not read.
-void vjp_gather(Vjp& op) {
-  const Shape shape = fact_of(op.input(0)).held_shape;
-  const Value sizes = shape.is_known() ? to_value(GraphBuilder::of(op.input(0)),
-                                                  Ints(shape.begin(), shape.end()), DType::kInt32)
-                                       : emit("VariableShape", {op.input(0)});
-  const auto batch_dims = op.attr<int64_t>("batch_dims");
-  const Value leading = emit("Slice", {sizes, Ints{0}, Ints{batch_dims + 1}});
-  const Value rows = batch_dims == 0
-                         ? op.input(1)
-                         : emit("GatherV2", {numbered(leading), op.input(1), batch_dims},
-                                op.attrs({"batch_dims"}));
-  const Value sums = emit("UnsortedSegmentSum", {op.cotangent(0), rows, prod(leading)});
-  op.set_gradient(0, batch_dims == 0 ? sums : reshape(sums, sizes));
 }
 
 constexpr OpDef kGather{

@@ -1,0 +1,58 @@
+// Which inputs of a call, a conditional or a loop can change which of its outputs.
+#pragma once
+
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "graph/function.h"
+
+namespace tenon::core {
+
+/// How a node uses functions.
+enum class Functional : uint8_t { kNone, kCall, kBranches, kLoop };
+
+Functional functional_kind(const Node& node, const FunctionLibrary& library);
+
+/// A call's function, a conditional's branches, or a loop's body and then its condition.
+std::vector<FunctionAttr> callees_of(const Node& node, const FunctionLibrary& library);
+
+/// An op of unknown type counts too, so that it is refused and not passed over.
+bool may_carry_gradient(DType dtype);
+
+/// Positions among inputs or outputs.
+using Positions = std::vector<int32_t>;
+
+/// For each output, the inputs that a gradient could pass to. Empty if that is not known.
+using Paths = std::vector<Positions>;
+
+/// Where nothing is known, these are all of the node's inputs.
+Positions inputs_behind(const Node& node, const Paths& paths, int32_t output);
+
+/// Looks into each function once. Of one that is damaged, or recurses, it assumes the worst.
+class GradientPaths {
+ public:
+  explicit GradientPaths(const FunctionLibrary& library) : library_(library) {}
+
+  /// For a loop, these hold after any number of iterations, and so for its body's arguments too.
+  Paths through(const Node& node);
+  /// Whether the node may change a variable or a table that it is handed.
+  bool writes_resources(const Node& node);
+
+ private:
+  struct Summary {
+    Paths paths = {};
+    bool writes_resources = true;
+  };
+
+  void summarize_callees(const Node& node);
+  Summary summarize(const Body& body) const;
+  std::vector<const Summary*> summaries_for(const Node& node) const;
+  Paths known_paths(const Node& node) const;
+  bool is_known_to_write(const Node& node) const;
+
+  const FunctionLibrary& library_;
+  std::unordered_map<std::string, Summary> summaries_;
+};
+
+}  // namespace tenon::core
