@@ -3,13 +3,9 @@
 
 Each case is converted to its own format. A SavedModel whose outputs need no table and change no
 variable is also frozen, with and without --optimize. Every result must be the expected one.
-
-A case is a folder with inputs.npz, expected.npz and case.json, which has the model's path, its
-checkpoint, tags, signature and init ops, the keys of its inputs and outputs, and a tolerance.
 """
 
 import argparse
-import json
 import os
 import re
 import subprocess
@@ -22,11 +18,10 @@ from typing import Any
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
 
-import numpy as np
 import tensorflow as tf
+from cases import Case, compare, find_cases
 from google.protobuf import text_format  # type: ignore[import-untyped]
 from tensorflow.core.protobuf import config_pb2
-from tensorflow.python.saved_model import loader_impl
 
 v1 = tf.compat.v1
 
@@ -36,48 +31,12 @@ STATEFUL_OP = re.compile(
 )
 
 
-class Case:
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        self.spec: dict[str, Any] = json.loads((folder / "case.json").read_text())
-        self.model: Path = folder / self.spec["model"]
-
-    def own_ending(self) -> str:
-        if self.model.is_dir():
-            return ""
-        return self.model.suffix if self.model.suffix in (".meta", ".pbtxt") else ".pb"
-
-    def options(self) -> list[str]:
-        words = []
-        if "checkpoint" in self.spec:
-            words += ["--checkpoint", str(self.folder / self.spec["checkpoint"])]
-        if "tags" in self.spec:
-            words += ["--tags", ",".join(self.spec["tags"])]
-        if "signature" in self.spec:
-            words += ["--signature", self.spec["signature"]]
-        return words
-
-    def meta_graph(self) -> Any:
-        graphs = loader_impl.parse_saved_model(str(self.model)).meta_graphs
-        return next(g for g in graphs if set(g.meta_info_def.tags) == set(self.spec["tags"]))
-
-    def tensor_names(self, meta_graph: Any) -> dict[str, dict[str, str]]:
-        """For "inputs" and for "outputs", the tensor that each of the case's names stands for."""
-        key = self.spec.get("signature")
-        return {
-            side: {
-                name: getattr(meta_graph.signature_def[key], side)[name].name if key else name
-                for name in self.spec.get(side, {})
-            }
-            for side in ("inputs", "outputs")
-        }
-
-    def can_freeze(self) -> bool:
-        if not self.model.is_dir():
-            return False
-        meta_graph = self.meta_graph()
-        outputs = self.tensor_names(meta_graph)["outputs"].values()
-        return not any(map(STATEFUL_OP.search, needed_ops(meta_graph.graph_def, list(outputs))))
+def can_freeze(case: Case) -> bool:
+    if not case.model.is_dir():
+        return False
+    meta_graph = case.meta_graph()
+    outputs = case.tensor_names(meta_graph)["outputs"].values()
+    return not any(map(STATEFUL_OP.search, needed_ops(meta_graph.graph_def, list(outputs))))
 
 
 def needed_ops(graph_def: Any, tensors: list[str]) -> Iterator[str]:
@@ -122,8 +81,7 @@ def run_in_tensorflow(path: Path, case: Case) -> dict[str, Any]:
     config.graph_options.rewrite_options.disable_meta_optimizer = path.suffix == ".meta"
     with tf.Graph().as_default(), v1.Session(config=config) as session:
         names = case.tensor_names(load(session, path, case))
-        arrays = np.load(case.folder / "inputs.npz")
-        feeds = {t: arrays[case.spec["inputs"][name]] for name, t in names["inputs"].items()}
+        feeds = case.feeds(names["inputs"])
         feeds = {t: a.astype(object) if a.dtype.kind == "S" else a for t, a in feeds.items()}
         for op in case.spec.get("init", []):
             session.run(op, feeds)
@@ -132,21 +90,6 @@ def run_in_tensorflow(path: Path, case: Case) -> dict[str, Any]:
             config_pb2.CallableOptions(feed=list(feeds), fetch=list(names["outputs"].values()))
         )
         return dict(zip(names["outputs"], call(*feeds.values()), strict=True))
-
-
-def compare(results: dict[str, Any], case: Case) -> None:
-    expected = np.load(case.folder / "expected.npz")
-    for name, key in case.spec["outputs"].items():
-        want = expected[key]
-        got = np.asarray(results[name], bytes if want.dtype.kind == "S" else None)
-        if got.shape != want.shape or (got.dtype != want.dtype and want.dtype.kind != "S"):
-            raise ValueError(f"{name} is {got.dtype}{got.shape}, not {want.dtype}{want.shape}")
-        if want.dtype.kind in "fc":
-            largest = np.abs(want[np.isfinite(want)]).max(initial=1e-3)
-            allowed = case.spec["tolerance"] * largest
-            np.testing.assert_allclose(got, want, rtol=0, atol=allowed, err_msg=name)
-        else:
-            np.testing.assert_array_equal(got, want, err_msg=name)
 
 
 def problem(program: Path, case: Case, ending: str, flags: list[str]) -> str | None:
@@ -171,10 +114,9 @@ def main() -> int:
     v1.logging.set_verbosity(v1.logging.ERROR)
 
     passed = failed = 0
-    for path in sorted(path for root in arguments.folders for path in root.rglob("case.json")):
-        case = Case(path.parent)
+    for case in find_cases(arguments.folders):
         conversions: list[tuple[str, list[str]]] = [(case.own_ending(), [])]
-        if case.can_freeze():
+        if can_freeze(case):
             conversions += [(".pb", ["--freeze"]), (".pb", ["--freeze", "--optimize"])]
         for ending, flags in conversions:
             if why := problem(arguments.program, case, ending, flags):
