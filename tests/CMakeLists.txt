@@ -19,4 +19,8 @@ target_link_libraries(driver PRIVATE tenon_internal nlohmann_json::nlohmann_json
 add_executable(operator_table operators/operator_table.cc)
 target_link_libraries(operator_table PRIVATE tenon_internal)
 
+# Runs and exports traced functions, branches and loops.
+add_executable(function_programs functions/programs.cc)
+target_link_libraries(function_programs PRIVATE tenon_internal)
+
 add_subdirectory(c_api)

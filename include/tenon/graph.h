@@ -9,6 +9,8 @@
 
 namespace tenon {
 
+class Function;
+
 /// What a graph says of one of its nodes.
 struct NodeInfo {
   std::string name;
@@ -53,6 +55,20 @@ class Graph {
   /// As the free function, which needs an input that is a value.
   std::vector<Value> raw_op(std::string_view op, const std::vector<Operand>& inputs,
                             const std::vector<Attribute>& attributes = {});
+  /// As `Function::call`, which needs an argument or a capture that is a value.
+  std::vector<Value> call(const Function& function, const std::vector<Operand>& arguments = {});
+
+  /// Adds a function and its callees to the graph's library, as a call does. Adding it again
+  /// changes nothing. Throws if a function with another body has the name of one of them.
+  void add_function(const Function& function);
+  /// The names in the library, sorted.
+  std::vector<std::string> function_names() const;
+  /// A function of the library. What it once captured are its last arguments.
+  Function function(std::string_view name) const;
+
+  /// From now on, adding a node or a function throws.
+  void finalize();
+  bool is_finalized() const;
 
  private:
   friend struct Handles;

@@ -138,12 +138,18 @@ Value Graph::variable(const std::string& name, const Operand& initial,
               name, node.name);
     }
   }
-  return builder.add_variable(name, first, options.trainable);
+  // Through a trace, the caller cannot see which names the graph has.
+  const bool is_own = &builder == builder_.get();
+  return builder.add_variable(is_own ? name : builder.unused_name(name), first, options.trainable);
 }
 
 std::vector<Value> Graph::raw_op(std::string_view op, const std::vector<Operand>& inputs,
                                  const std::vector<Attribute>& attributes) {
   return core::emit_all(builder_->active(), op, inputs, core::to_attrs(op, attributes));
 }
+
+void Graph::finalize() { builder_->graph().finalize(); }
+
+bool Graph::is_finalized() const { return builder_->graph().is_finalized(); }
 
 }  // namespace tenon

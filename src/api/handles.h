@@ -10,6 +10,18 @@
 
 namespace tenon {
 
+namespace core {
+
+/// What a public `Function` holds.
+struct FunctionState {
+  std::shared_ptr<const Function> function = {};
+  /// The function itself and its callees.
+  FunctionLibrary library = {};
+  std::vector<Value> captures = {};
+};
+
+}  // namespace core
+
 struct Session::Impl {
   Graph graph;
   std::shared_ptr<core::Session> session;
@@ -28,6 +40,11 @@ struct Handles {
     return Session(
         std::make_shared<Session::Impl>(Session::Impl{std::move(graph), std::move(session)}));
   }
+  static Function wrap(core::FunctionState state);
+  /// A function without captures, which takes what it calls from `callees`.
+  static Function wrap(const std::shared_ptr<const core::Function>& function,
+                       const core::FunctionLibrary& callees);
+  static const core::FunctionState& unwrap(const Function& function);
   static core::GraphBuilder& unwrap(const Graph& graph) { return *graph.builder_; }
   static core::Session& unwrap(const Session& session) { return *session.impl_->session; }
 };

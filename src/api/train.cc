@@ -102,8 +102,8 @@ Value handle_of(const Value& variable) {
 Value add_slot(const Value& variable, const Slot& slot) {
   GraphBuilder& builder = GraphBuilder::of(variable);
   const Value handle = handle_of(variable);
-  const std::string name =
-      builder.unused_name(fmt::format("{}/{}", producer_of(handle).name, slot.name));
+  const std::string name = GraphBuilder::owner(variable).unused_name(
+      fmt::format("{}/{}", producer_of(handle).name, slot.name));
   require(variable.shape().is_known(), "the variable '{}' needs a known shape, not {}",
           variable.name(), variable.shape());
   const Value first =

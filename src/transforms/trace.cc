@@ -16,6 +16,7 @@ namespace {
 
 // Enough for any shape, permutation or table of paddings.
 constexpr int64_t kMostElementsCopied = 32;
+constexpr int kDeepestNesting = 100;
 
 bool is_trace(const GraphBuilder& builder) {
   return dynamic_cast<const Trace*>(&builder) != nullptr;
@@ -41,6 +42,10 @@ bool is_parameter(const Fact& fact) {
 Trace::Trace(std::string label)
     : GraphBuilder(std::make_shared<Graph>()), label_(std::move(label)) {
   is_traceable = true;
+  if (const auto* outer = dynamic_cast<const Trace*>(open_trace())) depth_ = outer->depth_ + 1;
+  require(depth_ < kDeepestNesting,
+          "traces nest {} deep at {}: a traced function cannot call itself, so use a loop", depth_,
+          label_);
 }
 
 void Trace::require_usable() const {
@@ -52,7 +57,7 @@ void Trace::require_usable() const {
 
 Value Trace::add_argument(const std::string& name, const Fact& fact) {
   Node node = make_node("Placeholder", {}, {{"dtype", fact.dtype}, {"shape", fact.shape}});
-  node.name = unused_name(name);
+  node.name = unused_name(name.empty() ? "arg" : name);
   Value argument = add(std::move(node))[0];
   arguments_.push_back(output(argument));
   refine(arguments_.back(), fact.shape, fact.held_shape);
@@ -60,10 +65,16 @@ Value Trace::add_argument(const std::string& name, const Fact& fact) {
 }
 
 std::vector<Value> Trace::record(const Callable& callable, const std::vector<Value>& arguments) {
-  require(callable != nullptr, "{} is empty", label_);
   const Diversion diversion(this);
   std::vector<Value> results;
-  for (const Value& result : callable(arguments)) {
+  std::vector<Value> given;
+  try {
+    given = callable(arguments);
+  } catch (...) {
+    is_finished_ = true;
+    throw;
+  }
+  for (const Value& result : given) {
     require(result.is_valid(), "{} gave an empty value", label_);
     const Output source = output(result);
     if (source.index == kEffect) {
@@ -187,8 +198,7 @@ std::vector<Value> Trace::apply(Node node, std::span<const Value> inputs,
 }
 
 std::shared_ptr<const Function> Trace::finish(std::string name, const std::vector<Value>& results,
-                                              const std::vector<Value>& captures,
-                                              FunctionLibrary& library) {
+                                              const std::vector<Value>& captures) {
   std::vector<Output> parameters = arguments_;
   for (const Value& outer : captures) parameters.push_back(output(capture(outer)));
   std::vector<Output> fetches;
@@ -217,10 +227,8 @@ std::shared_ptr<const Function> Trace::finish(std::string name, const std::vecto
   }
   body.results.resize(results.size());
 
-  auto function = make_function(std::move(name), std::move(body), graph().functions,
-                                {.attrs = {{kResultShapes, std::move(shapes)}}});
-  add_function(library, function, graph().functions);
-  return function;
+  return make_function(std::move(name), std::move(body), graph().functions,
+                       {.attrs = {{kResultShapes, std::move(shapes)}}});
 }
 
 GraphBuilder* Trace::home() const {

@@ -21,6 +21,7 @@ class Trace : public GraphBuilder {
   /// `label` names it in messages. It must be owned by a `shared_ptr`.
   explicit Trace(std::string label);
 
+  /// `name` may be empty, or taken.
   Value add_argument(const std::string& name, const Fact& fact);
   /// Calls `callable`, while this trace takes what the thread builds, and gives its results as
   /// values of this trace. Effects are left out.
@@ -30,11 +31,10 @@ class Trace : public GraphBuilder {
   Value capture(const Value& outer);
   const std::vector<Value>& captures() const { return captures_; }
 
-  /// Makes the function, and adds it with its callees to `library`. It takes the arguments and then
+  /// Makes the function, whose callees are in this trace's graph. It takes the arguments and then
   /// `captures`, which must include this trace's own. Nothing can be added afterwards.
   std::shared_ptr<const Function> finish(std::string name, const std::vector<Value>& results,
-                                         const std::vector<Value>& captures,
-                                         FunctionLibrary& library);
+                                         const std::vector<Value>& captures);
 
   /// The graph or eager context that it first captured from, or null.
   GraphBuilder* home() const;
@@ -62,6 +62,7 @@ class Trace : public GraphBuilder {
   std::vector<History*> histories_of(const Node& node);
 
   std::string label_;
+  int depth_ = 0;  // How many traces were open when it was made.
   bool is_finished_ = false;
   std::vector<Output> arguments_;
   std::vector<Value> captures_;
