@@ -10,6 +10,7 @@
 #include <string_view>
 #include <vector>
 
+#include "tenon/function.h"
 #include "tenon/graph.h"
 
 namespace tenon {
@@ -42,13 +43,19 @@ class Eager {
   /// For the functions that take a graph, such as `zeros` and `random_normal`. It has no nodes.
   operator Graph() const { return graph_; }
 
-  /// Adds the function in a binary FunctionDef, unless it is there already, and gives its name.
-  /// Throws if that name is an op's, or that of a function with another body.
+  /// As `Function::call`, which needs an argument or a capture that is a value. The plan is made at
+  /// the first call. The function need not have been added.
+  std::vector<Value> call(const Function& function, const std::vector<Operand>& arguments) const;
+
+  /// Adds a function and its callees, unless they are there already. Its captures become its last
+  /// arguments. Throws if its name is an op's, or that of a function with another body.
+  void add_function(const Function& function) const;
+  /// The same for a binary FunctionDef, whose callees may be added later. Gives its name.
   std::string add_function(std::string_view function_def) const;
   bool has_function(std::string_view name) const;
   /// Throws if there is none of that name.
   void remove_function(std::string_view name) const;
-  /// Runs a function that was added. So must those that it calls have been.
+  /// Runs a function that was added. A variable may stand for an argument that is a handle.
   std::vector<Value> call(std::string_view name, const std::vector<Operand>& arguments) const;
 
  private:

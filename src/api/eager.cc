@@ -1,19 +1,17 @@
 #include "tenon/eager.h"
 
 #include "api/handles.h"
+#include "api/tracing.h"
 #include "formats/function_def.h"
-#include "ops/builders/emit.h"
 #include "runtime/eager_builder.h"
 #include "runtime/tape.h"
 
 namespace tenon {
 namespace {
 
-core::EagerBuilder& builder_in(const Graph& graph) {
-  return static_cast<core::EagerBuilder&>(Handles::unwrap(graph));
+core::EagerContext& context_in(const Graph& graph) {
+  return static_cast<core::EagerBuilder&>(Handles::unwrap(graph)).context();
 }
-
-core::EagerContext& context_in(const Graph& graph) { return builder_in(graph).context(); }
 
 }  // namespace
 
@@ -31,6 +29,18 @@ Value Eager::variable(const std::string& name, const Operand& initial,
 std::vector<Value> Eager::raw_op(std::string_view op, const std::vector<Operand>& inputs,
                                  const std::vector<Attribute>& attributes) const {
   return Graph(graph_).raw_op(op, inputs, attributes);
+}
+
+std::vector<Value> Eager::call(const Function& function,
+                               const std::vector<Operand>& arguments) const {
+  return Graph(graph_).call(function, arguments);
+}
+
+void Eager::add_function(const Function& function) const {
+  const core::FunctionState& state = Handles::unwrap(function);
+  context_in(graph_).change_functions([&](core::FunctionLibrary& library) {
+    core::add_callable(library, state.function, state.library);
+  });
 }
 
 std::string Eager::add_function(std::string_view function_def) const {
@@ -62,17 +72,7 @@ void Eager::remove_function(std::string_view name) const {
 std::vector<Value> Eager::call(std::string_view name, const std::vector<Operand>& arguments) const {
   const std::shared_ptr<const core::Function> function = context_in(graph_).function(name);
   if (!function) fail(Code::kNotFound, "there is no function named '{}'", name);
-  const std::vector<core::ArgSchema>& declared = function->signature().inputs;
-  core::GraphBuilder& builder = builder_in(graph_).active();
-  std::vector<Value> values;
-  for (const Operand& argument : arguments) {
-    const OperandParts given(argument);
-    const size_t i = values.size();
-    const bool is_declared = i < declared.size() && declared[i].type_attr.empty();
-    values.push_back(core::to_value(
-        builder, argument, given.is_untyped && is_declared ? declared[i].dtype : given.dtype()));
-  }
-  return builder_in(graph_).call(*function, values);
+  return call(Handles::wrap(function, context_in(graph_).function_with_callees(name)), arguments);
 }
 
 bool is_eager(const Value& value) { return core::GraphBuilder::owner(value).is_eager(); }

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <map>
 #include <mutex>
 #include <shared_mutex>
 #include <string>
@@ -95,20 +96,6 @@ class Key {
   std::string bytes_;
   bool is_complete_ = true;
 };
-
-/// Calls `visit` with each name by which the node may refer to a function.
-void for_each_callee(std::string_view op, const Attrs& attrs,
-                     FunctionRef<void(std::string_view)> visit) {
-  visit(op);
-  for (const Attr& attr : attrs) {
-    if (attr.value.kind() != Kind::kFunction) continue;
-    if (!attr.value.is_list()) {
-      visit(attr.value.get<FunctionAttr>().name);
-      continue;
-    }
-    for (const FunctionAttr& one : attr.value.get<std::vector<FunctionAttr>>()) visit(one.name);
-  }
-}
 
 bool names_function(const Attrs& attrs) {
   return std::ranges::any_of(attrs,
@@ -247,14 +234,17 @@ class EagerContext::State {
 
   void change_functions(FunctionRef<void(FunctionLibrary&)> change) {
     const std::lock_guard lock(functions_mutex_);
-    change(functions_);
-    const auto is_gone = [&](const FunctionLibrary::value_type& used) {
-      const auto found = functions_.find(used.first);
-      return found == functions_.end() || found->second != used.second;
+    const auto count_held = [&](const Planned& plan) {
+      return std::ranges::count_if(plan.library, [&](const FunctionLibrary::value_type& used) {
+        const auto found = functions_.find(used.first);
+        return found != functions_.end() && found->second == used.second;
+      });
     };
-    plans_.erase_if([&](const Planned& plan) {
-      return plan.is_of_context && std::ranges::any_of(plan.library, is_gone);
-    });
+    // A plan whose library was given may still have had some of its functions from here.
+    std::map<const Planned*, int64_t> held_before;
+    plans_.for_each([&](const Planned& plan) { held_before[&plan] = count_held(plan); });
+    change(functions_);
+    plans_.erase_if([&](const Planned& plan) { return count_held(plan) < held_before[&plan]; });
   }
 
   void clear_caches() {
@@ -286,14 +276,12 @@ class EagerContext::State {
 
   struct Planned {
     Planned(State& context, Body body, size_t argument_count, FunctionLibrary functions,
-            bool of_context)
+            bool is_of_context)
         : library(std::move(functions)),
-          is_of_context(of_context),
           view(context, context.resources_, is_of_context ? nullptr : &library),
           executable(std::move(body), argument_count, library, context.config_, view) {}
 
     FunctionLibrary library;  // All that it may call.
-    bool is_of_context;       // Whether those came from the context's own library.
     View view;
     Executable executable;
   };
@@ -333,16 +321,16 @@ class EagerContext::State {
     const bool is_of_context = &library == &functions_;
     Key key(op, attrs, inputs);
     key.add(is_of_context);
-    // A plan keeps its functions alive, so no other can have their addresses.
-    for_each_callee(op, attrs, [&](std::string_view name) {
-      const auto found = library.find(name);
-      key.add(found != library.end() ? static_cast<const void*>(found->second.get()) : nullptr);
-    });
+    if (!is_of_context) {
+      // A plan keeps these alive, so no other function can have one's address.
+      for (const auto& [name, function] : library)
+        key.add(static_cast<const void*>(function.get()));
+    }
     if (std::shared_ptr<Planned> cached = plans_.find(key.bytes())) return cached;
 
     auto plan = std::make_shared<Planned>(
         *this, checked_body(op, attrs, dtypes_of(inputs), library), inputs.size(),
-        functions_reached(op, attrs, library), is_of_context);
+        is_of_context ? functions_reached(op, attrs, library) : library, is_of_context);
     return key.is_complete() ? plans_.keep(key.bytes(), std::move(plan)) : plan;
   }
 

@@ -7,7 +7,6 @@
 #include "ops/registry.h"
 #include "ops/state/trainable.h"
 #include "ops/state/variable.h"
-#include "runtime/calls.h"
 #include "runtime/tape.h"
 #include "runtime/unfold.h"
 
@@ -193,20 +192,6 @@ std::vector<Value> EagerBuilder::apply(Node node, std::span<const Value> inputs,
                                     : context_.run(node.op, node.attrs, read_all(inputs), callees);
   if (!tape) return values_of(make_cell(std::move(node), std::move(outputs)));
   return record(*tape, std::move(node), {}, std::move(outputs));
-}
-
-std::vector<Value> EagerBuilder::call(const Function& function, std::span<const Value> arguments) {
-  Node node = make_node(function.name());
-  if (&active() == this && !Tape::current()) {
-    std::vector<Tensor> results = context_.run(node.op, {}, read_all(arguments));
-    return values_of(make_cell(std::move(node), std::move(results)));
-  }
-  const FunctionLibrary callees = context_.function_with_callees(node.op);
-  std::vector<DType> dtypes;
-  for (const Value& argument : arguments) dtypes.push_back(argument.dtype());
-  node = make_call({node.op}, std::move(dtypes), callees);
-  node.name.clear();
-  return active().apply(std::move(node), arguments, {}, callees);
 }
 
 std::vector<Value> EagerBuilder::run_on_tape(Tape& tape, Node node, std::span<const Value> inputs,

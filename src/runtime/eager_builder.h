@@ -23,8 +23,6 @@ class EagerBuilder final : public GraphBuilder {
   EagerContext& context() { return context_; }
   /// What the value or variable holds, which nobody may change.
   Tensor read(const Value& value) const;
-  /// Calls a function of the context's library. An open trace takes the call.
-  std::vector<Value> call(const Function& function, std::span<const Value> arguments);
 
   std::vector<Value> apply(Node node, std::span<const Value> inputs,
                            std::span<const Value> controls,

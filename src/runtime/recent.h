@@ -33,6 +33,12 @@ class Recent {
     return value;
   }
 
+  template <class Visit>
+  void for_each(const Visit& visit) {
+    const std::lock_guard lock(mutex_);
+    for (const auto& [key, value] : entries_) visit(*value);
+  }
+
   template <class Predicate>
   void erase_if(const Predicate& is_unwanted) {
     Entries dropped;

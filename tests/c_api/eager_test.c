@@ -338,7 +338,11 @@ static TFE_TensorHandle* call(const char* function, TFE_TensorHandle* x) {
 }
 
 static void ops_call_functions(void) {
-  ADD_FUNCTION(FUNCTION_DEF("g", "Neg"));
+  static const char kDefinition[] = FUNCTION_DEF("g", "Neg");
+  TF_Function* function = TF_FunctionImportFunctionDef(kDefinition, sizeof kDefinition - 1, status);
+  TFE_ContextAddFunction(context, function, status);
+  CHECK_OK();
+  TF_DeleteFunction(function);
   TFE_TensorHandle* x = hold(FLOATS(DIMS(2), -1, 2));
   CHECK_VALUES(resolve(call("g", x)), 1, -2);
   call("missing", x);

@@ -76,3 +76,7 @@ def test_a_fine_tuned_keras_model_has_a_lower_loss_in_tensorflow(trained, tmp_pa
     keys = [f"variables/{i}/.ATTRIBUTES/VARIABLE_VALUE" for i in range(len(model.variables))]
     changed = [not np.array_equal(old.get_tensor(key), new.get_tensor(key)) for key in keys]
     assert changed == [weight.trainable and layer in weight.path for weight in model.variables]
+
+
+def test_the_eager_example_finds_its_line():
+    assert run_example("eager") == "y = 3 x + 2\n"

@@ -2,7 +2,8 @@
 //
 // With no argument, prints a line for each: its operators, a tab and its text. Given a folder,
 // builds each job of jobs.npz there, and writes results.npz and graph.pb. A job's arrays are named
-// "JOB/OPERAND", and it has one array "JOB/is/OPERATOR".
+// "JOB/OPERAND", and it has one array "JOB/is/OPERATOR". Each job is also run eagerly.
+#include <algorithm>
 #include <cmath>
 #include <functional>
 #include <iostream>
@@ -52,6 +53,7 @@ struct Job {
   Value input(const std::string& key) {
     if (!arrays.contains(key)) return {};
     const Tensor& array = arrays.at(key);
+    if (runs_eagerly) return graph.constant(array);
     return graph.input(prefix + key, array.dtype(),
                        hides_sizes ? unknown_dims(array.rank()) : array.shape());
   }
@@ -68,6 +70,7 @@ struct Job {
   Graph graph;
   std::string prefix;
   TensorMap arrays;
+  bool runs_eagerly = false;
 
   bool hides_sizes = integer("hides_sizes") != 0;
   bool flip_x = integer("flip_x") != 0, flip_y = integer("flip_y") != 0;
@@ -263,6 +266,24 @@ Tensor checked(Tensor result, const Value& value, const Job& job) {
   return result;
 }
 
+/// Throws unless the same expression gives the graph's results when it runs eagerly.
+void check_eagerly(const TensorMap& arrays, const std::vector<Tensor>& expected) {
+  Job job{Eager(), "", arrays, true};
+  const Tape tape;
+  const std::vector<Value> values = build(job);
+  for (size_t i = 0; i < values.size(); ++i) {
+    const Tensor result = to_tensor(values[i]);
+    const auto is_near = [](double a, double b) {
+      return a == b || std::abs(a - b) <= 1e-5 * (1 + std::abs(b)) || (a != a && b != b);
+    };
+    const Tensor wide = cast(result, f64);
+    const Tensor wanted = cast(expected[i], f64);
+    require(describe(result) == describe(expected[i]) &&
+                std::ranges::equal(wide.values<double>(), wanted.values<double>(), is_near),
+            "eagerly, result {} is {}, not {}", i, to_string(result), to_string(expected[i]));
+  }
+}
+
 /// Prints what fails, and goes on, so that one fault does not hide the others.
 void run_jobs(const std::string& folder) {
   const std::string bytes = disk()->read(folder + "/jobs.npz");
@@ -292,6 +313,7 @@ void run_jobs(const std::string& folder) {
         names.push_back(prefix + "result" + std::to_string(i));
         named(values[i], names.back());
       }
+      if (!arrays.contains("is/Var")) check_eagerly(arrays, tensors);  // Only a graph has inputs.
     } catch (const Error& error) {
       std::cout << prefix << '\t' << error.what() << '\n';
     }

@@ -438,8 +438,8 @@ def test_exporting_a_host_callback_is_refused_by_name():
     assert "'HostCallback'" in made.process.stderr
 
 
-def test_printing_happens_when_the_graph_runs():
-    assert Outcome(["LazyPrint"], np.float32, False).process.stderr == "x is [0 1 ... 6 7]\n"
+def test_printing_happens_when_the_graph_runs_and_once_more_eagerly():
+    assert Outcome(["LazyPrint"], np.float32, False).process.stderr == 2 * "x is [0 1 ... 6 7]\n"
 
 
 def test_the_page_holds_the_tested_expressions():

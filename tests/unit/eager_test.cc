@@ -77,7 +77,7 @@ TEST(Eager, ASeedGivesOneSequence) {
   const auto two_draws = [] {
     const Eager eager;
     const Value first = random_normal(eager, {2}, {.seed = 5});
-    return floats(concat({first, random_normal(eager, {2}, {.seed = 5})}));
+    return floats(concatenate({first, random_normal(eager, {2}, {.seed = 5})}));
   };
   const std::vector<float> drawn = two_draws();
   EXPECT_NE(drawn[0], drawn[2]);
@@ -132,7 +132,7 @@ TEST(Tape, MustHaveSeenTheComputation) {
 /// A small network's loss, written once for graphs and eager code.
 Value loss_of(Graph graph, const std::vector<Value>& weights) {
   const Value images = sin(reshape(cast(arange(graph, 0, 72), f32), Shape{2, 6, 6, 1}));
-  const Value features = max_pool2d(relu(conv2d(images, weights[0])), {.window = {2, 2}});
+  const Value features = max_pool(relu(conv(images, weights[0])), {2, 2});
   const Value logits = matmul(reshape(features, Shape{2, -1}), weights[1]);
   return -mean(log_softmax(logits) * one_hot(arange(graph, 0, 2), 3));
 }
@@ -165,6 +165,95 @@ TEST(Tape, TrainsAsAGraphDoes) {
                   Pointwise(FloatNear(1e-4F), floats(session.run({}, {expected[i]})[0])));
     }
   }
+}
+
+TEST(EagerFunction, SeesAndChangesWhatItCaptured) {
+  const Eager eager;
+  const Value scale = eager.constant(numbers({1, 10}));
+  const Value total = eager.variable("total", numbers({0, 0}));
+  const Function add = trace("add", {{f32, {}}}, [&](const Value& x) {
+    assign(total, total + scale * x);
+    return sum(total);
+  });
+  EXPECT_THAT(floats(total), ElementsAre(0, 0));
+  EXPECT_THAT(floats(add(1)), ElementsAre(11));
+  assign(total, 2 * total);
+  EXPECT_THAT(floats(add(2)), ElementsAre(44));
+  const Tape tape;
+  EXPECT_THAT(floats(add(1)), ElementsAre(55));
+  EXPECT_THAT(floats(total), ElementsAre(5, 50));
+}
+
+TEST(EagerFunction, ALibraryHoldsThemByName) {
+  const Eager eager;
+  const Function inner = trace("inner", {{f32}}, [](const Value& x) { return x * x; });
+  const Function outer = trace("outer", {{f32}}, [&](const Value& x) { return inner(x) + 1; });
+  const auto call = [&] { return eager.call(outer.name(), {3})[0]; };
+  EXPECT_THAT(call, refuses("no function named"));
+  EXPECT_THAT([&] { eager.add_function("signature {}"); }, refuses("cannot be read"));
+  EXPECT_EQ(eager.add_function(outer.serialize()), outer.name());
+  EXPECT_TRUE(eager.has_function(outer.name()));
+  EXPECT_THAT(call, refuses(inner.name()));
+  eager.add_function(outer);
+  EXPECT_THAT(floats(call()), ElementsAre(10));
+  eager.remove_function(inner.name());
+  EXPECT_FALSE(eager.has_function(inner.name()));
+  EXPECT_THAT(call, refuses(inner.name()));
+  EXPECT_THAT([&] { eager.remove_function(inner.name()); }, refuses("no function named"));
+  EXPECT_THAT(floats(eager.call(outer, {2})[0]), ElementsAre(5));
+}
+
+TEST(EagerFunction, GradientsFollowCallsBranchesAndLoops) {
+  const Eager eager;
+  const Value w = eager.variable("w", 2.0);
+  const Function power = trace("power", {{f32, {}}}, [&](const Value& x) {
+    return while_loop(
+        [](const Value& y) { return y < 20; },
+        [&](const Value& y) { return cond(y < 5, [&] { return y * w; }, [&] { return y * x; }); },
+        {x})[0];
+  });
+  const Value x = eager.constant(Tensor::scalar(3.0F));
+  EXPECT_THAT(floats(power(x)), ElementsAre(54));
+  const Tape tape;
+  const Value y = power(x);  // x * w * x * x
+  const std::vector<Value> slopes = gradients(y, {x, w});
+  EXPECT_THAT(floats(stack({y, slopes[0], slopes[1]})), ElementsAre(54, 54, 27));
+  EXPECT_THAT(floats(stack(gradients(slopes[0], {x, w}))), ElementsAre(36, 27));
+  EXPECT_EQ(trainable_variables(y).size(), 1);
+}
+
+TEST(EagerFunction, GradientsFollowAScan) {
+  const Value x = Eager().constant(numbers({2, 3, 4}));
+  const Tape tape;
+  const Value products = scan([](const Value& a, const Value& b) { return a * b; }, {1}, {x})[0];
+  EXPECT_THAT(floats(products), ElementsAre(2, 6, 24));
+  EXPECT_THAT(floats(gradient(products, x)), ElementsAre(16, 10, 6));
+}
+
+TEST(EagerFunction, AGradientUsesTheDrawThatWasMade) {
+  const Function noisy =
+      trace("noisy", {{f32, {4}}}, [](const Value& x) { return x * random_uniform(shape_of(x)); });
+  const Value x = ones(Eager(), {4});
+  const Tape tape;
+  const Value y = noisy(x);
+  EXPECT_EQ(floats(gradient(y, x)), floats(y));
+}
+
+TEST(EagerFunction, ATracedStepSharesTheOptimizersMemory) {
+  const Eager eager;
+  const auto train = [](const Value& w) {
+    minimize(sum(w * w * w), {w}, Adam{.learning_rate = 0.1});
+  };
+  const Value plain = eager.variable("w", numbers({1, 2}));
+  const Value mixed = eager.variable("w", numbers({1, 2}));
+  const Function step = trace("step", {}, [&] { train(mixed); });
+  for (int i = 0; i < 4; ++i) {
+    if (i % 2 == 0) step();
+    const Tape tape;
+    if (i % 2 != 0) train(mixed);
+    train(plain);
+  }
+  EXPECT_THAT(floats(mixed), Pointwise(FloatNear(1e-6F), floats(plain)));
 }
 
 TEST(Tape, ALoopsMemoryStaysFlat) {
