@@ -299,9 +299,11 @@ static void state_lasts(void) {
 }
 
 /// A FunctionDef with a name of one letter, from x: float to y = OP(x), for an op of three letters.
-#define FUNCTION_DEF(name, op)                                            \
-  "\n\x11\n\x01" name "\x12\x05\n\x01x\x18\x01\x1a\x05\n\x01y\x18\x01"    \
-  "\x1a\x14\n\x01n\x12\x03" op "\x1a\x01x*\x07\n\x01T\x12\x02\x30\x01\"\n" \
+#define FUNCTION_DEF(name, op)                     \
+  "\n\x11\n\x01" name                              \
+  "\x12\x05\n\x01x\x18\x01\x1a\x05\n\x01y\x18\x01" \
+  "\x1a\x14\n\x01n\x12\x03" op                     \
+  "\x1a\x01x*\x07\n\x01T\x12\x02\x30\x01\"\n"      \
   "\n\x01y\x12\x05n:y:0"
 #define ADD_FUNCTION(bytes) TFE_ContextAddFunctionDef(context, bytes, sizeof(bytes) - 1, status)
 
@@ -351,7 +353,9 @@ static void ops_call_functions(void) {
   TFE_Op* op = with_list(OP("If", hold(INTS(SCALAR, 0))), &x, 1);
   TFE_OpSetAttrTypeList(op, "Tout", LIST(TF_DataType, TF_FLOAT));
   TFE_OpSetAttrShapeList(op, "output_shapes", (const int64_t*[]){NULL}, LIST(int, -1), status);
-  CHECK_VALUES(resolve(finish(with_function(with_function(op, "then_branch", "g"), "else_branch", "f"))), 1, 2);
+  CHECK_VALUES(
+      resolve(finish(with_function(with_function(op, "then_branch", "g"), "else_branch", "f"))), 1,
+      2);
 }
 
 void test_eager(void) {

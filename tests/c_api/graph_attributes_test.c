@@ -60,7 +60,7 @@ static void test_numbers(TF_Graph* graph) {
   CHECK_ERROR(TF_INVALID_ARGUMENT, "'_float'");
   TF_OperationGetAttrIntList(oper, "_int", ints, 3, status);
   CHECK_CODE(TF_INVALID_ARGUMENT);
-  }
+}
 
 #define CHECK_ABSENT(getter, code, ...) \
   (TF_OperationGetAttr##getter(oper, "absent", __VA_ARGS__), CHECK_ERROR(code, "'absent'"))
@@ -85,7 +85,8 @@ static void test_absent(TF_Graph* graph) {
 static void test_strings(TF_Graph* graph) {
   TF_OperationDescription* desc = TF_NewOperation(graph, "NoOp", "holder");
   TF_SetAttrString(desc, "_string", BYTES("a\0bc"));
-  TF_SetAttrStringList(desc, "_strings", (const void*[]){"one", "", "three"}, LIST(size_t, 3, 0, 5));
+  TF_SetAttrStringList(desc, "_strings", (const void*[]){"one", "", "three"},
+                       LIST(size_t, 3, 0, 5));
   TF_SetAttrFuncName(desc, "_function", "callee...", 6);
   TF_Operation* oper = FINISH(desc).oper;
 
@@ -212,9 +213,11 @@ static void test_defaults_and_changes(TF_Graph* graph) {
   CHECK_CODE(TF_INVALID_ARGUMENT);
 
   // An empty list has the type that its op declares.
-  CHECK_METADATA(OP(graph, "Squeeze", "squeezed", INPUTS(x)).oper, "squeeze_dims", TF_ATTR_INT, 0, -1);
+  CHECK_METADATA(OP(graph, "Squeeze", "squeezed", INPUTS(x)).oper, "squeeze_dims", TF_ATTR_INT, 0,
+                 -1);
 }
 
 void test_graph_attributes(void) {
-  RUN_EACH(test_numbers, test_absent, test_strings, test_shapes, test_tensors, test_defaults_and_changes);
+  RUN_EACH(test_numbers, test_absent, test_strings, test_shapes, test_tensors,
+           test_defaults_and_changes);
 }

@@ -4,7 +4,8 @@
 #include "graph_tools.h"
 
 static TF_Function* whole_graph_function(TF_Graph* body, const char* name, const TF_Output* inputs,
-                                         int num_inputs, const TF_Output* outputs, int num_outputs) {
+                                         int num_inputs, const TF_Output* outputs,
+                                         int num_outputs) {
   return TF_GraphToFunction(body, name, 0, -1, NULL, num_inputs, inputs, num_outputs, outputs, NULL,
                             NULL, NULL, status);
 }
@@ -13,7 +14,8 @@ static TF_Function* whole_graph_function(TF_Graph* body, const char* name, const
 static TF_Function* unary_function(const char* name, const char* op) {
   TF_Graph* body = TF_NewGraph();
   const TF_Output x = add_placeholder(body, "x", TF_FLOAT, NULL, -1);
-  TF_Function* function = whole_graph_function(body, name, &x, 1, (TF_Output[]){OP(body, op, "y", &x, 1)}, 1);
+  TF_Function* function =
+      whole_graph_function(body, name, &x, 1, (TF_Output[]){OP(body, op, "y", &x, 1)}, 1);
   CHECK_OK();
   TF_DeleteGraph(body);
   return function;
@@ -24,7 +26,8 @@ static TF_Function* butterfly(unsigned char append_hash) {
   TF_Graph* body = TF_NewGraph();
   const TF_Output inputs[] = {add_placeholder(body, "Left/A", TF_FLOAT, NULL, -1),
                               add_placeholder(body, "b", TF_FLOAT, NULL, -1)};
-  const TF_Output outputs[] = {OP(body, "Add", "add", inputs, 2), OP(body, "Sub", "sub", inputs, 2)};
+  const TF_Output outputs[] = {OP(body, "Add", "add", inputs, 2),
+                               OP(body, "Sub", "sub", inputs, 2)};
   TF_Function* function =
       TF_GraphToFunction(body, "Butterfly", append_hash, -1, NULL, 2, inputs, 2, outputs,
                          (const char*[]){"sum", "difference"}, NULL, "Mixes two.", status);
@@ -62,7 +65,8 @@ static void test_calls(TF_Graph* graph) {
 
   TF_Buffer* op_def = TF_NewBuffer();
   TF_GraphGetOpDef(graph, "Butterfly", op_def, status);
-  CHECK(buffer_holds(op_def, BYTES("\n\tButterfly\22\n\n\6left_a\30\1\22\5\n\1b\30\1\32\7\n\3sum\30\1")));
+  CHECK(buffer_holds(op_def,
+                     BYTES("\n\tButterfly\22\n\n\6left_a\30\1\22\5\n\1b\30\1\32\7\n\3sum\30\1")));
   CHECK(buffer_holds(op_def, BYTES("Mixes two.")));
   TF_DeleteBuffer(op_def);
 
@@ -108,8 +112,8 @@ static void test_part_of_a_graph(TF_Graph* graph) {
   const TF_Output square = OP(graph, "Square", "square", &negated, 1);
   const TF_Operation* opers[] = {square.oper, OP(graph, "NoOp", "effect", NO_INPUTS).oper};
   TF_Function* function = TF_GraphToFunctionWithControlOutputs(
-      graph, "Part", 0, 2, opers, 1, &negated, 2, (TF_Output[]){square, negated}, NULL, 1, &opers[1],
-      (const char*[]){"done"}, NULL, NULL, status);
+      graph, "Part", 0, 2, opers, 1, &negated, 2, (TF_Output[]){square, negated}, NULL, 1,
+      &opers[1], (const char*[]){"done"}, NULL, NULL, status);
   CHECK_OK();
   TF_Buffer* function_def = TF_NewBuffer();
   TF_FunctionToFunctionDef(function, function_def, status);
@@ -121,7 +125,8 @@ static void test_part_of_a_graph(TF_Graph* graph) {
   CHECK_RESULT(graph, ((TF_Output){passed.oper, 0}), 9);
   CHECK_RESULT(graph, passed, 3);
 
-  CHECK(TF_GraphToFunction(graph, "F", 0, 1, opers, 1, &x, 1, &square, NULL, NULL, NULL, status) == NULL);
+  CHECK(TF_GraphToFunction(graph, "F", 0, 1, opers, 1, &x, 1, &square, NULL, NULL, NULL, status) ==
+        NULL);
   CHECK_ERROR(TF_INVALID_ARGUMENT, "'negated'");
   TF_GraphToFunction(graph, "F", 0, 1, opers, 1, &negated, 1, &x, NULL, NULL, NULL, status);
   CHECK_ERROR(TF_INVALID_ARGUMENT, "'x'");
@@ -201,8 +206,6 @@ static void test_library(TF_Graph* graph) {
   TF_GraphCopyFunction(graph, NULL, NULL, status);
   CHECK_CODE(TF_INVALID_ARGUMENT);
   for (int i = 0; i < COUNT(functions); ++i) TF_DeleteFunction(functions[i]);
-
-  
 }
 
 static void test_gradient_of_a_call(TF_Graph* graph) {

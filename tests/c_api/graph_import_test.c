@@ -38,7 +38,8 @@ static void add_node(Message* graph_def, const char* name, const char* op, const
 #define BESIDE_LOST "*\27\n\6_class\22\r\n\13\22\tloc:@lost"
 
 // TensorFlow exports this, but its headers leave it out.
-void TF_ImportGraphDefOptionsSetValidateColocationConstraints(TF_ImportGraphDefOptions* options, unsigned char enable);
+void TF_ImportGraphDefOptionsSetValidateColocationConstraints(TF_ImportGraphDefOptions* options,
+                                                              unsigned char enable);
 
 static TF_ImportGraphDefOptions* options;
 
@@ -122,7 +123,8 @@ static void test_mappings(TF_Graph* graph) {
   TF_ImportGraphDefOptionsAddReturnOperation(options, "y");
   CHECK_INT(TF_ImportGraphDefOptionsNumReturnOutputs(options), 2);
   CHECK_INT(TF_ImportGraphDefOptionsNumReturnOperations(options), 1);
-  TF_ImportGraphDefResults* results = TF_GraphImportGraphDefWithResults(graph, source, options, status);
+  TF_ImportGraphDefResults* results =
+      TF_GraphImportGraphDefWithResults(graph, source, options, status);
   CHECK_OK();
 
   int count = 0;
@@ -155,7 +157,8 @@ static void test_mappings(TF_Graph* graph) {
 
   const int before = operation_count(graph) + 1;
   TF_ImportGraphDefOptionsSetPrefix(options, "refused");
-  TF_ImportGraphDefOptionsAddInputMapping(options, "x", 0, add_constant(graph, "whole", INTS(SCALAR, 1)));
+  TF_ImportGraphDefOptionsAddInputMapping(options, "x", 0,
+                                          add_constant(graph, "whole", INTS(SCALAR, 1)));
   import(graph, source->data, source->length);
   CHECK_ERROR(TF_INVALID_ARGUMENT, "int32");
   TF_ImportGraphDefOptionsSetPrefix(options, "refused");
@@ -228,8 +231,7 @@ static void test_order_versions_and_shapes(TF_Graph* graph) {
   CHECK_KNOWN_SHAPE(graph, output_named(graph, "z"), DIMS(7));
   // Before version 22, an empty shape stood for any shape.
   CHECK_INT(TF_GraphGetTensorNumDims(graph, output_named(graph, "x"), status), -1);
-
-  }
+}
 
 static void test_newer_version(TF_Graph* graph) {
   Message graph_def = {.length = 0};
@@ -264,7 +266,6 @@ static void test_unknown_ops(TF_Graph* graph) {
 /// Starts a loop over two variables, of which the first counts up to `limit`.
 /// TensorFlow reads the array when the loop is finished.
 static TF_WhileParams counting_loop(TF_Graph* graph, TF_Output* inputs, int limit) {
-  
   TF_WhileParams loop = TF_NewWhile(graph, inputs, 2, status);
   CHECK_OK();
   CHECK(loop.ninputs == 2 && loop.name == NULL && loop.cond_output.oper == NULL);
@@ -278,9 +279,12 @@ static TF_WhileParams counting_loop(TF_Graph* graph, TF_Output* inputs, int limi
 
 static void test_nested_loops(TF_Graph* graph) {
   const TF_Output x = add_placeholder(graph, "x", TF_FLOAT, DIMS(2));
-  TF_WhileParams outer = counting_loop(graph, (TF_Output[]){add_constant(graph, "zero", INTS(SCALAR, 0)), x}, 2);
-  TF_WhileParams inner = counting_loop(outer.body_graph, (TF_Output[]){outer.body_inputs[0], outer.body_inputs[1]}, 3);
-  inner.body_outputs[1] = OP(inner.body_graph, "Add", "twice", INPUTS(inner.body_inputs[1], inner.body_inputs[1]));
+  TF_WhileParams outer =
+      counting_loop(graph, (TF_Output[]){add_constant(graph, "zero", INTS(SCALAR, 0)), x}, 2);
+  TF_WhileParams inner =
+      counting_loop(outer.body_graph, (TF_Output[]){outer.body_inputs[0], outer.body_inputs[1]}, 3);
+  inner.body_outputs[1] =
+      OP(inner.body_graph, "Add", "twice", INPUTS(inner.body_inputs[1], inner.body_inputs[1]));
   inner.name = "inner";
   TF_Output last[2];
   TF_FinishWhile(&inner, status, last);
@@ -291,8 +295,9 @@ static void test_nested_loops(TF_Graph* graph) {
   CHECK_TEXT(TF_OperationName(last[1].oper), "loop/Exit_1");
   CHECK(TF_GraphOperationByName(graph, "loop/cond/less") != NULL);
   CHECK_FED(graph, last[0], x, FLOATS(DIMS(2), 1, 2), 2);
-  
-  if (!on_tenon()) return;  // TensorFlow's optimiser loses the result of the inner loop that it built.
+
+  if (!on_tenon())
+    return;  // TensorFlow's optimiser loses the result of the inner loop that it built.
   CHECK_FED(graph, last[1], x, FLOATS(DIMS(2), 1, 2), 32, 64);
 
   // A copy of the loops, fed by the first, has frames of its own.
@@ -309,8 +314,9 @@ static void test_nested_loops(TF_Graph* graph) {
 }
 
 static void test_loop_that_changes_shape(TF_Graph* graph) {
-  TF_Output first[] = {add_constant(graph, "zero", INTS(SCALAR, 0)), add_constant(graph, "seed", FLOATS(DIMS(1), 7))};
- TF_WhileParams loop = counting_loop(graph, first, 2);
+  TF_Output first[] = {add_constant(graph, "zero", INTS(SCALAR, 0)),
+                       add_constant(graph, "seed", FLOATS(DIMS(1), 7))};
+  TF_WhileParams loop = counting_loop(graph, first, 2);
   TF_OperationDescription* desc = TF_NewOperation(loop.body_graph, "ConcatV2", "longer");
   TF_AddInputList(desc, INPUTS(loop.body_inputs[1], loop.body_inputs[1]));
   TF_AddInput(desc, add_constant(loop.body_graph, "axis", INTS(SCALAR, 0)));
@@ -335,7 +341,8 @@ static void test_bad_loops(TF_Graph* graph) {
     TF_WhileParams loop = TF_NewWhile(graph, &x, 1, status);
     const TF_Output value = loop.cond_inputs[0];
     if (mistake != kNoName) loop.name = "loop";
-    if (mistake != kNoCondition) loop.cond_output = OP(loop.cond_graph, "Less", "less", INPUTS(value, value));
+    if (mistake != kNoCondition)
+      loop.cond_output = OP(loop.cond_graph, "Less", "less", INPUTS(value, value));
     if (mistake != kNoOutput) loop.body_outputs[0] = loop.body_inputs[0];
     if (mistake == kFloatCondition) loop.cond_output = value;
     TF_Output last;
@@ -347,6 +354,7 @@ static void test_bad_loops(TF_Graph* graph) {
 void test_graph_import(void) {
   options = TF_NewImportGraphDefOptions();
   RUN_EACH(test_names, test_mappings, test_refusals, test_order_versions_and_shapes,
-           test_newer_version, test_unknown_ops, test_nested_loops, test_loop_that_changes_shape, test_bad_loops);
+           test_newer_version, test_unknown_ops, test_nested_loops, test_loop_that_changes_shape,
+           test_bad_loops);
   TF_DeleteImportGraphDefOptions(options);
 }

@@ -61,8 +61,8 @@ static void test_edges(TF_Graph* graph) {
   TF_Buffer* node_def = TF_NewBuffer();
   TF_OperationToNodeDef(product.oper, node_def, status);
   CHECK_OK();
-  
- CHECK(buffer_holds(node_def, BYTES("\n\7product\22\3Mul\32\1x\32\3two\32\6^first")));
+
+  CHECK(buffer_holds(node_def, BYTES("\n\7product\22\3Mul\32\1x\32\3two\32\6^first")));
   CHECK(buffer_holds(node_def, BYTES("\"\6/cpu:0")));
   CHECK(buffer_holds(node_def, BYTES("\n\1T\22\0020\1")));
   CHECK(buffer_holds(node_def, BYTES("loc:@two")));
@@ -128,7 +128,8 @@ static void test_refusals(TF_Graph* graph) {
   REFUSED(start_op(graph, "Add", "a", INPUTS(pair, three)), TF_INVALID_ARGUMENT, "[3]");
   REFUSED(start_op(graph, "Neg", "a", INPUTS({pair.oper, 1})), TF_INVALID_ARGUMENT, "no output 1");
   REFUSED(start_op(graph, "Cast", "a", INPUTS(pair)), TF_INVALID_ARGUMENT, "'DstT'");
-  if (on_tenon()) REFUSED(start_op(graph, "Neg", "a b", INPUTS(pair)), TF_INVALID_ARGUMENT, "'a b'");
+  if (on_tenon())
+    REFUSED(start_op(graph, "Neg", "a b", INPUTS(pair)), TF_INVALID_ARGUMENT, "'a b'");
 
   TF_OperationDescription* desc = TF_NewOperation(graph, "Neg", "a");
   TF_AddInputList(desc, INPUTS(pair));
@@ -172,7 +173,8 @@ static void test_shapes(TF_Graph* graph) {
 
 static void test_handle_shapes(TF_Graph* graph) {
   const TF_Output variable = add_variable(graph, "VarHandleOp", "variable");
-  TF_Buffer* data = TF_GetHandleShapeAndType(graph, OP(graph, "Identity", "same", INPUTS(variable)));
+  TF_Buffer* data =
+      TF_GetHandleShapeAndType(graph, OP(graph, "Identity", "same", INPUTS(variable)));
   CHECK(buffer_holds(data, BYTES("\n\4\22\2\10\2\20\1")));
   TF_DeleteBuffer(data);
 
@@ -201,7 +203,8 @@ static void test_constants(TF_Graph* graph) {
   CHECK_INT(TF_TryEvaluateConstant(graph, total, &value, status), 1);
   CHECK_VALUES(value, 100);
   TF_DeleteTensor(value);
-  CHECK_INT(TF_TryEvaluateConstant(graph, OP(graph, "Shape", "shape", INPUTS(x)), &value, status), 1);
+  CHECK_INT(TF_TryEvaluateConstant(graph, OP(graph, "Shape", "shape", INPUTS(x)), &value, status),
+            1);
   CHECK_VALUES(value, 4, 5);
   TF_DeleteTensor(value);
 
@@ -223,7 +226,8 @@ static void test_definitions(TF_Graph* graph) {
   TF_GraphVersions(graph, buffer, status);
   CHECK(buffer_is(buffer, BYTES("\10\321\20")));  // The producer is 2129.
   TF_GraphGetOpDef(graph, "Identity", renew(&buffer), status);
-  CHECK(buffer_is(buffer, BYTES("\n\10Identity\22\n\n\5input\"\1T\32\13\n\6output\"\1T\"\t\n\1T\22\4type")));
+  CHECK(buffer_is(
+      buffer, BYTES("\n\10Identity\22\n\n\5input\"\1T\32\13\n\6output\"\1T\"\t\n\1T\22\4type")));
   TF_GraphGetOpDef(graph, "ConcatV2", renew(&buffer), status);
   CHECK(buffer_holds(buffer, BYTES("\n\6values\"\1T*\1N")));
   CHECK(buffer_holds(buffer, BYTES("\n\4Tidx\22\4type\32\0020\3:")));
@@ -305,7 +309,8 @@ static void test_growing_while_running(TF_Graph* graph) {
   }
   void* last = NULL;
   pthread_join(builder, &last);
-  TF_SessionRun(session, NULL, NULL, NULL, 0, &(TF_Output){last, 0}, &result, 1, NULL, 0, NULL, status);
+  TF_SessionRun(session, NULL, NULL, NULL, 0, &(TF_Output){last, 0}, &result, 1, NULL, 0, NULL,
+                status);
   CHECK_VALUES(result, kChainLength + 1);
   CHECK_INT(TF_OperationOutputNumConsumers(one), kChainLength + 1);
   TF_DeleteTensor(result);

@@ -57,7 +57,8 @@ TF_Tensor* compute(TF_Graph* graph, TF_Output fetch, TF_Output input, TF_Tensor*
   TF_Session* session = TF_NewSession(graph, options, status);
   CHECK_OK();
   TF_Tensor* result = NULL;
-  TF_SessionRun(session, NULL, &input, &feed, feed != NULL, &fetch, &result, 1, NULL, 0, NULL, status);
+  TF_SessionRun(session, NULL, &input, &feed, feed != NULL, &fetch, &result, 1, NULL, 0, NULL,
+                status);
   TF_Status* closing = TF_NewStatus();
   TF_DeleteSession(session, closing);
   TF_DeleteStatus(closing);
@@ -76,7 +77,8 @@ void check_known_shape(const char* file, int line, TF_Graph* graph, TF_Output ou
 }
 
 bool buffer_holds(const TF_Buffer* buffer, const char* bytes, size_t length) {
-  return buffer != NULL && buffer->data != NULL && memmem(buffer->data, buffer->length, bytes, length) != NULL;
+  return buffer != NULL && buffer->data != NULL &&
+         memmem(buffer->data, buffer->length, bytes, length) != NULL;
 }
 
 bool buffer_is(const TF_Buffer* buffer, const char* bytes, size_t length) {
