@@ -435,6 +435,27 @@ TEST_F(Evaluating, DrawsNodesWithTheirStatus) {
                     HasSubstr(R"(fillcolor="0.000 0.3 1")")));
 }
 
+TEST(Widening, LeavesEvaluatorsAndShapesGood) {
+  Graph graph = Graph::parse(R"(
+      node { name: "x" op: "Placeholder" attr { key: "dtype" value { type: DT_FLOAT } } }
+      node { name: "y" op: "fourth_power" input: "x" }
+      library { function {
+        signature { name: "fourth_power"
+                    input_arg { name: "x" type: DT_FLOAT } output_arg { name: "y" type: DT_FLOAT } }
+        node_def { name: "a" op: "Square" input: "x" attr { key: "T" value { type: DT_FLOAT } } }
+        node_def { name: "b" op: "Square" input: "a:y" attr { key: "T" value { type: DT_FLOAT } } }
+        ret { key: "y" value: "b:y" } } })");
+  const Value x = graph.value("x");
+  const Value y = graph.value("y");
+  const Shape& shape = y.shape();
+  Evaluator eval({y});
+  eval.assign(x, 2);
+  EXPECT_EQ(number(eval, y), 16);
+  EXPECT_EQ(number(eval, gradient(y, x)), 32);
+  EXPECT_EQ(number(eval, y), 16);
+  EXPECT_EQ(shape, y.shape());
+}
+
 TEST(Drawing, KeepsNamesAsText) {
   const Graph graph = Graph::parse(R"(node { name: "a\"]; \\N &lt; \n" op: "NoOp" })");
   EXPECT_THAT(to_dot(graph), HasSubstr(R"("#0 a\"]; \\N &amp;lt; \\n\nNoOp, 0 readers")"));
