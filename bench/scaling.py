@@ -1,8 +1,13 @@
-"""Shows how Tenon's cost grows: with a loop's iterations, and with a graph's nodes."""
+"""Shows how Tenon's cost grows: with a loop's iterations, a graph's nodes and a merge's graphs."""
 
 import argparse
+import functools
 import subprocess
+import tempfile
 import time
+import timeit
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -10,6 +15,7 @@ from peers import time_peer
 from workload import INPUT_NODE, OUTPUT_NODE, TENON, Workload, print_row, time_tenon
 
 v1 = tf.compat.v1
+FLOAT = v1.AttrValue(type=tf.float32.as_datatype_enum)
 
 
 def scalar_loop(version: int, iterations: int) -> Workload:
@@ -25,17 +31,21 @@ def scalar_loop(version: int, iterations: int) -> Workload:
     return workload
 
 
-def chain(length: int) -> Workload:
+def additions(length: int) -> Any:
     """Each node adds the input to the sum so far."""
     graph = v1.GraphDef()
-    dtype = v1.AttrValue(type=tf.float32.as_datatype_enum)
-    last = graph.node.add(name=INPUT_NODE, op="Placeholder", attr={"dtype": dtype})
+    last = graph.node.add(name=INPUT_NODE, op="Placeholder", attr={"dtype": FLOAT})
     for index in range(1, length):
         inputs = [last.name, INPUT_NODE]
-        last = graph.node.add(name=f"sum_{index}", op="AddV2", input=inputs, attr={"T": dtype})
+        last = graph.node.add(name=f"sum_{index}", op="AddV2", input=inputs, attr={"T": FLOAT})
     last.name = OUTPUT_NODE
+    return graph
+
+
+def chain(length: int) -> Workload:
     workload = Workload.named(f"chain_{length}")
-    workload.write(graph.SerializeToString(), np.array(1, np.float32), np.array(length, np.float32))
+    frozen = additions(length).SerializeToString()
+    workload.write(frozen, np.array(1, np.float32), np.array(length, np.float32))
     return workload
 
 
@@ -67,12 +77,45 @@ def show_chains(sizes: list[int]) -> None:
         print_row("chain", size, 1e3 * seconds, 1e6 * seconds / size)
 
 
+def member(number: int) -> bytes:
+    """Additions, and then a function that has the same name in each graph but another body."""
+    graph = additions(50)
+    last = graph.node[-1]
+    last.op = "scale"
+    del last.input[1:]
+    last.ClearField("attr")
+    function = graph.library.function.add(ret={"y": "scaled:activations:0"})
+    function.signature.name = last.op
+    function.signature.input_arg.add(name="x", type=FLOAT.type)
+    function.signature.output_arg.add(name="y", type=FLOAT.type)
+    attributes = {"T": FLOAT, "alpha": v1.AttrValue(f=number)}
+    function.node_def.add(name="scaled", op="LeakyRelu", input=["x"], attr=attributes)
+    return bytes(graph.SerializeToString())
+
+
+def show_merges(sizes: list[int]) -> None:
+    print("\nGraphs of 50 nodes and a function, read, merged and written by `tenon merge`.\n")
+    print_row("merge", "graphs", "ms", "times the first")
+    with tempfile.TemporaryDirectory() as folder:
+        paths = [Path(folder, f"{number}.pb") for number in range(max(sizes))]
+        for number, path in enumerate(paths):
+            path.write_bytes(member(number))
+        for how in ("concat", "compose"):
+            times = []
+            for size in sizes:
+                words = [TENON, "merge", how, *paths[:size], "--to", Path(folder, "merged.pb")]
+                merge = functools.partial(subprocess.check_output, list(map(str, words)))
+                times.append(min(timeit.repeat(merge, number=1)))
+                print_row(how, size, 1e3 * times[-1], times[-1] / times[0])
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--size", type=int, default=100_000, help="is run, and ten times as much")
     size = parser.parse_args().size
     show_loops([size, 10 * size])
     show_chains([size, 10 * size])
+    show_merges([100, 1000])
 
 
 if __name__ == "__main__":

@@ -52,6 +52,17 @@ Examples:
   tenon convert saved_model/ --to frozen.pb --freeze --optimize
   tenon convert frozen.pb --to saved_model/ -i image -o logits)";
 
+constexpr const char* kMergeFooter = R"(
+concat puts the models side by side. The key x of model K, from 0, becomes graph_K_x.
+compose takes the models in the order that data flows: the outputs of each feed the inputs of the
+next. They are paired by --connect, then by name, and the rest by position.
+--checkpoint, --tags and --signature are given once for all the models, or once for each.
+OUT's ending gives the format, as for convert.
+
+Examples:
+  tenon merge concat first/ second/ --to ensemble/
+  tenon merge compose decode.pb classifier/ --to served/ --connect resized=image)";
+
 constexpr const char* kOpsFooter = R"(
 Example:
   tenon ops | grep Conv)";
@@ -193,15 +204,37 @@ void add_draw_options(CLI::App& command, DrawOptions& options) {
   add_model_options(command, options.run.model);
 }
 
-void add_convert_options(CLI::App& command, ConvertOptions& options) {
+void add_writing_options(CLI::App& command, ConvertOptions& options) {
   command.add_option("--to", options.destination, "Where to write it")
       ->required()
       ->type_name("OUT");
   command.add_flag("--freeze", options.freeze, "Turn variables into constants");
   command.add_flag("--optimize", options.optimize, "Fold constants and remove needless work");
+}
+
+void add_convert_options(CLI::App& command, ConvertOptions& options) {
+  add_writing_options(command, options);
   add_repeated(command, "-i,--input", "NAME", options.inputs, "A tensor to become an input");
   add_repeated(command, "-o,--output", "NAME", options.outputs, "A tensor or an op to keep");
   add_model_options(command, options.model);
+}
+
+void add_merge_options(CLI::App& command, MergeOptions& options) {
+  const auto set_way = [&options](const std::string& way) { options.composes = way == "compose"; };
+  command.add_option_function<std::string>("HOW", set_way, "concat or compose")
+      ->required()
+      ->check(CLI::IsMember({"concat", "compose"}).description(""))
+      ->type_name("");
+  command.add_option("MODEL", options.paths, "Two or more SavedModels, GraphDefs or MetaGraphs")
+      ->required()
+      ->type_name("");
+  add_writing_options(command, options.result);
+  add_repeated(command, "--connect", "OUTPUT=INPUT", options.connections, "What feeds an input");
+  add_repeated(command, "-o,--output", "NAME", options.result.outputs,
+               "A tensor or an op of the merged model to keep");
+  add_repeated(command, "--checkpoint", "PATH", options.checkpoints, "A model's checkpoint");
+  add_repeated(command, "--tags", "A,B", options.tags, "Which graph of a SavedModel");
+  add_repeated(command, "--signature", "KEY", options.signatures, "Which of a model's signatures");
 }
 
 /// Why the words name no command.
@@ -249,6 +282,9 @@ Command parse_arguments(int count, const char* const* words) {
   ConvertOptions convert;
   add_convert_options(
       add_command("convert", "Write a model in another format", kConvertFooter, convert), convert);
+
+  MergeOptions merge;
+  add_merge_options(add_command("merge", "Make one model of several", kMergeFooter, merge), merge);
 
   DrawOptions draw;
   add_draw_options(add_command("draw", "Draw a model's graph", kDrawFooter, draw), draw);

@@ -86,13 +86,26 @@ struct OpsOptions {
   bool json = false;
 };
 
+struct MergeOptions {
+  bool composes = false;
+  std::vector<std::string> paths;
+  /// Each is empty, or has one word for all the models, or one for each.
+  std::vector<std::string> checkpoints;
+  std::vector<std::string> tags;
+  std::vector<std::string> signatures;
+  /// Each is "OUTPUT=INPUT".
+  std::vector<std::string> connections;
+  /// What becomes of the merged model. Its `model` is not set.
+  ConvertOptions result;
+};
+
 /// The answer to --help or --version.
 struct Help {
   std::string text;
 };
 
 using Command = std::variant<Help, RunOptions, InspectOptions, BenchOptions, ConvertOptions,
-                             DrawOptions, OpsOptions>;
+                             MergeOptions, DrawOptions, OpsOptions>;
 
 class UsageError : public std::runtime_error {
  public:

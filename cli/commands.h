@@ -15,5 +15,6 @@ std::string execute(const BenchOptions& options);
 std::string execute(const ConvertOptions& options);
 std::string execute(const DrawOptions& options);
 std::string execute(const OpsOptions& options);
+std::string execute(const MergeOptions& options);
 
 }  // namespace tenon::cli

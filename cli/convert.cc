@@ -1,3 +1,5 @@
+#include "convert.h"
+
 #include <algorithm>
 #include <cctype>
 
@@ -24,23 +26,6 @@ using core::Node;
 using core::NodeId;
 using Names = std::vector<std::string>;
 
-core::WriteRequest request_for(const std::string& path) {
-  if (path.ends_with(".meta.pbtxt")) return {path, ModelFormat::kMetaGraph, true};
-  if (path.ends_with(".meta")) return {path, ModelFormat::kMetaGraph};
-  if (path.ends_with(".pbtxt")) return {path, ModelFormat::kGraphDef, true};
-  if (path.ends_with(".pb")) return {path, ModelFormat::kGraphDef};
-  const size_t dot = path.find_last_of("./");
-  const auto is_letter = [](unsigned char c) { return std::isalpha(c) != 0; };
-  const bool has_ending = dot != std::string::npos && path[dot] == '.' && dot + 1 < path.size() &&
-                          std::ranges::all_of(path.substr(dot + 1), is_letter);
-  if (path.empty() || has_ending) {
-    throw UsageError("'" + path +
-                     "' names no format; end it in .pb, .pbtxt, .meta or .meta.pbtxt, or in / for "
-                     "a SavedModel");
-  }
-  return {path, ModelFormat::kSavedModel};
-}
-
 bool is_table(const Node& node) { return node.op.find("HashTable") != std::string::npos; }
 
 template <class Predicate>
@@ -61,10 +46,10 @@ std::string listed(std::string_view noun, const Names& names) {
 
 class Converter {
  public:
-  explicit Converter(const ConvertOptions& options)
+  Converter(const ConvertOptions& options, core::WriteRequest request, core::LoadedModel model)
       : options_(options),
-        request_(request_for(options.destination)),
-        model_(core::load_model(model_request(options.model))),
+        request_(std::move(request)),
+        model_(std::move(model)),
         interface_(model_, options.model.signature),
         contents_(core::contents_of(model_)) {}
 
@@ -76,7 +61,9 @@ class Converter {
     if (model_.format == ModelFormat::kMetaGraph && writes(ModelFormat::kSavedModel)) {
       fill_tables_on_load();
     }
-    if (cuts || needs_signature) choose_endpoints();
+    const bool is_new = model_.path.empty();
+    if (cuts || needs_signature || is_new) choose_endpoints();
+    if (is_new && writes(ModelFormat::kSavedModel)) refuse_missing_values();
     if (cuts) cut();
     if (!writes(ModelFormat::kSavedModel)) refuse_losing_tables();
     if (writes(ModelFormat::kGraphDef)) refuse_losing_values();
@@ -321,6 +308,30 @@ class Converter {
 
 }  // namespace
 
-std::string execute(const ConvertOptions& options) { return Converter(options).run(); }
+core::WriteRequest request_for(const std::string& path) {
+  if (path.ends_with(".meta.pbtxt")) return {path, ModelFormat::kMetaGraph, true};
+  if (path.ends_with(".meta")) return {path, ModelFormat::kMetaGraph};
+  if (path.ends_with(".pbtxt")) return {path, ModelFormat::kGraphDef, true};
+  if (path.ends_with(".pb")) return {path, ModelFormat::kGraphDef};
+  const size_t dot = path.find_last_of("./");
+  const auto is_letter = [](unsigned char c) { return std::isalpha(c) != 0; };
+  const bool has_ending = dot != std::string::npos && path[dot] == '.' && dot + 1 < path.size() &&
+                          std::ranges::all_of(path.substr(dot + 1), is_letter);
+  if (path.empty() || has_ending) {
+    throw UsageError("'" + path +
+                     "' names no format; end it in .pb, .pbtxt, .meta or .meta.pbtxt, or in / for "
+                     "a SavedModel");
+  }
+  return {path, ModelFormat::kSavedModel};
+}
+
+std::string write_new_model(core::LoadedModel model, const ConvertOptions& options) {
+  return Converter(options, request_for(options.destination), std::move(model)).run();
+}
+
+std::string execute(const ConvertOptions& options) {
+  const core::WriteRequest request = request_for(options.destination);
+  return Converter(options, request, core::load_model(model_request(options.model))).run();
+}
 
 }  // namespace tenon::cli

@@ -11,7 +11,7 @@ import re
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -75,6 +75,13 @@ def load(session: Any, path: Path, case: Case) -> Any:
     return case.meta_graph() if case.model.is_dir() else None
 
 
+def call(session: Any, feeds: dict[str, Any], fetches: dict[str, str]) -> dict[str, Any]:
+    """Session.run would refuse a batch size other than the declared one; the C API does not."""
+    options = config_pb2.CallableOptions(feed=list(feeds), fetch=list(fetches.values()))
+    arrays = [a.astype(object) if a.dtype.kind == "S" else a for a in feeds.values()]
+    return dict(zip(fetches, session._make_callable_from_options(options)(*arrays), strict=True))
+
+
 def run_in_tensorflow(path: Path, case: Case) -> dict[str, Any]:
     config = v1.ConfigProto(allow_soft_placement=True)
     # Grappler can make a training graph wait for the source of a fed tensor, converted or not.
@@ -82,14 +89,9 @@ def run_in_tensorflow(path: Path, case: Case) -> dict[str, Any]:
     with tf.Graph().as_default(), v1.Session(config=config) as session:
         names = case.tensor_names(load(session, path, case))
         feeds = case.feeds(names["inputs"])
-        feeds = {t: a.astype(object) if a.dtype.kind == "S" else a for t, a in feeds.items()}
         for op in case.spec.get("init", []):
             session.run(op, feeds)
-        # Session.run would refuse a batch size other than the declared one; the C API does not.
-        call = session._make_callable_from_options(
-            config_pb2.CallableOptions(feed=list(feeds), fetch=list(names["outputs"].values()))
-        )
-        return dict(zip(names["outputs"], call(*feeds.values()), strict=True))
+        return call(session, feeds, names["outputs"])
 
 
 def problem(program: Path, case: Case, ending: str, flags: list[str]) -> str | None:
@@ -106,8 +108,18 @@ def problem(program: Path, case: Case, ending: str, flags: list[str]) -> str | N
     return None
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
+def problems(program: Path, case: Case) -> Iterator[str | None]:
+    conversions: list[tuple[str, list[str]]] = [(case.own_ending(), [])]
+    if can_freeze(case):
+        conversions += [(".pb", ["--freeze"]), (".pb", ["--freeze", "--optimize"])]
+    for ending, flags in conversions:
+        why = problem(program, case, ending, flags)
+        yield why and " ".join([*flags, "-", why])
+
+
+def check_cases(about: str, check: Callable[[Path, Case], Iterator[str | None]]) -> int:
+    """`check` yields, for each thing that it tries with a case, what went wrong or None."""
+    parser = argparse.ArgumentParser(description=about)
     parser.add_argument("folders", type=Path, nargs="+", help="cases, or folders of cases")
     parser.add_argument("--program", type=Path, default=Path(__file__).parents[1] / "build/tenon")
     arguments = parser.parse_args()
@@ -115,13 +127,10 @@ def main() -> int:
 
     passed = failed = 0
     for case in find_cases(arguments.folders):
-        conversions: list[tuple[str, list[str]]] = [(case.own_ending(), [])]
-        if can_freeze(case):
-            conversions += [(".pb", ["--freeze"]), (".pb", ["--freeze", "--optimize"])]
-        for ending, flags in conversions:
-            if why := problem(arguments.program, case, ending, flags):
+        for why in check(arguments.program, case):
+            if why:
                 failed += 1
-                print(case.folder.name, *flags, "-", " ".join(why.split())[:400], flush=True)
+                print(case.folder.name, " ".join(why.split())[:400], flush=True)
             else:
                 passed += 1
     print(f"{passed} passed, {failed} failed")
@@ -129,4 +138,4 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(check_cases(__doc__, problems))

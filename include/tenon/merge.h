@@ -1,15 +1,23 @@
-// Making one graph of several. Each keeps its meaning and its own state: the nodes of graph `k` are
-// named under "graph_k/", and whatever else could collide is renamed. No argument is changed, and a
-// result can be merged again. Every failure is an `Error`.
+// Making one graph or model of several. Each keeps its meaning and its own state: the nodes of
+// graph `k` are named under "graph_k/", and whatever else could collide is renamed. No argument is
+// changed, and a result can be merged again. Every failure is an `Error`.
 #pragma once
 
 #include <map>
+#include <memory>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "tenon/graph.h"
+#include "tenon/model.h"
+#include "tenon/save.h"
 
 namespace tenon {
+
+namespace core {
+struct ModelPart;
+}
 
 /// A graph, and the names by which it is used.
 struct GraphSpec {
@@ -34,5 +42,42 @@ MergedGraph concatenate_graphs(const std::vector<GraphSpec>& graphs);
 /// The graphs composed, in the order that data flows: the outputs of each feed the inputs of the
 /// next, by position. Their numbers, dtypes and shapes must agree.
 MergedGraph chain_graphs(const std::vector<GraphSpec>& graphs);
+
+/// A model to merge, and the way to call it.
+class ModelSpec {
+ public:
+  /// By the signature with this key, or else by the only one or "serving_default".
+  ModelSpec(const Model& model, std::string_view signature = {});
+  /// A built graph, or any stretch of a loaded one, such as a frozen graph.
+  ModelSpec(const Session& session, const SignatureValues& signature);
+
+ private:
+  friend struct Handles;
+
+  std::shared_ptr<const core::ModelPart> part_;
+};
+
+// A merged model has the one signature "serving_default" and the nodes that this needs. It starts
+// from copies of the models' variables, tables and assets as they are now.
+
+/// The models side by side. The key "x" of model `k` becomes "graph_k_x".
+Model concatenate_models(const std::vector<ModelSpec>& models, const SessionOptions& options = {});
+
+/// An output of one model and an input of the next, by their keys.
+struct Connection {
+  std::string output;
+  std::string input;
+};
+
+struct ChainOptions {
+  /// Each applies wherever two neighbours have its keys, which must be somewhere.
+  std::vector<Connection> connections = {};
+  SessionOptions session = {};
+};
+
+/// The models composed, in the order that data flows. An input is fed by the output that
+/// `connections` give it, or else by the one with its key. Any inputs that are left take the
+/// outputs that are left, in the order of their keys, and there must then be as many of each.
+Model chain_models(const std::vector<ModelSpec>& models, const ChainOptions& options = {});
 
 }  // namespace tenon

@@ -68,6 +68,7 @@ class Model {
   Graph graph() const;
 
  private:
+  friend struct Handles;
   struct Impl;
 
   explicit Model(std::shared_ptr<const Impl> impl);

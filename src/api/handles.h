@@ -10,7 +10,15 @@
 
 namespace tenon {
 
+class Model;
+class ModelSpec;
+struct SignatureValues;
+
 namespace core {
+
+struct LoadedModel;
+struct ModelPart;
+struct Signature;
 
 /// What a public `Function` holds.
 struct FunctionState {
@@ -45,10 +53,15 @@ struct Handles {
   static Function wrap(const std::shared_ptr<const core::Function>& function,
                        const core::FunctionLibrary& callees);
   static const core::FunctionState& unwrap(const Function& function);
+  static Model wrap(core::LoadedModel model);
   static core::GraphBuilder& unwrap(const Graph& graph) { return *graph.builder_; }
   static core::Session& unwrap(const Session& session) { return *session.impl_->session; }
+  static const core::LoadedModel& unwrap(const Model& model);
+  static const core::ModelPart& unwrap(const ModelSpec& spec);
 };
 
 core::SessionConfig to_config(const SessionOptions& options);
+/// Throws unless the values are the builder's, and the inputs are all that the outputs need.
+core::Signature signature_of(const core::GraphBuilder& builder, const SignatureValues& values);
 
 }  // namespace tenon

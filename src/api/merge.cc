@@ -1,6 +1,8 @@
 #include "transforms/merge.h"
 
 #include "api/handles.h"
+#include "formats/merge_models.h"
+#include "formats/signature.h"
 #include "tenon/merge.h"
 
 namespace tenon {
@@ -13,6 +15,12 @@ std::vector<core::GraphSpec> to_core(const std::vector<GraphSpec>& graphs) {
         {Handles::unwrap(spec.graph).shared_graph(), spec.init_op, spec.inputs, spec.outputs});
   }
   return specs;
+}
+
+std::vector<core::ModelPart> to_core(const std::vector<ModelSpec>& models) {
+  std::vector<core::ModelPart> parts;
+  for (const ModelSpec& spec : models) parts.push_back(Handles::unwrap(spec));
+  return parts;
 }
 
 MergedGraph from_core(core::MergedGraph merged) {
@@ -30,6 +38,32 @@ MergedGraph concatenate_graphs(const std::vector<GraphSpec>& graphs) {
 
 MergedGraph chain_graphs(const std::vector<GraphSpec>& graphs) {
   return from_core(core::chain_graphs(to_core(graphs)));
+}
+
+ModelSpec::ModelSpec(const Model& model, std::string_view signature) {
+  const core::LoadedModel& loaded = Handles::unwrap(model);
+  part_ = std::make_shared<core::ModelPart>(core::ModelPart{
+      loaded.session, loaded.signatures.at(core::choose_signature(loaded, signature)),
+      loaded.path});
+}
+
+ModelSpec::ModelSpec(const Session& session, const SignatureValues& signature)
+    : part_(std::make_shared<core::ModelPart>(
+          core::ModelPart{{std::make_shared<Session>(session), &Handles::unwrap(session)},
+                          signature_of(Handles::unwrap(session.graph()), signature)})) {}
+
+const core::ModelPart& Handles::unwrap(const ModelSpec& spec) { return *spec.part_; }
+
+Model concatenate_models(const std::vector<ModelSpec>& models, const SessionOptions& options) {
+  return Handles::wrap(core::concatenate_models(to_core(models), to_config(options)));
+}
+
+Model chain_models(const std::vector<ModelSpec>& models, const ChainOptions& options) {
+  const std::vector<core::ModelPart> parts = to_core(models);
+  std::vector<core::Connection> connections;
+  for (const auto& [output, input] : options.connections) connections.push_back({output, input});
+  return Handles::wrap(
+      core::chain_models(parts, core::find_joints(parts, connections), to_config(options.session)));
 }
 
 }  // namespace tenon

@@ -58,8 +58,14 @@ struct Model::Impl {
 
 Model::Model(std::shared_ptr<const Impl> impl) : impl_(std::move(impl)) {}
 
+Model Handles::wrap(core::LoadedModel model) {
+  return Model(std::make_shared<const Model::Impl>(std::move(model)));
+}
+
+const core::LoadedModel& Handles::unwrap(const Model& model) { return model.impl_->model; }
+
 Model Model::load(const std::string& path, const ModelOptions& options) {
-  return Model(std::make_shared<const Impl>(load_from(nullptr, path, options)));
+  return Handles::wrap(load_from(nullptr, path, options));
 }
 
 Model Model::from_memory(std::map<std::string, std::string> files, const ModelOptions& options) {
@@ -73,7 +79,7 @@ Model Model::from_memory(std::map<std::string, std::string> files, const ModelOp
   for (const std::string& path : paths) {
     if (memory->kind(path) == FileSystem::Kind::kFile) memory->remove(path);
   }
-  return Model(std::make_shared<const Impl>(std::move(loaded)));
+  return Handles::wrap(std::move(loaded));
 }
 
 const std::map<std::string, Signature>& Model::signatures() const { return impl_->signatures; }

@@ -39,23 +39,6 @@ std::vector<core::SignatureEntry> entries_of(const core::GraphBuilder& builder,
   return entries;
 }
 
-core::Signature signature_of(const core::GraphBuilder& builder, const SignatureValues& values) {
-  core::Signature signature{entries_of(builder, values.inputs),
-                            entries_of(builder, values.outputs)};
-  require(!values.outputs.empty(), "it has no outputs");
-  std::vector<core::CutFeed> feeds;
-  for (const auto& [key, value] : values.inputs) {
-    feeds.push_back({builder.output(value), value.dtype()});
-  }
-  std::vector<core::Output> fetches;
-  for (const auto& [key, value] : values.outputs) fetches.push_back(builder.output(value));
-  for (const core::Node& node : core::cut(builder.graph(), feeds, fetches, {}).nodes) {
-    require(!core::is_placeholder(node), "its outputs need '{}', which is not among its inputs",
-            node.name);
-  }
-  return signature;
-}
-
 void add_asset(const core::GraphBuilder& builder, const Value& value,
                std::vector<core::AssetFile>& assets) {
   const core::Node& node = builder.graph()[builder.output(value).node];
@@ -73,6 +56,23 @@ void add_asset(const core::GraphBuilder& builder, const Value& value,
 }
 
 }  // namespace
+
+core::Signature signature_of(const core::GraphBuilder& builder, const SignatureValues& values) {
+  core::Signature signature{entries_of(builder, values.inputs),
+                            entries_of(builder, values.outputs)};
+  require(!values.outputs.empty(), "it has no outputs");
+  std::vector<core::CutFeed> feeds;
+  for (const auto& [key, value] : values.inputs) {
+    feeds.push_back({builder.output(value), value.dtype()});
+  }
+  std::vector<core::Output> fetches;
+  for (const auto& [key, value] : values.outputs) fetches.push_back(builder.output(value));
+  for (const core::Node& node : core::cut(builder.graph(), feeds, fetches, {}).nodes) {
+    require(!core::is_placeholder(node), "its outputs need '{}', which is not among its inputs",
+            node.name);
+  }
+  return signature;
+}
 
 void save_graph(const Graph& graph, const std::string& path) {
   core::write_model({.graph = Handles::unwrap(graph).shared_graph()},

@@ -19,6 +19,14 @@ const Origin* origin_of(Session* session) {
   return static_cast<const Origin*>(session->resources().find(kResourceKey).get());
 }
 
+StoredPlaces stored_places(Session& session) {
+  const Origin* origin = origin_of(&session);
+  if (origin == nullptr) return {};
+  if (origin->places) return *origin->places;
+  const RestorePlan plan = plan_restore(session.graph(), origin->saver.restore_op);
+  return {plan.bindings, find_table_bindings(session.graph(), plan)};
+}
+
 std::optional<std::vector<SavedTensor>> read_other_state(const Graph& graph,
                                                          const RestorePlan& plan,
                                                          const FileSystem& files,

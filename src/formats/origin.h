@@ -17,6 +17,12 @@ namespace tenon::core {
 /// Keras 2 rebuilds a model's layers from this file of a SavedModel.
 inline constexpr const char* kKerasMetadata = "keras_metadata.pb";
 
+/// Where a model's checkpoint has its variables and its mutable tables.
+struct StoredPlaces {
+  std::vector<Binding> variables = {};
+  std::vector<TableBinding> tables = {};
+};
+
 struct Origin : Object {
   static constexpr std::string_view kKind = "model's origin";
   std::string_view kind() const override { return kKind; }
@@ -27,6 +33,8 @@ struct Origin : Object {
   /// Without a graph or a session.
   ModelContents contents;
   Saver saver;
+  /// Set for a merged model, which has no saver to say them.
+  std::optional<StoredPlaces> places;
   /// As `MetaGraph::rest`.
   std::string rest;
   /// What the saver restores besides variables, such as TensorFlow 2's graph of objects. Nothing if
@@ -39,6 +47,9 @@ struct Origin : Object {
 void remember_origin(Session& session, std::shared_ptr<Origin> origin);
 /// Null if there is no session, or if it was not loaded with a model.
 const Origin* origin_of(Session* session);
+
+/// Empty if the session was not loaded with a model.
+StoredPlaces stored_places(Session& session);
 
 /// `Origin::other_state`, for a graph that is restored by `plan`.
 std::optional<std::vector<SavedTensor>> read_other_state(const Graph& graph,

@@ -29,12 +29,6 @@ void settle(Session& session) {
   if (!session.graph().initializers.empty()) session.run({});
 }
 
-RestorePlan original_plan(Session& session) {
-  const Origin* origin = origin_of(&session);
-  return origin != nullptr ? plan_restore(session.graph(), origin->saver.restore_op)
-                           : RestorePlan();
-}
-
 Tensor value_of(const std::string& key, Session* session) {
   if (session == nullptr) return {};
   const auto variable = std::static_pointer_cast<Variable>(session->resources().find(key));
@@ -132,9 +126,9 @@ SavedState::SavedState(const Graph& graph, Session* session,
   };
   if (session != nullptr) {
     settle(*session);
-    const RestorePlan plan = original_plan(*session);
-    add_places(session->graph(), plan.bindings);
-    add_tables(graph, *session, plan);
+    const StoredPlaces original = stored_places(*session);
+    add_places(session->graph(), original.variables);
+    add_tables(graph, *session, original.tables);
   }
   add_places(graph, find_bindings(graph));
 
@@ -154,8 +148,9 @@ SavedState::SavedState(const Graph& graph, Session* session,
   }
 }
 
-void SavedState::add_tables(const Graph& graph, Session& session, const RestorePlan& plan) {
-  for (const TableBinding& binding : find_table_bindings(session.graph(), plan)) {
+void SavedState::add_tables(const Graph& graph, Session& session,
+                            std::span<const TableBinding> bindings) {
+  for (const TableBinding& binding : bindings) {
     const Node& table = session.graph()[binding.table];
     const NodeId node = graph.find(table.name);
     if (node == kNoNode) continue;
@@ -311,7 +306,7 @@ void save_session(Session& session, const std::string& prefix) {
 void restore_session(Session& session, const std::string& path) {
   const Graph& graph = session.graph();
   const std::shared_ptr<FileSystem> files = disk();
-  RestorePlan plan{.bindings = original_plan(session).bindings};
+  RestorePlan plan{.bindings = stored_places(session).variables};
   for (Binding& binding : plan.bindings) binding.is_left_to_step = false;
   Session restored = scratch_session(graph);
   restore_variables(restored, {.files = *files,

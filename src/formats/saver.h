@@ -50,7 +50,7 @@ class SavedState {
     SavedTensor values;
   };
 
-  void add_tables(const Graph& graph, Session& session, const RestorePlan& plan);
+  void add_tables(const Graph& graph, Session& session, std::span<const TableBinding> bindings);
 
   std::vector<Entry> variables_;
   std::vector<Table> tables_;

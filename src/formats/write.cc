@@ -33,27 +33,11 @@ bool have_same_interface(const ModelContents& a, const ModelContents& b) {
          std::ranges::equal(a.assets, b.assets, {}, &AssetFile::filename, &AssetFile::filename);
 }
 
-void copy_file(const File& file, const std::string& to) {
+void copy_file(const File& file, FileSystem& files, const std::string& to) {
   std::string content(file.size(), '\0');
   file.read_at(0, std::as_writable_bytes(std::span(content)));
   const std::string_view whole = content;
-  disk()->write(to, {&whole, 1});
-}
-
-/// An asset may be a folder.
-void copy_asset(const AssetFile& asset, const std::string& to) {
-  for (std::vector<std::pair<std::string, std::string>> pending{{asset.path, to}};
-       !pending.empty();) {
-    const auto [source, target] = std::move(pending.back());
-    pending.pop_back();
-    if (asset.files->kind(source) != FileSystem::Kind::kFolder) {
-      copy_file(*asset.files->open(source), target);
-      continue;
-    }
-    for (const std::string& name : asset.files->list(source)) {
-      pending.emplace_back(join_path(source, name), join_path(target, name));
-    }
-  }
+  files.write(to, {&whole, 1});
 }
 
 class Writer {
@@ -194,10 +178,10 @@ class Writer {
       if (!asset->files || !copied.insert(asset->filename).second) continue;
       require(path_within(".", asset->filename).has_value(),
               "the asset '{}' would lie outside the assets folder", asset->filename);
-      copy_asset(*asset, join_path(join_path(folder, "assets"), asset->filename));
+      copy_asset(*asset, *files, join_path(join_path(folder, "assets"), asset->filename));
     }
     if (extras_.is_unchanged && origin_->keras_metadata) {
-      copy_file(*origin_->keras_metadata, join_path(folder, kKerasMetadata));
+      copy_file(*origin_->keras_metadata, *files, join_path(folder, kKerasMetadata));
     }
   }
 
@@ -213,6 +197,21 @@ class Writer {
 };
 
 }  // namespace
+
+void copy_asset(const AssetFile& asset, FileSystem& files, const std::string& to) {
+  for (std::vector<std::pair<std::string, std::string>> pending{{asset.path, to}};
+       !pending.empty();) {
+    const auto [source, target] = std::move(pending.back());
+    pending.pop_back();
+    if (asset.files->kind(source) != FileSystem::Kind::kFolder) {
+      copy_file(*asset.files->open(source), files, target);
+      continue;
+    }
+    for (const std::string& name : asset.files->list(source)) {
+      pending.emplace_back(join_path(source, name), join_path(target, name));
+    }
+  }
+}
 
 ModelContents contents_of(const LoadedModel& model) {
   return contents_of(model.graph, model.session);

@@ -20,6 +20,9 @@ struct AssetFile {
   std::string path = {};
 };
 
+/// Copies the asset, which may be a folder, to the path `to` of `files`.
+void copy_asset(const AssetFile& asset, FileSystem& files, const std::string& to);
+
 /// What to write. Nodes and tensors are given by name, so `graph` may be replaced by a rewritten
 /// one: collections, assets and init ops then lose the entries whose nodes are gone.
 struct ModelContents {

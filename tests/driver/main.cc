@@ -9,6 +9,7 @@
 #include "computations.h"
 #include "encoding.h"
 #include "formats/graph_def.h"
+#include "merging.h"
 #include "ops/builders/graph_builder.h"
 #include "ops/registry.h"
 #include "runtime/session.h"
@@ -35,6 +36,7 @@ class Driver {
     if (command == "train") return train(request);
     if (command == "save") return take_saving_steps(request);
     if (command == "compute") return compute(request);
+    if (command == "merge") return merge_graph_files(request);
     if (command == "schemas") return schemas();
     require(command == "targets", "unknown command '{}'", command);
     return targets_;

@@ -10,8 +10,12 @@ import tensorflow as tf
 from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
 from oracle import TenonError
-from oracle.command import results
-from oracle.saved_models import save_scaler, save_v1_vocabulary, save_v2_vocabulary
+from oracle.saved_models import (
+    assert_all_loaders_give,
+    save_scaler,
+    save_v1_vocabulary,
+    save_v2_vocabulary,
+)
 from oracle.saving import take_steps
 
 v1 = tf.compat.v1
@@ -23,25 +27,6 @@ WORDS = {"words": np.array([b"two", b"six"], object)}
 def meta_graph(folder):
     (only,) = SavedModel.FromString(Path(folder, "saved_model.pb").read_bytes()).meta_graphs
     return only
-
-
-def assert_all_loaders_give(folder, inputs, expected, key="serving_default"):
-    model = tf.saved_model.load(folder)
-    by_v2 = model.signatures[key](**{name: tf.constant(value) for name, value in inputs.items()})
-    with tf.Graph().as_default(), v1.Session() as session:
-        signature = v1.saved_model.load(session, ["serve"], folder).signature_def[key]
-        by_v1 = session.run(
-            {name: output.name for name, output in signature.outputs.items()},
-            {signature.inputs[name].name: value for name, value in inputs.items()},
-        )
-    words = []
-    for name, value in inputs.items():
-        np.save(name, value.astype(bytes) if value.dtype == object else value)
-        words += ["-i", f"{name}={name}.npy"]
-    for outputs in (by_v2, by_v1, results(folder, "--signature", key, *words)):
-        assert outputs.keys() == expected.keys()
-        for name, value in expected.items():
-            np.testing.assert_allclose(outputs[name], value, rtol=1e-5, atol=1e-6)
 
 
 def test_a_built_model_has_its_trained_weights_and_no_optimiser():

@@ -1,9 +1,11 @@
-"""Small SavedModels, written by TensorFlow."""
+"""Small SavedModels written by TensorFlow, and running those that Tenon writes."""
 
 from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
+
+from oracle.command import results
 
 v1 = tf.compat.v1
 
@@ -49,3 +51,22 @@ def save_v2_vocabulary(path):
     lookup = tf.function(lambda words: {"ids": module.table.lookup(words) + module.offset})
     spec = tf.TensorSpec([None], tf.string, "words")
     tf.saved_model.save(module, path, lookup.get_concrete_function(spec))
+
+
+def assert_all_loaders_give(folder, inputs, expected, key="serving_default"):
+    model = tf.saved_model.load(folder)
+    by_v2 = model.signatures[key](**{name: tf.constant(value) for name, value in inputs.items()})
+    with tf.Graph().as_default(), v1.Session() as session:
+        signature = v1.saved_model.load(session, ["serve"], folder).signature_def[key]
+        by_v1 = session.run(
+            {name: output.name for name, output in signature.outputs.items()},
+            {signature.inputs[name].name: value for name, value in inputs.items()},
+        )
+    words = []
+    for name, value in inputs.items():
+        np.save(name, value.astype(bytes) if value.dtype == object else value)
+        words += ["-i", f"{name}={name}.npy"]
+    for outputs in (by_v2, by_v1, results(folder, "--signature", key, *words)):
+        assert outputs.keys() == expected.keys()
+        for name, value in expected.items():
+            np.testing.assert_allclose(outputs[name], value, rtol=1e-5, atol=1e-6)

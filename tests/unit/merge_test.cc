@@ -1,5 +1,10 @@
 #include <gmock/gmock.h>
 
+#include <unistd.h>
+
+#include <filesystem>
+
+#include "base/disk.h"
 #include "tenon/tenon.h"
 
 namespace tenon {
@@ -84,6 +89,90 @@ TEST(Merge, AMismatchNamesBothGraphsAndBothTensors) {
   refuses({concatenate_graphs({affine(1), affine(1)}), {affine(1).graph, "", {"x", "x:0"}}},
           HasSubstr("fed twice"));
   refuses({}, HasSubstr("no graphs"));
+}
+
+/// Its outputs are `x * w`, `x * w + 1` and so on, under `keys`.
+struct Scaler {
+  explicit Scaler(float factor, const std::vector<std::string>& keys = {"y"})
+      : x(graph.input("x", f32)), w(graph.variable("w", factor)), signature{{{"x", x}}} {
+    int added = 0;
+    for (const std::string& key : keys) signature.outputs[key] = x * w + added++;
+  }
+  operator ModelSpec() const { return {session, signature}; }
+
+  Graph graph;
+  Value x;
+  Value w;
+  SignatureValues signature;
+  Session session{graph};
+};
+
+std::vector<float> run_on_ones(const Model& model) {
+  TensorMap inputs;
+  for (const auto& [key, info] : model.signatures().at("serving_default").inputs) {
+    inputs.emplace(key, Tensor::scalar(1.0F));
+  }
+  std::vector<Tensor> outputs;
+  for (const auto& [key, value] : model.run(inputs)) outputs.push_back(value);
+  return scalars(outputs);
+}
+
+TEST(MergeModels, TrainingOneHalfChangesNeitherTheOtherNorTheOriginal) {
+  const Scaler scaler(2);
+  scaler.session.run({}, {}, {assign(scaler.w, 5)});
+  const Model both = concatenate_models({scaler, scaler});
+  EXPECT_THAT(run_on_ones(both), ElementsAre(5, 5));
+
+  const Signature& signature = both.signatures().at("serving_default");
+  const Value loss = both.graph().value(signature.outputs.at("graph_1_y").tensor);
+  const Value step = minimize(loss, trainable_variables(loss), Sgd{.learning_rate = 1});
+  both.session().run({{signature.inputs.at("graph_1_x").tensor, Tensor::scalar(1.0F)}}, {}, {step});
+  EXPECT_THAT(run_on_ones(both), ElementsAre(5, 4));
+  EXPECT_THAT(scalars(scaler.session.run({}, {scaler.w})), ElementsAre(5));
+  EXPECT_THAT(run_on_ones(concatenate_models({both, scaler})), ElementsAre(5, 4, 5));
+}
+
+TEST(MergeModels, ChainsByConnectionThenByKeyThenByPosition) {
+  const Scaler last(10);
+  EXPECT_THAT(run_on_ones(chain_models({Scaler(2), last})), ElementsAre(20));
+  const Scaler several(2, {"a", "x"});
+  EXPECT_THAT(run_on_ones(chain_models({several, last})), ElementsAre(30));
+  EXPECT_THAT(run_on_ones(chain_models({several, last}, {.connections = {{"a", "x"}}})),
+              ElementsAre(20));
+  EXPECT_THAT(([&] { chain_models({Scaler(2, {"a", "b"}), last}); }),
+              ThrowsMessage<Error>(AllOf(HasSubstr("'x' of graph 1"), HasSubstr("'a' and 'b'"))));
+  EXPECT_THAT(([&] { chain_models({several, last}, {.connections = {{"b", "x"}}}); }),
+              ThrowsMessage<Error>(HasSubstr("no model with an output 'b'")));
+  EXPECT_THAT([] { chain_models({}); }, ThrowsMessage<Error>(HasSubstr("no graphs")));
+}
+
+/// The model that the first release wrote, from memory, with a vocabulary of `words`.
+Model with_vocabulary(const std::string& words) {
+  std::map<std::string, std::string> files{{"assets/words.txt", words}};
+  for (const std::string name :
+       {"saved_model.pb", "variables/variables.index", "variables/variables.data-00000-of-00001"}) {
+    files[name] = disk()->read(TENON_TEST_DATA "/written/saved_model/" + name);
+  }
+  return Model::from_memory(std::move(files));
+}
+
+TEST(MergeModels, KeepsAssetsOfOneNameApartThroughMergingAgainAndSaving) {
+  const Model inner = concatenate_models(
+      {{with_vocabulary("a\nb\n"), "lookup"}, {with_vocabulary("b\na\n"), "lookup"}});
+  const Model merged = concatenate_models({inner, {with_vocabulary("c\nd\na\n"), "lookup"}});
+  const std::string folder = testing::TempDir() + "tenon_merged_" + std::to_string(getpid());
+  save_model(merged, folder);
+  const Tensor words = Tensor::of({1}, std::vector<std::string>{"a"});
+  for (const Model& model : {merged, Model::load(folder)}) {
+    std::vector<int64_t> ids;
+    for (const auto& [key, id] : model.run({{"graph_0_graph_0_words", words},
+                                            {"graph_0_graph_1_words", words},
+                                            {"graph_1_words", words}})) {
+      ids.push_back(id.values<int64_t>()[0]);
+    }
+    EXPECT_THAT(ids, ElementsAre(0, 1, 2));
+  }
+  std::filesystem::remove_all(folder);
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "graph/environment.h"
 #include "tensor/tensors.h"
 
 namespace tenon::core {
@@ -70,5 +71,8 @@ class Table final : public Object {
   bool is_initialized_;
   Rows rows_;
 };
+
+/// Nodes with the same key name the same table.
+inline std::string table_key(const Node& node) { return resource_key(node, "table"); }
 
 }  // namespace tenon::core

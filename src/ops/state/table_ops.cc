@@ -26,8 +26,7 @@ Tensor make_handle(const Run& op, bool is_mutable) {
   const Table::Type type = {op.attr<DType>("key_dtype"), op.attr<DType>("value_dtype"),
                             is_mutable ? declared_value_shape(op) : Shape::scalar(), is_mutable};
   ObjectPtr found = op.environment().resources().find_or_create(
-      resource_key(op.node(), "table"),
-      [&] { return std::make_shared<Table>(op.node().name, type); });
+      table_key(op.node()), [&] { return std::make_shared<Table>(op.node().name, type); });
   Tensor handle = object_tensor(DType::kResource, std::move(found));
   require(object_of<Table>(handle).type() == type,
           "a table of another type has the same shared name");
