@@ -60,6 +60,16 @@ DType Graph::dtype_of(Output output) const {
   if (declared && static_cast<size_t>(output.index) < declared->size()) {
     return (*declared)[output.index].dtype;
   }
+  if (const auto callee = functions.find(nodes_[output.node].op); callee != functions.end()) {
+    const std::vector<ArgSchema>& results = callee->second->signature().outputs;
+    const auto is_fixed = [](const ArgSchema& arg) {
+      return arg.type_attr.empty() && arg.count_attr.empty();
+    };
+    if (static_cast<size_t>(output.index) < results.size() &&
+        std::ranges::all_of(results, is_fixed)) {
+      return results[output.index].dtype;
+    }
+  }
   for (const Node& node : nodes_) {
     for (size_t i = 0; i < node.inputs.size(); ++i) {
       if (node.inputs[i] != output) continue;
