@@ -1,9 +1,9 @@
 #!/usr/bin/env python3
 """Concatenates SavedModels with themselves by `tenon merge`, and runs what it writes.
 
-Both halves must give the expected result in Tenon and under both of TensorFlow's loaders, and the
-second must still give it once the first one's variables are overwritten. The cases are those of
-check_conversions.py that have a signature.
+Both halves must give the expected result in Tenon and under each of TensorFlow's loaders that
+opens the original. The second must still give it once the first one's variables are overwritten.
+The cases are those of check_conversions.py that have a signature.
 """
 
 import subprocess
@@ -43,6 +43,15 @@ def in_session(model: Path, inputs: dict[str, Any], spoils_first: bool = False) 
         return call(session, feeds, {key: info.name for key, info in ends.outputs.items()})
 
 
+def loads_as_function(case: Case) -> bool:
+    """TensorFlow 2 refuses some signatures, such as one whose output is a ref variable."""
+    try:
+        tf.saved_model.load(str(case.model), case.spec["tags"])
+    except tf.errors.InvalidArgumentError:
+        return False
+    return True
+
+
 def in_function(model: Path, inputs: dict[str, Any]) -> dict[str, Any]:
     loaded = tf.saved_model.load(str(model))
     arguments = {key: tf.constant(array) for key, array in inputs.items()}
@@ -56,12 +65,14 @@ def check_merge(program: Path, case: Case) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         model = Path(scratch) / "merged"
         run(program, "merge", "concat", case.model, case.model, "--to", model, *case.options())
-        for runner, results, halves in (
+        runs: list[tuple[str, dict[str, Any], tuple[str, ...]]] = [
             ("Tenon", in_tenon(program, model, inputs), HALVES),
             ("TensorFlow 1", in_session(model, inputs), HALVES),
-            ("TensorFlow 2", in_function(model, inputs), HALVES),
             ("after a change", in_session(model, inputs, spoils_first=True), HALVES[1:]),
-        ):
+        ]
+        if loads_as_function(case):
+            runs.append(("TensorFlow 2", in_function(model, inputs), HALVES))
+        for runner, results, halves in runs:
             for half in halves:
                 try:
                     compare({key: results[half + key] for key in case.spec["outputs"]}, case)

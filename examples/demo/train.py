@@ -54,6 +54,9 @@ def write_image(image: NDArray[np.float32]) -> None:
     Image.fromarray(np.round(255 * image[..., 0]).astype(np.uint8)).save(HERE / "digit.png")
     rows = [" ".join(f"{round(FULL_INK * ink):2}" for ink in row.flat) for row in image]
     (HERE / "digit.pgm").write_text("\n".join(["P2", f"{SIDE} {SIDE}", f"{FULL_INK}", *rows, ""]))
+    paper = Image.fromarray((255 - 255 * image[..., 0]).astype(np.uint8))
+    photo = paper.resize((8 * SIDE, 8 * SIDE), Image.Resampling.NEAREST)
+    photo.save(HERE / "digit.jpg", quality=90)
 
 
 def main() -> None:
