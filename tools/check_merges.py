@@ -6,6 +6,7 @@ opens the original. The second must still give it once the first one's variables
 The cases are those of check_conversions.py that have a signature.
 """
 
+import os
 import subprocess
 import sys
 import tempfile
@@ -13,8 +14,15 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
+
 import numpy as np
-from check_conversions import Case, call, check_cases, compare, tf, v1
+import tensorflow as tf
+from cases import Case, compare
+from check_conversions import call, check_cases
+
+v1 = tf.compat.v1
 
 HALVES = ("graph_0_", "graph_1_")
 
