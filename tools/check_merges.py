@@ -78,8 +78,11 @@ def check_merge(program: Path, case: Case) -> None:
             ("TensorFlow 1", in_session(model, inputs), HALVES),
             ("after a change", in_session(model, inputs, spoils_first=True), HALVES[1:]),
         ]
-        if loads_as_function(case):
+        try:
             runs.append(("TensorFlow 2", in_function(model, inputs), HALVES))
+        except tf.errors.InvalidArgumentError:
+            if loads_as_function(case):
+                raise
         for runner, results, halves in runs:
             for half in halves:
                 try:
