@@ -12,6 +12,7 @@
 #include "formats/op_def.h"
 #include "graph/graph.h"
 #include "graph/node_types.h"
+#include "ops/builders/graph_builder.h"
 #include "ops/registry.h"
 
 namespace tenon::core {
@@ -302,6 +303,7 @@ class FunctionEncoder {
       rest_.bytes(function_field::kArgAttrs, entry.take());
     }
     Attrs attrs = function_.attrs();
+    attrs.erase(kResultShapes);  // TensorFlow's loader refuses attributes that it does not know.
     attrs.set(kInputShapes, std::move(shapes));
     for (const auto& [name, value] : attrs) {
       rest_.map_entry(function_field::kAttr, name, encode_attr_value(value));
