@@ -1,4 +1,4 @@
-// Your own functions in a graph.
+// Your own code, called while a graph runs.
 #pragma once
 
 #include <cstdint>
@@ -9,21 +9,6 @@
 #include "tenon/value.h"
 
 namespace tenon {
-
-// These call `function` at once, on each slice along an axis, whose length must be known. What it
-// builds is ordinary nodes, which can be differentiated and exported.
-
-/// The results, stacked along the same axis. There must be at least one.
-Value map_slices(const Value& x, const std::function<Value(const Value& slice)>& function,
-                 std::int64_t axis = 0);
-
-using Accumulate = std::function<Value(const Value& so_far, const Value& slice)>;
-
-/// The last result of a left fold. A plain number as `initial` takes a slice's dtype and shape.
-Value fold_slices(const Value& x, const Operand& initial, const Accumulate& function,
-                  std::int64_t axis = 0);
-/// Every result of a left fold that starts from the first slice, stacked along the same axis.
-Value scan_slices(const Value& x, const Accumulate& function, std::int64_t axis = 0);
 
 // A host callback is called when the graph runs, with copies of its inputs, and by as many threads
 // at once as run the graph. The graph keeps it alive, so it should not hold the graph's values. A

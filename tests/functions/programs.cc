@@ -87,16 +87,21 @@ void write(const std::string& folder, const std::string& name, const Program& pr
   Graph graph;
   const Value x = graph.input("x", f32, {kUnknown, 3});
   const Value w = graph.variable("w", sin(reshape(arange(graph, 0, 9, {.dtype = f32}), {3, 3})));
+  const Session session(graph);
   Values outputs = program(x, w);
+  const auto save = [&](const std::string& suffix) {
+    SignatureValues signature{.inputs = {{"x", x}}};
+    for (const Value& output : outputs) {
+      signature.outputs.emplace("y" + std::to_string(signature.outputs.size()), output);
+    }
+    save_model(session, folder + "/" + name + suffix,
+               {.signatures = {{"serving_default", signature}}});
+  };
+  save("_forward");
   if (name != "inner_gradient") {
     for (const Value& slope : vjp(outputs, {x, w}, outputs)) outputs.push_back(slope);
   }
-  SignatureValues signature{.inputs = {{"x", x}}};
-  for (const Value& output : outputs) {
-    signature.outputs.emplace("y" + std::to_string(signature.outputs.size()), output);
-  }
-  const Session session(graph);
-  save_model(session, folder + "/" + name, {.signatures = {{"serving_default", signature}}});
+  save("");
 
   std::vector<std::string> keys;
   std::vector<Tensor> results;

@@ -134,12 +134,12 @@ def test_program_and_its_gradient_match_tf_function_here_and_once_exported(built
 
 
 def test_tensorflow_differentiates_an_exported_loop(built):
-    model = tf.saved_model.load(str(built[0] / "recurrent"))
+    model = tf.saved_model.load(str(built[0] / "slices_forward"))
     x, w = tf.constant(X), first_weights()
     with tf.GradientTape(persistent=True) as tape:
         tape.watch(x)
         exported = model.signatures["serving_default"](x=x)["y0"]
-        expected = recurrent(x, w)[0]
+        expected = slices(x, w)[0]
     np.testing.assert_allclose(tape.gradient(exported, x), tape.gradient(expected, x), atol=1e-5)
 
 
@@ -154,3 +154,13 @@ def test_exported_functions_say_what_tensorflow_needs(built):
     ]
     assert forward.signature.is_stateful
     assert forward.control_ret
+
+
+def test_example_writes_a_loop_and_its_gradient(tmp_path):
+    subprocess.run([BUILD / "examples/trace_function", tmp_path / "model"], check=True)
+    outputs = tf.saved_model.load(str(tmp_path / "model")).signatures["serving_default"](rows=X)
+    weight = tf.Variable(tf.fill([3, 3], 0.25))
+    with tf.GradientTape() as tape:
+        last = tf.foldl(lambda h, row: tf.tanh(tf.tensordot(h, weight, 1) + row), X, tf.zeros(3))
+    np.testing.assert_allclose(outputs["last"], last, atol=1e-6)
+    np.testing.assert_allclose(outputs["slope"], tape.gradient(last, weight), atol=1e-6)

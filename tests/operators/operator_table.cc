@@ -131,9 +131,9 @@ std::vector<Row> Job::table() {
       ROW("Pad", pad(x, {{1, 2}, {0, 3}}, {.value = a})),
       // Closures
       ROW("Init", from_function(graph, shape, of_indices, dtype)),
-      ROW("Map", map_slices(x, f)),
-      ROW("Fold", expand_dims(fold_slices(x, a, g, axis), axis)),
-      ROW("Scan", scan_slices(x, g, axis)),
+      ROW("Map", map(f, {x})[0]),
+      ROW("Fold", expand_dims(fold(g, {a + zeros_like(take(x, 0, axis))}, {x}, {.axis = axis})[0], axis)),
+      ROW("Scan", scan(g, {}, {x}, {.axis = axis})[0]),
       ROW("Delay", host_callback(x, of_tensor)),
       ROW("DelayArray", host_callback(parts, dtype, shape, of_tensors)),
       ROW("LazyPrint", debug_print(x, {.label = "x is", .edge_items = n})),
@@ -239,7 +239,6 @@ std::vector<Row> Job::table() {
       ROW("norm", norm(x, {.order = 3, .axes = axes, .keep_dims = true})),
       ROW("largest", norm(x, {.order = HUGE_VAL})),
       ROW("solve", solve(x, y)),
-      ROW("count", fold_slices(x, 2, g, axis)),
   };
 }
 // clang-format on

@@ -23,7 +23,7 @@ PAGE = Path(__file__).parents[2] / "docs/operators.md"
 OWL_OPERATOR_COUNT = 192
 
 HOST_CALLBACKS = {"Delay", "DelayArray"}
-NEED_KNOWN_SIZES = {"Map", "Fold", "Scan", "ToRows", "unstack", "count"}
+NEED_KNOWN_SIZES = {"ToRows", "unstack"}
 
 # For each operator, pairs of its meaning and its operands. A meaning takes the operands that it
 # names, in float64. Operators in lower case are not Owl's.
@@ -175,7 +175,6 @@ case("Map", f, x=CUBE, **SMOOTH)
 for axis in [0, 1, -1]:
     case("Fold", fold, x=CUBE, a=A, axis=axis, **SMOOTH)
     case("Scan", scan, x=CUBE, axis=axis, **SMOOTH)
-case("count", lambda: np.full(3, 2.0), x=sample(3, 0), axis=1)
 case("Delay", lambda x: x.cumsum().reshape(x.shape), x=X)
 case("DelayArray", lambda parts: np.append(*parts).cumsum(), parts=[X, Y[0]], shape=[30])
 case("LazyPrint", lambda x: x, x=np.arange(8, dtype=np.float32), n=2, **SMOOTH)

@@ -44,8 +44,8 @@ TEST(Operators, RefuseOtherMistakesAtTheCall) {
   expect_refused("index -4 is out of range", [&] { take(x, {-4}, 1); });
   expect_refused("must be integers", [&] { take(x, x); });
   expect_refused("Split of", [&] { split(x, 2, 1); });
-  expect_refused("no known length", [&] { scan_slices(x, std::plus<>()); });
-  expect_refused("the function is empty", [&] { map_slices(x, nullptr, 1); });
+  expect_refused("no known length", [&] { unstack(x); });
+  expect_refused("the function is empty", [&] { host_callback(x, nullptr); });
   expect_refused("do not suit logits", [&] { cross_entropy(x, Tensor::ones({2, 3}, i32)); });
   expect_refused("in [0, 1)", [&] { dropout(x, 1); });
   expect_refused("fully known", [&] { random_normal(graph, x.shape()); });

@@ -1,12 +1,9 @@
 #include "tenon/closure.h"
 
+#include "base/fail.h"
 #include "ops/builders/emit.h"
-#include "ops/builders/extent.h"
 #include "ops/builders/graph_builder.h"
 #include "ops/flow/host_function.h"
-#include "tenon/array.h"
-#include "tenon/indexing.h"
-#include "tenon/math.h"
 
 namespace tenon {
 namespace {
@@ -18,41 +15,7 @@ void require_callable(const std::function<Signature>& function) {
   require(function != nullptr, "the function is empty");
 }
 
-Value first_accumulator(const Value& x, const Operand& initial, int64_t axis) {
-  core::GraphBuilder& builder = core::GraphBuilder::of(x);
-  const OperandParts given(initial);
-  if (!given.is_untyped) return core::to_value(builder, initial, given.dtype());
-  core::Extents extents = core::extents_of(x, x.shape().rank());
-  extents.erase(extents.begin() + normalize_axis(axis, x.shape().rank()));
-  const Value number = core::to_value(builder, initial, x.dtype());
-  return core::with_shape(emit("BroadcastTo", {number, to_operand(extents)}), to_shape(extents));
-}
-
 }  // namespace
-
-Value map_slices(const Value& x, const std::function<Value(const Value&)>& function, int64_t axis) {
-  require_callable(function);
-  std::vector<Value> slices = unstack(x, axis);
-  require(!slices.empty(), "axis {} of the shape {} has no slice to map", axis, x.shape());
-  for (Value& slice : slices) slice = function(slice);
-  return stack(slices, axis);
-}
-
-Value fold_slices(const Value& x, const Operand& initial, const Accumulate& function,
-                  int64_t axis) {
-  require_callable(function);
-  const std::vector<Value> slices = unstack(x, axis);
-  Value so_far = first_accumulator(x, initial, axis);
-  for (const Value& slice : slices) so_far = function(so_far, slice);
-  return so_far;
-}
-
-Value scan_slices(const Value& x, const Accumulate& function, int64_t axis) {
-  require_callable(function);
-  std::vector<Value> slices = unstack(x, axis);
-  for (size_t i = 1; i < slices.size(); ++i) slices[i] = function(slices[i - 1], slices[i]);
-  return slices.empty() ? x : stack(slices, axis);
-}
 
 Value host_callback(const std::vector<Value>& inputs, DType dtype, const Shape& shape,
                     std::function<Tensor(const std::vector<Tensor>&)> function) {
