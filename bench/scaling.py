@@ -95,7 +95,7 @@ def member(number: int) -> bytes:
 
 def show_merges(sizes: list[int]) -> None:
     print("\nGraphs of 50 nodes and a function, read, merged and written by `tenon merge`.\n")
-    print_row("merge", "graphs", "ms", "times the first")
+    print_row("merge", "graphs", "ms", "growth")
     with tempfile.TemporaryDirectory() as folder:
         paths = [Path(folder, f"{number}.pb") for number in range(max(sizes))]
         for number, path in enumerate(paths):
