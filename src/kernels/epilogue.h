@@ -3,9 +3,11 @@
 
 #include <limits>
 
-#include "kernels/unary.h"
+#include "base/integers.h"
 
 namespace tenon::kernels {
+
+class FormulaPlan;
 
 /// NaN passes through.
 struct Clamp {
@@ -24,16 +26,13 @@ struct Epilogue {
   /// Laid out as the result.
   const float* residual = nullptr;
   Clamp clamp = {};
-  ElementKernel activation = {};
+  const FormulaPlan* activation = nullptr;
 
   /// Applies the activation alone, in place, to a block of a matrix.
   void activate(float* block, int64_t rows, int64_t columns, int64_t row_stride) const {
-    if (activation.loop == nullptr) return;
-    if (columns == row_stride) return apply(activation, block, block, rows * columns);
-    for (int64_t r = 0; r < rows; ++r, block += row_stride) {
-      apply(activation, block, block, columns);
-    }
+    if (activation != nullptr) run_activation(block, rows, columns, row_stride);
   }
+  void run_activation(float* block, int64_t rows, int64_t columns, int64_t row_stride) const;
 };
 
 /// Where a microkernel's sums go.

@@ -318,4 +318,14 @@ void multiply(const Matrix& left, const Gemm& gemm, const Threads& threads) {
   multiply(locate, gemm, threads);
 }
 
+void multiply_each(int64_t count, double multiply_adds, const Threads& threads,
+                   FunctionRef<void(int64_t, const Threads&)> product) {
+  const bool shares_out_products = count % threads.count() == 0 || count > 4 * threads.count();
+  const Threads outer = shares_out_products ? threads : Threads(1);
+  const Threads inner = shares_out_products ? Threads(1) : threads;
+  outer.for_ranges(count, product_cycles(multiply_adds), [&](int64_t begin, int64_t end) {
+    for (int64_t index = begin; index < end; ++index) product(index, inner);
+  });
+}
+
 }  // namespace tenon::kernels

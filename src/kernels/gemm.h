@@ -90,6 +90,11 @@ void multiply(FunctionRef<int64_t(LeftTile&)> locate, const Gemm& gemm, const Th
 /// `left` is not packed, and has the groups' operands side by side.
 void multiply(const Matrix& left, const Gemm& gemm, const Threads& threads);
 
+/// Calls `product` for each of `count` products of `multiply_adds` each, with the threads that it
+/// is to use: they share out whole products if that keeps them all busy.
+void multiply_each(int64_t count, double multiply_adds, const Threads& threads,
+                   FunctionRef<void(int64_t, const Threads&)> product);
+
 /// About how long `multiply_adds` take in a product, for `Threads::for_work`.
 inline double product_cycles(double multiply_adds) { return multiply_adds / 16; }
 

@@ -94,14 +94,8 @@ void matmul(const Tensor& a, const Tensor& b, Transposes transposes, Tensor& out
                         storage<T>(out) + batch * matrix_size, inner);
     });
   };
-  const bool shares_out_batches = batches % threads.count() == 0 || batches > 4 * threads.count();
-  const Threads outer = shares_out_batches ? threads : Threads(1);
-  const Threads inner = shares_out_batches ? Threads(1) : threads;
-  const double cycles =
-      product_cycles(static_cast<double>(matrix_size) * static_cast<double>(left.columns));
-  outer.for_ranges(batches, cycles, [&](int64_t begin, int64_t end) {
-    for (int64_t batch = begin; batch < end; ++batch) multiply_batch(batch, inner);
-  });
+  multiply_each(batches, static_cast<double>(matrix_size) * static_cast<double>(left.columns),
+                threads, multiply_batch);
 }
 
 }  // namespace tenon::kernels

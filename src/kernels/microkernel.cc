@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "kernels/scratch.h"
 #include "kernels/transpose.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -20,7 +21,6 @@ using namespace math;
 
 // A tile's sums, a row of weights and one broadcast input fill 15 of 16 registers, or 29 of 32.
 constexpr int kPanelVectors = HWY_TARGET <= HWY_AVX3 || HWY_ARCH_ARM_A64 ? 4 : 2;
-constexpr int kFloatsPerCacheLine = 16;
 // Multiply-adds that must be independent to keep two units with a latency of four busy.
 constexpr int kSumsInFlight = 8;
 

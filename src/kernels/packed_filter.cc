@@ -24,13 +24,18 @@ void PackedFilter::convolve(const Convolution& convolution, const float* input,
         packed(winograd_, [&] { return pack_for_winograd(convolution, filter, scales, threads); });
     if (convolve_winograd(convolution, input, points, epilogue, out, threads)) return;
   }
-  const float* panels = packed(direct_, [&] {
+  kernels::convolve(convolution, input, Matrix::packed(panels(convolution, threads)), epilogue, out,
+                    threads);
+}
+
+const float* PackedFilter::panels(const Convolution& convolution, const Threads& threads) {
+  return packed(direct_, [&] {
     const int64_t columns = convolution.output_channels;
     Tensor form = uninitialized(DType::kFloat32, {packed_size(convolution.depth(), columns)});
-    pack({filter, columns}, convolution.depth(), columns, scales, form.data<float>(), threads);
+    pack({filter_.data<float>(), columns}, convolution.depth(), columns, scales_.data<float>(),
+         form.data<float>(), threads);
     return form;
   });
-  kernels::convolve(convolution, input, Matrix::packed(panels), epilogue, out, threads);
 }
 
 }  // namespace tenon::kernels

@@ -25,6 +25,9 @@ class PackedFilter : public Object {
   void convolve(const Convolution& convolution, const float* input, const Epilogue& epilogue,
                 float* out, const Threads& threads);
 
+  /// The filter as `kernels::convolve` takes it.
+  const float* panels(const Convolution& convolution, const Threads& threads);
+
  private:
   const float* packed(Tensor& form, FunctionRef<Tensor()> pack);
 

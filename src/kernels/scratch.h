@@ -7,6 +7,8 @@
 
 namespace tenon::kernels {
 
+inline constexpr int64_t kFloatsPerCacheLine = 16;
+
 /// Working memory that only grows. As a `thread_local`, it spares a warm run any allocation.
 template <class T>
 class Scratch {

@@ -99,6 +99,15 @@ namespace tenon::kernels {
 
 HWY_EXPORT(find_unary_kernel);
 
+std::optional<Unary> fixed_power(float exponent) {
+  if (exponent == 2) return Unary::kSquare;
+  if (exponent == 3) return Unary::kCube;
+  if (exponent == 0.5F) return Unary::kHalfPower;
+  if (exponent == -0.5F) return Unary::kNegativeHalfPower;
+  if (exponent == -1) return Unary::kReciprocal;
+  return std::nullopt;
+}
+
 ElementKernel unary_kernel(Unary function, float parameter) {
   ElementKernel kernel = HWY_DYNAMIC_DISPATCH(find_unary_kernel)(function);
   kernel.parameter = parameter;

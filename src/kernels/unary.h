@@ -1,6 +1,8 @@
 // Vectorised functions of one float32.
 #pragma once
 
+#include <optional>
+
 #include "kernels/element_kernel.h"
 
 namespace tenon::kernels {
@@ -42,6 +44,9 @@ enum class Unary : uint8_t {
 /// Selu is `kSeluScale` x above zero, and `kSeluScaledAlpha` (exp(x) - 1) below.
 inline constexpr double kSeluScale = 1.0507009873554805;
 inline constexpr double kSeluScaledAlpha = 1.7580993408473768;
+
+/// The function that raises to this power, if there is one.
+std::optional<Unary> fixed_power(float exponent);
 
 /// The loop for the best SIMD target. Look it up once: a call of the loop costs next to nothing.
 ElementKernel unary_kernel(Unary function, float parameter = 0);

@@ -6,7 +6,7 @@
 #include "ops/state/variable.h"
 #include "runtime/check.h"
 #include "runtime/execution.h"
-#include "runtime/fusion.h"
+#include "runtime/fusion/fuse.h"
 #include "tensor/buffer_pool.h"
 #include "transforms/lower.h"
 

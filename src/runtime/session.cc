@@ -33,17 +33,28 @@ void append_to_key(std::string& key, std::string_view name, int tag) {
 
 /// The first dimension is free, since models are often saved with the batch size they were tried
 /// on.
+bool fits(const Shape& given, const Shape& declared) {
+  if (!declared.has_rank()) return true;
+  bool agrees = given.rank() == declared.rank();
+  for (int axis = 1; agrees && axis < given.rank(); ++axis) {
+    agrees = declared[axis] == kUnknown || declared[axis] == given[axis];
+  }
+  return agrees;
+}
+
 void check_shape(const Feed& feed, const Shape& declared) {
   const Shape& given = feed.value.shape();
-  if (!declared.has_rank()) return;
-  bool fits = given.rank() == declared.rank();
-  for (int axis = 1; fits && axis < given.rank(); ++axis) {
-    fits = declared[axis] == kUnknown || declared[axis] == given[axis];
-  }
-  if (fits) return;
+  if (fits(given, declared)) return;
   const bool lacks_batch = declared.rank() > 0 && compatible(given, subshape(declared, 1));
   fail("the input '{}' must have the shape {}, but was given {}{}", feed.name, declared, given,
        lacks_batch ? "; add a first dimension for the batch" : "");
+}
+
+/// What a plan may rely on for all the feeds that have this one's rank and fit `declared`.
+Shape planned_shape(const Feed& feed, Shape declared) {
+  if (declared.rank() != feed.value.rank()) return unknown_dims(feed.value.rank());
+  if (declared.rank() > 0) declared.set(0, kUnknown);
+  return declared;
 }
 
 }  // namespace
@@ -77,13 +88,18 @@ class Session::State final : public Environment {
     for (const Feed& feed : request.feeds) {
       require(feed.value.is_valid(), "the input '{}' was given no tensor", feed.name);
       append_to_key(key, feed.name, static_cast<int>(feed.value.dtype()));
+      key += static_cast<char>(feed.value.rank());
     }
     for (const std::string& fetch : request.fetches) append_to_key(key, fetch, kFetchTag);
     for (const std::string& target : request.targets) append_to_key(key, target, kTargetTag);
-    const auto prepared = find_or_prepare(cache_, key, [&] { return prepare(request); });
+    auto prepared = find_or_prepare(cache_, key, [&] { return prepare(request, true); });
 
     for (size_t i = 0; i < prepared->feed_shapes.size(); ++i) {
-      check_shape(request.feeds[i], prepared->feed_shapes[i]);
+      if (fits(request.feeds[i].value.shape(), prepared->feed_shapes[i])) continue;
+      if (config_.check_feed_shapes) check_shape(request.feeds[i], prepared->feed_shapes[i]);
+      append_to_key(key, {}, kUndeclaredTag);
+      prepared = find_or_prepare(cache_, key, [&] { return prepare(request, false); });
+      break;
     }
     Executable& executable = *prepared->executable;
     std::vector<Tensor> results = executable.run(
@@ -108,10 +124,11 @@ class Session::State final : public Environment {
   }
 
  private:
-  // In a key, a name ends with one of these, or with a feed's dtype.
+  // In a key, a name ends with one of these, or with a feed's dtype and rank.
   static constexpr int kFetchTag = -1;
   static constexpr int kTargetTag = -2;
   static constexpr int kFunctionTag = -3;
+  static constexpr int kUndeclaredTag = -4;
   static constexpr size_t kUsualKeyLength = 128;
 
   std::shared_ptr<Prepared> find_or_prepare(Recent<Prepared>& cache, const std::string& key,
@@ -128,7 +145,7 @@ class Session::State final : public Environment {
                                         *this);
   }
 
-  Prepared prepare(const RunRequest& request) {
+  Prepared prepare(const RunRequest& request, bool trusts_placeholders) {
     std::vector<CutFeed> feeds;
     std::vector<Shape> shapes;
     for (const Feed& feed : request.feeds) {
@@ -137,8 +154,10 @@ class Session::State final : public Environment {
       require(declared == feed.value.dtype() || declared == DType::kInvalid,
               "the input '{}' must be {}, but was given {}", feed.name, declared,
               feed.value.dtype());
-      feeds.push_back({tensor, feed.value.dtype()});
-      if (config_.check_feed_shapes) shapes.push_back(declared_shape((*graph_)[tensor.node]));
+      shapes.push_back(trusts_placeholders ? declared_shape((*graph_)[tensor.node])
+                                           : Shape::unknown());
+      if (config_.check_feed_shapes) check_shape(feed, shapes.back());
+      feeds.push_back({tensor, feed.value.dtype(), planned_shape(feed, shapes.back())});
     }
     std::vector<Output> fetches;
     for (const std::string& name : request.fetches) fetches.push_back(graph_->output_named(name));

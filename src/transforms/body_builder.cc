@@ -5,6 +5,7 @@
 
 #include "graph/inference.h"
 #include "graph/node_types.h"
+#include "transforms/partial_sizes.h"
 #include "transforms/prune.h"
 
 namespace tenon::core {
@@ -40,7 +41,15 @@ void BodyBuilder::infer(Entry& entry) const {
   }
   resolve_types(entry.node, dtypes);
   try {
-    entry.outputs = infer_node(entry.node, facts);
+    std::vector<Fact> outputs = infer_node(entry.node, facts);
+    std::vector<Tensor> partial_inputs;
+    for (const Output input : entry.node.inputs) {
+      const bool is_partial = input.node != kNoNode && !entries_[input.node].partial_sizes.empty();
+      partial_inputs.push_back(is_partial ? entries_[input.node].partial_sizes[input.index]
+                                          : Tensor());
+    }
+    entry.partial_sizes = follow_sizes(entry.node, facts, partial_inputs, outputs);
+    entry.outputs = std::move(outputs);
   } catch (const Error&) {
     // The node may be in a branch that is not taken. If it runs, it raises the error itself.
     for (const Port& port : output_ports(entry.node)) entry.outputs.push_back({port.dtype});

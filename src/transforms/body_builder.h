@@ -38,6 +38,7 @@ class BodyBuilder {
   struct Entry {
     Node node;
     std::vector<Fact> outputs = {};
+    std::vector<Tensor> partial_sizes = {};  // See partial_sizes.h.
     bool is_weight = false;
   };
 

@@ -12,7 +12,7 @@ const Node* Rewrite::absorbable(Output output, std::string_view op) const {
   if (node.op != op || node.fault || output.index != 0 || reader_counts_[output.node] != 1) {
     return nullptr;
   }
-  controls_.insert(controls_.end(), node.controls.begin(), node.controls.end());
+  wait_as(node);
   return &node;
 }
 
@@ -20,8 +20,18 @@ Output Rewrite::add(std::string_view op, std::vector<Output> inputs, Attrs attrs
   return add(make_node(op, std::move(inputs), std::move(attrs)));
 }
 
+Output Rewrite::add_after(std::string_view op, std::vector<Output> inputs, Attrs attrs,
+                          std::vector<NodeId> controls) {
+  Node node = make_node(op, std::move(inputs), std::move(attrs));
+  node.controls = std::move(controls);
+  return add(std::move(node));
+}
+
 Output Rewrite::add(Node node) {
   node.name = name_;
+  // An older node keeps its count, since the new reader stands for one that goes.
+  for (const Output input : node.inputs)
+    reader_counts_[input.node] += input.node >= first_new_ ? 1 : 0;
   reader_counts_.push_back(0);
   return {builder_.add(std::move(node)), 0};
 }
@@ -107,21 +117,24 @@ class RuleDriver {
   std::optional<Output> replacement(const Node& node) {
     for (const Rule& rule : rules_) {
       if (rule.op != node.op || node.fault) continue;
-      const NodeId first_new = rewrite_.builder_.size();
+      rewrite_.first_new_ = rewrite_.builder_.size();
+      rewrite_.guarded_.clear();
       rewrite_.name_ = node.name;
       rewrite_.controls_ = node.controls;
       const std::optional<Output> value = rule.apply(rewrite_, node);
-      if (value) return with_controls(*value, first_new);
+      if (value) return with_controls(*value);
     }
     return std::nullopt;
   }
 
-  Output with_controls(Output value, NodeId first_new) {
+  Output with_controls(Output value) {
     std::vector<NodeId>& controls = rewrite_.controls_;
     if (controls.empty()) return value;
     std::sort(controls.begin(), controls.end());
     controls.erase(std::unique(controls.begin(), controls.end()), controls.end());
-    if (value.node >= first_new && !rewrite_.is_weight(value)) {
+    for (const NodeId guarded : rewrite_.guarded_)
+      rewrite_.builder_.edit(guarded).controls = controls;
+    if (value.node >= rewrite_.first_new_ && !rewrite_.is_weight(value)) {
       rewrite_.builder_.edit(value.node).controls = controls;
       return value;
     }

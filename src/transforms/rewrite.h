@@ -23,9 +23,19 @@ class Rewrite {
   /// reads the node or waits for it, so that a replacement may absorb it. Otherwise null.
   const Node* absorbable(Output output, std::string_view op) const;
 
+  /// Makes the replacement wait for whatever `node` waits for.
+  void wait_as(const Node& node) const {
+    controls_.insert(controls_.end(), node.controls.begin(), node.controls.end());
+  }
+
   /// Adds a node, named after the one in hand, and gives its first output. Attributes that the
   /// inputs reveal may be left out. Nodes that end up unused are dropped.
   Output add(std::string_view op, std::vector<Output> inputs, Attrs attrs = {});
+  /// The same, for a node in another loop or branch, which waits for `controls`.
+  Output add_after(std::string_view op, std::vector<Output> inputs, Attrs attrs,
+                   std::vector<NodeId> controls);
+  /// Makes a new node wait for all that the replacement itself must wait for.
+  void guard(Output output) { guarded_.push_back(output.node); }
   Output constant(Tensor value);
   /// A constant in the same branch and loop as `neighbour`, where TensorFlow needs it to be.
   Output constant(Tensor value, Output neighbour);
@@ -41,6 +51,8 @@ class Rewrite {
   BodyBuilder builder_;
   std::vector<int> reader_counts_;
   std::string name_;
+  NodeId first_new_ = 0;  // Of the replacement in hand.
+  std::vector<NodeId> guarded_;
   mutable std::vector<NodeId> controls_;  // Those that the replacement in hand must keep.
 };
 

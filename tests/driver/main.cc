@@ -62,6 +62,7 @@ class Driver {
     hwy::SetSupportedTargetsForTest(target.empty() ? 0 : targets_.at(target));
     session_ = std::make_unique<Session>(
         graph_, SessionConfig{.threads = request.value("threads", 2),
+                              .check_feed_shapes = request.value("check_feed_shapes", true),
                               .fuse = request.value("fuse", true),
                               .reuse_buffers = request.value("reuse_buffers", true),
                               .files = request.value("allow_files", false) ? disk() : nullptr});

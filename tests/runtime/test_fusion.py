@@ -1,4 +1,4 @@
-"""Fused graphs against TensorFlow and against themselves unfused, with the steps that they take."""
+"""Products with weights, and the ops that are folded into them."""
 
 import numpy as np
 import pytest
@@ -7,20 +7,11 @@ from tensorflow.python.ops import control_flow_util
 
 from oracle import Session, TenonError, assert_same, sample
 from oracle.cases import tensorflow_session
-from oracle.driver import simd_targets
+from oracle.fusion import CONVOLUTION, DEPTHWISE, PRODUCT, build, check, expect, positive, weight
 
-PRODUCT, CONVOLUTION, DEPTHWISE = "_FusedProduct", "_FusedConvolution", "_FusedDepthwise"
 CHANNELS = 21
 IMAGE = sample(2, 6, 9, CHANNELS)
 ROWS = sample(7, CHANNELS)
-
-
-def weight(*shape, seed=0):
-    return tf.constant(sample(*shape, seed=seed))
-
-
-def positive(*shape):
-    return tf.constant(sample(*shape, low=0.5, high=2))
 
 
 def dense(x):
@@ -64,35 +55,6 @@ def add_bias(y, **attrs):
     return tf.raw_ops.BiasAdd(value=y, bias=weight(CHANNELS), **attrs)
 
 
-def build(function, inputs):
-    """The inputs' ranks are not declared, so fusion can rely on nothing about them."""
-    with tf.Graph().as_default() as graph:
-        fed = [tf.compat.v1.placeholder(value.dtype) for value in inputs]
-        return graph, dict(zip(fed, inputs, strict=True)), tf.nest.flatten(function(*fed))
-
-
-def expect(function, inputs):
-    graph, feeds, fetches = build(function, inputs)
-    with tensorflow_session(graph) as session:
-        return session.run(fetches, feeds)
-
-
-def check(function, *inputs, steps, reference=None):
-    expected = expect(reference or function, inputs)
-    graph, feeds, fetches = build(function, inputs)
-    session = Session(graph, fuse=False)
-    unfused = session.run(fetches, feeds)
-    assert not any(step.startswith(("_Fused", "_Swish")) for step in session.steps)
-    for target in simd_targets():
-        session.reopen(simd=target)
-        for _ in range(2):
-            results = session.run(fetches, feeds)
-            for got, plain, want in zip(results, unfused, expected, strict=True):
-                assert_same(got, want, context=target)
-                assert_same(got, plain, context=target)
-        assert session.steps == steps
-
-
 each_product = pytest.mark.parametrize(
     ("product", "x", "step"),
     [
@@ -124,6 +86,13 @@ ENDINGS = {
     "tanh": lambda y: tf.tanh(tf.nn.relu(y)),
     "swish": lambda y: tf.sigmoid(y) * y,
     "silu": tf.nn.silu,
+    "gelu": lambda y: tf.nn.gelu(add_bias(y)),
+    "gelu_by_tanh": lambda y: tf.nn.gelu(y, approximate=True),
+    "gelu_by_erfc": lambda y: 0.5 * y * tf.math.erfc(-y * 0.5**0.5),
+    "hard_swish": lambda y: y * tf.nn.relu6(y + 3) / 6,
+    "mish": lambda y: y * tf.tanh(tf.nn.softplus(y)),
+    "clamp_last": lambda y: tf.nn.relu(tf.tanh(y)),
+    "inverse": lambda y: 2 / (y + 50),
 }
 
 
@@ -167,6 +136,101 @@ def test_residual_that_may_be_overwritten(product, x, step):
 @pytest.mark.parametrize("shape", [(), (CHANNELS,), (2, 1, 1, 1, 1, 1)], ids=str)
 def test_residual_that_broadcasts(product, x, step, shape):
     check(lambda x, z: tf.tanh(tf.nn.relu(product(x) + z)), x, sample(*shape), steps=[step])
+
+
+@pytest.mark.parametrize("shift", [add_bias, lambda y: y - weight(CHANNELS)])
+def test_bias_after_a_residual(shift):
+    check(lambda x, z: tf.nn.relu(shift(dense(x) + z)), ROWS, ROWS[:1], steps=[PRODUCT])
+
+
+def as_heads(x):
+    return tf.reshape(dense(x), [-1, 3, 7])
+
+
+@pytest.mark.parametrize(
+    ("function", "x", "steps"),
+    [
+        (lambda x: tf.nn.gelu(as_heads(x) * positive(3, 7) + weight(1, 3, 7)), ROWS, ["Reshape"]),
+        (lambda x: tf.nn.relu(as_heads(x) + 1), ROWS, ["Reshape"]),
+        (lambda x: as_heads(x) + weight(7), ROWS, ["Reshape", "AddV2"]),
+        (lambda x: as_heads(x) + weight(3, 1), ROWS, ["Reshape", "AddV2"]),
+        (lambda x: as_heads(x) + weight(1, 1, 3, 7), ROWS, ["Reshape", "AddV2"]),
+        (lambda x: tf.reshape(dense(x), [-1, 1]) + weight(CHANNELS), ROWS, ["Reshape", "AddV2"]),
+        (lambda x: tf.nn.relu(add_bias(tf.expand_dims(dense(x), 1))), ROWS, ["ExpandDims"]),
+    ],
+)
+def test_stages_pass_a_reshape(function, x, steps):
+    check(function, x, steps=[PRODUCT, *steps])
+
+
+def test_convolution_along_one_axis():
+    def block(x):
+        return tf.tanh(add_bias(tf.nn.conv1d(x, weight(3, CHANNELS, CHANNELS) / 4, 1, "SAME")))
+
+    check(block, IMAGE[0], declared=True, steps=["ExpandDims", CONVOLUTION, "Squeeze"])
+
+
+def test_tensordot_with_an_unknown_batch():
+    def block(x):
+        return tf.nn.gelu(tf.tensordot(x, weight(CHANNELS, 5) / 2, 1) + weight(5))
+
+    steps = check(block, IMAGE, declared=True)
+    assert steps[-1] == "Reshape"
+    assert {"Transpose", "AddV2", "_Formula"}.isdisjoint(steps)
+
+
+@pytest.mark.parametrize(
+    ("equation", "shape", "steps"),
+    [
+        ("abcd,de->abce", (CHANNELS, 5), [PRODUCT]),
+        ("...d,ed->...e", (5, CHANNELS), [PRODUCT]),
+        ("abcd,def->abcef", (CHANNELS, 3, 5), [PRODUCT, "_Regroup"]),
+        ("abcd,dec->abe", (CHANNELS, 5, 9), ["_Regroup", PRODUCT]),
+        ("abcd,ce->abde", (9, 5), ["Einsum", "_Formula"]),
+    ],
+)
+def test_einsum_with_weights(equation, shape, steps):
+    def block(x):
+        y = tf.einsum(equation, x, weight(*shape) / 4)
+        return tf.nn.relu(y + weight(*(y.shape[-2:] if y.shape.rank == 5 else [5])))
+
+    check(block, IMAGE, declared=True, steps=steps)
+
+
+@pytest.mark.parametrize(
+    ("rectify", "margin", "steps"),
+    [(tf.nn.relu, 1, []), (tf.nn.relu, 3, ["Pad"]), (tf.tanh, 1, ["Pad"])],
+)
+def test_padding_before_pooling(rectify, margin, steps):
+    def block(x):
+        padded = tf.pad(rectify(conv(x) - 1), [[0, 0], [1, margin], [0, 1], [0, 0]])
+        return tf.nn.max_pool2d(padded, 3, 2, "VALID")
+
+    check(block, IMAGE, declared=True, steps=[CONVOLUTION, *steps, "MaxPool"])
+
+
+@pytest.mark.parametrize("size", [(8, 8), (7, 10)])
+@pytest.mark.parametrize(("taps", "padding"), [(3, "SAME"), (2, "SAME"), (3, "VALID")])
+def test_strides_move_to_the_producers(size, taps, padding):
+    def pointwise(x, stride=1, seed=0):
+        return tf.nn.conv2d(x, weight(1, 1, 8, 8, seed=seed) / 2, stride, "SAME")
+
+    def block(x, shortcut):
+        y = tf.nn.relu(tf.nn.conv2d(x, weight(taps, taps, 8, 8) / 4, 1, padding))
+        y = tf.nn.relu(pointwise(y) + shortcut)
+        return pointwise(y, 2), pointwise(y, 2, seed=1)
+
+    kept = [n if padding == "SAME" else n - taps + 1 for n in size]
+    steps = check(block, sample(2, *size, 8), sample(2, *kept, 8), declared=True)
+    assert steps.count("MaxPool") == 1  # The shortcut is subsampled.
+
+
+def test_strides_stay_where_another_reader_needs_every_pixel():
+    def block(x):
+        y = conv(x) + x
+        return tf.nn.conv2d(y, weight(1, 1, CHANNELS, 4), 2, "SAME"), tf.abs(y)
+
+    assert "MaxPool" not in check(block, IMAGE, declared=True)
 
 
 def test_residual_across_blocks_of_a_long_depth():
@@ -265,18 +329,14 @@ def test_padding(function, x, steps):
     ("function", "x", "steps"),
     [
         (lambda x: tf.nn.relu(dense(x)) * weight(CHANNELS), ROWS, [PRODUCT, "Mul"]),
-        (lambda x: tf.nn.relu(tf.tanh(dense(x))), ROWS, [PRODUCT, "Relu"]),
-        (lambda x: (dense(x) + x) * 2, ROWS, [PRODUCT, "Mul"]),
+        (lambda x: (dense(x) + x) * weight(CHANNELS), ROWS, [PRODUCT, "Mul"]),
         (lambda x: dense(x) * weight(7, 1), ROWS, [PRODUCT, "Mul"]),
         (lambda x: dense(x) * weight(1, 1, CHANNELS), ROWS, [PRODUCT, "Mul"]),
         (lambda x: (x @ weight(CHANNELS, 1)) * weight(4), ROWS, [PRODUCT, "Mul"]),
-        (lambda x: 2 / (dense(x) + 50), ROWS, [PRODUCT, "RealDiv"]),
         (lambda x: tf.maximum(dense(x), weight(CHANNELS)), ROWS, [PRODUCT, "Maximum"]),
         (lambda x: batch_norm(conv(x), is_training=True), IMAGE, [CONVOLUTION, "FusedBatchNormV3"]),
         (lambda x: tf.raw_ops.MatMul(a=x, b=weight(7, 3), transpose_a=True), ROWS, ["MatMul"]),
         (lambda x: tf.raw_ops.MatMul(a=x, b=x, transpose_b=True), ROWS, ["MatMul"]),
-        (lambda x: x * tf.sigmoid(2 * x), ROWS, ["Mul", "Sigmoid", "Mul"]),
-        (tf.nn.silu, ROWS, ["_Swish"]),
     ],
 )
 def test_what_must_stay_apart(function, x, steps):

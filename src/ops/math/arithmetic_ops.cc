@@ -83,15 +83,6 @@ struct Power {
   }
 };
 
-std::optional<Unary> fixed_power(float exponent) {
-  if (exponent == 2) return Unary::kSquare;
-  if (exponent == 3) return Unary::kCube;
-  if (exponent == 0.5F) return Unary::kHalfPower;
-  if (exponent == -0.5F) return Unary::kNegativeHalfPower;
-  if (exponent == -1) return Unary::kReciprocal;
-  return std::nullopt;
-}
-
 void scalar_exponent_loop(const void* const* inputs, void* output, int64_t count,
                           float /*parameter*/) {
   const auto* bases = static_cast<const float*>(inputs[0]);
@@ -101,7 +92,7 @@ void scalar_exponent_loop(const void* const* inputs, void* output, int64_t count
     std::memmove(results, bases, count * sizeof(float));
     return;
   }
-  if (const std::optional<Unary> function = fixed_power(exponent)) {
+  if (const std::optional<Unary> function = kernels::fixed_power(exponent)) {
     return kernels::apply(kernels::unary_kernel(*function), bases, results, count);
   }
   for (int64_t i = 0; i < count; ++i) results[i] = std::pow(bases[i], exponent);

@@ -1,23 +1,17 @@
-// The ops that fusion puts in place of a product with weights and of the ops that follow it. Each
-// computes `activation(clamp(product(input, weights) + bias + residual, low, high))` in float32.
-#include <algorithm>
-
-#include "kernels/binary.h"
-#include "kernels/broadcast.h"
+// The ops that fusion puts in place of products with weights and of the ops that follow them.
+#include "kernels/bands.h"
 #include "kernels/packed_filter.h"
+#include "kernels/scratch.h"
 #include "ops/family.h"
-#include "ops/linalg/product_shape.h"
-#include "ops/nn/convolution_plan.h"
+#include "ops/nn/fused_layers.h"
 
 namespace tenon::core {
 namespace {
 
 using kernels::Epilogue;
+using kernels::kFloatsPerCacheLine;
 using kernels::Matrix;
 using kernels::PackedFilter;
-using kernels::Unary;
-
-enum Input : uint8_t { kInput, kWeights, kBias, kResidual };
 
 // The three ops that prepare weights take a filter that must have the shape `filter_shape`, and
 // multiply each of its output channels by an entry of `scales`.
@@ -89,156 +83,179 @@ constexpr OpDef kScaleFilter{
         },
 };
 
-kernels::ElementKernel activation_of(const OpContext& op) {
-  static constexpr std::pair<std::string_view, Unary> kActivations[] = {
-      {"LeakyRelu", Unary::kLeakyRelu}, {"Elu", Unary::kElu},   {"Selu", Unary::kSelu},
-      {"Sigmoid", Unary::kSigmoid},     {"Tanh", Unary::kTanh}, {"_Swish", Unary::kSwish},
+/// The residual's shape if there is an input at `position`, or else null.
+const Shape* residual_shape(const OpContext& op, int position) {
+  return position < op.input_count() ? &op.shape(position) : nullptr;
+}
+
+const float* residual_data(const Run& op, int position) {
+  return position < op.input_count() ? op.input(position).data<float>() : nullptr;
+}
+
+void infer_result(Infer& op, const Shape& product, int residual_position) {
+  const Shape* residual = residual_shape(op, residual_position);
+  op.set_output(0, residual != nullptr ? broadcast(product, *residual) : product);
+}
+
+struct Stage {
+  Layer layer;
+  Finish finish;
+};
+
+Stage make_stage(const Node& node, const Shape& input, const Shape* residual) {
+  Layer layer(node, input);
+  Finish finish(node, layer.output_shape, residual);
+  return {std::move(layer), std::move(finish)};
+}
+
+void run_alone(Run& op) {
+  const Stage& stage = op.prepared([&] {
+    return make_stage(op.node(), op.shape(kFusedInput), residual_shape(op, kFusedResidual));
+  });
+  const Layer& layer = stage.layer;
+  const float* residual = residual_data(op, kFusedResidual);
+  // The output takes the residual's place if it can, unless the kernel or the input needs it
+  // intact.
+  if (residual != nullptr &&
+      (!layer.may_overwrite_residual() || residual == raw_data(op.input(kFusedInput)))) {
+    op.allocate_output(0, op.output_shape(0));
+  }
+  const auto compute = [&](const Tensor& input, Tensor& result) {
+    stage.finish.run(op, op.input(kFusedBias), residual, result,
+                     [&](const Epilogue& epilogue, Tensor& out) {
+                       layer.run(op, input, op.input(kFusedWeights), epilogue, out);
+                     });
   };
-  for (const auto& [name, function] : kActivations) {
-    if (name == op.attr<std::string>("activation")) {
-      return kernels::unary_kernel(function, op.attr<float>("alpha"));
+  if (!layer.plan.layout.channels_first) return compute(op.input(kFusedInput), op.output(0));
+  const Tensor input = channels_last_input(op, kFusedInput, layer.plan.layout);
+  write_channels_last(op, 0, layer.plan.layout, [&](Tensor& out) { compute(input, out); });
+}
+
+constexpr OpDef fused(std::string_view schema) {
+  return {
+      .schema = schema,
+      .infer =
+          [](Infer& op) {
+            infer_result(op, Layer(op.node(), op.shape(kFusedInput)).output_shape, kFusedResidual);
+          },
+      .run = run_alone,
+      .may_overwrite = {kFusedResidual},
+  };
+}
+
+const std::vector<Node>& layers_of(const OpContext& op) {
+  return object_of<Chain>(op.attr<Tensor>("chain")).layers;
+}
+
+/// Where a chain has one of the inputs of its layer number `layer`.
+int position_in_chain(size_t layer, FusedInput input) {
+  return 2 * static_cast<int>(layer) + input;
+}
+
+void infer_chain(Infer& op) {
+  Shape shape = op.shape(kFusedInput);
+  for (const Node& node : layers_of(op)) {
+    try {
+      shape = Layer(node, shape).output_shape;
+    } catch (const Error&) {
+      throw current_error(describe(node));
     }
   }
-  return {};
+  infer_result(op, shape, position_in_chain(layers_of(op).size() - 1, kFusedResidual));
 }
 
-bool has_residual(const OpContext& op) { return op.input_count() > kResidual; }
-
-void infer_result(Infer& op, const Shape& product) {
-  op.set_output(0, has_residual(op) ? broadcast(product, op.shape(kResidual)) : product);
-}
-
-/// All that follows the product, for one set of shapes.
-class Finish {
+class ChainPlan {
  public:
-  Finish(const Run& op, Shape product)
-      : product_(std::move(product)),
-        epilogue_{.clamp = {op.attr<float>("low"), op.attr<float>("high")},
-                  .activation = activation_of(op)} {
-    if (!has_residual(op) || op.shape(kResidual) == product_) return;
-    const Shape& result = op.output_shape(0);
-    broadcast_add_.emplace(
-        kernels::binary_kernel(kernels::Binary::kAdd),
-        std::vector{kernels::Broadcast(product_, result, sizeof(float)),
-                    kernels::Broadcast(op.shape(kResidual), result, sizeof(float))},
-        result.element_count(), sizeof(float));
+  explicit ChainPlan(const Run& op) {
+    const std::vector<Node>& nodes = layers_of(op);
+    residual_ = position_in_chain(nodes.size() - 1, kFusedResidual);
+    for (const Node& node : nodes) {
+      const Shape input =
+          stages_.empty() ? op.shape(kFusedInput) : stages_.back().layer.output_shape;
+      stages_.push_back(make_stage(
+          node, input, &node == &nodes.back() ? residual_shape(op, residual_) : nullptr));
+      const Layer& layer = stages_.back().layer;
+      banded_.push_back({layer.plan.convolution, layer.kind == Layer::Kind::kDepthwise});
+    }
+    for (size_t first = 0; first < nodes.size(); first = stretch_ends_.back()) {
+      stretch_ends_.push_back(
+          first + kernels::count_banded(std::span(banded_).subspan(first), op.threads().count()));
+    }
+    for (size_t turn = 0; turn + 1 < stretch_ends_.size(); ++turn) {
+      const int64_t size = stages_[stretch_ends_[turn] - 1].layer.output_shape.element_count();
+      spare_sizes_[turn % 2] =
+          std::max(spare_sizes_[turn % 2], round_up(size + 1, kFloatsPerCacheLine));
+    }
   }
 
-  /// `multiply` writes the product with the epilogue that it is given.
-  void run(Run& op, Tensor& out, FunctionRef<void(const Epilogue&, Tensor&)> multiply) const {
-    const auto* bias = op.input(kBias).data<float>();
-    const float* residual = has_residual(op) ? op.input(kResidual).data<float>() : nullptr;
-    if (!broadcast_add_) {
-      return multiply({bias, residual, epilogue_.clamp, epilogue_.activation}, out);
+  void run(Run& op) const {
+    // The stretches take turns at the two parts of this.
+    const Tensor spare = spare_sizes_[0] > 0
+                             ? op.temporary(DType::kFloat32, {spare_sizes_[0] + spare_sizes_[1]})
+                             : Tensor();
+    Tensor between;
+    for (size_t turn = 0, first = 0; first < stages_.size(); first = stretch_ends_[turn++]) {
+      const size_t end = stretch_ends_[turn];
+      const Stage& last = stages_[end - 1];
+      const Tensor& input = turn == 0 ? op.input(kFusedInput) : between;
+      const Tensor& bias = op.input(position_in_chain(end - 1, kFusedBias));
+      const auto compute = [&](const Epilogue& epilogue, Tensor& out) {
+        run_stretch(op, first, end, input, epilogue, out);
+      };
+      if (end == stages_.size()) {
+        return last.finish.run(op, bias, residual_data(op, residual_), op.output(0), compute);
+      }
+      Tensor made = view(spare, turn % 2 == 0 ? 0 : spare_sizes_[0], last.layer.output_shape);
+      compute(last.finish.epilogue(bias), made);
+      between = std::move(made);
     }
-    Tensor product = op.temporary(DType::kFloat32, product_);
-    multiply({.bias = bias}, product);
-    const void* terms[] = {product.data<float>(), residual};
-    broadcast_add_->run(terms, out.data<float>(), op.threads());
-    if (const kernels::Clamp clamp = epilogue_.clamp; clamp.has_effect()) {
-      for (float& value : out.values<float>()) value = std::clamp(value, clamp.low, clamp.high);
-    }
-    epilogue_.activate(out.data<float>(), 1, out.size(), out.size());
   }
 
  private:
-  Shape product_;
-  Epilogue epilogue_;
-  std::optional<kernels::ElementwisePlan> broadcast_add_;  // If the residual has another shape.
+  void run_stretch(Run& op, size_t first, size_t end, const Tensor& input, const Epilogue& epilogue,
+                   Tensor& out) const {
+    const auto weights_of = [&](size_t layer) -> const Tensor& {
+      return op.input(position_in_chain(layer, kFusedWeights));
+    };
+    if (end == first + 1)
+      return stages_[first].layer.run(op, input, weights_of(first), epilogue, out);
+    std::array<kernels::BandedLayer, kernels::kMostBandedLayers> layers;
+    for (size_t i = first; i < end; ++i) {
+      kernels::BandedLayer& layer = layers.at(i - first) = banded_[i];
+      layer.weights =
+          stages_[i].layer.kind == Layer::Kind::kConvolution
+              ? object_of<PackedFilter>(weights_of(i)).panels(layer.convolution, op.threads())
+              : weights_of(i).data<float>();
+      layer.epilogue = i + 1 == end
+                           ? epilogue
+                           : stages_[i].finish.epilogue(op.input(position_in_chain(i, kFusedBias)));
+    }
+    kernels::run_in_bands(std::span(layers).first(end - first), input.data<float>(),
+                          out.data<float>(), op.threads());
+  }
+
+  std::vector<Stage> stages_;
+  std::vector<kernels::BandedLayer> banded_;  // Beside the stages, without their tensors.
+  /// A stretch is one layer, or several that run in bands.
+  std::vector<size_t> stretch_ends_;
+  std::array<int64_t, 2> spare_sizes_ = {};
+  int residual_;
 };
 
-/// The output takes the residual's place if it can, unless the kernel or the input needs it intact.
-void protect_residual(Run& op, bool may_overwrite) {
-  if (has_residual(op) &&
-      (!may_overwrite || raw_data(op.input(kResidual)) == raw_data(op.input(kInput)))) {
-    op.allocate_output(0, op.output_shape(0));
-  }
-}
-
-Shape matmul_shape(const OpContext& op) {
-  return product_shape(op.shape(kInput), op.attr<Shape>("filter_shape"), {},
-                       op.attr<bool>("batched") ? Batches::kBroadcast : Batches::kNone);
-}
-
-void run_fused_matmul(Run& op) {
-  const Finish& finish = op.prepared([&] { return Finish(op, matmul_shape(op)); });
-  protect_residual(op, true);
-  finish.run(op, op.output(0), [&](const Epilogue& epilogue, Tensor& out) {
-    const Tensor& input = op.input(kInput);
-    const int64_t depth = input.shape()[input.rank() - 1];
-    kernels::multiply({input.data<float>(), depth},
-                      {.rows = input.size() / depth,
-                       .depth = depth,
-                       .columns = op.input(kBias).size(),
-                       .right = Matrix::packed(op.input(kWeights).data<float>()),
-                       .out = out.data<float>(),
-                       .epilogue = epilogue},
-                      op.threads());
-  });
-}
-
-template <FilterKind kKind>
-ConvolutionPlan plan_fused(const OpContext& op) {
-  return plan_convolution(op, kKind, op.shape(kInput), op.attr<Shape>("filter_shape"));
-}
-
-template <FilterKind kKind>
-void run_fused_convolution(Run& op) {
-  const auto& prepared = op.prepared([&] {
-    const ConvolutionPlan plan = plan_fused<kKind>(op);
-    return std::pair(plan, Finish(op, plan.output_shape()));
-  });
-  const ConvolutionPlan& plan = prepared.first;
-  protect_residual(
-      op, kKind == FilterKind::kDense && PackedFilter::may_overwrite_residual(plan.convolution));
-  const Tensor input = channels_last_input(op, kInput, plan.layout);
-  const Tensor& weights = op.input(kWeights);
-  const auto convolve = [&](const Epilogue& epilogue, Tensor& out) {
-    if constexpr (kKind == FilterKind::kDepthwise) {
-      run_depthwise(op, plan.convolution, input, weights.data<float>(), epilogue, out);
-    } else {
-      object_of<PackedFilter>(weights).convolve(plan.convolution, input.data<float>(), epilogue,
-                                                out.data<float>(), op.threads());
-    }
-  };
-  write_channels_last(op, 0, plan.layout,
-                      [&](Tensor& out) { prepared.second.run(op, out, convolve); });
-}
-
-template <FilterKind kKind>
-constexpr OpDef fused_convolution(std::string_view schema) {
-  return {
-      .schema = schema,
-      .infer = [](Infer& op) { infer_result(op, plan_fused<kKind>(op).output_shape()); },
-      .run = run_fused_convolution<kKind>,
-      .may_overwrite = {kResidual},
-  };
-}
-
-constexpr OpDef kSwish{
-    .schema = "_Swish(features: float32) -> (activations: float32)",
-    .infer = infer_same_shape,
-    .run =
-        [](Run& op) {
-          const auto& kernel = op.prepared([] { return kernels::unary_kernel(Unary::kSwish); });
-          const auto* input = op.input(0).data<float>();
-          auto* output = op.output(0).data<float>();
-          op.threads().for_ranges(op.input(0).size(), kernel.cycles,
-                                  [&](int64_t begin, int64_t end) {
-                                    apply(kernel, input + begin, output + begin, end - begin);
-                                  });
-        },
-    .may_overwrite = {0},
+constexpr OpDef kChain{
+    .schema = "_Chain(inputs: T) -> (output: float32) where T: list(type), chain: tensor",
+    .infer = infer_chain,
+    .run = [](Run& op) { op.prepared([&] { return ChainPlan(op); }).run(op); },
 };
 
 }  // namespace
 
-// There is one residual at most, and none for an image whose channels come first. `activation`
-// names an op, or is empty.
+// There is one residual at most, and none for an image whose channels come first. The attribute
+// `formula` may be there too.
 #define TENON_FUSED                                                               \
   "(input: float32, weights: W, bias: float32, residual: N * float32) "           \
   "-> (output: float32) where W: type, N: int, filter_shape: shape, low: float, " \
-  "high: float, activation: string = '', alpha: float = 0, "
+  "high: float, "
 #define TENON_WINDOW                                                                               \
   "strides: list(int), dilations: list(int), padding: string, explicit_paddings: list(int) = [], " \
   "data_format: string"
@@ -248,13 +265,10 @@ void register_fused_product_ops(OpRegistry& registry) {
       kPackMatrix,
       kPackFilter,
       kScaleFilter,
-      kSwish,
-      {.schema = "_FusedProduct" TENON_FUSED "batched: bool",
-       .infer = [](Infer& op) { infer_result(op, matmul_shape(op)); },
-       .run = run_fused_matmul,
-       .may_overwrite = {kResidual}},
-      fused_convolution<FilterKind::kDense>("_FusedConvolution" TENON_FUSED TENON_WINDOW),
-      fused_convolution<FilterKind::kDepthwise>("_FusedDepthwise" TENON_FUSED TENON_WINDOW),
+      fused("_FusedProduct" TENON_FUSED "batched: bool"),
+      fused("_FusedConvolution" TENON_FUSED TENON_WINDOW),
+      fused("_FusedDepthwise" TENON_FUSED TENON_WINDOW),
+      kChain,
   });
 }
 

@@ -1,47 +1,14 @@
 // The rules that turn a product with weights, and the ops after it, into one step.
-#include "runtime/fusion.h"
-
 #include <cmath>
 
-#include "runtime/fused_product.h"
+#include "runtime/fusion/fused_product.h"
+#include "runtime/fusion/passes.h"
 
 namespace tenon::core {
 namespace {
 
 using kernels::Clamp;
 using Replacement = std::optional<Output>;
-
-/// The value of a float32 scalar, if it is known.
-std::optional<float> known_scalar(const Rewrite& rewrite, Output output) {
-  const Tensor& value = rewrite.fact(output).value;
-  if (value.dtype() != DType::kFloat32 || value.rank() != 0) return std::nullopt;
-  return value.item<float>();
-}
-
-/// The first answer that `attempt` gives for a binary node's operands, in either order. The operand
-/// that is computed later is tried as the first one first, so that steps keep their order.
-template <class Attempt>
-Replacement in_either_order(const Node& node, const Attempt& attempt) {
-  const int later = node.inputs[1].node > node.inputs[0].node ? 1 : 0;
-  const Replacement answer = attempt(node.inputs[later], node.inputs[1 - later]);
-  return answer ? answer : attempt(node.inputs[1 - later], node.inputs[later]);
-}
-
-// x * Sigmoid(x), or x * Sigmoid(1 * x) as tf.nn.silu writes it.
-Replacement recognise_swish(Rewrite& rewrite, const Node& node) {
-  return in_either_order(node, [&](Output gate, Output x) -> Replacement {
-    const Node* sigmoid = rewrite.absorbable(gate, "Sigmoid");
-    if (sigmoid == nullptr || rewrite.fact(x).dtype != DType::kFloat32) return std::nullopt;
-    Output argument = sigmoid->inputs[0];
-    if (const Node* scaled = argument != x ? rewrite.absorbable(argument, "Mul") : nullptr) {
-      argument =
-          in_either_order(*scaled, [&](Output operand, Output factor) {
-            return known_scalar(rewrite, factor) == 1.0F ? Replacement(operand) : std::nullopt;
-          }).value_or(argument);
-    }
-    return argument == x ? Replacement(rewrite.add("_Swish", {x})) : std::nullopt;
-  });
-}
 
 template <std::optional<FusedProduct> (*kStart)(Rewrite&, const Node&)>
 Replacement pack_weights(Rewrite& rewrite, const Node& node) {
@@ -60,8 +27,8 @@ bool agrees_on_channels(const Node& node, const FusedProduct& product) {
 }
 
 Replacement fold_bias(Rewrite& rewrite, const Node& node) {
-  std::optional<FusedProduct> product = absorb_linear(rewrite, node.inputs[0]);
-  if (!product || !product->is_channel_vector(node.inputs[1]) ||
+  std::optional<FusedProduct> product = FusedProduct::absorb(rewrite, node.inputs[0]);
+  if (!product || product->is_clamped() || !product->is_channel_vector(node.inputs[1]) ||
       !agrees_on_channels(node, *product)) {
     return std::nullopt;
   }
@@ -72,8 +39,13 @@ Replacement fold_bias(Rewrite& rewrite, const Node& node) {
 Replacement fold_arithmetic(Rewrite& rewrite, const Node& node) {
   return in_either_order(node, [&](Output result, Output operand) -> Replacement {
     const bool is_reversed = result != node.inputs[0];
-    std::optional<FusedProduct> product = absorb_linear(rewrite, result);
-    if (!product || (is_reversed && node.op == "RealDiv")) return std::nullopt;
+    std::optional<FusedProduct> product = FusedProduct::absorb(rewrite, result);
+    // A bias may change places with a residual.
+    const bool shifts = node.op.starts_with("Add") || (node.op == "Sub" && !is_reversed);
+    if (!product || (shifts ? product->is_clamped() : !product->is_linear()) ||
+        (is_reversed && node.op == "RealDiv")) {
+      return std::nullopt;
+    }
     const std::optional<Output> factor = product->as_channel_factor(operand);
     if (!factor) return std::nullopt;
     product->fold(node.op, *factor);
@@ -87,7 +59,7 @@ Replacement fold_arithmetic(Rewrite& rewrite, const Node& node) {
 Replacement fold_batch_norm(Rewrite& rewrite, const Node& node) {
   std::optional<FusedProduct> product = absorb_linear(rewrite, node.inputs[0]);
   if (!product || node.attr<bool>("is_training") || !agrees_on_channels(node, *product) ||
-      !product->is_image() ||
+      !product->is_image() || product->is_reshaped() ||
       std::ssize(node.attr<std::string>("data_format")) != product->least_rank()) {
     return std::nullopt;
   }
@@ -110,7 +82,7 @@ Replacement fold_batch_norm(Rewrite& rewrite, const Node& node) {
 Replacement fuse_residual(Rewrite& rewrite, const Node& node) {
   return in_either_order(node, [&](Output result, Output residual) -> Replacement {
     std::optional<FusedProduct> product = absorb_linear(rewrite, result);
-    if (!product || product->has_channels_first()) return std::nullopt;
+    if (!product || product->has_channels_first() || product->is_reshaped()) return std::nullopt;
     product->add_residual(residual);
     return product->emit();
   });
@@ -118,7 +90,7 @@ Replacement fuse_residual(Rewrite& rewrite, const Node& node) {
 
 Replacement clamp_product(Rewrite& rewrite, Output result, Clamp bounds) {
   std::optional<FusedProduct> product = FusedProduct::absorb(rewrite, result);
-  if (!product || product->is_activated()) return std::nullopt;
+  if (!product) return std::nullopt;
   product->clamp(bounds);
   return product->emit();
 }
@@ -129,21 +101,40 @@ Replacement fuse_relu(Rewrite& rewrite, const Node& node) {
 
 Replacement fuse_bound(Rewrite& rewrite, const Node& node) {
   return in_either_order(node, [&](Output result, Output operand) -> Replacement {
-    const std::optional<float> bound = known_scalar(rewrite, operand);
+    const std::optional<float> bound = known_scalar(rewrite.fact(operand));
     if (!bound || std::isnan(*bound)) return std::nullopt;
     return clamp_product(rewrite, result,
                          node.op == "Maximum" ? Clamp{.low = *bound} : Clamp{.high = *bound});
   });
 }
 
-Replacement fuse_activation(Rewrite& rewrite, const Node& node) {
-  std::optional<FusedProduct> product = FusedProduct::absorb(rewrite, node.inputs[0]);
-  if (!product || product->is_activated()) return std::nullopt;
-  product->activate(node.op, node.op == "LeakyRelu" ? node.attr<float>("alpha") : 0);
-  return product->emit();
+// Zeros that pad what cannot be negative change no maximum.
+Replacement pad_in_pooling(Rewrite& rewrite, const Node& node) {
+  const Node* pad = rewrite.absorbable(node.inputs[0], "Pad");
+  const auto& window = node.attr<Ints>("ksize");
+  if (pad == nullptr || node.attr<std::string>("padding") != "VALID" || window.size() != 4 ||
+      !node.attr<Ints>("explicit_paddings").empty() ||
+      node.attr<std::string>("data_format") != "NHWC" || window[0] != 1 || window[3] != 1) {
+    return std::nullopt;
+  }
+  const Node& source = rewrite.producer(pad->inputs[0]);
+  const Shape& image = rewrite.fact(pad->inputs[0]).shape;
+  const Tensor& table = rewrite.fact(pad->inputs[1]).value;
+  const bool is_rectified = is_fused_product(source) ? source.attr<float>("low") >= 0
+                                                     : source.op == "Relu" || source.op == "Relu6";
+  if (!is_rectified || image.rank() != 4 || image[1] < 1 || image[2] < 1 || !table.is_valid() ||
+      table.shape() != Shape{4, 2}) {
+    return std::nullopt;
+  }
+  const Ints margins = to_ints(table);
+  for (size_t i = 0; i < margins.size(); ++i) {
+    if (margins[i] < 0 || margins[i] >= window[i / 2]) return std::nullopt;
+  }
+  Attrs attrs = node.attrs;
+  attrs.set("padding", "EXPLICIT");
+  attrs.set("explicit_paddings", margins);
+  return rewrite.add(node.op, {pad->inputs[0]}, std::move(attrs));
 }
-
-constexpr Rule kActivationRules[] = {{"Mul", recognise_swish}};
 
 constexpr auto kPackFilter = pack_weights<FusedProduct::from_convolution>;
 constexpr auto kPackMatrix = pack_weights<FusedProduct::from_matmul>;
@@ -171,19 +162,11 @@ constexpr Rule kProductRules[] = {
     {"Relu6", fuse_relu},
     {"Maximum", fuse_bound},
     {"Minimum", fuse_bound},
-    {"LeakyRelu", fuse_activation},
-    {"Elu", fuse_activation},
-    {"Selu", fuse_activation},
-    {"Sigmoid", fuse_activation},
-    {"Tanh", fuse_activation},
-    {"_Swish", fuse_activation},
+    {"MaxPool", pad_in_pooling},
 };
 
 }  // namespace
 
-Body fuse(Body body) {
-  // An activation that reads its argument twice must be one node before a product can absorb it.
-  return apply_rules(apply_rules(std::move(body), kActivationRules), kProductRules);
-}
+Body fuse_products(Body body) { return apply_rules(std::move(body), kProductRules); }
 
 }  // namespace tenon::core

@@ -1,4 +1,4 @@
-#include "runtime/fused_product.h"
+#include "runtime/fusion/fused_product.h"
 
 #include <algorithm>
 
@@ -10,6 +10,15 @@ constexpr std::string_view kConvolution = "_FusedConvolution";
 constexpr std::string_view kDepthwise = "_FusedDepthwise";
 
 }  // namespace
+
+bool is_fused_product(const Node& node) {
+  return !node.fault && (node.op == kProduct || node.op == kConvolution || node.op == kDepthwise);
+}
+
+bool is_reshape(const Node& node) {
+  return !node.fault && (node.op == "Reshape" || node.op == "Squeeze" || node.op == "ExpandDims" ||
+                         node.op == "_Regroup");
+}
 
 std::optional<FusedProduct> FusedProduct::start(Rewrite& rewrite, const Node& source,
                                                 int filter_rank, std::string_view op) {
@@ -102,21 +111,30 @@ std::optional<FusedProduct> FusedProduct::from_matmul(Rewrite& rewrite, const No
 }
 
 std::optional<FusedProduct> FusedProduct::absorb(Rewrite& rewrite, Output output) {
-  for (const std::string_view op : {kProduct, kConvolution, kDepthwise}) {
-    const Node* node = rewrite.absorbable(output, op);
-    if (node == nullptr) continue;
-    const Node& weights = rewrite.producer(node->inputs[1]);
-    FusedProduct product(rewrite, *node);
-    product.input_ = node->inputs[0];
-    product.filter_ = weights.inputs[0];
-    product.filter_attrs_ = weights.attrs;
-    product.scales_ = weights.inputs[1];
-    product.bias_ = node->inputs[2];
-    if (node->inputs.size() > 3) product.residual_ = node->inputs[3];
-    product.clamp_ = {node->attr<float>("low"), node->attr<float>("high")};
-    return product;
-  }
-  return std::nullopt;
+  const auto absorbed = [&](bool (*is_wanted)(const Node&)) {
+    const Node& producer = rewrite.producer(output);
+    return is_wanted(producer) ? rewrite.absorbable(output, producer.op) : nullptr;
+  };
+  const Shape& shape = rewrite.fact(output).shape;
+  const Node* reshape = absorbed(is_reshape);
+  if (reshape != nullptr) output = reshape->inputs[0];
+  const Node* node = absorbed(is_fused_product);
+  if (node == nullptr) return std::nullopt;
+
+  const Node& weights = rewrite.producer(node->inputs[1]);
+  FusedProduct product(rewrite, *node);
+  product.input_ = node->inputs[0];
+  product.filter_ = weights.inputs[0];
+  product.filter_attrs_ = weights.attrs;
+  product.scales_ = weights.inputs[1];
+  product.bias_ = node->inputs[2];
+  if (node->inputs.size() > 3) product.residual_ = node->inputs[3];
+  product.clamp_ = {node->attr<float>("low"), node->attr<float>("high")};
+  product.reshape_ = reshape;
+  product.reshaped_ = shape;
+  if (reshape != nullptr && (product.has_channels_first() || product.residual_))
+    return std::nullopt;
+  return product;
 }
 
 Output FusedProduct::emit() {
@@ -129,7 +147,12 @@ Output FusedProduct::emit() {
   node_.attrs.set("N", residual_ ? 1 : 0);
   node_.attrs.set("low", clamp_.low);
   node_.attrs.set("high", clamp_.high);
-  return rewrite_->add(node_.op, std::move(inputs), node_.attrs);
+  const Output product = rewrite_->add(node_.op, std::move(inputs), node_.attrs);
+  if (!is_reshaped()) return product;
+  rewrite_->guard(product);
+  inputs = reshape_->inputs;
+  inputs[0] = product;
+  return rewrite_->add(reshape_->op, std::move(inputs), reshape_->attrs);
 }
 
 bool FusedProduct::has_channels_first() const {
@@ -137,6 +160,7 @@ bool FusedProduct::has_channels_first() const {
 }
 
 int FusedProduct::least_rank() const {
+  if (is_reshaped()) return reshaped_.rank();
   const int filter_rank = node_.attr<Shape>("filter_shape").rank();
   return is_image() ? filter_rank : std::max(filter_rank, rewrite_->fact(input_).shape.rank());
 }
@@ -144,7 +168,27 @@ int FusedProduct::least_rank() const {
 bool FusedProduct::is_channel_vector(Output operand) const {
   const Fact& fact = rewrite_->fact(operand);
   return rewrite_->is_weight(operand) && fact.dtype == DType::kFloat32 &&
-         fact.shape == Shape{channels()};
+         fact.shape == Shape{channels()} &&
+         (!is_reshaped() || (reshaped_.rank() >= 2 && reshaped_[-1] == channels()));
+}
+
+bool FusedProduct::spans_channels(const Shape& factor) const {
+  const int channel_axis = has_channels_first() ? 1 - least_rank() : -1;
+  for (int axis = -factor.rank(); axis < 0; ++axis) {
+    if (factor[axis] != 1 && (axis != channel_axis || factor[axis] != channels())) return false;
+  }
+  return true;
+}
+
+// The channels may have become several axes, such as heads and their features.
+bool FusedProduct::spans_reshaped_channels(const Shape& factor) const {
+  if (factor.element_count() == 1) return true;
+  int64_t covered = 1;
+  for (int axis = -1; axis >= -factor.rank() && covered != channels(); --axis) {
+    if (factor[axis] != reshaped_[axis]) return false;
+    covered *= factor[axis];
+  }
+  return factor.element_count() == channels();
 }
 
 std::optional<Output> FusedProduct::as_channel_factor(Output operand) {
@@ -152,12 +196,7 @@ std::optional<Output> FusedProduct::as_channel_factor(Output operand) {
   if (!rewrite_->is_weight(operand) || !shape.has_rank() || shape.rank() > least_rank()) {
     return std::nullopt;
   }
-  const int channel_axis = has_channels_first() ? 1 - least_rank() : -1;
-  for (int axis = -shape.rank(); axis < 0; ++axis) {
-    if (shape[axis] != 1 && (axis != channel_axis || shape[axis] != channels())) {
-      return std::nullopt;
-    }
-  }
+  if (is_reshaped() ? !spans_reshaped_channels(shape) : !spans_channels(shape)) return std::nullopt;
   if (shape.rank() <= 1) return operand;
   return rewrite_->add("Reshape", {operand, rewrite_->constant(Tensor::of<int32_t>({1}, {-1}))});
 }
@@ -170,11 +209,6 @@ void FusedProduct::fold(std::string_view op, Output factor) {
 void FusedProduct::clamp(kernels::Clamp bounds) {
   clamp_ = {std::clamp(clamp_.low, bounds.low, bounds.high),
             std::clamp(clamp_.high, bounds.low, bounds.high)};
-}
-
-void FusedProduct::activate(std::string_view op, float alpha) {
-  node_.attrs.set("activation", std::string(op));
-  node_.attrs.set("alpha", alpha);
 }
 
 }  // namespace tenon::core

@@ -5,8 +5,7 @@
 namespace tenon::core {
 
 /// Folds and fuses neighbouring ops, and arranges for their weights to be packed. The body is in
-/// dependency order, with calls inlined and weights hoisted. Nothing is known of its arguments'
-/// shapes.
+/// dependency order, with calls inlined and weights hoisted.
 Body fuse(Body body);
 
 }  // namespace tenon::core

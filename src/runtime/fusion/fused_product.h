@@ -8,12 +8,17 @@
 
 namespace tenon::core {
 
+bool is_fused_product(const Node& node);
+/// Whether the node gives the elements of its first input under another shape.
+bool is_reshape(const Node& node);
+
 /// A product with weights and the ops folded into it so far, which together compute
 ///
-///   activation(clamp(product(input, filter) * scales + bias + residual))
+///   reshape(clamp(product(input, filter) * scales + bias + residual))
 ///
 /// A rule absorbs one, adds a stage, and emits it again. A stage cannot go before one that is there
-/// already. The arithmetic on `scales` and `bias` is among weights, so plans do it only once.
+/// already, but all go before the reshape. The arithmetic on `scales` and `bias` is among weights,
+/// so plans do it only once.
 class FusedProduct {
  public:
   /// For a convolution or matrix product of float32, if its second operand is a suitable weight.
@@ -23,8 +28,9 @@ class FusedProduct {
   static std::optional<FusedProduct> absorb(Rewrite& rewrite, Output output);
 
   /// Whether nothing follows the bias yet.
-  bool is_linear() const { return !residual_ && !clamp_.has_effect() && !is_activated(); }
-  bool is_activated() const { return node_.attrs.find("activation") != nullptr; }
+  bool is_linear() const { return !residual_ && !is_clamped(); }
+  bool is_clamped() const { return clamp_.has_effect(); }
+  bool is_reshaped() const { return reshape_ != nullptr; }
   bool has_channels_first() const;
   /// The rank that the product is sure to have at least.
   int least_rank() const;
@@ -38,10 +44,8 @@ class FusedProduct {
   /// Applies Add, Sub, Mul or RealDiv, with a channel factor on the right, to a linear product.
   void fold(std::string_view op, Output factor);
   void add_residual(Output residual) { residual_ = residual; }
-  /// Adds a clamp after any other, to a product that is not activated.
+  /// Adds a clamp after any other.
   void clamp(kernels::Clamp bounds);
-  /// `op` is one that the fused ops know as an activation.
-  void activate(std::string_view op, float alpha);
 
   Output emit();
 
@@ -53,6 +57,8 @@ class FusedProduct {
                                            std::string_view op);
   void start_scales_and_bias();
   int64_t channels() const;
+  bool spans_channels(const Shape& factor) const;
+  bool spans_reshaped_channels(const Shape& factor) const;
   void absorb_padding();
 
   Rewrite* rewrite_;
@@ -64,6 +70,8 @@ class FusedProduct {
   Output bias_;
   std::optional<Output> residual_;
   kernels::Clamp clamp_;
+  const Node* reshape_ = nullptr;
+  Shape reshaped_;
 };
 
 }  // namespace tenon::core

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <span>
+
+#include "kernels/gemm.h"
+
+namespace tenon::kernels {
+
+/// One head: `out = softmax(scale * queries * keys + masks) * values`. No size is zero.
+struct Attention {
+  int64_t rows;
+  int64_t depth;
+  int64_t positions;
+  int64_t columns;
+  Matrix queries;  // rows x depth
+  Matrix keys;     // depth x positions
+  Matrix values;   // positions x columns
+  float scale;
+  /// Each is rows x positions, with a stride of 0 where it repeats, and else contiguous rows.
+  std::span<const Matrix> masks;
+  float* out;
+  int64_t out_stride;
+};
+
+/// Works on a few rows at a time, whose scores never leave the cache, on this thread.
+void attend(const Attention& head);
+
+}  // namespace tenon::kernels

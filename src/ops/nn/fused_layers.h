@@ -1,0 +1,66 @@
+// What the fused products share, alone and in chains. Each computes
+// `formula(clamp(product(input, weights) + bias + residual, low, high))` in float32.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "kernels/formula.h"
+#include "ops/nn/convolution_plan.h"
+
+namespace tenon::core {
+
+enum FusedInput : uint8_t { kFusedInput, kFusedWeights, kFusedBias, kFusedResidual };
+
+/// The attribute of a `_Chain`: fused products, each of which reads the one before. The op takes
+/// the first one's input, the weights and bias of each, and the last one's residual if it has one.
+class Chain : public Object {
+ public:
+  static constexpr std::string_view kKind = "chain";
+
+  std::string_view kind() const override { return kKind; }
+
+  std::vector<Node> layers;
+};
+
+/// One fused product, for one shape of its input.
+struct Layer {
+  /// Checks the shape, which may be partly unknown.
+  Layer(const Node& node, const Shape& input);
+
+  /// A matrix product is the convolution of an image with a row for each of its own.
+  ConvolutionPlan plan;
+  enum class Kind : uint8_t { kProduct, kConvolution, kDepthwise } kind;
+  /// Before any residual broadcasts it.
+  Shape output_shape;
+
+  /// Whether `run` allows the residual to be `out` itself.
+  bool may_overwrite_residual() const;
+  /// The tensors have their channels last.
+  void run(Run& op, const Tensor& input, const Tensor& weights, const kernels::Epilogue& epilogue,
+           Tensor& out) const;
+};
+
+/// All that follows a layer's product.
+class Finish {
+ public:
+  /// `residual` is null if there is none.
+  Finish(const Node& node, const Shape& product, const Shape* residual);
+
+  /// For a residual that is null or has the product's shape.
+  kernels::Epilogue epilogue(const Tensor& bias, const float* residual = nullptr) const {
+    return {bias.data<float>(), residual, clamp_, activation_ ? &*activation_ : nullptr};
+  }
+
+  /// `multiply` writes the product with the epilogue that it is given.
+  void run(Run& op, const Tensor& bias, const float* residual, Tensor& out,
+           FunctionRef<void(const kernels::Epilogue&, Tensor&)> multiply) const;
+
+ private:
+  Shape product_;
+  kernels::Clamp clamp_;
+  std::optional<kernels::FormulaPlan> activation_;
+  std::optional<kernels::ElementwisePlan> broadcast_add_;  // If the residual has another shape.
+};
+
+}  // namespace tenon::core

@@ -1,0 +1,71 @@
+// Which parts of a chain are worth running in bands depends on the shapes, so a run decides that.
+#include "kernels/bands.h"
+#include "ops/nn/fused_layers.h"
+#include "ops/registry.h"
+#include "runtime/fusion/fused_product.h"
+#include "runtime/fusion/passes.h"
+
+namespace tenon::core {
+namespace {
+
+// An image this small stays in cache between layers, and a band could hold no more than one.
+constexpr int64_t kSmallImage = 8 * 1024;
+
+bool is_layer(const Node& node) {
+  if (!is_fused_product(node)) return false;
+  if (node.op == "_FusedProduct") return true;
+  return node.attr<std::string>("data_format") == "NHWC" &&
+         (node.op == "_FusedConvolution" || node.attr<Shape>("filter_shape")[-1] == 1);
+}
+
+int64_t weight_count(const Node& layer) {
+  return layer.attr<Shape>("filter_shape").element_count();
+}
+
+bool can_precede(const Survey& survey, NodeId id, const Node& later) {
+  const Node& earlier = survey.node(id);
+  if (!is_layer(earlier) || earlier.inputs.size() > kFusedResidual) return false;
+  if (earlier.op == "_FusedProduct" || later.op == "_FusedProduct") return earlier.op == later.op;
+  const int64_t image_size = subshape(survey.fact({id, 0}).shape, 1).element_count();
+  return image_size == kUnknown || image_size > kSmallImage;
+}
+
+Node chain_node(const Survey& survey, const std::shared_ptr<Chain>& chain) {
+  Node node = make_node("_Chain", {chain->layers.front().inputs[kFusedInput]});
+  for (const Node& layer : chain->layers) {
+    node.inputs.insert(node.inputs.end(), layer.inputs.begin() + kFusedWeights, layer.inputs.end());
+    node.controls.insert(node.controls.end(), layer.controls.begin(), layer.controls.end());
+  }
+  std::vector<DType> dtypes;
+  for (const Output input : node.inputs) dtypes.push_back(survey.fact(input).dtype);
+  node.attrs = {{"T", dtypes}, {"chain", object_tensor(DType::kVariant, chain)}};
+  return node;
+}
+
+}  // namespace
+
+void link_chains(Survey& survey) {
+  std::vector<int> readers = survey.count_readers();
+  for (NodeId last = survey.size() - 1; last >= 0; --last) {
+    if (readers[last] == 0 || !is_layer(survey.node(last))) continue;
+    std::vector<NodeId> members{last};
+    int64_t weights = weight_count(survey.node(last));
+    while (members.size() < kernels::kMostBandedLayers) {
+      const Node& later = survey.node(members.back());
+      const NodeId earlier = later.inputs[kFusedInput].node;
+      if (readers[earlier] != 1 || !can_precede(survey, earlier, later)) break;
+      weights += weight_count(survey.node(earlier));
+      if (weights > kernels::kMostBandedWeights) break;
+      readers[earlier] = 0;
+      members.push_back(earlier);
+    }
+    if (members.size() == 1) continue;
+    auto chain = std::make_shared<Chain>();
+    for (auto id = members.rbegin(); id != members.rend(); ++id) {
+      chain->layers.push_back(survey.node(*id));
+    }
+    survey.replace(last, chain_node(survey, chain));
+  }
+}
+
+}  // namespace tenon::core

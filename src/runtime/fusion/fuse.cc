@@ -1,0 +1,24 @@
+#include "runtime/fusion/fuse.h"
+
+#include <utility>
+
+#include "runtime/fusion/passes.h"
+
+namespace tenon::core {
+
+std::optional<float> known_scalar(const Fact& fact) {
+  if (fact.value.dtype() != DType::kFloat32 || fact.value.rank() != 0) return std::nullopt;
+  return fact.value.item<float>();
+}
+
+Body fuse(Body body) {
+  body = arrange_products(std::move(body));
+  body = lighten_loops(std::move(body));
+  body = fuse_products(std::move(body));
+  Survey survey(raise_strides(std::move(body)));
+  gather_formulas(survey);
+  link_chains(survey);
+  return std::move(survey).finish();
+}
+
+}  // namespace tenon::core

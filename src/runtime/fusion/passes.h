@@ -1,0 +1,37 @@
+// The parts of `fuse`, in the order in which it uses them.
+#pragma once
+
+#include <optional>
+
+#include "transforms/rewrite.h"
+#include "transforms/survey.h"
+
+namespace tenon::core {
+
+/// Gives Einsums and products of transposed tensors the forms that later passes know, and makes one
+/// step of attention.
+Body arrange_products(Body body);
+/// Takes out of loops what does not change in them, and the products of their inputs' steps.
+Body lighten_loops(Body body);
+/// Packs weights, and folds scales, biases, padding, residuals and clamps into their products.
+Body fuse_products(Body body);
+/// Keeps convolutions from computing pixels that only strided readers would skip.
+Body raise_strides(Body body);
+/// Makes formulas of elementwise ops. One that follows a product alone becomes its activation.
+void gather_formulas(Survey& survey);
+/// Joins fused products that follow each other, so that they can run a band of rows at a time.
+void link_chains(Survey& survey);
+
+/// The value of a float32 scalar, if it is known.
+std::optional<float> known_scalar(const Fact& fact);
+
+/// The first answer that `attempt` gives for a binary node's operands, in either order. The operand
+/// that is computed later is tried as the first one first, so that steps keep their order.
+template <class Attempt>
+auto in_either_order(const Node& node, const Attempt& attempt) {
+  const int later = node.inputs[1].node > node.inputs[0].node ? 1 : 0;
+  auto answer = attempt(node.inputs[later], node.inputs[1 - later]);
+  return answer ? answer : attempt(node.inputs[1 - later], node.inputs[later]);
+}
+
+}  // namespace tenon::core

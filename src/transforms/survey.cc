@@ -1,0 +1,48 @@
+#include "transforms/survey.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "ops/flow/control.h"
+
+namespace tenon::core {
+
+Survey::Survey(Body body) : results_(std::move(body.results)), effects_(std::move(body.effects)) {
+  std::vector<std::pair<NodeId, std::vector<Output>>> merges;
+  for (Node& node : body.nodes) {
+    const auto is_back_edge = [&](Output input) { return input.node >= size(); };
+    if (std::ranges::any_of(node.inputs, is_back_edge)) {
+      merges.emplace_back(size(), node.inputs);
+      std::ranges::replace_if(node.inputs, is_back_edge, Output{});
+    }
+    builder_.add(std::move(node));
+  }
+  for (auto& [id, inputs] : merges) builder_.edit(id).inputs = std::move(inputs);
+}
+
+std::vector<int> Survey::count_readers() const {
+  std::vector<int> counts(size(), 0);
+  for (const Output result : results_) ++counts[result.node];
+  for (const NodeId effect : effects_) ++counts[effect];
+  for (NodeId id = size() - 1; id >= 0; --id) {
+    // A NextIteration's reader comes before it.
+    if (counts[id] == 0 && flow_of(node(id)) != Flow::kNextIteration) continue;
+    for (const Output input : node(id).inputs) ++counts[input.node];
+    for (const NodeId control : node(id).controls) ++counts[control];
+  }
+  return counts;
+}
+
+void Survey::replace(NodeId id, Node node) {
+  std::ranges::sort(node.controls);
+  node.controls.erase(std::unique(node.controls.begin(), node.controls.end()), node.controls.end());
+  Node& old = builder_.edit(id);
+  node.name = std::move(old.name);
+  old = std::move(node);
+}
+
+Body Survey::finish() && {
+  return std::move(builder_).finish(std::move(results_), std::move(effects_));
+}
+
+}  // namespace tenon::core
