@@ -9,6 +9,7 @@
 #include "codecs/byte_cursor.h"
 #include "codecs/checkpoint_index.h"
 #include "codecs/crc32c.h"
+#include "tensor/lasting.h"
 #include "tensor/tensors.h"
 
 namespace tenon {
@@ -51,7 +52,7 @@ Tensor read_plain(const File& file, const Record& record) {
   const auto width = static_cast<int64_t>(element_size(record.dtype));
   if (multiply_dims(record.shape.element_count(), width) != record.size) refuse_size(record);
 
-  Tensor tensor = uninitialized(record.dtype, record.shape);
+  Tensor tensor = lasting_tensor(record.dtype, record.shape);
   const std::span<std::byte> bytes = tensor.bytes();
   uint32_t crc = 0;
   for (size_t done = 0; done < bytes.size(); done += kChunk) {

@@ -5,6 +5,7 @@
 
 #include "codecs/wire_writer.h"
 #include "tensor/buffer.h"
+#include "tensor/lasting.h"
 #include "tensor/tensors.h"
 
 namespace tenon {
@@ -68,11 +69,11 @@ ValueList value_list(DType dtype) {
   }
 }
 
-Tensor from_plain_content(std::string_view content, DType dtype, Shape shape) {
+Tensor from_plain_content(std::string_view content, DType dtype, const Shape& shape) {
   const size_t needed = Buffer::bytes_for(dtype, shape.element_count());
   require(content.size() == needed, "a {} tensor takes {} bytes, but its content has {}",
           describe(dtype, shape), needed, content.size());
-  Tensor tensor = uninitialized(dtype, std::move(shape));
+  Tensor tensor = lasting_tensor(dtype, shape);
   if (dtype == DType::kBool) {
     std::transform(content.begin(), content.end(), tensor.data<bool>(),
                    [](char byte) { return byte != 0; });
@@ -199,7 +200,7 @@ Tensor decode_tensor_proto(std::string_view wire, DType dtype, Shape shape) {
     return from_list(wire, dtype, std::move(shape));
   }
   return dtype == DType::kString ? from_string_content(content, shape)
-                                 : from_plain_content(content, dtype, std::move(shape));
+                                 : from_plain_content(content, dtype, shape);
 }
 
 std::string encode_shape_proto(const Shape& shape) {

@@ -17,6 +17,7 @@
 #include "formats/origin.h"
 #include "formats/restore.h"
 #include "ops/state/variable.h"
+#include "tensor/lasting.h"
 
 namespace tenon::core {
 namespace {
@@ -211,6 +212,9 @@ class Loader {
 
 }  // namespace
 
-LoadedModel load_model(const ModelRequest& request) { return Loader(request).load(); }
+LoadedModel load_model(const ModelRequest& request) {
+  const LastingMemory weights;
+  return Loader(request).load();
+}
 
 }  // namespace tenon::core

@@ -11,6 +11,12 @@ namespace {
 
 constexpr std::array<float, kBlockDepth> kZeros = {};
 
+/// Says that the windows from the tile's first up to column `end` of its line differ by a shift.
+void mark_alike(const Convolution& convolution, int64_t first_column, int64_t end, LeftTile& tile) {
+  tile.alike_end = std::max(tile.rows.end, tile.rows.begin + end - first_column);
+  tile.row_step = convolution.window.width().stride * convolution.input_channels;
+}
+
 int64_t locate_patches(const Convolution& convolution, const float* input, LeftTile& tile) {
   const Window& window = convolution.window;
   const WindowAxis& width = window.width();
@@ -20,6 +26,7 @@ int64_t locate_patches(const Convolution& convolution, const float* input, LeftT
   bool joins_taps = width.dilation == 1 && convolution.groups == 1;
   std::array<Patch, kTileRows> patches;
   Odometer pixel = output_pixel(window, tile.rows.begin);
+  const int64_t first_column = pixel[2];
   for (int64_t r = 0; r < rows; ++r, pixel.advance()) {
     patches[r] = Patch(window, pixel);
     joins_taps &= patches[r].left() >= 0 && patches[r].left() + width.size <= width.input;
@@ -47,6 +54,10 @@ int64_t locate_patches(const Convolution& convolution, const float* input, LeftT
     }
     if (reads_image) ++count;
   }
+  if (joins_taps && first_column + rows <= width.output) {
+    const int64_t last_inside = (width.input + width.pad_before - width.size) / width.stride;
+    mark_alike(convolution, first_column, std::min(width.output, last_inside + 1), tile);
+  }
   return count;
 }
 
@@ -59,6 +70,7 @@ int64_t locate_whole_patches(const Convolution& convolution, const float* input,
   // Rows beyond the tile's repeat its last, so that the loops have a fixed length.
   std::array<const float*, kTileRows> corners;
   Odometer pixel = output_pixel(window, tile.rows.begin);
+  mark_alike(convolution, pixel[2], width.output, tile);
   for (int r = 0; r < kTileRows; ++r) {
     int64_t at = pixel.block();
     for (int axis = 0; axis < 3; ++axis) {

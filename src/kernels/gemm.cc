@@ -12,6 +12,8 @@ namespace {
 constexpr int64_t kBlockFloats = 32 * 1024;
 // Enough rows to hide the fetching of a block of weights, and few enough to stay in cache.
 constexpr int64_t kBlockRows = 288;
+// The rows of a shallow product that go to a microkernel at once take this much of the L1 cache.
+constexpr int64_t kGroupFloats = 3 * 1024;
 constexpr int64_t kTasksPerThread = 2;
 // With fewer tiles of rows than this, a product is limited by reading its weights.
 constexpr int64_t kComputeBoundTiles = 4;
@@ -93,20 +95,37 @@ class Task {
     for (int64_t block = 0; block < depths.count(); ++block) {
       left.depth = depths[block];
       lay_strips(left.depth);
-      for (int64_t tile = 0; tile < tiles_.count(); ++tile) {
-        left.rows = {rows_.begin + tiles_[tile].begin, rows_.begin + tiles_[tile].end};
-        const std::span<const Segment> segments(left.segments.data(),
-                                                gemm_.depth > 0 ? locate(left) : 0);
-        for (int i = 0; i < strip_count_; ++i) run_strip(strips_[i], tile, segments);
-        if (left.depth.end == gemm_.depth) {
-          gemm_.epilogue.activate(gemm_.out + left.rows.begin * gemm_.out_stride + columns_.begin,
-                                  left.rows.size(), columns_.size(), gemm_.out_stride);
+      const int64_t most_rows = kGroupFloats / (left.depth.size() + columns_.size());
+      left.alike_end = 0;
+      size_t segment_count = 0;
+      for (int64_t first = 0; first < tiles_.count();) {
+        const Range top = rows_of(first);
+        if (top.end > left.alike_end) {
+          left.rows = top;
+          left.alike_end = top.end;
+          left.row_step = 0;
+          if (gemm_.depth > 0) segment_count = locate(left);
         }
+        const int64_t limit = std::min(left.alike_end, top.begin + most_rows);
+        int64_t end = first + 1;
+        while (end < tiles_.end_of_equals(first) && rows_of(end).end <= limit) ++end;
+        for (int i = 0; i < strip_count_; ++i) {
+          run_strip(strips_[i], {first, end}, std::span(left.segments).first(segment_count));
+        }
+        if (left.depth.end == gemm_.depth) {
+          gemm_.epilogue.activate(gemm_.out + top.begin * gemm_.out_stride + columns_.begin,
+                                  (end - first) * top.size(), columns_.size(), gemm_.out_stride);
+        }
+        first = end;
       }
     }
   }
 
  private:
+  Range rows_of(int64_t tile) const {
+    return {rows_.begin + tiles_[tile].begin, rows_.begin + tiles_[tile].end};
+  }
+
   /// Finds the weights for a block of the depth, packing them if need be.
   void lay_strips(Range depth) {
     const Matrix& right = gemm_.right;
@@ -175,61 +194,39 @@ class Task {
     upcoming_share_ = depth.size() * kernels_.panel_columns / sharers;
   }
 
-  void run_strip(const Strip& strip, int64_t tile, std::span<const Segment> segments) const {
+  void run_strip(const Strip& strip, Range tiles, std::span<const Segment> segments) const {
     const LeftTile& left = workspace_.left;
     const Epilogue& epilogue = gemm_.epilogue;
-    const int64_t corner = left.rows.begin * gemm_.out_stride + strip.columns.begin;
+    const Range top = rows_of(tiles.begin);
+    const int64_t corner = top.begin * gemm_.out_stride + strip.columns.begin;
     // Later blocks of the depth add to what the earlier ones stored.
     const bool is_first = left.depth.begin == 0;
     const float* addend = is_first ? epilogue.residual : gemm_.out;
     const bool clamps = left.depth.end == gemm_.depth && epilogue.clamp.has_effect();
     const bool prefetches =
         strip.upcoming != nullptr && strip.vectors * kernels_.lanes == kernels_.panel_columns;
-    TileJob job{
+    const TileJob job{
         .segments = segments,
+        .left_offset = (top.begin - left.rows.begin) * left.row_step,
+        .left_step = top.size() * left.row_step,
+        .tile_rows = tiles.size(),
         .weights = strip.weights,
         .weight_stride = strip.weight_stride,
         .panel_stride = strip.panel_stride,
         .panel_count = strip.panel_count,
-        .upcoming = prefetches ? strip.upcoming + tile * upcoming_share_ : strip.weights,
+        .upcoming = prefetches ? strip.upcoming + tiles.begin * upcoming_share_ : strip.weights,
         .upcoming_step = prefetches ? upcoming_step_ : 0,
+        .upcoming_share = prefetches ? upcoming_share_ : 0,
         .bias =
             is_first && epilogue.bias != nullptr ? epilogue.bias + strip.columns.begin : nullptr,
         .output = {.out = gemm_.out + corner,
                    .row_stride = gemm_.out_stride,
                    .addend = addend != nullptr ? addend + corner : nullptr,
                    .clamp = clamps ? &epilogue.clamp : nullptr},
+        .skipped_lanes = strip.skipped,
+        .ragged_columns = strip.is_ragged ? strip.columns.size() : 0,
     };
-    const auto kernel = kernels_.tiles[left.rows.size() - 1][strip.vectors - 1];
-    if (strip.is_ragged) {
-      run_ragged(kernel, job, strip, left.rows.size());
-    } else {
-      kernel(job);
-    }
-  }
-
-  /// Microkernels read and write whole vectors, so columns that fill none go through a buffer.
-  void run_ragged(void (*kernel)(const TileJob&), TileJob& job, const Strip& strip,
-                  int64_t rows) const {
-    const int64_t width = strip.vectors * kernels_.lanes;
-    const int64_t count = strip.columns.size();
-    std::array<float, (kTileRows + 1) * kMostPanelColumns> buffer;
-    const auto stage = [&](const float* from, int64_t row_count, float* to) -> const float* {
-      if (from == nullptr) return nullptr;
-      std::fill_n(to, row_count * width, 0.0F);
-      for (int64_t r = 0; r < row_count; ++r) {
-        std::copy_n(from + r * gemm_.out_stride, count, to + r * width + strip.skipped);
-      }
-      return to;
-    };
-    float* const out = job.output.out;
-    job.bias = stage(job.bias, 1, buffer.data() + rows * width);
-    job.output = {buffer.data(), width, stage(job.output.addend, rows, buffer.data()),
-                  job.output.clamp};
-    kernel(job);
-    for (int64_t r = 0; r < rows; ++r) {
-      std::copy_n(buffer.data() + r * width + strip.skipped, count, out + r * gemm_.out_stride);
-    }
+    kernels_.tiles[top.size() - 1][strip.vectors - 1](job);
   }
 
   const Microkernels& kernels_;
@@ -308,6 +305,9 @@ void multiply(const Matrix& left, const Gemm& gemm, const Threads& threads) {
                       tile.rows.size());
       corner = tile.copies.data();
       row_stride = length;
+    } else {
+      tile.alike_end = gemm.rows;
+      tile.row_step = row_stride;
     }
     Segment& segment = tile.segments[0];
     for (int64_t r = 0; r < tile.rows.size(); ++r) segment.rows[r] = corner + r * row_stride;

@@ -30,6 +30,8 @@ class EvenSplit {
       : count_(count), size_(total / count), longer_(total % count) {}
 
   int64_t count() const { return count_; }
+  /// Where the ranges end that are as long as number `i`.
+  int64_t end_of_equals(int64_t i) const { return i < longer_ ? longer_ : count_; }
   Range operator[](int64_t i) const { return {start(i), start(i + 1)}; }
 
  private:
@@ -81,6 +83,10 @@ struct LeftTile {
   Range depth;
   /// Where it is, with `start` counted from `depth.begin`. What no segment covers is zero.
   std::array<Segment, kBlockDepth> segments;
+  /// `locate` may raise this from `rows.end`, if the rows up to it have the same segments, each row
+  /// `row_step` floats after the one before.
+  int64_t alike_end;
+  int64_t row_step;
   /// Room for rows that are not contiguous where they are.
   std::array<float, kTileRows * kBlockDepth> copies;
 };

@@ -24,16 +24,38 @@ constexpr int kPanelVectors = HWY_TARGET <= HWY_AVX3 || HWY_ARCH_ARM_A64 ? 4 : 2
 // Multiply-adds that must be independent to keep two units with a latency of four busy.
 constexpr int kSumsInFlight = 8;
 
+/// Finishes sums that do not fill their vectors. A vector may be read beyond the last.
+HWY_NOINLINE void store_ragged(const float* sums, int rows, int width, const TileJob& job,
+                               int64_t offset) {
+  const TileOutput& output = job.output;
+  for (int64_t column = 0; column < job.ragged_columns; column += kLanes) {
+    const int64_t count = std::min(kLanes, job.ragged_columns - column);
+    const Floats bias = job.bias != nullptr ? load_first(job.bias + column, count) : splat(0);
+    for (int r = 0; r < rows; ++r) {
+      const int64_t at = offset + r * output.row_stride + column;
+      Floats sum = load(sums + r * width + job.skipped_lanes + column) + bias;
+      if (output.addend != nullptr) sum += load_first(output.addend + at, count);
+      if (output.clamp != nullptr) sum = clamp(sum, output.clamp->low, output.clamp->high);
+      count == kLanes ? store(sum, output.out + at) : store_first(sum, output.out + at, count);
+    }
+  }
+}
+
 template <int kRows, int kVectors>
 class Tile {
  public:
   static void run(const TileJob& job) {
-    for (int64_t panel = 0; panel < job.panel_count; ++panel) {
-      const int64_t column = panel * kVectors * kLanes;
-      Tile tile;
-      tile.start(job, column);
-      tile.accumulate(job, panel * job.panel_stride);
-      tile.finish(job, column);
+    for (int64_t row = 0; row < job.tile_rows; ++row) {
+      const int64_t left_offset = job.left_offset + row * job.left_step;
+      const int64_t corner = row * kRows * job.output.row_stride;
+      const float* upcoming = job.upcoming + row * job.upcoming_share;
+      for (int64_t panel = 0; panel < job.panel_count; ++panel) {
+        const int64_t column = panel * kVectors * kLanes;
+        Tile tile;
+        tile.start(job, corner, column);
+        tile.accumulate(job, left_offset, panel * job.panel_stride, upcoming);
+        tile.finish(job, corner + column);
+      }
     }
   }
 
@@ -43,11 +65,12 @@ class Tile {
                                : 2 * kRows * kVectors >= kSumsInFlight ? 2
                                                                        : kTileUnroll;
 
-  HWY_INLINE void start(const TileJob& job, int64_t column) {
+  HWY_INLINE void start(const TileJob& job, int64_t corner, int64_t column) {
+    const bool has_bias = job.bias != nullptr && job.ragged_columns == 0;
     TENON_UNROLLED
     for (int v = 0; v < kVectors; ++v) {
       const Floats zero = splat(0);
-      const Floats bias = job.bias != nullptr ? load(job.bias + column + v * kLanes) : zero;
+      const Floats bias = has_bias ? load(job.bias + column + v * kLanes) : zero;
       TENON_UNROLLED
       for (int set = 0; set < kSets; ++set) {
         TENON_UNROLLED
@@ -56,22 +79,23 @@ class Tile {
     }
     // The last float's line is the one that the tile to the left has not touched.
     const TileOutput& output = job.output;
-    const float* ends = (output.addend != nullptr ? output.addend : output.out) + column;
+    const float* ends = (output.addend != nullptr ? output.addend : output.out) + corner + column;
     TENON_UNROLLED
     for (int r = 0; r < kRows; ++r) {
       __builtin_prefetch(ends + r * output.row_stride + kVectors * kLanes - 1);
     }
   }
 
-  HWY_INLINE void accumulate(const TileJob& job, int64_t panel_offset) {
+  HWY_INLINE void accumulate(const TileJob& job, int64_t left_offset, int64_t panel_offset,
+                             const float* upcoming) {
     const int64_t stride = job.weight_stride;
     const int64_t upcoming_step = job.upcoming_step;
-    const float* upcoming = job.upcoming + panel_offset;
+    upcoming += panel_offset;
     for (const Segment& segment : job.segments) {
       const float* weights = job.weights + panel_offset + segment.start * stride;
       const float* rows[kRows];
       TENON_UNROLLED
-      for (int r = 0; r < kRows; ++r) rows[r] = segment.rows[r];
+      for (int r = 0; r < kRows; ++r) rows[r] = segment.rows[r] + left_offset;
       const auto length = static_cast<size_t>(segment.length);
       size_t k = 0;
       for (; k < length - length % kTileUnroll; k += kTileUnroll) {
@@ -106,7 +130,7 @@ class Tile {
     }
   }
 
-  HWY_INLINE void finish(const TileJob& job, int64_t column) {
+  HWY_INLINE void finish(const TileJob& job, int64_t offset) {
     TENON_UNROLLED
     for (int set = 1; set < kSets; ++set) {
       TENON_UNROLLED
@@ -117,7 +141,13 @@ class Tile {
         }
       }
     }
-    store_sums(sums_[0], job.output, column);
+    if (HWY_LIKELY(job.ragged_columns == 0)) return store_sums(sums_[0], job.output, offset);
+    HWY_ALIGN float spilled[(kRows * kVectors + 1) * kLanes];
+    TENON_UNROLLED
+    for (int i = 0; i < kRows * kVectors; ++i)
+      store(sums_[0][i / kVectors][i % kVectors], spilled + i * kLanes);
+    store(splat(0), spilled + kRows * kVectors * kLanes);
+    store_ragged(spilled, kRows, kVectors * kLanes, job, offset);
   }
 
   Floats sums_[kSets][kRows][kVectors];

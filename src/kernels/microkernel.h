@@ -23,9 +23,14 @@ struct Segment {
   int32_t length;
 };
 
-/// Computes `out = clamp(segments * weights + bias + addend)` for a row of tiles.
+/// Computes `out = clamp(segments * weights + bias + addend)` for a grid of tiles.
 struct TileJob {
   std::span<const Segment> segments;
+  /// The first row of tiles reads this far beyond where the segments point, and each of the others
+  /// `left_step` further on.
+  int64_t left_offset;
+  int64_t left_step;
+  int64_t tile_rows;
 
   const float* weights;
   int64_t weight_stride;  // From one row of a panel to the next.
@@ -33,12 +38,18 @@ struct TileJob {
   int64_t panel_count;
 
   /// Weights to bring into cache meanwhile. They are `panel_stride` apart as well, and the pointer
-  /// moves by `upcoming_step` for every `kTileUnroll` of depth.
+  /// moves by `upcoming_step` for every `kTileUnroll` of depth, and by `upcoming_share` for every
+  /// row of tiles.
   const float* upcoming;
   int64_t upcoming_step;
+  int64_t upcoming_share;
 
   const float* bias;  // May be null.
   TileOutput output;
+  /// If the columns do not fill their vectors: the lanes before the first, and how many they are.
+  /// There is one panel then.
+  int64_t skipped_lanes;
+  int64_t ragged_columns;
 };
 
 /// The microkernels of one SIMD target.

@@ -1,7 +1,7 @@
 #include "kernels/packed_filter.h"
 
 #include "kernels/winograd.h"
-#include "tensor/tensors.h"
+#include "tensor/lasting.h"
 
 namespace tenon::kernels {
 
@@ -31,7 +31,7 @@ void PackedFilter::convolve(const Convolution& convolution, const float* input,
 const float* PackedFilter::panels(const Convolution& convolution, const Threads& threads) {
   return packed(direct_, [&] {
     const int64_t columns = convolution.output_channels;
-    Tensor form = uninitialized(DType::kFloat32, {packed_size(convolution.depth(), columns)});
+    Tensor form = lasting_tensor(DType::kFloat32, {packed_size(convolution.depth(), columns)});
     pack({filter_.data<float>(), columns}, convolution.depth(), columns, scales_.data<float>(),
          form.data<float>(), threads);
     return form;

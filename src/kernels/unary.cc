@@ -26,7 +26,7 @@ HWY_INLINE Floats reciprocal(Floats x) { return splat(1) / x; }
 HWY_INLINE Floats relu(Floats x) { return math::at_least(x, splat(0)); }
 HWY_INLINE Floats relu6(Floats x) { return math::clamp(x, 0, 6); }
 HWY_INLINE Floats softsign(Floats x) { return x / (hn::Abs(x) + splat(1)); }
-HWY_INLINE Floats swish(Floats x) { return x * math::sigmoid(x); }
+HWY_INLINE Floats swish(Floats x) { return x / math::sigmoid_denominator(x); }
 
 HWY_INLINE Floats sign(Floats x) {
   return hn::IfThenElse(hn::Abs(x) > splat(0), hn::CopySignToAbs(splat(1), x), x);

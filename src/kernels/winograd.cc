@@ -5,7 +5,7 @@
 
 #include "kernels/patch.h"
 #include "kernels/scratch.h"
-#include "tensor/tensors.h"
+#include "tensor/lasting.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/winograd.cc"
@@ -269,7 +269,7 @@ Tensor pack_for_winograd(const Convolution& convolution, const float* filter, co
   const int64_t inputs = convolution.input_channels;
   const int64_t outputs = convolution.output_channels;
   const int64_t columns = kPoints * outputs;
-  Tensor packed = uninitialized(DType::kFloat32, {packed_size(inputs, columns)});
+  Tensor packed = lasting_tensor(DType::kFloat32, {packed_size(inputs, columns)});
   auto* to = packed.data<float>();
   threads.for_ranges(inputs, static_cast<double>(columns), [&](int64_t begin, int64_t end) {
     std::vector<float> points(kRowsAtOnce * columns);

@@ -8,6 +8,7 @@
 #include "runtime/execution.h"
 #include "runtime/fusion/fuse.h"
 #include "tensor/buffer_pool.h"
+#include "tensor/lasting.h"
 #include "transforms/lower.h"
 
 namespace tenon::core {
@@ -65,6 +66,7 @@ Executable::~Executable() = default;
 std::vector<Tensor> Executable::run(FunctionRef<Tensor(size_t)> argument,
                                     std::vector<StepRecord>* profile,
                                     std::vector<Placement>* placements) {
+  const LastingMemory packed_weights;
   // An error drops the state, with whatever is in its slots.
   std::unique_ptr<RunState> state = acquire_state();
   Execution& execution = state->execution;

@@ -76,8 +76,7 @@ class Session:
     """A Tenon session. Only the newest one may be used.
 
     `graph` is a tf.Graph or a GraphDef. The options are threads, check_feed_shapes, fuse,
-    reuse_buffers, simd and
-    allow_files. Tensors and ops are given as themselves or by name.
+    reuse_buffers, simd and allow_files. Tensors and ops are given as themselves or by name.
     """
 
     def __init__(self, graph, **options):

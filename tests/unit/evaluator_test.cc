@@ -189,7 +189,7 @@ TEST_F(Evaluating, KeepsAFrozenValueUntilItIsUnfrozen) {
 
 TEST_F(Evaluating, RecyclesIntermediatesUnlessTheyAreKept) {
   std::vector<Value> chain{x};
-  for (int i = 0; i < 8; ++i) chain.push_back(sin(chain.back()));
+  for (int i = 0; i < 8; ++i) chain.push_back(tan(chain.back()));
   const Tensor input = Tensor::ones({1024});
   Evaluator eval({chain[8]});
   eval.assign(x, input);
@@ -197,7 +197,7 @@ TEST_F(Evaluating, RecyclesIntermediatesUnlessTheyAreKept) {
   EXPECT_EQ(eval.activation_bytes(), input.bytes().size());
   EXPECT_EQ(eval.status(chain[2]).block, 0);
   EXPECT_EQ(eval.describe(chain[3]),
-            "#4 Sin_2:0 (Sin) float32[1024], invalid, recycled, block 0, 1 run");
+            "#4 Tan_2:0 (Tan) float32[1024], invalid, recycled, block 0, 1 run");
   const std::vector<float> recomputed = floats(eval.value(chain[3]));
   EXPECT_THAT(runs(eval, {chain[3], chain[4]}), ElementsAre(2, 1));
 
@@ -421,7 +421,7 @@ TEST(EvaluatingRandomGraphs, GivesWhatASessionDoesFromScratch) {
 }
 
 TEST_F(Evaluating, DrawsNodesWithTheirStatus) {
-  const Value z = sin(x * x) + y;
+  const Value z = tan(x * x) + y;
   EXPECT_THAT(to_dot(graph),
               AllOf(HasSubstr(R"(n0 [label="#0 x\nPlaceholder, 2 readers\nfloat32[...]"];)"),
                     HasSubstr("n3 -> n4;"), Not(HasSubstr("valid"))));

@@ -4,6 +4,7 @@
 #include "kernels/scratch.h"
 #include "ops/family.h"
 #include "ops/nn/fused_layers.h"
+#include "tensor/lasting.h"
 
 namespace tenon::core {
 namespace {
@@ -42,6 +43,7 @@ constexpr OpDef kPackMatrix{
         [](Run& op) {
           const auto [depth, columns] = weights_size(op);
           const auto* filter = op.input(0).data<float>();
+          op.set_output(0, lasting_tensor(DType::kFloat32, op.output_shape(0)));
           kernels::pack(
               op.attr<bool>("transpose") ? Matrix{filter, 1, depth} : Matrix{filter, columns},
               depth, columns, op.input(1).data<float>(), op.output(0).data<float>(), op.threads());
