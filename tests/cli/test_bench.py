@@ -24,7 +24,7 @@ def test_json(dense):
 def test_a_chain_of_activations_shares_one_buffer(write_graph):
     def build():
         x = tf.compat.v1.placeholder(tf.float32, [1024], name="x")
-        tf.sin(tf.reshape(tf.sin(tf.sin(x)), [32, 32]))
+        tf.tan(tf.reshape(tf.tan(tf.tan(x)), [32, 32]))
 
     report = tenon_json("bench", write_graph(build))
     assert report["activation_bytes"] == 4096
