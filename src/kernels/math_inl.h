@@ -219,19 +219,10 @@ HWY_INLINE Floats log1p(Floats x) {
   return log(sum) + hn::IfThenElseZero(hn::Abs(x) < splat(1), lost / sum);
 }
 
-/// 1 + exp(-x), which is infinite once that is near the largest float.
-HWY_INLINE Floats sigmoid_denominator(Floats x) {
-  x = clamp(x, -88.8F, 80);
-  const Floats exponent = hn::MulAdd(x, splat(-1.44269504F), splat(detail::kExponentRounder));
-  const Floats n = exponent - splat(detail::kExponentRounder);
-  const Floats r =
-      hn::MulAdd(n, splat(detail::kLn2Tail), hn::MulAdd(n, splat(detail::kLn2Head), x));
-  const Floats power =
-      polynomial(r, 1, -0.999999706F, 0.499991478F, -0.166676381F, 0.0418981604F, -0.00829027212F);
-  return hn::MulAdd(power, detail::power_of_two(exponent), splat(1));
+HWY_INLINE Floats sigmoid(Floats x) {
+  const Floats decay = bounded_exp(hn::Neg(hn::Abs(x)));
+  return hn::IfThenElse(x < splat(0), decay, splat(1)) / (decay + splat(1));
 }
-
-HWY_INLINE Floats sigmoid(Floats x) { return splat(1) / sigmoid_denominator(x); }
 
 HWY_INLINE Floats softplus(Floats x) {
   return at_least(x, splat(0)) + log1p(bounded_exp(hn::Neg(hn::Abs(x))));

@@ -26,7 +26,18 @@ HWY_INLINE Floats reciprocal(Floats x) { return splat(1) / x; }
 HWY_INLINE Floats relu(Floats x) { return math::at_least(x, splat(0)); }
 HWY_INLINE Floats relu6(Floats x) { return math::clamp(x, 0, 6); }
 HWY_INLINE Floats softsign(Floats x) { return x / (hn::Abs(x) + splat(1)); }
-HWY_INLINE Floats swish(Floats x) { return x / math::sigmoid_denominator(x); }
+
+/// x / (1 + exp(-x)). It gives up a unit in the last place for a third fewer instructions than
+/// `math::sigmoid` takes. The power of two is infinite where the result is too small for a float.
+HWY_INLINE Floats swish(Floats x) {
+  const Floats bounded = math::clamp(x, -88.8F, 80);
+  const Floats rounder = splat(math::detail::kExponentRounder);
+  const Floats exponent = hn::MulAdd(bounded, splat(-1.44269504F), rounder);
+  const Floats r = hn::MulAdd(exponent - rounder, splat(0.693147182F), bounded);
+  const Floats power = math::polynomial(r, 1, -0.999999706F, 0.499991478F, -0.166676381F,
+                                        0.0418981604F, -0.00829027212F);
+  return x / hn::MulAdd(power, math::detail::power_of_two(exponent), splat(1));
+}
 
 HWY_INLINE Floats sign(Floats x) {
   return hn::IfThenElse(hn::Abs(x) > splat(0), hn::CopySignToAbs(splat(1), x), x);

@@ -147,6 +147,15 @@ def test_an_error_names_the_node_inside():
         Session(graph).run(fetches, feeds)
 
 
+def test_swish_is_accurate_over_its_whole_range():
+    x = np.concatenate([np.linspace(-80, 100, 20001), [-3e38, -200, 1e-20, 3e38]]).astype(
+        np.float32
+    )
+    graph, feeds, fetches = build(tf.nn.silu, [x])
+    exact = x * np.exp(-np.logaddexp(0, -x.astype(np.float64)))
+    np.testing.assert_allclose(Session(graph).run(fetches, feeds)[0], exact, 5e-6, 1e-38)
+
+
 def test_special_values():
     x = np.array([[np.nan, 1, 2], [np.inf, 0, -1], [-np.inf, -0.0, 3]], np.float32)
     check(lambda x: [softmax_by_hand(x), tf.nn.silu(x)], x, declared=True, steps=[FORMULA] * 2)
