@@ -1,0 +1,63 @@
+"""The exceptions that the native module raises."""
+
+import enum
+from typing import Any
+
+
+class Code(enum.IntEnum):
+    """TensorFlow's status codes."""
+
+    CANCELLED = 1
+    UNKNOWN = 2
+    INVALID_ARGUMENT = 3
+    DEADLINE_EXCEEDED = 4
+    NOT_FOUND = 5
+    ALREADY_EXISTS = 6
+    PERMISSION_DENIED = 7
+    RESOURCE_EXHAUSTED = 8
+    FAILED_PRECONDITION = 9
+    ABORTED = 10
+    OUT_OF_RANGE = 11
+    UNIMPLEMENTED = 12
+    INTERNAL = 13
+    UNAVAILABLE = 14
+    DATA_LOSS = 15
+    UNAUTHENTICATED = 16
+
+
+class Error(Exception):
+    """Every failure that Tenon reports.
+
+    Where one of Python's own exceptions fits the `code`, such as `ValueError`, the error is an
+    instance of that too.
+    """
+
+    __module__ = "tenon"
+    code: Code = Code.UNKNOWN
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return make_error, (int(self.code), str(self)), self.__dict__
+
+
+_BASES: dict[Code, tuple[type[Exception], ...]] = {
+    Code.INVALID_ARGUMENT: (ValueError,),
+    Code.DEADLINE_EXCEEDED: (TimeoutError,),
+    Code.NOT_FOUND: (FileNotFoundError, LookupError),
+    Code.ALREADY_EXISTS: (FileExistsError,),
+    Code.PERMISSION_DENIED: (PermissionError,),
+    Code.RESOURCE_EXHAUSTED: (MemoryError,),
+    Code.OUT_OF_RANGE: (IndexError,),
+    Code.UNIMPLEMENTED: (NotImplementedError,),
+    Code.DATA_LOSS: (ValueError,),
+}
+_CLASSES: dict[Code, type[Error]] = {
+    code: type("Error", (Error, *bases), {"__module__": "tenon"}) for code, bases in _BASES.items()
+}
+
+
+def make_error(code: int, message: str | bytes) -> Error:
+    if isinstance(message, bytes):
+        message = message.decode(errors="backslashreplace")
+    error = _CLASSES.get(Code(code), Error)(message)
+    error.code = Code(code)
+    return error

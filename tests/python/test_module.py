@@ -1,0 +1,24 @@
+"""The package as a whole: its names, its types, and what it brings into a process."""
+
+import subprocess
+from pathlib import Path
+
+from nanobind.stubgen import StubGen
+
+import tenon
+
+
+def test_the_stub_describes_the_native_module():
+    generator = StubGen(tenon._core, include_private=True)
+    generator.put(tenon._core)
+    stub = Path(tenon.__file__).with_name("_core.pyi").read_text()
+    assert stub == generator.get(), "run ./dev build python_stub"
+
+
+def test_every_public_name_is_documented():
+    assert [name for name in tenon.__all__ if not getattr(tenon, name).__doc__] == []
+
+
+def test_the_native_module_exports_only_its_entry_point():
+    command = ["nm", "--dynamic", "--defined-only", "--just-symbols", tenon._core.__file__]
+    assert subprocess.check_output(command, text=True).split() == ["PyInit__core"]
