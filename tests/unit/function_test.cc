@@ -283,6 +283,20 @@ TEST(Control, GoesThroughNoSlices) {
   EXPECT_THROW(run(unequal, {{xs, floats({1})}}), Error);
 }
 
+TEST(Control, WorksOnEagerValues) {
+  const Eager eager;
+  const Value v = eager.variable("v", 3.0);
+  const Value xs = eager.constant(floats({1, 2}));
+  const Tape tape;
+  const auto times_v = [&](const Value& x) { return x * v; };
+  const Value power = while_loop([](const Value& x) { return x < 20; }, times_v, {v})[0];
+  const Value chosen =
+      cond(power > 0, [&] { return sum(map(times_v, {xs})[0]); }, [&] { return v; })[0];
+  const Value y = power + trace("f", {kScalar}, times_v)(chosen);
+  EXPECT_EQ(to_tensor(y).item<float>(), 27 + 27);
+  EXPECT_EQ(to_tensor(gradient(y, v)).item<float>(), 27 + 18);
+}
+
 TEST(Control, SaysWhereBranchesOrStatesDisagree) {
   Graph graph;
   const Value x = graph.input("x", f32, {2});
