@@ -13,10 +13,7 @@ set_source_files_properties(library.cc PROPERTIES
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 set_target_properties(tensorflow PROPERTIES LINK_DEPENDS ${exports})
 target_link_options(tensorflow PRIVATE
-  LINKER:--version-script=${exports}
-  LINKER:-Bsymbolic-functions
-  # The pool's threads outlive dlclose, and so must their code.
-  LINKER:-z,nodelete)
+  LINKER:--version-script=${exports} ${tenon_shared_link_options})
 
 # Some clients link this too, but take no symbol from it.
 file(CONFIGURE OUTPUT empty.cc CONTENT "")

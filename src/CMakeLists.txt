@@ -15,17 +15,18 @@ target_compile_features(tenon PUBLIC cxx_std_20)
 target_include_directories(tenon
   PUBLIC ${PROJECT_SOURCE_DIR}/include
   PRIVATE ${CMAKE_CURRENT_SOURCE_DIR} ${CMAKE_CURRENT_BINARY_DIR}/generated)
-target_include_directories(tenon SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
+target_include_directories(tenon SYSTEM PRIVATE ${TENON_LIBPROTOZERO_DEV})
 target_link_libraries(tenon PRIVATE
-  Threads::Threads fmt::fmt hwy::hwy Eigen3::Eigen JPEG::JPEG PNG::PNG ZLIB::ZLIB PkgConfig::re2
-  ${FARMHASH_LIBRARY})
+  Threads::Threads fmt::fmt hwy::hwy Eigen3::Eigen JPEG::JPEG PNG::PNG ZLIB::ZLIB
+  PkgConfig::tenon_re2 ${TENON_LIBFARMHASH_DEV})
 
 # Kernels are built for AVX-512, AVX2, SSE4 and NEON, and in Highway's portable form.
 set(simd_targets
   "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_AVX3_DL|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
 target_compile_definitions(tenon PRIVATE ${simd_targets})
-list(FILTER sources INCLUDE REGEX "/src/kernels/")
-set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
+file(GLOB_RECURSE sources kernels/*.cc)
+set_source_files_properties(${sources} PROPERTIES
+  COMPILE_OPTIONS $<$<OR:$<CONFIG:Release>,$<CONFIG:>>:-O3>)
 
 # For the front ends and tests in this repository, which may include the library's own headers.
 add_library(tenon_internal INTERFACE)

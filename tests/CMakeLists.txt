@@ -1,5 +1,3 @@
-find_package(GTest REQUIRED)
-
 # Tests are many and short, so they build faster than they would ever run slower.
 add_compile_options($<$<CONFIG:Release>:-O1>)
 
