@@ -27,10 +27,19 @@ struct Report {
   std::optional<Profile> profile = {};
 };
 
+/// Nothing for a step whose arithmetic is not counted.
+std::optional<double> gflops(const core::StepRecord& step) {
+  if (step.flops == 0 || step.seconds == 0) return std::nullopt;
+  return step.flops / step.seconds / 1e9;
+}
+
 Json steps_json(std::span<const core::StepRecord> steps) {
   Json list = Json::array();
   for (const core::StepRecord& step : steps) {
     Json item = {{"op", step.op}, {"count", step.count}, {"ms", step.seconds * 1e3}};
+    item["flops"] = step.flops;
+    const std::optional<double> rate = gflops(step);
+    item["gflops_per_second"] = rate ? Json(*rate) : Json();
     if (!step.node.empty()) item["node"] = step.node;
     list.push_back(std::move(item));
   }
@@ -50,7 +59,8 @@ std::string as_json(const Report& report, const Job& job) {
   json["activation_bytes"] = report.activations.held;
   json["activation_bytes_without_reuse"] = report.activations.without_reuse;
   if (report.profile) {
-    json["profile"] = {{"ops", steps_json(report.profile->by_op)},
+    json["profile"] = {{"flops", report.profile->flops},
+                       {"ops", steps_json(report.profile->by_op)},
                        {"nodes", steps_json(report.profile->by_node)}};
   }
   return json_text(json);
@@ -60,7 +70,9 @@ Rows step_rows(std::span<const core::StepRecord> steps, double total_seconds) {
   Rows rows;
   for (const core::StepRecord& step : steps) {
     const double share = total_seconds > 0 ? step.seconds / total_seconds : 0;
+    const std::optional<double> rate = gflops(step);
     rows.push_back({duration(step.seconds), fmt::format("{:.1f}%", 100 * share),
+                    rate ? fmt::format("{:.1f} GFLOP/s", *rate) : "",
                     with_commas(step.count) + " x", step.op, step.node});
   }
   return rows;
@@ -72,6 +84,9 @@ std::string as_text(const Report& report, const Job& job) {
   if (report.peak_bytes) summary.push_back({"Peak memory", byte_size(*report.peak_bytes)});
   summary.push_back({"Activations", byte_size(report.activations.held)});
   summary.push_back({"Without reuse", byte_size(report.activations.without_reuse)});
+  if (report.profile) {
+    summary.push_back({"Arithmetic", fmt::format("{:.3g} GFLOP", report.profile->flops / 1e9)});
+  }
   Rows inputs;
   for (size_t i = 0; i < job.inputs().values.size(); ++i) {
     inputs.push_back({job.inputs().endpoints[i].name, describe(job.inputs().values[i]),
@@ -79,8 +94,8 @@ std::string as_text(const Report& report, const Job& job) {
   }
   std::string text = table(summary, "<>") + section("Inputs", inputs, "<<<");
   if (const std::optional<Profile>& profile = report.profile) {
-    text += section("Time by op", step_rows(profile->by_op, profile->seconds), ">>><<");
-    text += section("Time by node", step_rows(profile->by_node, profile->seconds), ">>><<",
+    text += section("Time by op", step_rows(profile->by_op, profile->seconds), ">>>><<");
+    text += section("Time by node", step_rows(profile->by_node, profile->seconds), ">>>><<",
                     kMostNodesShown);
   }
   return text;

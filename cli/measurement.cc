@@ -30,13 +30,15 @@ class StepTotals {
     StepRecord& total = totals_[{node, step.op}];
     total.count += step.count;
     total.seconds += step.seconds;
+    total.flops += step.flops;
   }
 
   std::vector<StepRecord> averages(int64_t runs) const {
     std::vector<StepRecord> steps;
     for (const auto& [key, total] : totals_) {
       if (total.count == 0) continue;
-      steps.push_back({key.first, key.second, ceil_div(total.count, runs), total.seconds / runs});
+      steps.push_back({key.first, key.second, ceil_div(total.count, runs), total.seconds / runs,
+                       total.flops / runs});
     }
     std::ranges::sort(steps, std::greater(), &StepRecord::seconds);
     return steps;
@@ -64,6 +66,7 @@ Profile profile_runs(const Job& job) {
   StepTotals by_node;
   StepTotals by_op;
   double seconds = 0;
+  double flops = 0;
   const int64_t runs = repeat(kTimedSeconds, kLeastRuns, [&] {
     std::vector<StepRecord> steps;
     job.run(&steps);
@@ -71,9 +74,10 @@ Profile profile_runs(const Job& job) {
       by_node.add(step.node, step);
       by_op.add("", step);
       seconds += step.seconds;
+      flops += step.flops;
     }
   });
-  return {by_node.averages(runs), by_op.averages(runs), seconds / runs};
+  return {by_node.averages(runs), by_op.averages(runs), seconds / runs, flops / runs};
 }
 
 // getrusage would not do: its figure starts from that of the process that launched this one.

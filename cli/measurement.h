@@ -21,12 +21,13 @@ class Stopwatch {
 /// The seconds that each of many warm runs took, in ascending order.
 std::vector<double> time_runs(const Job& job);
 
-/// The count and time of an average run, slowest first.
+/// The count, time and arithmetic of an average run, slowest first.
 struct Profile {
   std::vector<core::StepRecord> by_node;
   /// These have no node's name.
   std::vector<core::StepRecord> by_op;
   double seconds = 0;
+  double flops = 0;
 };
 Profile profile_runs(const Job& job);
 

@@ -10,6 +10,7 @@
 #include "graph/evaluate.h"
 #include "graph/op.h"
 #include "ops/flow/control.h"
+#include "runtime/arithmetic.h"
 #include "tensor/buffer.h"
 #include "tensor/buffer_pool.h"
 
@@ -61,15 +62,25 @@ void Execution::run(const WeightErrors& errors, std::vector<StepRecord>* profile
 void Execution::run_profiled(std::vector<StepRecord>& profile) {
   using Clock = std::chrono::steady_clock;
   profile.clear();
+  std::vector<FlopCounter> counters;
   for (const Step& step : program_.steps) {
     profile.push_back(step.node != nullptr ? StepRecord{step.node->name, step.node->op}
                                            : StepRecord{});
+    counters.push_back(flop_counter(profile.back().op));
   }
   run_steps([&](const Step& step, int32_t at) {
+    const bool is_counted = counters[at] != nullptr && is_live(step);
+    std::vector<Shape> shapes;  // Taken now, since the step may use up its inputs.
+    if (is_counted) {
+      for (const Tensor* input : part(inputs_, step.inputs)) shapes.push_back(input->shape());
+    }
     const Clock::time_point start = Clock::now();
     perform(step, at);
     profile[at].seconds += std::chrono::duration<double>(Clock::now() - start).count();
     profile[at].count += ran_[at] ? 1 : 0;
+    if (is_counted && slots_[step.outputs.first].is_valid()) {
+      profile[at].flops += counters[at](*step.node, shapes, slots_[step.outputs.first].shape());
+    }
   });
   std::erase_if(profile, [](const StepRecord& record) { return record.op.empty(); });
 }

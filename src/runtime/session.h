@@ -38,6 +38,8 @@ struct StepRecord {
   /// How often it ran, which is zero in a branch that was not taken.
   int64_t count = 0;
   double seconds = 0;
+  /// Over all its runs. Only matrix products and convolutions are counted.
+  double flops = 0;
 };
 
 struct RunRequest {
