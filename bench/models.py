@@ -1,6 +1,7 @@
 """Writes the benchmark models: models.py [MODEL...]
 
-Each has seeded random weights, and goes in a folder of its own under build/bench.
+Each has seeded random weights, and goes in a folder of its own under $TENON_BENCH_MODELS,
+or else build/bench/models.
 """
 
 import shutil
@@ -14,13 +15,13 @@ import numpy as np
 import tensorflow as tf
 from keras import layers
 from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
-from workload import BATCH_SIZES, INPUT_NODE, Array, Workload
+from workload import INPUT_NODE, Array, Workload
 
 VOCABULARY_SIZE = 30_522
 
 
-def image_classifier(application: Any) -> Any:
-    return application(input_shape=(224, 224, 3), weights=None, classifier_activation=None)
+def image_classifier(application: Any, size: int = 224) -> Any:
+    return application(input_shape=(size, size, 3), weights=None, classifier_activation=None)
 
 
 def perceptron() -> Any:
@@ -51,6 +52,37 @@ def text_encoder(depth: int = 6, width: int = 384, heads: int = 12, length: int 
     return keras.Model(tokens, layers.GlobalAveragePooling1D()(state))
 
 
+def unet() -> Any:
+    def convolve_twice(x: Any, width: int) -> Any:
+        for _ in range(2):
+            x = layers.Conv2D(width, 3, padding="same", activation="relu")(x)
+        return x
+
+    image = x = keras.Input((64, 64, 3))
+    skips = []
+    for width in (16, 32, 64):
+        skips.append(convolve_twice(x, width))
+        x = layers.MaxPooling2D()(skips[-1])
+    x = convolve_twice(x, 128)
+    for skip in reversed(skips):
+        x = layers.Conv2DTranspose(skip.shape[-1], 2, strides=2)(x)
+        x = convolve_twice(layers.Concatenate()([x, skip]), skip.shape[-1])
+    return keras.Model(image, layers.Conv2D(2, 1)(x))
+
+
+def stacked_gru() -> Any:
+    stack = [layers.GRU(96, return_sequences=True), layers.GRU(96), layers.Dense(12)]
+    return keras.Sequential([keras.Input((50, 40)), *stack])
+
+
+def convnet_1d() -> Any:
+    signal = x = keras.Input((1024, 8))
+    for width, kernel in ((32, 9), (64, 5), (128, 5), (128, 3)):
+        x = layers.BatchNormalization()(layers.Conv1D(width, kernel, padding="same")(x))
+        x = layers.MaxPooling1D()(layers.ReLU()(x))
+    return keras.Model(signal, layers.Dense(10)(layers.GlobalAveragePooling1D()(x)))
+
+
 ARCHITECTURES: dict[str, Callable[[], Any]] = {
     "resnet50": partial(image_classifier, keras.applications.ResNet50),
     "mobilenet_v2": partial(image_classifier, keras.applications.MobileNetV2),
@@ -59,6 +91,11 @@ ARCHITECTURES: dict[str, Callable[[], Any]] = {
     "lstm": stacked_lstm,
     "mlp": perceptron,
     "mlp_batch": perceptron,
+    "inception_v3": partial(image_classifier, keras.applications.InceptionV3, 139),
+    "mobilenet_v3": partial(image_classifier, keras.applications.MobileNetV3Small),
+    "unet": unet,
+    "gru": stacked_gru,
+    "convnet_1d": convnet_1d,
 }
 
 
@@ -86,8 +123,7 @@ def generate(name: str) -> None:
     keras.utils.set_random_seed(1)
     model = ARCHITECTURES[name]()
     imitate_training(model)
-    value = random_input(model, BATCH_SIZES[name])
-    signature = [tf.TensorSpec([None, *value.shape[1:]], value.dtype, INPUT_NODE)]
+    signature = [tf.TensorSpec(model.inputs[0].shape, model.inputs[0].dtype, INPUT_NODE)]
 
     @tf.function(input_signature=signature)  # type: ignore[untyped-decorator]
     def predict(x: Any) -> Any:
@@ -99,7 +135,10 @@ def generate(name: str) -> None:
     frozen = convert_variables_to_constants_v2(
         predict.get_concrete_function(), lower_control_flow=False
     )
-    workload.write(frozen.graph.as_graph_def().SerializeToString(), value, predict(value).numpy())
+    graph = frozen.graph.as_graph_def().SerializeToString()
+    for workload in Workload.at_each_batch_size(name):
+        value = random_input(model, workload.batch_size)
+        workload.write(graph, value, predict(value).numpy())
 
 
 if __name__ == "__main__":

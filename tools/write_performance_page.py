@@ -1,0 +1,136 @@
+#!/usr/bin/env python3
+"""Writes the tables of docs/performance.md, and its chart, from the results of `./dev bench`.
+
+A table goes between `<!-- NAME -->` and `<!-- end -->`. One that was not measured is left alone.
+"""
+
+import argparse
+import json
+import re
+from html import escape
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).resolve().parents[1]
+
+Row = dict[str, Any]
+
+# One set of colours, which has enough contrast on both white and near-black.
+INK = "#768390"
+COLORS = {
+    "Tenon": "#e8702a",
+    "OpenVINO": "#4a8fd4",
+    "ONNX Runtime": "#4fa89b",
+    "TensorFlow": "#8d96a0",
+}
+LABEL_WIDTH, PANEL_WIDTH, BAR_WIDTH = 128, 346, 250
+TOP, BAR_PITCH, GROUP_GAP = 92, 14, 16
+
+
+def number(value: float) -> str:
+    return f"{value:,.0f}" if value >= 99.95 else f"{value:#.3g}"
+
+
+def cell(column: str, value: Any) -> str:
+    if value is None:
+        return "n/a"
+    if isinstance(value, str):
+        return f"`{value}`"
+    if isinstance(value, int):
+        return f"{value:,}"
+    if column == "Ratio":
+        return f"**{value:.2f}**"
+    return f"{value:.0f}" if column.startswith("%") else number(value)
+
+
+def table(rows: list[Row]) -> str:
+    lines = [" | ".join(rows[0]), *(" | ".join(map(cell, row, row.values())) for row in rows)]
+    title, *body = (f"| {line} |" for line in lines)
+    return "\n".join([title, "|---" + "|--:" * (len(rows[0]) - 1) + "|", *body])
+
+
+def machine_text(machine: Row) -> str:
+    peers = ", ".join(f"{name} {version}" for name, version in machine["versions"].items())
+    return (
+        f"Measured on {machine['processor']} with {machine['instructions']}, where one core peaks "
+        f"at {machine['peak_gflops']:.0f} GFLOP/s.\nThe peers are {peers}."
+    )
+
+
+def text(x: float, y: float, words: str, attributes: str = "") -> str:
+    return f'<text x="{x:.0f}" y="{y:.0f}"{attributes and " "}{attributes}>{escape(words)}</text>'
+
+
+def bar(x: float, y: float, width: float, runtime: str) -> str:
+    place = f'x="{x:.0f}" y="{y:.0f}" width="{width:.1f}" height="{BAR_PITCH - 3}"'
+    return f'<rect {place} rx="2" fill="{COLORS[runtime]}"/>'
+
+
+def bars(row: Row, runtimes: list[str], left: int, top: int) -> list[str]:
+    """Their lengths are speeds, as shares of the fastest runtime's."""
+    times = {runtime: row[runtime] for runtime in runtimes if row[runtime] is not None}
+    shapes = []
+    for runtime, time in times.items():
+        y, width = top + runtimes.index(runtime) * BAR_PITCH, BAR_WIDTH * min(times.values()) / time
+        label = f"{number(time)} ms" if time >= 0.1 else f"{number(1e3 * time)} µs"
+        style = f' font-weight="600" fill="{COLORS[runtime]}"' if runtime == "Tenon" else ""
+        shapes.append(bar(left, y, width, runtime))
+        shapes.append(text(left + width + 6, y + 10, label, f'font-size="11"{style}'))
+    return shapes
+
+
+def chart(rows: list[Row]) -> str:
+    """A line of panels for each model, and a column for each number of threads."""
+    models = list(dict.fromkeys(row["Model"] for row in rows))
+    thread_counts = sorted({row["Threads"] for row in rows})
+    runtimes = [runtime for runtime in COLORS if runtime in rows[0]]
+    pitch = len(runtimes) * BAR_PITCH + GROUP_GAP
+    lefts = {count: LABEL_WIDTH + i * PANEL_WIDTH for i, count in enumerate(thread_counts)}
+    tops = {model: TOP + i * pitch for i, model in enumerate(models)}
+
+    title = "Speed in float32, with the time of one run. Longer is faster."
+    shapes = [f"<title>{title}</title>", text(LABEL_WIDTH, 20, title, 'font-size="15"')]
+    x = LABEL_WIDTH
+    for runtime in runtimes:
+        shapes += [bar(x, 36, BAR_PITCH - 3, runtime), text(x + 17, 46, runtime)]
+        x += 44 + 7 * len(runtime)
+    for count, left in lefts.items():
+        heading = "1 thread" if count == 1 else f"{count} threads"
+        shapes.append(text(left, TOP - 12, heading, 'font-weight="600"'))
+    for model, top in tops.items():
+        middle = top + (pitch - GROUP_GAP) / 2 + 3
+        shapes.append(text(LABEL_WIDTH - 12, middle, model, 'text-anchor="end"'))
+    for row in rows:
+        shapes += bars(row, runtimes, lefts[row["Threads"]], tops[row["Model"]])
+
+    width, height = LABEL_WIDTH + max(2, len(lefts)) * PANEL_WIDTH, TOP + len(models) * pitch
+    opening = (
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" '
+        f'viewBox="0 0 {width} {height}" role="img" fill="{INK}" font-size="13" '
+        'font-family="system-ui, Helvetica, Arial, sans-serif">'
+    )
+    return "\n".join([opening, *shapes, "</svg>\n"])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("results", type=Path, nargs="?", default=ROOT / "build/bench/results.json")
+    parser.add_argument("--page", type=Path, default=ROOT / "docs/performance.md")
+    arguments = parser.parse_args()
+    results = json.loads(arguments.results.read_text())
+
+    def fill(place: re.Match[str]) -> str:
+        name = place[1]
+        if name not in results:
+            return place[0]
+        content = machine_text(results[name]) if name == "machine" else table(results[name])
+        return f"<!-- {name} -->\n{content}\n\n<!-- end -->"
+
+    page = arguments.page.read_text()
+    arguments.page.write_text(re.sub(r"(?s)<!-- (\w+) -->\n.*?<!-- end -->", fill, page))
+    if "speed" in results:
+        arguments.page.with_suffix(".svg").write_text(chart(results["speed"]))
+
+
+if __name__ == "__main__":
+    main()
