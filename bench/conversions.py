@@ -7,18 +7,20 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 import tf2onnx
-from peers import import_openvino
-from workload import INPUT_NODE, Workload
+from peers import fixed_graph, import_openvino
+from workload import INPUT_NODE, OUTPUT_NODE, Workload
 
 OPSET = 18
 
 
 def to_onnx(workload: Workload, path: Path) -> None:
-    value = np.load(workload.input)
-    model = tf.saved_model.load(str(workload.saved_model))
-    signature = [tf.TensorSpec(value.shape, value.dtype, INPUT_NODE)]
-    function = tf.function(lambda x: model.serve(x), input_signature=signature, autograph=False)
-    converted, _ = tf2onnx.convert.from_function(function, signature, opset=OPSET)
+    """From the frozen graph, since tf2onnx turns a SavedModel's captured tensors into inputs."""
+    converted, _ = tf2onnx.convert.from_graph_def(
+        fixed_graph(tf, workload, np.load(workload.input)),
+        input_names=[f"{INPUT_NODE}:0"],
+        output_names=[f"{OUTPUT_NODE}:0"],
+        opset=OPSET,
+    )
     path.write_bytes(converted.SerializeToString())
 
 

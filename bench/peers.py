@@ -51,11 +51,16 @@ def session_callable(session: Any, feeds: list[str], fetches: list[str]) -> Any:
     return session._make_callable_from_options(CallableOptions(feed=feeds, fetch=fetches))
 
 
-def import_frozen(tf: Any, workload: Workload, value: Array) -> None:
+def fixed_graph(tf: Any, workload: Workload, value: Array) -> Any:
+    """The frozen graph, whose input has the shape of `value`."""
     graph_def = tf.compat.v1.GraphDef.FromString(workload.frozen.read_bytes())
     placeholder = next(node for node in graph_def.node if node.name == INPUT_NODE)
     placeholder.attr["shape"].shape.CopyFrom(tf.TensorShape(value.shape).as_proto())
-    tf.import_graph_def(graph_def, name="")
+    return graph_def
+
+
+def import_frozen(tf: Any, workload: Workload, value: Array) -> None:
+    tf.import_graph_def(fixed_graph(tf, workload, value), name="")
 
 
 def tensorflow_session(tf: Any, workload: Workload, value: Array, threads: int) -> Runner:
@@ -72,6 +77,12 @@ def tensorflow_function(tf: Any, workload: Workload, value: Array, threads: int)
     return lambda: function(tensor).numpy()
 
 
+def converted(path: Path) -> str:
+    if not path.exists():
+        raise FileNotFoundError(f"it was not converted; see {path.with_suffix('.failure')}")
+    return str(path)
+
+
 def import_onnx_runtime() -> Any:
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxruntime
@@ -84,7 +95,7 @@ def onnx_runtime(ort: Any, workload: Workload, value: Array, threads: int) -> Ru
     options = ort.SessionOptions()
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_ALL
     options.intra_op_num_threads, options.inter_op_num_threads = threads, 1
-    session = ort.InferenceSession(str(workload.onnx), options, ["CPUExecutionProvider"])
+    session = ort.InferenceSession(converted(workload.onnx), options, ["CPUExecutionProvider"])
     result: Array = np.empty_like(np.load(workload.expected))
     binding = session.io_binding()
     binding.bind_cpu_input(session.get_inputs()[0].name, value)
@@ -123,7 +134,7 @@ def openvino(core: Any, model: Path, value: Array, threads: int) -> Runner:
         "ENABLE_HYPER_THREADING": True,  # Or it may use fewer threads than the others.
         "ENABLE_CPU_PINNING": False,  # Pinning adds microseconds to each run.
     }
-    request = core.compile_model(str(model), "CPU", settings).create_infer_request()
+    request = core.compile_model(converted(model), "CPU", settings).create_infer_request()
     request.get_input_tensor().data[...] = value
     result: Array = request.get_output_tensor().data
     # The native method, without the Python wrapper's handling of inputs and outputs.
