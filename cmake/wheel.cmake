@@ -6,7 +6,7 @@ install(TARGETS tenon_python DESTINATION tenon)
 install(TARGETS tenon_command DESTINATION tenon/bin)
 install(PROGRAMS cli/launcher.py DESTINATION ${SKBUILD_SCRIPTS_DIR} RENAME tenon)
 
-set(notices ${SKBUILD_METADATA_DIR}/licenses)
+set(notices ${SKBUILD_METADATA_DIR}/licenses/third-party)
 tenon_install_notices(${notices})
 file(GLOB notice ${NB_DIR}-*.dist-info/licenses/LICENSE)
 install(FILES ${notice} DESTINATION ${notices} RENAME nanobind.txt)

@@ -23,7 +23,7 @@ def debian_package(carried: Path) -> str:
 
 
 def add_notices(tree: Path) -> None:
-    (folder,) = tree.glob("*.dist-info/licenses")
+    (folder,) = tree.glob("*.dist-info/licenses/third-party")
     texts = {path.read_text("utf-8") for path in folder.iterdir()}
     for package in map(debian_package, sorted(tree.glob("tenon.libs/*"))):
         text = Path("/usr/share/doc", package, "copyright").read_text("utf-8")
