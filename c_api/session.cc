@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/disk.h"
+#include "base/interruption.h"
 #include "base/paths.h"
 #include "c_api/boundary.h"
 #include "c_api/graph.h"
@@ -42,9 +43,17 @@ void read_message(std::string_view proto, std::string_view type,
   }
 }
 
-void check_run_options(const TF_Buffer* options) {
-  if (options == nullptr) return;
-  read_message(bytes_of(options, "the run options"), "RunOptions", [](const WireField&) {});
+Limits decode_run_options(const TF_Buffer* options) {
+  constexpr uint32_t kTimeoutInMs = 2;
+  if (options == nullptr) return {};
+  int64_t milliseconds = 0;
+  read_message(bytes_of(options, "the run options"), "RunOptions", [&](const WireField& field) {
+    if (field.number() == kTimeoutInMs && field.type() == WireType::kVarint) {
+      milliseconds = field.integer();
+    }
+  });
+  if (milliseconds <= 0) return {};
+  return {.timeout = std::chrono::milliseconds(milliseconds)};
 }
 
 core::SessionConfig config_of(const TF_SessionOptions* options) {
@@ -156,14 +165,16 @@ TF_Session* TF_LoadSessionFromSavedModel(const TF_SessionOptions* options,
   return guard(status, [&] {
     auto session = std::make_unique<TF_Session>();
     session->graph = deref(graph, "the graph").shared_from_this();
-    check_run_options(run_options);
+    const Limits limits = decode_run_options(run_options);
     core::Tags wanted;
     for (const char* tag : array_of(tags, num_tags, "tags")) {
       wanted.emplace_back(text_of(tag, "a tag"));
     }
     const std::string path = saved_model_file(std::string(text_of(folder, "the folder")));
-    core::LoadedModel model =
-        core::load_model({.path = path, .tags = std::move(wanted), .session = config_of(options)});
+    core::LoadedModel model;
+    run_within(limits, [&] {
+      model = core::load_model({.path = path, .tags = wanted, .session = config_of(options)});
+    });
     if (model.format != core::ModelFormat::kSavedModel) {
       fail(Code::kNotFound, "'{}' holds a graph without tags, not a SavedModel", path);
     }
@@ -189,13 +200,16 @@ void TF_SessionRun(TF_Session* session, const TF_Buffer* run_options, const TF_O
   guard(status, [&] {
     const std::span<TF_Tensor*> slots = array_of(output_values, num_outputs, "output values");
     std::ranges::fill(slots, nullptr);
-    check_run_options(run_options);
+    const Limits limits = decode_run_options(run_options);
     require(run_metadata == nullptr || run_metadata->data == nullptr,
             "the buffer for the run's metadata is not empty");
-    std::vector<Tensor> results =
-        run(deref(session, "the session"), array_of(inputs, num_inputs, "inputs"),
-            array_of(input_values, num_inputs, "input values"),
-            array_of(outputs, num_outputs, "outputs"), array_of(targets, num_targets, "targets"));
+    std::vector<Tensor> results;
+    run_within(limits, [&] {
+      results =
+          run(deref(session, "the session"), array_of(inputs, num_inputs, "inputs"),
+              array_of(input_values, num_inputs, "input values"),
+              array_of(outputs, num_outputs, "outputs"), array_of(targets, num_targets, "targets"));
+    });
     try {
       for (size_t i = 0; i < slots.size(); ++i) slots[i] = from_tensor(std::move(results[i]));
     } catch (...) {

@@ -54,8 +54,9 @@ class Model {
   const std::map<std::string, Signature>& signatures() const;
 
   /// Runs the only signature, or "serving_default", and returns all its outputs by key.
-  TensorMap run(const TensorMap& inputs) const;
-  TensorMap run(std::string_view signature, const TensorMap& inputs) const;
+  TensorMap run(const TensorMap& inputs, const RunOptions& options = {}) const;
+  TensorMap run(std::string_view signature, const TensorMap& inputs,
+                const RunOptions& options = {}) const;
 
   /// As `run`, but adds the signature's computation to `graph`, to build on or to train. It takes
   /// values of that graph, and shares the model's variables. For an input that is left out, it

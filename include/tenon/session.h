@@ -1,7 +1,10 @@
 #pragma once
 
+#include <atomic>
+#include <chrono>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -20,6 +23,15 @@ struct SessionOptions {
   bool check_feed_shapes = true;
 };
 
+/// Limits on one run, which are checked between its ops. A run that is stopped keeps the effects
+/// that it had by then, and the session stays usable.
+struct RunOptions {
+  /// After this long, the run throws `Code::kDeadlineExceeded`.
+  std::optional<std::chrono::duration<double>> timeout = {};
+  /// Once any thread sets this flag, the run throws `Code::kCancelled`.
+  const std::atomic<bool>* cancel = nullptr;
+};
+
 /// A graph with its variables and tables, ready to run. Copies are cheap and share them, and any
 /// number of threads may run it at once.
 class Session {
@@ -31,7 +43,8 @@ class Session {
   /// are named as in "dense/Relu:0", where ":0" may be left out. Any tensor may be fed, and only
   /// what is needed is checked and run. The feeds are left unchanged. Throws `Error`.
   std::vector<Tensor> run(const TensorMap& feeds, const std::vector<std::string>& fetches,
-                          const std::vector<std::string>& targets = {}) const;
+                          const std::vector<std::string>& targets = {},
+                          const RunOptions& options = {}) const;
 
   Graph graph() const;
 

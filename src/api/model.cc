@@ -2,6 +2,7 @@
 
 #include "api/handles.h"
 #include "base/fail.h"
+#include "base/interruption.h"
 #include "base/memory_files.h"
 #include "formats/signature.h"
 #include "tensor/tensors.h"
@@ -84,9 +85,12 @@ Model Model::from_memory(std::map<std::string, std::string> files, const ModelOp
 
 const std::map<std::string, Signature>& Model::signatures() const { return impl_->signatures; }
 
-TensorMap Model::run(const TensorMap& inputs) const { return run("", inputs); }
+TensorMap Model::run(const TensorMap& inputs, const RunOptions& options) const {
+  return run("", inputs, options);
+}
 
-TensorMap Model::run(std::string_view signature, const TensorMap& inputs) const {
+TensorMap Model::run(std::string_view signature, const TensorMap& inputs,
+                     const RunOptions& options) const {
   const core::LoadedModel& model = impl_->model;
   const std::string& key = core::choose_signature(model, signature);
   const core::Signature& chosen = model.signatures.at(key);
@@ -97,7 +101,9 @@ TensorMap Model::run(std::string_view signature, const TensorMap& inputs) const 
   }
   std::vector<Tensor> results;
   try {
-    results = model.session->run({.feeds = feeds, .fetches = impl_->fetches.at(key)});
+    run_within({options.timeout, options.cancel}, [&] {
+      results = model.session->run({.feeds = feeds, .fetches = impl_->fetches.at(key)});
+    });
   } catch (const Error&) {
     throw current_error(core::describe_call(key, chosen, feeds));
   }

@@ -2,6 +2,7 @@
 
 #include "api/handles.h"
 #include "base/fail.h"
+#include "base/interruption.h"
 
 namespace tenon {
 
@@ -18,11 +19,16 @@ Session::Session(const Graph& graph, const SessionOptions& options)
                                    Handles::unwrap(graph).shared_graph(), to_config(options)))) {}
 
 std::vector<Tensor> Session::run(const TensorMap& feeds, const std::vector<std::string>& fetches,
-                                 const std::vector<std::string>& targets) const {
+                                 const std::vector<std::string>& targets,
+                                 const RunOptions& options) const {
   std::vector<core::Feed> fed;
   fed.reserve(feeds.size());
   for (const auto& [name, value] : feeds) fed.push_back({name, value});
-  return impl_->session->run({.feeds = fed, .fetches = fetches, .targets = targets});
+  std::vector<Tensor> results;
+  run_within({options.timeout, options.cancel}, [&] {
+    results = impl_->session->run({.feeds = fed, .fetches = fetches, .targets = targets});
+  });
+  return results;
 }
 
 Graph Session::graph() const { return impl_->graph; }

@@ -5,6 +5,7 @@
 
 #include "base/fail.h"
 #include "base/float_mode.h"
+#include "base/interruption.h"
 #include "ops/registry.h"
 #include "transforms/prune.h"
 
@@ -68,6 +69,8 @@ void run_guarded(FunctionRef<void()> work) {
   } catch (const EndlessRecursion& recursion) {
     fail(Code::kResourceExhausted, "the function '{}' recurses more than {} calls deep",
          recursion.function, kMostNestedCalls);
+  } catch (const Interrupted& interrupted) {
+    throw Error(interrupted.error);
   } catch (const std::exception&) {
     throw current_error({});
   }

@@ -7,6 +7,7 @@
 #include <chrono>
 #include <utility>
 
+#include "base/interruption.h"
 #include "graph/evaluate.h"
 #include "graph/op.h"
 #include "ops/flow/control.h"
@@ -55,8 +56,21 @@ void Execution::run(const WeightErrors& errors, std::vector<StepRecord>* profile
   errors_ = errors.empty() ? nullptr : &errors;
   if (profile != nullptr) return run_profiled(*profile);
   if (placements != nullptr) return run_noting(*placements);
+  if (Watch* watch = Watch::current()) return run_watched(*watch);
   run_steps([this](const Step& step, int32_t at)
                 __attribute__((always_inline)) { perform(step, at); });
+}
+
+void Execution::run_watched(Watch& watch) {
+  run_steps([this, &watch](const Step& step, int32_t at) __attribute__((always_inline)) {
+    // Every loop has a Merge, and so even one without ops is stopped.
+    if (step.kind == Step::Kind::kOp) {
+      watch.poll(1 + (step.inputs.count > 0 ? inputs_[step.inputs.first]->size() : 0));
+    } else if (step.kind == Step::Kind::kMerge) {
+      watch.poll(1);
+    }
+    perform(step, at);
+  });
 }
 
 void Execution::run_profiled(std::vector<StepRecord>& profile) {

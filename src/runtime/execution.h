@@ -8,6 +8,10 @@
 #include "runtime/plan.h"
 #include "runtime/session.h"
 
+namespace tenon {
+class Watch;
+}  // namespace tenon
+
 namespace tenon::core {
 
 /// The errors that kept weights from being computed, by slot. Each is raised only if a live step
@@ -31,6 +35,7 @@ class Execution {
   /// Calls `take(step, at)` to perform each step in its turn.
   template <class Take>
   void run_steps(const Take& take);
+  void run_watched(Watch& watch);
   void run_profiled(std::vector<StepRecord>& profile);
   void run_noting(std::vector<Placement>& placements);
   void perform(const Step& step, int32_t at);

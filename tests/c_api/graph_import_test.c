@@ -277,6 +277,30 @@ static TF_WhileParams counting_loop(TF_Graph* graph, TF_Output* inputs, int limi
   return loop;
 }
 
+static void test_timeout(TF_Graph* graph) {
+  // This loop's counter stands still.
+  const TF_Output zero = add_constant(graph, "zero", INTS(SCALAR, 0));
+  TF_Output inputs[] = {zero, zero};
+  TF_WhileParams loop = counting_loop(graph, inputs, 1);
+  loop.body_outputs[0] = loop.body_outputs[1] = loop.body_inputs[0];
+  TF_Output last[2];
+  TF_FinishWhile(&loop, status, last);
+  CHECK_OK();
+
+  TF_SessionOptions* defaults = TF_NewSessionOptions();
+  TF_Session* session = TF_NewSession(graph, defaults, status);
+  const TF_Buffer twenty_milliseconds = {"\x10\x14", 2, NULL};
+  TF_Tensor* result = NULL;
+  TF_SessionRun(session, &twenty_milliseconds, NULL, NULL, 0, last, &result, 1, NULL, 0, NULL,
+                status);
+  CHECK_ERROR(TF_DEADLINE_EXCEEDED, "did not end");
+  TF_SessionRun(session, NULL, NULL, NULL, 0, &zero, &result, 1, NULL, 0, NULL, status);
+  CHECK_OK();
+  TF_DeleteTensor(result);
+  TF_DeleteSession(session, status);
+  TF_DeleteSessionOptions(defaults);
+}
+
 static void test_nested_loops(TF_Graph* graph) {
   const TF_Output x = add_placeholder(graph, "x", TF_FLOAT, DIMS(2));
   TF_WhileParams outer =
@@ -354,7 +378,7 @@ static void test_bad_loops(TF_Graph* graph) {
 void test_graph_import(void) {
   options = TF_NewImportGraphDefOptions();
   RUN_EACH(test_names, test_mappings, test_refusals, test_order_versions_and_shapes,
-           test_newer_version, test_unknown_ops, test_nested_loops, test_loop_that_changes_shape,
-           test_bad_loops);
+           test_newer_version, test_unknown_ops, test_timeout, test_nested_loops,
+           test_loop_that_changes_shape, test_bad_loops);
   TF_DeleteImportGraphDefOptions(options);
 }

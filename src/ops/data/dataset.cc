@@ -1,6 +1,7 @@
 #include "ops/data/dataset.h"
 
 #include "base/fail.h"
+#include "base/interruption.h"
 
 namespace tenon::core {
 namespace {
@@ -36,9 +37,11 @@ void Stream::Destroy::operator()(Promise* promise) const {
                   [](void* frame) { Handle::from_address(frame).destroy(); });
 }
 
-std::optional<Element> Stream::pull() {
+std::optional<Element> Stream::pull() try {
   Promise& root = *promise_;
+  Watch* const watch = Watch::current();
   for (Promise* at = &root; at != nullptr && !root.error && !Handle::from_promise(root).done();) {
+    if (watch != nullptr) watch->poll(1);
     Handle::from_promise(*at).resume();
     if (at->error) root.error = at->error;
     Promise* awaited = std::exchange(at->awaited, nullptr);
@@ -47,6 +50,11 @@ std::optional<Element> Stream::pull() {
   }
   if (root.error) std::rethrow_exception(root.error);
   return std::exchange(root.element, {});
+} catch (const Interrupted&) {
+  // The element that was under way is lost, and to go on would hide that.
+  promise_->error = std::make_exception_ptr(Error(
+      Code::kAborted, "a run was stopped while it read the iterator; run its initializer again"));
+  throw;
 }
 
 Tensor Dataset::make(int64_t cardinality, Open open) {

@@ -1,0 +1,53 @@
+#include "base/interruption.h"
+
+#include <cmath>
+#include <utility>
+
+#include "base/fail.h"
+
+namespace tenon {
+namespace {
+
+constexpr std::chrono::milliseconds kAskingInterval{50};
+
+}  // namespace
+
+Watch::Watch(const Limits& limits) : limits_(limits), outer_(std::exchange(innermost, this)) {
+  if (limits.timeout) start_ = Clock::now();
+}
+
+void Watch::check() {
+  allowance_ = kWorkPerCheck;
+  const Clock::time_point now = Clock::now();
+  for (Watch* watch = this; watch != nullptr; watch = watch->outer_) watch->check_own(now);
+}
+
+void Watch::check_own(Clock::time_point now) {
+  if (limits_.timeout && now - start_ >= *limits_.timeout) {
+    throw Interrupted{{Code::kDeadlineExceeded,
+                       fmt::format("the run did not end within {:g} s", limits_.timeout->count())}};
+  }
+  bool is_cancelled = limits_.cancelled != nullptr && limits_.cancelled->load();
+  if (!last_asked_) last_asked_ = now;
+  if (limits_.should_stop && now - *last_asked_ >= kAskingInterval) {
+    last_asked_ = now;
+    is_cancelled |= (*limits_.should_stop)();
+  }
+  if (is_cancelled) throw Interrupted{{Code::kCancelled, "the run was cancelled"}};
+}
+
+void run_within(const Limits& limits, FunctionRef<void()> work) {
+  const bool may_be_over = limits.timeout || limits.cancelled != nullptr;
+  if (!may_be_over && !limits.should_stop) return work();
+  require(!limits.timeout || !std::isnan(limits.timeout->count()), "a timeout cannot be NaN");
+  try {
+    Watch watch(limits);
+    // Work that is short and repeated may never use up a watch of its own.
+    if (may_be_over || watch.outer_ != nullptr) watch.check();
+    work();
+  } catch (const Interrupted& interrupted) {
+    throw Error(interrupted.error);
+  }
+}
+
+}  // namespace tenon
