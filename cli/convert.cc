@@ -6,7 +6,7 @@
 #include "base/fail.h"
 #include "base/text.h"
 #include "commands.h"
-#include "endpoints.h"
+#include "formats/endpoints.h"
 #include "formats/node_sets.h"
 #include "formats/write.h"
 #include "interface.h"

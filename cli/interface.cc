@@ -4,7 +4,7 @@
 
 #include "base/fail.h"
 #include "base/text.h"
-#include "endpoints.h"
+#include "formats/endpoints.h"
 #include "formats/signature.h"
 #include "layout.h"
 

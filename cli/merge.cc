@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "commands.h"
 #include "convert.h"
-#include "endpoints.h"
+#include "formats/endpoints.h"
 #include "formats/merge_models.h"
 #include "formats/node_sets.h"
 #include "formats/signature.h"

@@ -13,7 +13,7 @@
 #include "data/literal.h"
 #include "data/media.h"
 #include "data/records.h"
-#include "endpoints.h"
+#include "formats/endpoints.h"
 #include "json.h"
 #include "layout.h"
 #include "tensor/tensors.h"

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cctype>
 
-#include "endpoints.h"
+#include "formats/endpoints.h"
 #include "layout.h"
 #include "transforms/infer_shapes.h"
 

@@ -1,4 +1,4 @@
-#include "endpoints.h"
+#include "formats/endpoints.h"
 
 #include <algorithm>
 #include <array>
@@ -8,35 +8,29 @@
 #include "graph/node_types.h"
 #include "graph/op.h"
 
-namespace tenon::cli {
+namespace tenon::core {
 namespace {
-
-using core::Graph;
-using core::Node;
-using core::NodeId;
 
 /// Ops that TensorFlow's builders add whether or not their results are used.
 constexpr auto kLeftovers = std::to_array<std::string_view>(
     {"BroadcastGradientArgs", "Const", "ControlTrigger", "Enter", "Exit", "Merge", "Rank",
      "ReadVariableOp", "Shape", "ShapeN", "Size", "Switch", "ZerosLike"});
 
-bool writes(const Node& node) {
-  return node.def != nullptr && node.def->effect == core::Effect::kWrite;
-}
+bool writes(const Node& node) { return node.def != nullptr && node.def->effect == Effect::kWrite; }
 
 /// Whether the node has a value that a person could ask for without changing anything.
 bool is_result(const Graph& graph, const Node& node) {
   const auto awaits_write = [&](NodeId id) {
     return writes(graph[id]) && graph[id].op != "Assert";
   };
-  return output_count(node) > 0 && !core::is_placeholder(node) && !writes(node) &&
+  return output_count(node) > 0 && !is_placeholder(node) && !writes(node) &&
          !node.op.ends_with("Summary") &&
          std::none_of(node.controls.begin(), node.controls.end(), awaits_write);
 }
 
 bool is_leftover(const Graph& graph, const Node& node) {
   if (node.op != "Identity") return std::ranges::find(kLeftovers, node.op) != kLeftovers.end();
-  if (node.inputs.empty() || node.inputs[0].node == core::kNoNode) return false;
+  if (node.inputs.empty() || node.inputs[0].node == kNoNode) return false;
   const Node& source = graph[node.inputs[0].node];
   const bool leaves_loop = source.op.ends_with("While") && node.name.starts_with(source.name + '/');
   // An optimiser passes each gradient on like this, whether or not it applies that one.
@@ -49,9 +43,9 @@ std::vector<bool> follow_placeholders(const Graph& graph) {
   std::vector<std::vector<NodeId>> consumers(graph.size());
   std::vector<NodeId> pending;
   for (NodeId id = 0; id < graph.size(); ++id) {
-    if (core::is_placeholder(graph[id])) pending.push_back(id);
-    for (const core::Output input : graph[id].inputs) {
-      if (input.node != core::kNoNode) consumers[input.node].push_back(id);
+    if (is_placeholder(graph[id])) pending.push_back(id);
+    for (const Output input : graph[id].inputs) {
+      if (input.node != kNoNode) consumers[input.node].push_back(id);
     }
   }
   std::vector<bool> follows(graph.size());
@@ -69,8 +63,8 @@ std::vector<bool> follow_placeholders(const Graph& graph) {
 std::vector<NodeId> sinks(const Graph& graph) {
   std::vector<bool> is_used(graph.size());
   for (const Node& node : graph) {
-    for (const core::Output input : node.inputs) {
-      if (input.node != core::kNoNode) is_used[input.node] = true;
+    for (const Output input : node.inputs) {
+      if (input.node != kNoNode) is_used[input.node] = true;
     }
     for (const NodeId control : node.controls) is_used[control] = true;
   }
@@ -89,33 +83,55 @@ void prefer(std::vector<NodeId>& ids, const Test& test) {
 
 }  // namespace
 
-std::vector<core::Output> likely_outputs(const Graph& graph) {
+std::vector<Output> likely_outputs(const Graph& graph) {
   std::vector<NodeId> ids = sinks(graph);
   std::erase_if(ids, [&](NodeId id) { return !is_result(graph, graph[id]); });
   const std::vector<bool> follows_placeholder = follow_placeholders(graph);
   prefer(ids, [&](NodeId id) -> bool { return follows_placeholder[id]; });
   prefer(ids, [&](NodeId id) { return !is_leftover(graph, graph[id]); });
 
-  std::vector<core::Output> outputs;
+  std::vector<Output> outputs;
   for (const NodeId id : ids) {
     for (int i = 0, count = output_count(graph[id]); i < count; ++i) outputs.push_back({id, i});
   }
   return outputs;
 }
 
+Signature likely_signature(const Graph& graph) {
+  const auto entry_for = [&](Output tensor) {
+    const Node& node = graph[tensor.node];
+    const std::string name = graph.name_of(tensor);
+    return SignatureEntry{tensor.index == 0 ? node.name : name, name, graph.dtype_of(tensor),
+                          declared_shape(node)};
+  };
+  Signature signature;
+  std::vector<NodeId> roots;
+  for (const Output output : likely_outputs(graph)) {
+    signature.outputs.push_back(entry_for(output));
+    roots.push_back(output.node);
+  }
+  const std::vector<bool> is_needed = needed_nodes(graph, std::move(roots), {});
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    if (is_needed[id] && is_placeholder(graph[id])) signature.inputs.push_back(entry_for({id, 0}));
+  }
+  std::ranges::sort(signature.inputs, {}, &SignatureEntry::key);
+  std::ranges::sort(signature.outputs, {}, &SignatureEntry::key);
+  return signature;
+}
+
 std::vector<bool> needed_nodes(const Graph& graph, std::vector<NodeId> roots,
-                               std::span<const core::Output> cut) {
+                               std::span<const Output> cut) {
   std::set<NodeId> given;
-  for (const core::Output tensor : cut) given.insert(tensor.node);
+  for (const Output tensor : cut) given.insert(tensor.node);
   std::vector<bool> needed(graph.size());
   std::vector<NodeId>& pending = roots;
   while (!pending.empty()) {
     const NodeId id = pending.back();
     pending.pop_back();
-    if (id == core::kNoNode || needed[id]) continue;
+    if (id == kNoNode || needed[id]) continue;
     needed[id] = true;
     if (given.contains(id)) continue;
-    for (const core::Output input : graph[id].inputs) pending.push_back(input.node);
+    for (const Output input : graph[id].inputs) pending.push_back(input.node);
     pending.insert(pending.end(), graph[id].controls.begin(), graph[id].controls.end());
   }
   return needed;
@@ -123,10 +139,10 @@ std::vector<bool> needed_nodes(const Graph& graph, std::vector<NodeId> roots,
 
 int output_count(const Node& node) {
   try {
-    return node.def == nullptr ? 1 : static_cast<int>(core::output_ports(node).size());
+    return node.def == nullptr ? 1 : static_cast<int>(output_ports(node).size());
   } catch (const Error&) {
     return 1;
   }
 }
 
-}  // namespace tenon::cli
+}  // namespace tenon::core
