@@ -16,6 +16,7 @@ namespace nb = nanobind;
 
 // Each of these adds its part to the module, in this order.
 void bind_arrays(nb::module_& module);
+void bind_models(nb::module_& module);
 
 /// A copy of `value`, which is anything that NumPy can make an array of, as `dtype`. Throws if that
 /// would change more than a float's last digits. Without a `dtype`, an array keeps its own, and
@@ -55,8 +56,9 @@ std::string to_path(nb::handle path);
 void set_python_error() noexcept;
 
 /// Calls `work`, which may not touch Python's objects, with the GIL released. Ctrl-C stops the runs
-/// that it makes, and so does the end of `timeout` seconds.
-void without_gil(FunctionRef<void()> work, std::optional<double> timeout = {});
+/// that it makes, and so do the end of `timeout` seconds and the event `cancel`.
+void without_gil(FunctionRef<void()> work, std::optional<double> timeout = {},
+                 nb::handle cancel = nb::none());
 
 /// A caster made of two of the functions above. Since nanobind drops the reason why an argument was
 /// refused, take an `nb::handle` and convert it by hand wherever that reason would help.

@@ -1,4 +1,4 @@
-// The module itself, its exceptions, and how it lets go of the interpreter.
+// The module itself and its exceptions.
 #include <new>
 
 #include "binding.h"
@@ -41,11 +41,6 @@ void set_python_error() noexcept {
   }
 }
 
-void without_gil(FunctionRef<void()> work, std::optional<double>) {
-  const nb::gil_scoped_release released;
-  work();
-}
-
 }  // namespace tenon::python
 
 NB_MODULE(_core, module) {
@@ -55,4 +50,5 @@ NB_MODULE(_core, module) {
   nb::register_exception_translator(translate);
   module.attr("version") = TENON_VERSION;
   bind_arrays(module);
+  bind_models(module);
 }

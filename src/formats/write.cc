@@ -5,6 +5,7 @@
 
 #include "base/disk.h"
 #include "base/fail.h"
+#include "base/memory_files.h"
 #include "base/paths.h"
 #include "codecs/text_printer.h"
 #include "formats/graph_def.h"
@@ -50,20 +51,36 @@ class Writer {
         has_own_interface_(has_own_graph_ && have_same_interface(contents, origin_->contents)) {}
 
   void write() && {
-    choose_nodes();
-    if (request_.format == ModelFormat::kGraphDef) {
-      return write_file(encode_graph_def(meta_.graph), kGraphDefType);
+    std::string wire = encode();
+    if (!is_saved_model()) {
+      const bool is_bare = request_.format == ModelFormat::kGraphDef;
+      return write_file(std::move(wire), is_bare ? kGraphDefType : kMetaGraphDefType);
     }
+    write_saved_model(request_.path,
+                      [&](const std::string& folder) { fill(*disk(), folder, wire); });
+  }
+
+  /// For a place that holds nothing yet. The path is a SavedModel's, or a MetaGraph's prefix.
+  void write_into(FileSystem& files) && {
+    const std::string wire = encode();
+    if (is_saved_model()) return fill(files, request_.path, wire);
+    const std::string_view whole = wire;
+    files.write(request_.path + ".meta", {&whole, 1});
+    if (checkpoint_) save_checkpoint(files, request_.path, *checkpoint_);
+  }
+
+ private:
+  std::string encode() {
+    choose_nodes();
+    if (request_.format == ModelFormat::kGraphDef) return encode_graph_def(meta_.graph);
     describe_interface();
     describe_setup();
     describe_state();
     std::string wire = encode_meta_graph(meta_, extras_);
-    if (!is_saved_model()) return write_file(std::move(wire), kMetaGraphDefType);
-    wire = encode_saved_model(wire);
-    write_saved_model(request_.path, [&](const std::string& folder) { fill(folder, wire); });
+    if (is_saved_model()) return encode_saved_model(wire);
+    return wire;
   }
 
- private:
   bool is_saved_model() const { return request_.format == ModelFormat::kSavedModel; }
   bool was_saved_model() const {
     return origin_ != nullptr && origin_->format == ModelFormat::kSavedModel;
@@ -168,20 +185,18 @@ class Writer {
     disk()->write(request_.path, {&whole, 1});
   }
 
-  void fill(const std::string& folder, std::string_view wire) const {
-    const std::shared_ptr<FileSystem> files = disk();
-    files->write(join_path(folder, "saved_model.pb"), {&wire, 1});
-    if (checkpoint_)
-      save_checkpoint(*files, join_path(folder, "variables/variables"), *checkpoint_);
+  void fill(FileSystem& files, const std::string& folder, std::string_view wire) const {
+    files.write(join_path(folder, "saved_model.pb"), {&wire, 1});
+    if (checkpoint_) save_checkpoint(files, join_path(folder, "variables/variables"), *checkpoint_);
     std::set<std::string> copied;
     for (const AssetFile* asset : assets_) {
       if (!asset->files || !copied.insert(asset->filename).second) continue;
       require(path_within(".", asset->filename).has_value(),
               "the asset '{}' would lie outside the assets folder", asset->filename);
-      copy_asset(*asset, *files, join_path(join_path(folder, "assets"), asset->filename));
+      copy_asset(*asset, files, join_path(join_path(folder, "assets"), asset->filename));
     }
     if (extras_.is_unchanged && origin_->keras_metadata) {
-      copy_file(*origin_->keras_metadata, *files, join_path(folder, kKerasMetadata));
+      copy_file(*origin_->keras_metadata, files, join_path(folder, kKerasMetadata));
     }
   }
 
@@ -232,6 +247,29 @@ void write_model(const ModelContents& contents, const WriteRequest& request) {
   } catch (const std::exception&) {
     throw current_error(fmt::format("cannot save '{}'", request.path));
   }
+}
+
+std::map<std::string, std::string> pack_model(const LoadedModel& model) {
+  ModelContents contents = contents_of(model);
+  contents.signatures = model.signatures;
+  const bool is_saved_model = model.format == ModelFormat::kSavedModel;
+  const WriteRequest request = is_saved_model ? WriteRequest{".", ModelFormat::kSavedModel}
+                                              : WriteRequest{"model", ModelFormat::kMetaGraph};
+  const std::shared_ptr<FileSystem> memory = memory_files();
+  Writer(contents, request).write_into(*memory);
+
+  std::map<std::string, std::string> files;
+  for (std::vector<std::string> pending = memory->list("."); !pending.empty();) {
+    const std::string path = std::move(pending.back());
+    pending.pop_back();
+    if (memory->kind(path) == FileSystem::Kind::kFolder) {
+      for (const std::string& name : memory->list(path)) pending.push_back(join_path(path, name));
+    } else {
+      files[path] = memory->read(path);
+      memory->remove(path);
+    }
+  }
+  return files;
 }
 
 }  // namespace tenon::core

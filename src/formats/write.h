@@ -64,4 +64,8 @@ struct WriteRequest {
 /// Nodes that have faults or internal ops are refused.
 void write_model(const ModelContents& contents, const WriteRequest& request);
 
+/// The files, by relative path, from which the model loads again as it is now: a SavedModel if it
+/// was one, and else a MetaGraph, since loading that runs nothing.
+std::map<std::string, std::string> pack_model(const LoadedModel& model);
+
 }  // namespace tenon::core

@@ -1,0 +1,225 @@
+// Loading, running and pickling. The classes of tenon/_model.py build on these.
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+#include "api/handles.h"
+#include "base/fail.h"
+#include "binding.h"
+#include "formats/endpoints.h"
+#include "formats/node_sets.h"
+#include "formats/signature.h"
+#include "formats/write.h"
+#include "tenon/model.h"
+
+namespace tenon::python {
+namespace {
+
+using namespace nb::literals;
+using Names = std::vector<std::string>;
+template <class T>
+using Dict = nb::typed<nb::dict, nb::str, T>;
+using Any = nb::any;
+
+nb::str to_str(std::string_view text) { return nb::str(text.data(), text.size()); }
+
+/// The feeds of one run, which borrow their arrays.
+class Feeds {
+ public:
+  /// A name is looked for among the signature's inputs, if there is one, and then in the graph.
+  Feeds(const core::Graph& graph, const core::Signature* signature, const nb::dict& values) {
+    feeds_.reserve(values.size());
+    for (const auto [key, value] : values) {
+      // The dict may change while a value is converted, or during the run.
+      const nb::object held = nb::borrow(value);
+      const auto name = nb::cast<std::string_view>(keys_.emplace_back(nb::borrow(key)));
+      if (signature != nullptr && (core::match_entry(signature->inputs, name) != nullptr ||
+                                   core::node_of(graph, name) == core::kNoNode)) {
+        add_input(core::find_input(*signature, name), held);
+      } else {
+        feeds_.push_back({name, lend(name, held, graph.dtype_of(graph.output_named(name)))});
+      }
+    }
+  }
+
+  std::span<const core::Feed> all() const { return feeds_; }
+
+ private:
+  void add_input(const core::SignatureEntry& input, nb::handle value) {
+    Tensor tensor = lend(input.key, value, input.dtype);
+    const bool is_column = tensor.rank() == 1 && input.shape.rank() == 2 && input.shape[1] == 1;
+    if (is_column) tensor = tensor.reshaped({tensor.size(), 1});
+    feeds_.push_back({input.tensor, std::move(tensor)});
+  }
+
+  Tensor lend(std::string_view name, nb::handle value, DType dtype) {
+    try {
+      return lender_.lend(value, dtype);
+    } catch (const Error&) {
+      throw current_error(fmt::format("the input '{}'", name));
+    } catch (const nb::python_error& error) {
+      if (!error.matches(nb::module_::import_("tenon._errors").attr("Error"))) throw;
+      fail("the input '{}': {}", name, nb::str(error.value()).c_str());
+    }
+  }
+
+  std::vector<nb::object> keys_;
+  Lender lender_;
+  std::vector<core::Feed> feeds_;
+};
+
+Dict<Any> run_model(const Model& handle, std::string_view wanted, const Dict<Any>& inputs,
+                    const std::optional<Names>& outputs, std::optional<double> timeout,
+                    nb::handle cancel) {
+  const core::LoadedModel& model = Handles::unwrap(handle);
+  // Tensors' names need no signature, so it does not matter that a model has no default one.
+  const std::string* key = nullptr;
+  try {
+    key = &core::choose_signature(model, wanted);
+  } catch (const Error&) {
+    if (!wanted.empty() || !outputs) throw;
+  }
+  const core::Signature* signature = key != nullptr ? &model.signatures.at(*key) : nullptr;
+  const Feeds feeds(*model.graph, signature, inputs);
+
+  Names fetches;
+  if (outputs) {
+    for (const std::string& name : *outputs) {
+      const bool is_entry =
+          signature != nullptr && (core::match_entry(signature->outputs, name) != nullptr ||
+                                   core::node_of(*model.graph, name) == core::kNoNode);
+      fetches.push_back(is_entry ? core::find_output(*signature, name).tensor : name);
+    }
+  } else {
+    for (const core::SignatureEntry& output : signature->outputs) fetches.push_back(output.tensor);
+  }
+
+  std::vector<Tensor> results;
+  try {
+    without_gil([&] { results = model.session->run({.feeds = feeds.all(), .fetches = fetches}); },
+                timeout, cancel);
+  } catch (const Error&) {
+    if (signature == nullptr) throw;
+    throw current_error(core::describe_call(*key, *signature, feeds.all()));
+  }
+  Dict<Any> arrays;
+  for (size_t i = 0; i < results.size(); ++i) {
+    const std::string& name = outputs ? (*outputs)[i] : signature->outputs[i].key;
+    arrays[to_str(name)] = to_array(std::move(results[i]));
+  }
+  return arrays;
+}
+
+std::vector<Tensor> run_session(const Session& handle, const Dict<Any>& values,
+                                const Names& fetches, const Names& targets,
+                                std::optional<double> timeout, nb::handle cancel) {
+  core::Session& session = Handles::unwrap(handle);
+  const Feeds feeds(session.graph(), nullptr, values);
+  std::vector<Tensor> results;
+  without_gil(
+      [&] {
+        results = session.run({.feeds = feeds.all(), .fetches = fetches, .targets = targets});
+      },
+      timeout, cancel);
+  return results;
+}
+
+Dict<Any> describe_signatures(const Model& model) {
+  const auto describe = [](const std::map<std::string, TensorInfo>& entries) {
+    nb::dict described;
+    for (const auto& [key, info] : entries) {
+      described[to_str(key)] = nb::make_tuple(info.tensor, info.dtype, info.shape);
+    }
+    return described;
+  };
+  Dict<Any> signatures;
+  for (const auto& [key, signature] : model.signatures()) {
+    signatures[to_str(key)] =
+        nb::make_tuple(describe(signature.inputs), describe(signature.outputs));
+  }
+  return signatures;
+}
+
+Names input_keys(const Model& model, std::string_view signature) {
+  const std::string& chosen = core::choose_signature(Handles::unwrap(model), signature);
+  Names keys;
+  for (const auto& [key, info] : model.signatures().at(chosen).inputs) keys.push_back(key);
+  return keys;
+}
+
+/// The model, with a default signature made of its graph's ends if it has none at all.
+Model with_signature(const Model& model) {
+  if (!model.signatures().empty()) return model;
+  core::LoadedModel loaded = Handles::unwrap(model);
+  core::Signature likely = core::likely_signature(*loaded.graph);
+  if (!likely.outputs.empty()) loaded.signatures["serving_default"] = std::move(likely);
+  return Handles::wrap(std::move(loaded));
+}
+
+Model load(nb::handle path, nb::handle checkpoint, std::optional<Names> tags, int threads,
+           bool check_feed_shapes) {
+  const std::string file = to_path(path);
+  const ModelOptions options{.tags = std::move(tags),
+                             .checkpoint = checkpoint.is_none() ? "" : to_path(checkpoint),
+                             .session = {threads, check_feed_shapes}};
+  std::optional<Model> model;
+  without_gil([&] { model = with_signature(Model::load(file, options)); });
+  return *model;
+}
+
+/// The arguments of `unpack`.
+nb::typed<nb::tuple, Any, nb::ellipsis> pack(const Model& handle) {
+  const core::LoadedModel& model = Handles::unwrap(handle);
+  std::map<std::string, std::string> files;
+  without_gil([&] { files = core::pack_model(model); });
+  nb::dict packed;
+  for (auto& [path, content] : files) {
+    const std::string taken = std::move(content);
+    packed[nb::bytes(path.data(), path.size())] = nb::bytes(taken.data(), taken.size());
+  }
+  const core::SessionConfig& config = model.session->config();
+  return nb::make_tuple(packed, config.threads, config.check_feed_shapes);
+}
+
+Model unpack(const nb::typed<nb::dict, nb::bytes, nb::bytes>& packed, int threads,
+             bool check_feed_shapes) {
+  std::map<std::string, std::string> files;
+  for (const auto [path, content] : packed) {
+    const auto bytes = nb::cast<nb::bytes>(content);
+    files[to_path(path)].assign(bytes.c_str(), bytes.size());
+  }
+  std::optional<Model> model;
+  without_gil([&] {
+    model = Model::from_memory(std::move(files), {.session = {threads, check_feed_shapes}});
+  });
+  return *model;
+}
+
+}  // namespace
+
+void bind_models(nb::module_& module) {
+  nb::class_<Model>(module, "Model")
+      .def(nb::init<const Model&>())
+      .def("_run", &run_model, "signature"_a, "inputs"_a, "outputs"_a.none(), "timeout"_a.none(),
+           "cancel"_a.none())
+      .def("_signatures", &describe_signatures)
+      .def("_input_keys", &input_keys)
+      .def("_pack", &pack);
+  module.def("load_model", &load, "path"_a, "checkpoint"_a.none(), "tags"_a.none(), "threads"_a,
+             "check_feed_shapes"_a);
+  module.def("unpack_model", &unpack);
+
+  nb::class_<Session>(module, "Session")
+      .def("__init__",
+           [](Session* self, const Model& model) { new (self) Session(model.session()); })
+      .def("__init__",
+           [](Session* self, nb::handle graph, int threads, bool check_feed_shapes) {
+             new (self) Session(nb::cast<Graph>(graph), {threads, check_feed_shapes});
+           })
+      .def("_run", &run_session, "feeds"_a, "fetches"_a, "targets"_a, "timeout"_a.none(),
+           "cancel"_a.none())
+      .def("_graph", [](const Session& session) { return nb::cast(session.graph()); });
+}
+
+}  // namespace tenon::python

@@ -1,0 +1,236 @@
+"""Loading models, and running them and graphs."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import tenon
+
+from . import _core
+from ._arrays import Array, dtype_name
+
+if TYPE_CHECKING:
+    from threading import Event
+
+
+class TensorInfo(NamedTuple):
+    """An input or output of a signature.
+
+    `tensor` is its name in the graph. `dtype` is NumPy's, with `object` for strings, or else
+    TensorFlow's name for it. `shape` has None for an unknown size, and is None for an unknown rank.
+    """
+
+    tensor: str
+    dtype: Any
+    shape: tuple[int | None, ...] | None
+
+    def __str__(self) -> str:
+        sizes = ("...",) if self.shape is None else self.shape
+        name = self.dtype if isinstance(self.dtype, str) else dtype_name(self.dtype)
+        return f"{name}[{','.join('?' if size is None else str(size) for size in sizes)}]"
+
+
+class Signature:
+    """One way to call a model. Call it as you would the model."""
+
+    def __init__(self, model: _core.Model, key: str, entries: Sequence[Mapping[str, Any]]) -> None:
+        self._model = model
+        self._key = key
+        inputs, outputs = ({name: TensorInfo(*side[name]) for name in side} for side in entries)
+        self.inputs: Mapping[str, TensorInfo] = inputs
+        self.outputs: Mapping[str, TensorInfo] = outputs
+
+    def __call__(self, inputs: Any = None, /, **named: Any) -> dict[str, Array]:
+        if inputs is not None:
+            named = _by_name(self._model, self._key, inputs, named)
+        return self._model._run(self._key, named, None, None, None)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _signature_of, (Model(self._model), self._key)
+
+    def __repr__(self) -> str:
+        inputs, outputs = (
+            ", ".join(f"{name}: {info}" for name, info in side.items())
+            for side in (self.inputs, self.outputs)
+        )
+        return f"{self._key}({inputs}) -> ({outputs})"
+
+
+class Model(_core.Model):
+    """A model with its variables restored and its tables filled, as `load` gives it.
+
+    Any number of threads may run it at once. It pickles with its current weights and its assets.
+    """
+
+    def __call__(self, inputs: Any = None, /, **named: Any) -> dict[str, Array]:
+        """Runs the default signature, and gives its outputs by key.
+
+        Give the inputs as keywords, as a mapping, or as a data frame whose columns have their
+        names. A signature's only input needs no name.
+        """
+        if inputs is not None:
+            named = _by_name(self, "", inputs, named)
+        return self._run("", named, None, None, None)
+
+    def run(
+        self,
+        inputs: Any = None,
+        outputs: str | Iterable[str] | None = None,
+        *,
+        signature: str | None = None,
+        timeout: float | None = None,
+        cancel: Event | None = None,
+    ) -> dict[str, Array]:
+        """As a call, with choices.
+
+        Inputs and `outputs` are named by the signature's keys, or as any tensor of the graph. The
+        run stops with an `Error` after `timeout` seconds, or once `cancel` is set.
+        """
+        key = signature or ""
+        named = {} if inputs is None else _by_name(self, key, inputs, {})
+        return self._run(key, named, None if outputs is None else _names(outputs), timeout, cancel)
+
+    @cached_property
+    def signatures(self) -> Mapping[str, Signature]:
+        """By key."""
+        # A handle of their own, so that the model is freed without waiting for the collector.
+        handle = _core.Model(self)
+        described = self._signatures().items()
+        return MappingProxyType({key: Signature(handle, key, sides) for key, sides in described})
+
+    @cached_property
+    def session(self) -> Session:
+        """The session that holds the model's variables and tables."""
+        session = Session.__new__(Session)
+        _core.Session.__init__(session, self)
+        return session
+
+    @property
+    def graph(self) -> tenon.Graph:
+        return self.session.graph
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpack, self._pack()
+
+    def __repr__(self) -> str:
+        lines = "".join(f"\n  {signature!r}" for signature in self.signatures.values())
+        return f"<tenon.Model{lines or ' without signatures'}>"
+
+
+class Session(_core.Session):
+    """A graph with its variables and tables. Any number of threads may run it at once.
+
+    The options are those of `load`.
+    """
+
+    def __init__(
+        self, graph: tenon.Graph, *, threads: int = 0, check_feed_shapes: bool = True
+    ) -> None:
+        if not isinstance(graph, tenon.Graph):
+            raise TypeError(f"a session needs a tenon.Graph, not {type(graph).__name__}")
+        super().__init__(graph._handle, threads, check_feed_shapes)
+
+    def run(
+        self,
+        fetches: Any = (),
+        feeds: Mapping[Any, Any] | None = None,
+        *,
+        targets: Any = (),
+        timeout: float | None = None,
+        cancel: Event | None = None,
+    ) -> Any:
+        """Computes `fetches`, and runs the nodes in `targets` for their effects.
+
+        `fetches` is a value or a tensor's name, or a list, tuple or dict of them, and the result
+        has the same form. An effect among them gives None. Any tensor may be fed. `timeout` and
+        `cancel` are as for `Model.run`.
+        """
+        wanted = _items(fetches.values() if isinstance(fetches, Mapping) else fetches)
+        tensors = [fetch for fetch in wanted if not _is_effect(fetch)]
+        effects = _names(targets) + _names(filter(_is_effect, wanted))
+        fed = {_name(key): value for key, value in (feeds or {}).items()}
+        arrays = iter(self._run(fed, _names(tensors), effects, timeout, cancel))
+        results = [None if _is_effect(fetch) else next(arrays) for fetch in wanted]
+        if isinstance(fetches, Mapping):
+            return dict(zip(fetches, results, strict=True))
+        if _is_single(fetches):
+            return results[0]
+        return tuple(results) if isinstance(fetches, tuple) else results
+
+    @property
+    def graph(self) -> tenon.Graph:
+        return tenon.Graph._wrap(self._graph())
+
+
+def load(
+    path: str | os.PathLike[str],
+    *,
+    tags: str | Iterable[str] | None = None,
+    checkpoint: str | os.PathLike[str] | None = None,
+    threads: int = 0,
+    check_feed_shapes: bool = True,
+) -> Model:
+    """Loads a SavedModel, a MetaGraph or a GraphDef, binary or text.
+
+    A file without signatures gets "serving_default", from its placeholders to the tensors that
+    nothing else uses.
+
+    Args:
+        tags: Which graph of a SavedModel. By default the only one, or the one tagged "serve".
+        checkpoint: A checkpoint's prefix, file or folder, in place of the model's own.
+        threads: The most that one run uses, its caller's included. Zero means one for each core.
+        check_feed_shapes: Refuse an input whose rank, or any size but the first, is not as
+            declared.
+    """
+    chosen = None if tags is None else _names(tags)
+    return Model(_core.load_model(path, checkpoint, chosen, threads, check_feed_shapes))
+
+
+def _unpack(files: dict[bytes, bytes], threads: int, check_feed_shapes: bool) -> Model:
+    return Model(_core.unpack_model(files, threads, check_feed_shapes))
+
+
+def _signature_of(model: Model, key: str) -> Signature:
+    return model.signatures[key]
+
+
+def _by_name(model: _core.Model, key: str, inputs: Any, named: dict[str, Any]) -> dict[str, Any]:
+    """`named`, with the inputs that were given as one argument."""
+    if hasattr(inputs, "columns"):
+        columns = list(getattr(inputs, "column_names", inputs.columns))
+        keys = model._input_keys(key)
+        if len(keys) != 1 or keys[0] in columns:
+            inputs = {name: inputs[name] for name in keys if name in columns and name not in named}
+    if not hasattr(inputs, "keys") or hasattr(inputs, "__array__"):
+        return {"": inputs, **named}
+    given = {_name(name): inputs[name] for name in inputs}
+    if twice := given.keys() & named.keys():
+        raise TypeError(f"the input {min(twice)!r} is given twice")
+    return given | named
+
+
+def _is_single(things: Any) -> bool:
+    return isinstance(things, str) or hasattr(things, "name")
+
+
+def _is_effect(fetch: Any) -> bool:
+    return getattr(fetch, "dtype", True) is None
+
+
+def _items(things: Any) -> list[Any]:
+    return [things] if _is_single(things) else list(things)
+
+
+def _name(thing: Any) -> str:
+    name = thing if isinstance(thing, str) else getattr(thing, "name", None)
+    if not isinstance(name, str):
+        raise TypeError(f"expected a name or a tenon.Value, but got {type(thing).__name__}")
+    return name
+
+
+def _names(things: Any) -> list[str]:
+    return [_name(thing) for thing in _items(things)]
