@@ -111,18 +111,32 @@ Dict<Any> run_model(const Model& handle, std::string_view wanted, const Dict<Any
   return arrays;
 }
 
-std::vector<Tensor> run_session(const Session& handle, const Dict<Any>& values,
-                                const Names& fetches, const Names& targets,
-                                std::optional<double> timeout, nb::handle cancel) {
+/// A name of a node without outputs is a target, whose result is None.
+nb::typed<nb::list, Any> run_session(const Session& handle, const Dict<Any>& values,
+                                     const Names& names, Names targets,
+                                     std::optional<double> timeout, nb::handle cancel) {
   core::Session& session = Handles::unwrap(handle);
-  const Feeds feeds(session.graph(), nullptr, values);
+  const core::Graph& graph = session.graph();
+  const Feeds feeds(graph, nullptr, values);
+  Names fetches;
+  std::vector<bool> is_target;
+  for (const std::string& name : names) {
+    const core::NodeId node = graph.find(name);
+    is_target.push_back(node != core::kNoNode && core::output_count(graph[node]) == 0);
+    (is_target.back() ? targets : fetches).push_back(name);
+  }
   std::vector<Tensor> results;
   without_gil(
       [&] {
         results = session.run({.feeds = feeds.all(), .fetches = fetches, .targets = targets});
       },
       timeout, cancel);
-  return results;
+  nb::list arrays;
+  auto next = results.begin();
+  for (const bool has_none : is_target) {
+    arrays.append(has_none ? nb::none() : to_array(std::move(*next++)));
+  }
+  return arrays;
 }
 
 Dict<Any> describe_signatures(const Model& model) {

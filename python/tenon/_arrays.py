@@ -33,8 +33,11 @@ def conform(value: Any, dtype: np.dtype[Any] | None) -> Array:
         if array.dtype.kind in _TEXT_KINDS:
             return _strings(value)
         dtype = _natural_dtype(value, array)
+    elif dtype.kind in "iu" and array.dtype.kind == "f" and isinstance(value, list | tuple):
+        # NumPy rounds large integers that it finds beside floats, or beside smaller ones.
+        array = _array(value, object)
     array = _numbers(array, dtype)
-    return np.require(array.view(dtype), requirements="CA")
+    return np.require(array.view(dtype), requirements=["C", "A"])
 
 
 def _refusal(message: str) -> Error:
@@ -95,9 +98,14 @@ def _unboxed(array: Array, dtype: np.dtype[Any]) -> Array:
     for item in array.flat:
         if isinstance(item, str | bytes) or not hasattr(item, "__float__"):
             raise _refusal(f"expected {dtype}, but got {reprlib.repr(item)}")
-    if dtype.kind not in "fc":
-        raise _refusal(f"{dtype} cannot hold the value {reprlib.repr(max(array.flat, key=abs))}")
-    return array.astype(np.float64)
+        if dtype.kind not in "fc" and not _is_integer_of(item, dtype):
+            raise _refusal(f"{dtype} cannot hold the value {reprlib.repr(item)}")
+    return array.astype(np.float64 if dtype.kind in "fc" else dtype)
+
+
+def _is_integer_of(number: Any, dtype: np.dtype[Any]) -> bool:
+    low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    return bool(number == number and low <= number <= high and number == int(number))
 
 
 def _strings(value: Any) -> Array:

@@ -1,8 +1,6 @@
 from collections.abc import Sequence
 from typing import Any, overload
 
-import numpy.typing
-
 
 version: str = '0.1.0'
 
@@ -28,6 +26,6 @@ class Session:
     @overload
     def __init__(self, arg0: object, arg1: int, arg2: bool, /) -> None: ...
 
-    def _run(self, feeds: dict[str, Any], fetches: Sequence[str], targets: Sequence[str], timeout: float | None, cancel: object | None) -> list[numpy.typing.NDArray[Any]]: ...
+    def _run(self, feeds: dict[str, Any], fetches: Sequence[str], targets: Sequence[str], timeout: float | None, cancel: object | None) -> list[Any]: ...
 
     def _graph(self) -> object: ...

@@ -105,6 +105,7 @@ def test_any_tensor_is_fed_and_fetched(load_graph):
     assert type(model.session.run(("y",), feeds)) is tuple
     assert model.session.run({"twice": "y"}, feeds)["twice"].sum() == 4
     assert model.session.run(targets="nothing") == ()
+    assert model.session.run(["nothing", "x"], feeds)[0] is None
 
 
 @pytest.mark.parametrize("dtype", NUMERIC)
@@ -126,6 +127,8 @@ def test_every_layout_of_every_dtype_crosses(echo, dtype):
         ([np.inf, np.nan], "float16", np.float16([np.inf, np.nan])),
         ([2.0, 255], "uint8", np.uint8([2, 255])),
         (np.longlong([2**62 + 1]), "int64", np.int64([2**62 + 1])),
+        ([2**63 + 1, 1, decimal.Decimal(2)], "uint64", np.uint64([2**63 + 1, 1, 2])),
+        ([2**60 + 1, 1.0], "int64", np.int64([2**60 + 1, 1])),
         ([0, 1], "bool", np.array([False, True])),
         ([], "int32", np.int32([])),
         ([decimal.Decimal("1.5"), 2**70], "float64", np.float64([1.5, 2.0**70])),
