@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/function_ref.h"
+#include "tenon/graph.h"
 #include "tenon/tensor.h"
 
 namespace tenon::python {
@@ -17,6 +18,7 @@ namespace nb = nanobind;
 // Each of these adds its part to the module, in this order.
 void bind_arrays(nb::module_& module);
 void bind_models(nb::module_& module);
+void bind_builders(nb::module_& module);
 
 /// A copy of `value`, which is anything that NumPy can make an array of, as `dtype`. Throws if that
 /// would change more than a float's last digits. Without a `dtype`, an array keeps its own, and
@@ -48,6 +50,10 @@ nb::object from_dtype(DType dtype);
 Shape to_shape(nb::handle shape);
 /// A tuple with None for each unknown size, or None if the rank is unknown.
 nb::object from_shape(const Shape& shape);
+
+/// Between a graph and the package's class for it.
+Graph to_graph(nb::handle graph);
+nb::object from_graph(const Graph& graph);
 
 /// From a `str`, `bytes` or `os.PathLike`.
 std::string to_path(nb::handle path);
@@ -113,6 +119,12 @@ template <>
 struct type_caster<tenon::DType>
     : tenon::python::Caster<tenon::DType, tenon::python::to_dtype, tenon::python::from_dtype> {
   static constexpr auto Name = io_name("numpy.typing.DTypeLike", "numpy.dtype[typing.Any] | str");
+};
+
+template <>
+struct type_caster<tenon::Graph>
+    : tenon::python::Caster<tenon::Graph, tenon::python::to_graph, tenon::python::from_graph> {
+  static constexpr auto Name = const_name("tenon._graph.Graph");
 };
 
 /// An argument takes None only if it is marked with `.none()`.

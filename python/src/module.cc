@@ -10,7 +10,7 @@ void set_error(Code code, const char* message) noexcept {
   try {
     // A message may quote bytes from a model that are not UTF-8.
     const nb::object error = nb::module_::import_("tenon._errors")
-                                 .attr("make_error")(static_cast<int>(code), nb::bytes(message));
+                                 .attr("exception_for")(static_cast<int>(code), nb::bytes(message));
     PyErr_SetObject(error.type().ptr(), error.ptr());
   } catch (nb::python_error& failure) {
     failure.restore();
@@ -51,4 +51,5 @@ NB_MODULE(_core, module) {
   module.attr("version") = TENON_VERSION;
   bind_arrays(module);
   bind_models(module);
+  bind_builders(module);
 }

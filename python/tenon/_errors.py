@@ -1,6 +1,8 @@
 """The exceptions that the native module raises."""
 
 import enum
+import itertools
+import re
 from typing import Any
 
 
@@ -53,6 +55,27 @@ _BASES: dict[Code, tuple[type[Exception], ...]] = {
 _CLASSES: dict[Code, type[Error]] = {
     code: type("Error", (Error, *bases), {"__module__": "tenon"}) for code, bases in _BASES.items()
 }
+
+
+# What host callbacks have raised, until their runs fail.
+_raised: dict[int, BaseException] = {}
+_tickets = itertools.count()
+_MOST_RAISED = 64
+
+
+def send_through_run(error: BaseException) -> str:
+    """Text by which the message of the run that fails leads back to `error`."""
+    ticket = next(_tickets)
+    _raised[ticket] = error
+    _raised.pop(ticket - _MOST_RAISED, None)
+    return f"[Python exception {ticket}]"
+
+
+def exception_for(code: int, message: bytes) -> BaseException:
+    """What to raise for a failure of the native module."""
+    ticket = re.search(rb"\[Python exception (\d+)]", message) if code == Code.UNKNOWN else None
+    original = _raised.pop(int(ticket[1]), None) if ticket else None
+    return make_error(code, message) if original is None else original
 
 
 def make_error(code: int, message: str | bytes) -> Error:

@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import tenon
 
@@ -94,6 +94,18 @@ class Model(_core.Model):
         named = {} if inputs is None else _by_name(self, key, inputs, {})
         return self._run(key, named, None if outputs is None else _names(outputs), timeout, cancel)
 
+    def call(
+        self, inputs: Mapping[str, Any] | None = None, *, signature: str | None = None
+    ) -> dict[str, tenon.Value]:
+        """Adds a signature's computation to `graph`, to build on or to train.
+
+        It shares the model's variables. An input that is left out is the signature's own tensor.
+        """
+        from ._value import native, to_value
+
+        given = {key: to_value(self.graph, item) for key, item in (inputs or {}).items()}
+        return dict(native.call_model(self, signature, given))
+
     @cached_property
     def signatures(self) -> Mapping[str, Signature]:
         """By key."""
@@ -120,6 +132,9 @@ class Model(_core.Model):
         lines = "".join(f"\n  {signature!r}" for signature in self.signatures.values())
         return f"<tenon.Model{lines or ' without signatures'}>"
 
+    def _repr_svg_(self) -> str | None:
+        return tenon.draw(self)._repr_svg_()
+
 
 class Session(_core.Session):
     """A graph with its variables and tables. Any number of threads may run it at once.
@@ -132,7 +147,7 @@ class Session(_core.Session):
     ) -> None:
         if not isinstance(graph, tenon.Graph):
             raise TypeError(f"a session needs a tenon.Graph, not {type(graph).__name__}")
-        super().__init__(graph._handle, threads, check_feed_shapes)
+        super().__init__(graph, threads, check_feed_shapes)
 
     def run(
         self,
@@ -163,7 +178,7 @@ class Session(_core.Session):
 
     @property
     def graph(self) -> tenon.Graph:
-        return tenon.Graph._wrap(self._graph())
+        return cast("tenon.Graph", self._graph())
 
 
 def load(

@@ -1,0 +1,122 @@
+// Saving and merging graphs and models, and typed computations.
+#include "builders.h"
+#include "tenon/tenon.h"
+
+namespace tenon::python {
+namespace {
+
+using Text = const std::string&;
+using Texts = const std::vector<std::string>&;
+using Signatures = std::map<std::string, std::pair<ValueMap, ValueMap>>;
+
+void add_saving(Builders& to) {
+  to.job("save_graph", save_graph);
+  to.job("save_meta_graph",
+         [](const Graph& graph, Text path, const std::map<std::string, Values>& collections,
+            const std::optional<Session>& session) {
+           save_meta_graph(graph, path, {collections, session});
+         });
+  to.job("save_checkpoint", save_checkpoint);
+  to.job("restore_checkpoint", restore_checkpoint);
+  to.job("save_model", [](const Session& session, Text folder, const Signatures& signatures,
+                          Texts tags, const Values& setup, const Values& assets) {
+    SavedModelOptions options{.tags = tags, .setup = setup, .assets = assets};
+    for (const auto& [key, ends] : signatures) options.signatures[key] = {ends.first, ends.second};
+    save_model(session, folder, options);
+  });
+}
+
+nb::object from_spec(const GraphSpec& spec) {
+  return to_tuple(spec.graph, spec.inputs, spec.outputs, spec.init_op);
+}
+
+nb::object from_merged(const MergedGraph& merged) {
+  return to_tuple(from_spec(merged), merged.input_names, merged.output_names);
+}
+
+void add_merging(Builders& to) {
+  using Graphs = const std::vector<GraphSpec>&;
+  using Models = const std::vector<ModelSpec>&;
+  to.helper("graph_spec", [](const Graph& graph, Texts inputs, Texts outputs, Text init_op) {
+    return GraphSpec{graph, init_op, inputs, outputs};
+  });
+  to.helper("concatenate_graphs", [](Graphs all) { return from_merged(concatenate_graphs(all)); });
+  to.helper("chain_graphs", [](Graphs all) { return from_merged(chain_graphs(all)); });
+  to.helper("model_spec", [](const Model& model, Text key) { return ModelSpec(model, key); });
+  to.helper("session_spec",
+            [](const Session& session, const ValueMap& inputs, const ValueMap& outputs) {
+              return ModelSpec(session, {inputs, outputs});
+            });
+  to.job("concatenate_models",
+         [](Models all, int threads) { return concatenate_models(all, {.threads = threads}); });
+  to.job("chain_models",
+         [](Models all, const std::vector<std::pair<std::string, std::string>>& connections,
+            int threads) {
+           ChainOptions options{.session = {.threads = threads}};
+           for (const auto& [from, into] : connections) options.connections.push_back({from, into});
+           return chain_models(all, options);
+         });
+  to.helper("call_model",
+            [](const Model& model, const std::optional<std::string>& key, const ValueMap& inputs) {
+              return key ? model.call(*key, inputs) : model.call(inputs);
+            });
+}
+
+/// The name of its kind, and its parts.
+nb::object open_type(const Type& type) {
+  const auto opened = [](const char* kind, auto... parts) {
+    return to_tuple(std::string(kind), std::move(parts)...);
+  };
+  if (type.kind() == Type::Kind::kTensor) return opened("tensor", type.dtype(), type.shape());
+  if (type.kind() == Type::Kind::kSequence) return opened("sequence", type.element());
+  if (type.kind() == Type::Kind::kFunction) {
+    return opened("function", type.parameter(), type.result());
+  }
+  nb::list fields;
+  for (const Type::Field& field : type.fields()) fields.append(to_tuple(field.name, field.type));
+  return opened("struct", fields);
+}
+
+void add_computations(Builders& to) {
+  using C = const Computation&;
+  to.helper("tensor_type", Type::tensor);
+  to.helper("sequence_type", Type::sequence);
+  to.helper("function_type", Type::function);
+  to.helper("struct_type", [](const std::vector<std::pair<std::string, Type>>& given) {
+    std::vector<Type::Field> fields;
+    fields.reserve(given.size());
+    for (const auto& [name, type] : given) fields.emplace_back(name, type);
+    return Type::structure(std::move(fields));
+  });
+  to.helper("open_type", open_type);
+  to.helper("types_equal", [](const Type& a, const Type& b) { return a == b; });
+  to.helper("type_to_string", [](const Type& type) { return to_string(type); });
+
+  to.helper("tensor_datum", [](const Tensor& tensor) { return Datum(tensor); });
+  to.helper("list_datum", Datum::list);
+  to.helper("open_datum", [](const Datum& datum) {
+    return datum.is_tensor() ? to_python(datum.tensor()) : to_python(datum.items());
+  });
+
+  to.helper("computation",
+            [](const GraphSpec& spec, const Type& type) { return Computation(spec, type); });
+  to.job("parse_computation", [](const Bytes& bytes) { return Computation::parse(bytes.content); });
+  to.job("load_computation", Computation::load);
+  to.job("serialize_computation", [](C self) { return Bytes{self.serialize()}; });
+  to.job("save_computation", [](C self, Text path) { self.save(path); });
+  to.helper("computation_type", [](C self) { return self.type(); });
+  to.helper("computation_spec", [](C self) { return from_spec(self.spec()); });
+  to.job("compute", [](C self, const std::optional<Datum>& argument) { return self(argument); });
+  to.helper("concatenate_computations", concatenate_computations);
+  to.helper("chain_computations", chain_computations);
+}
+
+}  // namespace
+
+void add_model_builders(Builders& to) {
+  add_saving(to);
+  add_merging(to);
+  add_computations(to);
+}
+
+}  // namespace tenon::python

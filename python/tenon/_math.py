@@ -1,0 +1,166 @@
+"""Arithmetic. Shapes broadcast and dtypes promote as in NumPy."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from numpy.typing import DTypeLike
+
+from tenon._value import (
+    Axes,
+    Operand,
+    Value,
+    as_ints,
+    build,
+    dtype_of_numbers,
+    is_number,
+    on_value,
+    operands,
+    raw_op,
+    separate_values,
+    value_and,
+    values,
+)
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+def _named(function: _Function, name: str, doc: str) -> _Function:
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = doc
+    return function
+
+
+def unary(name: str, doc: str = "") -> Callable[[Operand], Value]:
+    def apply(x: Operand, /) -> Value:
+        return on_value(name, x)
+
+    return _named(apply, name, doc or f"As `numpy.{name}`.")
+
+
+def _binary(name: str) -> Callable[[Operand, Operand], Value]:
+    def apply(a: Operand, b: Operand, /) -> Value:
+        return build(name, *operands(a, b))
+
+    return _named(apply, name, f"As `numpy.{name}`.")
+
+
+def _reduction(name: str) -> Callable[..., Value]:
+    def apply(x: Operand, /, axis: Axes = None, *, keepdims: bool = False) -> Value:
+        if axis is None:
+            return on_value(name, x, [], keepdims)
+        return on_value(name, x, as_ints(axis), keepdims) if as_ints(axis) else identity(x)
+
+    return _named(apply, name, f"As `numpy.{name}`, but the result keeps an integer's dtype.")
+
+
+def _along_axis(name: str) -> Callable[..., Value]:
+    def apply(x: Operand, /, axis: int | None = None) -> Value:
+        if axis is None:
+            x, axis = values(x)[0].reshape(-1), 0
+        return on_value(name, x, axis)
+
+    return _named(apply, name, f"As `numpy.{name}`.")
+
+
+add = _binary("add")
+subtract = _binary("subtract")
+multiply = _binary("multiply")
+divide = _binary("divide")
+floor_divide = _binary("floor_divide")
+mod = _binary("mod")
+power = pow = _binary("pow")
+arctan2 = atan2 = _binary("atan2")
+hypot = _binary("hypot")
+maximum = _binary("maximum")
+minimum = _binary("minimum")
+equal = _binary("equal")
+not_equal = _binary("not_equal")
+less = _binary("less")
+less_equal = _binary("less_equal")
+logical_and = _binary("logical_and")
+logical_or = _binary("logical_or")
+
+negative = unary("negative")
+logical_not = unary("logical_not")
+abs = unary("abs")
+sign = unary("sign")
+square = unary("square")
+floor = unary("floor")
+ceil = unary("ceil")
+round = unary("round")
+reciprocal = unary("reciprocal", "`1 / x`.")
+sqrt = unary("sqrt")
+rsqrt = unary("rsqrt", "`1 / sqrt(x)`.")
+exp = unary("exp")
+expm1 = unary("expm1")
+log = unary("log")
+log1p = unary("log1p")
+log2 = unary("log2")
+log10 = unary("log10")
+sin = unary("sin")
+cos = unary("cos")
+tan = unary("tan")
+arcsin = asin = unary("asin")
+arccos = acos = unary("acos")
+arctan = atan = unary("atan")
+sinh = unary("sinh")
+cosh = unary("cosh")
+tanh = unary("tanh")
+arcsinh = asinh = unary("asinh")
+arccosh = acosh = unary("acosh")
+arctanh = atanh = unary("atanh")
+erf = unary("erf", "The error function.")
+sigmoid = unary("sigmoid", "`1 / (1 + exp(-x))`.")
+stop_gradient = unary("stop_gradient", "The same value, through which no gradient flows.")
+
+sum = _reduction("sum")
+mean = _reduction("mean")
+prod = _reduction("prod")
+min = _reduction("min")
+max = _reduction("max")
+argmin = _along_axis("argmin")
+argmax = _along_axis("argmax")
+cumsum = _along_axis("cumsum")
+
+
+def identity(x: Operand, /) -> Value:
+    """A new value that equals `x`. Of a variable, it is what that holds now."""
+    result: Value = raw_op("Identity", *values(x))
+    return result
+
+
+def greater(a: Operand, b: Operand, /) -> Value:
+    """As `numpy.greater`."""
+    return less(b, a)
+
+
+def greater_equal(a: Operand, b: Operand, /) -> Value:
+    """As `numpy.greater_equal`."""
+    return less_equal(b, a)
+
+
+def clip(x: Operand, /, min: Operand | None = None, max: Operand | None = None) -> Value:
+    """As `numpy.clip`."""
+    if min is None:
+        return identity(x) if max is None else minimum(x, max)
+    return maximum(x, min) if max is None else build("clip", *value_and(x, min, max))
+
+
+def where(condition: Operand, if_true: Operand, if_false: Operand, /) -> Value:
+    """As `numpy.where`, for a boolean condition."""
+    (chooser,) = separate_values([condition], if_true, if_false)
+    if is_number(if_true) and is_number(if_false):
+        if_true = chooser.graph.constant(if_true, dtype_of_numbers(if_true, if_false))
+    return build("where", chooser, *operands(if_true, if_false, home=chooser.graph))
+
+
+def astype(x: Operand, dtype: DTypeLike, /) -> Value:
+    """The elements as another dtype."""
+    return on_value("cast", x, dtype)
+
+
+def matmul(
+    a: Operand, b: Operand, /, *, transpose_a: bool = False, transpose_b: bool = False
+) -> Value:
+    """As `numpy.matmul`, after swapping the last two axes of the operands that say so."""
+    return build("matmul", *values(a, b), transpose_a, transpose_b)

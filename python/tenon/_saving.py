@@ -1,0 +1,76 @@
+"""Writing TensorFlow's formats. A failure leaves the old files whole."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import TypeAlias
+
+from tenon import Model, Session
+from tenon._graph import Graph
+from tenon._value import Value, native
+
+Path: TypeAlias = str | os.PathLike[str]
+Named: TypeAlias = Mapping[str, Value]
+
+
+def _session_of(source: Session | Model | Graph) -> Session:
+    if isinstance(source, Graph):
+        return Session(source)
+    return source.session if isinstance(source, Model) else source
+
+
+def save_graph(graph: Graph, path: Path) -> None:
+    """Writes a GraphDef, as text if `path` ends in ".pbtxt" or ".txt". It holds no state."""
+    native.save_graph(graph, os.fspath(path))
+
+
+def save_meta_graph(
+    source: Graph | Session | Model,
+    path: Path,
+    *,
+    collections: Mapping[str, Sequence[Value]] | None = None,
+) -> None:
+    """Writes a MetaGraph, as text if `path` ends in ".pbtxt" or ".txt".
+
+    The variables of a session or a model go into a checkpoint, at `path` without its ending.
+    """
+    session = None if isinstance(source, Graph) else _session_of(source)
+    graph = source if session is None else session.graph
+    listed = {key: [x] if isinstance(x, Value) else x for key, x in (collections or {}).items()}
+    native.save_meta_graph(graph, os.fspath(path), listed, session)
+
+
+def save_checkpoint(source: Session | Model, prefix: Path) -> None:
+    """Writes every variable that has a value to a V2 checkpoint."""
+    native.save_checkpoint(_session_of(source), os.fspath(prefix))
+
+
+def restore_checkpoint(target: Session | Model, path: Path) -> None:
+    """Gives variables the values in a checkpoint. Those that it lacks keep theirs."""
+    if isinstance(target, Graph):
+        raise TypeError("a graph holds no values: restore a session or a model")
+    native.restore_checkpoint(_session_of(target), os.fspath(path))
+
+
+def save_model(
+    source: Session | Model | Graph,
+    folder: Path,
+    *,
+    inputs: Named | None = None,
+    outputs: Named | None = None,
+    signatures: Mapping[str, tuple[Named, Named]] | None = None,
+    tags: Sequence[str] = (),
+    setup: Sequence[Value] = (),
+    assets: Sequence[Value] = (),
+) -> None:
+    """Writes a SavedModel, with the variables' current values, or a graph's first ones.
+
+    `inputs` and `outputs` make the signature "serving_default", and `signatures` holds such pairs
+    by key. Without any, a loaded model keeps its own. `setup` are effects that a loader runs once,
+    and `assets` are string constants that hold the paths of files to copy into the model.
+    """
+    every = dict(signatures or {})
+    if inputs is not None or outputs is not None:
+        if "serving_default" in every:
+            raise ValueError("the signature 'serving_default' is given twice")
+        every["serving_default"] = inputs or {}, outputs or {}
+    native.save_model(_session_of(source), os.fspath(folder), every, tags, setup, assets)

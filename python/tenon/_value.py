@@ -1,0 +1,334 @@
+"""Values, and how other things become them."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias, cast
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+import tenon
+from tenon import _core, _tree
+
+if TYPE_CHECKING:
+    from tenon._graph import Graph
+    from tenon._indexing import Updater
+
+#: The C++ builders, which take their arguments by position.
+native = _core.make_builders()
+
+Axes: TypeAlias = int | Sequence[int] | None
+#: None stands for an unknown size, or for an unknown rank.
+PartialShape: TypeAlias = Sequence[int | None] | None
+
+
+def _operator(name: str, *, swapped: bool = False) -> Callable[[Value, Operand], Value]:
+    def apply(self: Value, other: Operand) -> Value:
+        if not isinstance(other, _OPERAND_TYPES):
+            return cast(Value, NotImplemented)
+        result: Value = getattr(tenon, name)(*((other, self) if swapped else (self, other)))
+        return result
+
+    return apply
+
+
+def _operators(name: str) -> tuple[Callable[[Value, Operand], Value], ...]:
+    return _operator(name), _operator(name, swapped=True)
+
+
+def _method(name: str) -> Callable[..., Value]:
+    def apply(self: Value, *args: Any, **kwargs: Any) -> Value:
+        result: Value = getattr(tenon, name)(self, *args, **kwargs)
+        return result
+
+    apply.__doc__ = f"As `tenon.{name}`."
+    return apply
+
+
+class Value:
+    """A tensor or an effect, which never changes.
+
+    A value of a `Graph` stands for what a run will compute. An eager one, such as `tenon.array`
+    makes, holds its elements. Operators and subscripts work on both as they do in NumPy.
+    """
+
+    __slots__ = ("_handle",)
+    __array_priority__ = 100  # NumPy then leaves `array + value` to the value.
+    _handle: Any
+
+    def __init__(self) -> None:
+        raise TypeError("values are made by tenon.array, Graph.input and the like")
+
+    @property
+    def dtype(self) -> Any:
+        """A NumPy dtype, or None for an effect."""
+        return native.dtype(self)
+
+    @property
+    def shape(self) -> tuple[int | None, ...] | None:
+        """What is known before a run, with None for an unknown size or rank."""
+        return cast("tuple[int | None, ...] | None", native.shape(self))
+
+    @property
+    def ndim(self) -> int | None:
+        return None if self.shape is None else len(self.shape)
+
+    @property
+    def name(self) -> str:
+        """Such as "MatMul_2:0", by which a session or a loaded graph finds it."""
+        return str(native.name(self))
+
+    @property
+    def graph(self) -> Graph:
+        return cast("Graph", native.graph(self))
+
+    @property
+    def is_eager(self) -> bool:
+        return bool(native.is_eager(self))
+
+    @property
+    def T(self) -> Value:
+        return tenon.transpose(self)
+
+    @property
+    def at(self) -> Updater:
+        """`x.at[1:3].set(y)` is a copy of `x` in which that slice is `y`."""
+        from tenon._indexing import Updater
+
+        return Updater(self)
+
+    def numpy(self) -> NDArray[Any]:
+        """A copy of what an eager value holds."""
+        return np.asarray(native.to_tensor(self))
+
+    def item(self) -> Any:
+        return self.numpy().item()
+
+    def tolist(self) -> Any:
+        return self.numpy().tolist()
+
+    def named(self, name: str) -> Value:
+        """The same tensor under a name of your choice."""
+        return build("named", self, name)
+
+    def assign(self, value: Operand) -> Value:
+        """The effect of storing `value` in this variable. If that is eager, it happens now."""
+        return build("assign", *operands(self, value))
+
+    def reshape(self, *shape: Any) -> Value:
+        return tenon.reshape(self, shape[0] if len(shape) == 1 else shape)
+
+    def transpose(self, *axes: Any) -> Value:
+        return tenon.transpose(self, axes[0] if len(axes) == 1 else axes or None)
+
+    astype, squeeze, clip = _method("astype"), _method("squeeze"), _method("clip")
+    sum, mean, prod = _method("sum"), _method("mean"), _method("prod")
+    min, max, cumsum = _method("min"), _method("max"), _method("cumsum")
+    argmin, argmax = _method("argmin"), _method("argmax")
+
+    __add__, __radd__ = _operators("add")
+    __sub__, __rsub__ = _operators("subtract")
+    __mul__, __rmul__ = _operators("multiply")
+    __truediv__, __rtruediv__ = _operators("divide")
+    __floordiv__, __rfloordiv__ = _operators("floor_divide")
+    __mod__, __rmod__ = _operators("mod")
+    __pow__, __rpow__ = _operators("pow")
+    __matmul__, __rmatmul__ = _operators("matmul")
+    __and__, __rand__ = _operators("logical_and")
+    __or__, __ror__ = _operators("logical_or")
+    __lt__, __gt__ = _operators("less")
+    __le__, __ge__ = _operators("less_equal")
+    __eq__, __ne__ = _operator("equal"), _operator("not_equal")  # type: ignore[assignment]
+    __neg__, __abs__, __invert__ = _method("negative"), _method("abs"), _method("logical_not")
+    __hash__ = object.__hash__
+
+    def __pos__(self) -> Value:
+        return self
+
+    def __getitem__(self, subscript: Any) -> Value:
+        from tenon._indexing import select
+
+        return select(self, subscript)
+
+    def __len__(self) -> int:
+        if not self.shape or self.shape[0] is None:
+            raise TypeError(f"{self!r} has no known length; tenon.shape gives it in a run")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Value]:
+        return iter(tenon.unstack(self))
+
+    def __bool__(self) -> bool:
+        if not self.is_eager:
+            raise TypeError(f"{self!r} is not known until a run: use tenon.cond or tenon.where")
+        return bool(self.numpy())
+
+    def __int__(self) -> int:
+        return int(self.item())
+
+    def __float__(self) -> float:
+        return float(self.item())
+
+    def __array__(self, dtype: DTypeLike = None, copy: bool | None = None) -> NDArray[Any]:
+        return np.asarray(self.numpy(), dtype)
+
+    def __array_function__(self, function: Any, _: Any, args: Any, kwargs: Any) -> Any:
+        args, kwargs = _tree.map_leaves(
+            lambda leaf: leaf.numpy() if isinstance(leaf, Value) else leaf, (args, kwargs)
+        )
+        return function(*args, **kwargs)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if not self.is_eager or native.is_variable(self):
+            raise TypeError("a variable or a value of a graph cannot be copied or pickled")
+        return array, (self.numpy(), self.dtype)
+
+    def __format__(self, spec: str) -> str:
+        return format(self.numpy(), spec) if spec else repr(self)
+
+    def __repr__(self) -> str:
+        if is_effect(self):
+            return f"<tenon.Value {self.name!r}, an effect>"
+        if self.is_eager and isinstance(self.dtype, np.dtype):
+            elements = np.array2string(self.numpy(), separator=", ", prefix="tenon.array(")
+            return f"tenon.array({elements}, dtype={self.dtype})"
+        return f"<tenon.Value {self.name!r} shape={self.shape} dtype={self.dtype}>"
+
+
+Operand: TypeAlias = Value | ArrayLike
+_OPERAND_TYPES = (Value, int, float, complex, str, bytes, list, tuple, np.ndarray, np.generic)
+
+
+def build(name: str, *arguments: Any) -> Value:
+    """Calls the C++ builder of that name."""
+    return cast(Value, getattr(native, name)(*arguments))
+
+
+def build_all(name: str, *arguments: Any) -> list[Value]:
+    return cast(list[Value], getattr(native, name)(*arguments))
+
+
+def is_effect(item: object) -> bool:
+    return isinstance(item, Value) and item.dtype is None
+
+
+def is_number(item: object) -> bool:
+    return isinstance(item, int | float) and not isinstance(item, np.generic)
+
+
+def dtype_of_numbers(*numbers: object) -> str | None:
+    """For one of several Python numbers that meet no value. None leaves it its own."""
+    return "float32" if any(isinstance(number, float) for number in numbers) else None
+
+
+def as_ints(numbers: int | Sequence[int]) -> list[int]:
+    return [numbers] if isinstance(numbers, int | np.integer) else list(numbers)
+
+
+@functools.cache
+def eager_graph() -> Graph:
+    return cast("Graph", native.eager_graph())
+
+
+def home_of(*items: object) -> Graph:
+    """The first graph among these or their values, or else the eager one. A trace takes its ops."""
+    for item in _tree.leaves(items):
+        if isinstance(item, tenon.Graph):
+            return item
+        if isinstance(item, Value) and not item.is_eager:
+            return item.graph
+    return eager_graph()
+
+
+def _dtype_beside(data: Any, beside: Any) -> Any:
+    """Python's numbers take the dtype of what they stand beside, if that is of their kind."""
+    if not isinstance(beside, np.dtype) or any(hasattr(x, "dtype") for x in _tree.leaves(data)[:1]):
+        return None
+    kind = np.asarray(data).dtype.kind
+    return beside if beside.kind in {"i": "iufc", "f": "fc"}.get(kind, kind) else None
+
+
+def holds_values(data: Any) -> bool:
+    return any(isinstance(leaf, Value) for leaf in _tree.leaves(data))
+
+
+def to_value(home: Graph, item: Any, beside: Any = None) -> Value:
+    if isinstance(item, list | tuple) and holds_values(item):
+        item = tenon.stack(values(*item, home=home))
+    if not isinstance(item, Value):
+        return home.constant(item, _dtype_beside(item, beside))
+    if not item.is_eager or home == eager_graph() or native.is_tracing():
+        return item
+    if native.is_variable(item):
+        raise TypeError("an eager variable cannot be used in a graph: use Graph.variable")
+    return home.constant(item.numpy(), item.dtype)
+
+
+def values(*items: Any, home: Graph | None = None) -> list[Value]:
+    """All as values of one graph, which is the eager one unless one of them has another."""
+    home = home or home_of(*items)
+    beside = next((item.dtype for item in _tree.leaves(items) if hasattr(item, "dtype")), None)
+    return [to_value(home, item, beside) for item in items]
+
+
+def separate_values(items: Sequence[Any], *near: object) -> list[Value]:
+    """As `values`, for items whose dtypes have nothing to do with each other."""
+    home = home_of(*items, *near)
+    return [to_value(home, item) for item in items]
+
+
+def operands(*items: Any, home: Graph | None = None) -> list[Any]:
+    """As `values`, but numbers stay plain for NumPy's promotion, if anything tells the graph."""
+    typed = [item for item in items if not is_number(item)]
+    if not typed and home is None:
+        return [eager_graph().constant(items[0], dtype_of_numbers(*items)), *items[1:]]
+    converted = iter(values(*typed, home=home))
+    return [item if is_number(item) else next(converted) for item in items]
+
+
+def value_and(x: Operand, *others: Any) -> list[Any]:
+    """`x` as a value, and then the others as its operands."""
+    return operands(*separate_values([x], *others), *others)
+
+
+def on_value(name: str, x: Operand, *options: Any) -> Value:
+    return build(name, *values(x), *options)
+
+
+def array(data: Operand, dtype: DTypeLike = None) -> Value:
+    """An eager value with a copy of `data`. Python's numbers become int32 or float32."""
+    if not holds_values(data):
+        return eager_graph().constant(data, dtype)
+    (value,) = values(data)
+    if native.is_variable(value):
+        value = tenon.identity(value)
+    return value if dtype is None else tenon.astype(value, dtype)
+
+
+def variable(initial: Operand, *, name: str = "variable", trainable: bool = True) -> Value:
+    """An eager variable: a value that stands for whatever it holds when it is used."""
+    return eager_graph().variable(name, initial, trainable=trainable)
+
+
+def group(*effects: Value) -> Value:
+    """One effect that needs all of these."""
+    return build("group", effects)
+
+
+def raw_op(op: str, /, *inputs: Any, graph: Graph | None = None, **attributes: Any) -> Any:
+    """Adds any op that `tenon ops` lists, with TensorFlow's names for it and its attributes.
+
+    Gives its output, a list if it has several, or its effect if it has none. The items of an
+    input that is a list of tensors are passed one by one.
+    """
+    home = home_of(graph, *inputs)
+
+    def is_plain(item: Any) -> bool:
+        return all(type(x) is int for x in item) if isinstance(item, list) else is_number(item)
+
+    given = [list(x) if isinstance(x, tuple) else x for x in inputs]
+    given = [item if is_plain(item) else to_value(home, item) for item in given]
+    outputs = build_all("raw_op", home, op, given, native.attributes(op, attributes))
+    return outputs[0] if len(outputs) == 1 else outputs
