@@ -1,7 +1,9 @@
 // Sessions, their options, and loading SavedModels.
 #include <algorithm>
 #include <atomic>
+#include <charconv>
 #include <cstdlib>
+#include <cstring>
 #include <memory>
 #include <utility>
 #include <vector>
@@ -127,7 +129,9 @@ core::SessionConfig decode_config(std::string_view proto) {
     }
   });
   const char* from_environment = std::getenv("TF_NUM_INTRAOP_THREADS");
-  if (threads == 0 && from_environment != nullptr) threads = std::atoi(from_environment);
+  if (threads == 0 && from_environment != nullptr) {
+    std::from_chars(from_environment, from_environment + std::strlen(from_environment), threads);
+  }
   return {.threads = std::max(threads, 0), .check_feed_shapes = false, .files = disk()};
 }
 

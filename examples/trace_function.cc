@@ -18,9 +18,9 @@ int main(int argc, char** argv) {
     const Value weight = graph.variable("weight", full(graph, {3, 3}, 0.25));
 
     // `weight` belongs to the graph, so the trace records it as a capture.
-    const Function cell = trace("cell", {{f32, {3}}, {f32, {3}}}, [&](Value state, Value row) {
-      return tanh(matmul(state, weight) + row);
-    });
+    const Function cell = trace(
+        "cell", {{f32, {3}}, {f32, {3}}},
+        [&](const Value& state, const Value& row) { return tanh(matmul(state, weight) + row); });
 
     // The loop has as many steps as `rows` has rows when the graph runs.
     const Value rows = graph.input("rows", f32, {kUnknown, 3});

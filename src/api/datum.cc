@@ -34,7 +34,7 @@ std::string to_string(const Path& path) {
          (path.name.empty() ? fmt::format("[{}]", path.index) : fmt::format(".{}", path.name));
 }
 
-const Tensor& checked(const Tensor& tensor, const Type& type, const Path& path) {
+Tensor checked(const Tensor& tensor, const Type& type, const Path& path) {
   if (tensor.dtype() != type.dtype() || !compatible(tensor.shape(), type.shape())) {
     fail("{} must be {}, but is {}", to_string(path), type, describe(tensor));
   }

@@ -18,7 +18,8 @@ class Scratch {
     const size_t size = static_cast<size_t>(count) + kCacheLine / sizeof(T);
     if (storage_.size() < size) storage_ = std::vector<T>(size);
     const auto address = reinterpret_cast<std::uintptr_t>(storage_.data());
-    return storage_.data() + (kCacheLine - address % kCacheLine) / sizeof(T);
+    const size_t skipped = (kCacheLine - address % kCacheLine) / sizeof(T);
+    return storage_.data() + skipped;
   }
 
  private:

@@ -284,6 +284,10 @@ def test_batch_norm(op, product, step):
     check(lambda x: tf.nn.relu(batch_norm(add_bias(product(x)), op)), IMAGE, steps=[step])
 
 
+def test_batch_norm_that_follows_no_product():
+    check(lambda x: tf.nn.relu(batch_norm(x)), IMAGE, declared=True, steps=["_Formula"])
+
+
 def test_channels_first():
     def block(x):
         y = conv(tf.pad(x, [[0, 0], [0, 0], [1, 2], [0, 1]]), "VALID", data_format="NCHW")

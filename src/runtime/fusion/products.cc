@@ -10,6 +10,8 @@ namespace {
 using kernels::Clamp;
 using Replacement = std::optional<Output>;
 
+enum NormInput : uint8_t { kScale = 1, kOffset, kMean, kVariance };
+
 template <std::optional<FusedProduct> (*kStart)(Rewrite&, const Node&)>
 Replacement pack_weights(Rewrite& rewrite, const Node& node) {
   std::optional<FusedProduct> product = kStart(rewrite, node);
@@ -56,6 +58,13 @@ Replacement fold_arithmetic(Rewrite& rewrite, const Node& node) {
   });
 }
 
+/// What a batch norm multiplies by, once it has taken off the mean.
+Output norm_factor(Rewrite& rewrite, const Node& norm) {
+  const Output epsilon = rewrite.constant(Tensor::scalar(norm.attr<float>("epsilon")));
+  const Output variance = rewrite.add("AddV2", {norm.inputs[kVariance], epsilon});
+  return rewrite.add("Mul", {norm.inputs[kScale], rewrite.add("Rsqrt", {variance})});
+}
+
 Replacement fold_batch_norm(Rewrite& rewrite, const Node& node) {
   std::optional<FusedProduct> product = absorb_linear(rewrite, node.inputs[0]);
   if (!product || node.attr<bool>("is_training") || !agrees_on_channels(node, *product) ||
@@ -66,17 +75,28 @@ Replacement fold_batch_norm(Rewrite& rewrite, const Node& node) {
   for (const Output statistic : std::span(node.inputs).subspan(1)) {
     if (!product->is_channel_vector(statistic)) return std::nullopt;
   }
-  const Output scale = node.inputs[1];
-  const Output offset = node.inputs[2];
-  const Output mean = node.inputs[3];
-  const Output variance = node.inputs[4];
-  const Output epsilon = rewrite.constant(Tensor::scalar(node.attr<float>("epsilon")));
-  const Output inverse_deviation =
-      rewrite.add("Rsqrt", {rewrite.add("AddV2", {variance, epsilon})});
-  product->fold("Sub", mean);
-  product->fold("Mul", rewrite.add("Mul", {scale, inverse_deviation}));
-  product->fold("AddV2", offset);
+  product->fold("Sub", node.inputs[kMean]);
+  product->fold("Mul", norm_factor(rewrite, node));
+  product->fold("AddV2", node.inputs[kOffset]);
   return product->emit();
+}
+
+// A batch norm that follows no product becomes arithmetic, which joins its neighbours in a formula.
+Replacement spell_out_batch_norm(Rewrite& rewrite, const Node& node) {
+  const Fact& images = rewrite.fact(node.inputs[0]);
+  if (node.attr<bool>("is_training") || node.attr<std::string>("data_format") != "NHWC" ||
+      images.dtype != DType::kFloat32 || images.shape.rank() != 4 || images.shape[3] == kUnknown) {
+    return std::nullopt;
+  }
+  for (const Output statistic : std::span(node.inputs).subspan(1)) {
+    if (!rewrite.is_weight(statistic) || rewrite.fact(statistic).shape != Shape{images.shape[3]}) {
+      return std::nullopt;
+    }
+  }
+  const Output centred = rewrite.add("Sub", {node.inputs[0], node.inputs[kMean]});
+  rewrite.guard(centred);
+  const Output scaled = rewrite.add("Mul", {centred, norm_factor(rewrite, node)});
+  return rewrite.add("AddV2", {scaled, node.inputs[kOffset]});
 }
 
 Replacement fuse_residual(Rewrite& rewrite, const Node& node) {
@@ -156,6 +176,9 @@ constexpr Rule kProductRules[] = {
     {"FusedBatchNorm", fold_batch_norm},
     {"FusedBatchNormV2", fold_batch_norm},
     {"FusedBatchNormV3", fold_batch_norm},
+    {"FusedBatchNorm", spell_out_batch_norm},
+    {"FusedBatchNormV2", spell_out_batch_norm},
+    {"FusedBatchNormV3", spell_out_batch_norm},
     {"Add", fuse_residual},
     {"AddV2", fuse_residual},
     {"Relu", fuse_relu},
