@@ -13,7 +13,7 @@ constexpr int64_t kBlockFloats = 32 * 1024;
 // Enough rows to hide the fetching of a block of weights, and few enough to stay in cache.
 constexpr int64_t kBlockRows = 288;
 // The rows of a shallow product that go to a microkernel at once take this much of the L1 cache.
-constexpr int64_t kGroupFloats = 3 * 1024;
+constexpr int64_t kGroupFloats = 6 * 1024;
 constexpr int64_t kTasksPerThread = 2;
 // With fewer tiles of rows than this, a product is limited by reading its weights.
 constexpr int64_t kComputeBoundTiles = 4;
@@ -34,14 +34,16 @@ Workspace& thread_workspace() {
 struct Blocks {
   EvenSplit rows;
   EvenSplit panels;
-  EvenSplit depth;
+  int64_t depth;  // Of each block but the last.
 };
 
 Blocks choose_blocks(const Gemm& gemm, int64_t panel_columns, int64_t thread_count) {
   const int64_t panels = ceil_div(gemm.columns / gemm.groups, panel_columns);
   const int64_t tiles = ceil_div(gemm.rows, kTileRows);
-  const EvenSplit depth(gemm.depth, std::max<int64_t>(1, ceil_div(gemm.depth, kBlockDepth)));
-  const int64_t panel_floats = std::max<int64_t>(1, depth[0].size()) * panel_columns;
+  const int64_t depth_blocks = std::max<int64_t>(1, ceil_div(gemm.depth, kBlockDepth));
+  const int64_t depth =
+      round_up(std::max<int64_t>(1, ceil_div(gemm.depth, depth_blocks)), kTileUnroll);
+  const int64_t panel_floats = depth * panel_columns;
   int64_t panel_blocks = ceil_div(panels, kBlockFloats / panel_floats);
   int64_t row_blocks = ceil_div(gemm.rows, kBlockRows);
 
@@ -89,11 +91,11 @@ class Task {
         columns_(columns),
         tiles_(rows.size(), ceil_div(rows.size(), kTileRows)) {}
 
-  void run(FunctionRef<int64_t(LeftTile&)> locate, int64_t group, const EvenSplit& depths) {
+  void run(FunctionRef<int64_t(LeftTile&)> locate, int64_t group, int64_t block_depth) {
     LeftTile& left = workspace_.left;
     left.group = group;
-    for (int64_t block = 0; block < depths.count(); ++block) {
-      left.depth = depths[block];
+    for (int64_t begin = 0; begin == 0 || begin < gemm_.depth; begin += block_depth) {
+      left.depth = {begin, std::min(begin + block_depth, gemm_.depth)};
       lay_strips(left.depth);
       const int64_t most_rows = kGroupFloats / (left.depth.size() + columns_.size());
       left.alike_end = 0;
@@ -107,8 +109,8 @@ class Task {
           if (gemm_.depth > 0) segment_count = locate(left);
         }
         const int64_t limit = std::min(left.alike_end, top.begin + most_rows);
-        int64_t end = first + 1;
-        while (end < tiles_.end_of_equals(first) && rows_of(end).end <= limit) ++end;
+        const int64_t end = std::clamp(first + (limit - top.begin) / top.size(), first + 1,
+                                       tiles_.end_of_equals(first));
         for (int i = 0; i < strip_count_; ++i) {
           run_strip(strips_[i], {first, end}, std::span(left.segments).first(segment_count));
         }
@@ -242,6 +244,22 @@ class Task {
   int64_t upcoming_share_ = 0;
 };
 
+Threads useful_threads(const Gemm& gemm, const Threads& threads) {
+  // A product of very few rows takes as long as reading its weights.
+  const auto rows = static_cast<double>(std::max<int64_t>(gemm.rows, 5));
+  return threads.for_work(
+      product_cycles(rows * static_cast<double>(gemm.depth) * static_cast<double>(gemm.columns)));
+}
+
+/// Whether one tile of rows can pass once over all the weights, with nothing to block or share out.
+bool is_one_sweep(const Matrix& left, const Gemm& gemm, const Threads& threads) {
+  // Longer sums lose bits that blocks keep.
+  constexpr int64_t kMostDepth = 4 * kBlockDepth;
+  return gemm.rows > 0 && gemm.rows <= kTileRows && gemm.depth > 0 && gemm.depth <= kMostDepth &&
+         gemm.columns > 0 && gemm.groups == 1 && gemm.right.is_packed && left.column_stride == 1 &&
+         (threads.count() == 1 || useful_threads(gemm, threads).count() == 1);
+}
+
 }  // namespace
 
 int64_t packed_size(int64_t depth, int64_t columns) {
@@ -274,10 +292,7 @@ void pack(const Matrix& matrix, int64_t depth, int64_t columns, const float* sca
 void multiply(FunctionRef<int64_t(LeftTile&)> locate, const Gemm& gemm, const Threads& threads) {
   if (gemm.rows == 0 || gemm.columns == 0) return;
   const Microkernels& kernels = microkernels();
-  // A product of very few rows takes as long as reading its weights.
-  const auto rows = static_cast<double>(std::max<int64_t>(gemm.rows, 2));
-  const Threads useful = threads.for_work(
-      product_cycles(rows * static_cast<double>(gemm.depth) * static_cast<double>(gemm.columns)));
+  const Threads useful = useful_threads(gemm, threads);
   const Blocks blocks = choose_blocks(gemm, kernels.panel_columns, useful.count());
   const int64_t group_columns = gemm.columns / gemm.groups;
   const int64_t across = gemm.groups * blocks.panels.count();
@@ -315,7 +330,8 @@ void multiply(const Matrix& left, const Gemm& gemm, const Threads& threads) {
     segment.length = static_cast<int32_t>(length);
     return 1;
   };
-  multiply(locate, gemm, threads);
+  if (!is_one_sweep(left, gemm, threads)) return multiply(locate, gemm, threads);
+  Task(microkernels(), gemm, {0, gemm.rows}, {0, gemm.columns}).run(locate, 0, gemm.depth);
 }
 
 void multiply_each(int64_t count, double multiply_adds, const Threads& threads,

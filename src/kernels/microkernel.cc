@@ -45,44 +45,91 @@ template <int kRows, int kVectors>
 class Tile {
  public:
   static void run(const TileJob& job) {
-    for (int64_t row = 0; row < job.tile_rows; ++row) {
-      const int64_t left_offset = job.left_offset + row * job.left_step;
-      const int64_t corner = row * kRows * job.output.row_stride;
-      const float* upcoming = job.upcoming + row * job.upcoming_share;
-      for (int64_t panel = 0; panel < job.panel_count; ++panel) {
-        const int64_t column = panel * kVectors * kLanes;
-        Tile tile;
-        tile.start(job, corner, column);
-        tile.accumulate(job, left_offset, panel * job.panel_stride, upcoming);
-        tile.finish(job, corner + column);
-      }
-    }
+    const bool is_plain = job.segments.size() == 1 && job.weight_stride == kWidth &&
+                          job.ragged_columns == 0 && job.segments[0].length % kTileUnroll == 0 &&
+                          job.segments[0].length > 0;
+    if (!is_plain) return run_any(job);
+    job.upcoming_step != 0 ? run_plain<true>(job) : run_plain<false>(job);
   }
 
  private:
+  static constexpr int64_t kWidth = kVectors * kLanes;
   // A small tile takes turns between several sets of sums.
   static constexpr int kSets = kRows * kVectors >= kSumsInFlight       ? 1
                                : 2 * kRows * kVectors >= kSumsInFlight ? 2
                                                                        : kTileUnroll;
 
-  HWY_INLINE void start(const TileJob& job, int64_t corner, int64_t column) {
-    const bool has_bias = job.bias != nullptr && job.ragged_columns == 0;
+  /// The usual job. So little stands between two tiles that the processor overlaps them, which is
+  /// worth a tenth of a deep product and a third of a shallow one.
+  template <bool kPrefetches>
+  static HWY_NOINLINE void run_plain(const TileJob& job) {
+    const Segment& segment = job.segments[0];
+    const int64_t depth = segment.length;
+    const int64_t width = job.panel_count * kWidth;
+    const int64_t upcoming_step = job.upcoming_step;
+    const float* const bias = job.bias;
+    TileOutput output = job.output;
+    for (int64_t row = 0; row < job.tile_rows; ++row) {
+      const float* rows[kRows];
+      TENON_UNROLLED
+      for (int r = 0; r < kRows; ++r)
+        rows[r] = segment.rows[r] + job.left_offset + row * job.left_step;
+      const float* panel = job.weights + segment.start * kWidth;
+      const float* next_panel = job.upcoming + row * job.upcoming_share;
+      for (int64_t column = 0; column < width; column += kWidth) {
+        Tile tile;
+        tile.start(bias != nullptr ? bias + column : nullptr);
+        const float* weights = panel;
+        const float* upcoming = next_panel;
+        int64_t k = 0;
+        do {
+          if constexpr (kPrefetches) prefetch(std::exchange(upcoming, upcoming + upcoming_step));
+          TENON_UNROLLED
+          for (int i = 0; i < kTileUnroll; ++i)
+            tile.step(i % kSets, rows, k + i, weights + i * kWidth);
+          weights += kTileUnroll * kWidth;
+        } while ((k += kTileUnroll) < depth);
+        tile.join_sets();
+        store_sums(tile.sums_[0], output, column);
+        panel += job.panel_stride;
+        next_panel += job.panel_stride;
+      }
+      output.out += kRows * output.row_stride;
+      if (output.addend != nullptr) output.addend += kRows * output.row_stride;
+    }
+  }
+
+  static HWY_NOINLINE void run_any(const TileJob& job) {
+    const float* const bias = job.ragged_columns == 0 ? job.bias : nullptr;
+    for (int64_t row = 0; row < job.tile_rows; ++row) {
+      const int64_t left_offset = job.left_offset + row * job.left_step;
+      const int64_t corner = row * kRows * job.output.row_stride;
+      for (int64_t panel = 0; panel < job.panel_count; ++panel) {
+        Tile tile;
+        tile.start(bias != nullptr ? bias + panel * kWidth : nullptr);
+        tile.accumulate(job, left_offset, panel * job.panel_stride,
+                        job.upcoming + row * job.upcoming_share);
+        tile.join_sets();
+        tile.finish(job, corner + panel * kWidth);
+      }
+    }
+  }
+
+  static HWY_INLINE void prefetch(const float* weights) {
+    TENON_UNROLLED
+    for (int i = 0; i < kWidth; i += kFloatsPerCacheLine) __builtin_prefetch(weights + i, 0, 2);
+  }
+
+  HWY_INLINE void start(const float* bias) {
     TENON_UNROLLED
     for (int v = 0; v < kVectors; ++v) {
       const Floats zero = splat(0);
-      const Floats bias = has_bias ? load(job.bias + column + v * kLanes) : zero;
+      const Floats first = bias != nullptr ? load(bias + v * kLanes) : zero;
       TENON_UNROLLED
       for (int set = 0; set < kSets; ++set) {
         TENON_UNROLLED
-        for (int r = 0; r < kRows; ++r) sums_[set][r][v] = set == 0 ? bias : zero;
+        for (int r = 0; r < kRows; ++r) sums_[set][r][v] = set == 0 ? first : zero;
       }
-    }
-    // The last float's line is the one that the tile to the left has not touched.
-    const TileOutput& output = job.output;
-    const float* ends = (output.addend != nullptr ? output.addend : output.out) + corner + column;
-    TENON_UNROLLED
-    for (int r = 0; r < kRows; ++r) {
-      __builtin_prefetch(ends + r * output.row_stride + kVectors * kLanes - 1);
     }
   }
 
@@ -99,11 +146,7 @@ class Tile {
       const auto length = static_cast<size_t>(segment.length);
       size_t k = 0;
       for (; k < length - length % kTileUnroll; k += kTileUnroll) {
-        TENON_UNROLLED
-        for (int i = 0; i < kVectors * kLanes; i += kFloatsPerCacheLine) {
-          __builtin_prefetch(upcoming + i, 0, 2);
-        }
-        upcoming += upcoming_step;
+        if (upcoming_step != 0) prefetch(std::exchange(upcoming, upcoming + upcoming_step));
         TENON_UNROLLED
         for (int i = 0; i < kTileUnroll; ++i, weights += stride) {
           step(i % kSets, rows, k + i, weights);
@@ -125,12 +168,14 @@ class Tile {
       const Floats input = splat(rows[r][k]);
       TENON_UNROLLED
       for (int v = 0; v < kVectors; ++v) {
-        sums_[set][r][v] = add_product(sums_[set][r][v], input, across[v]);
+        Floats& sum = sums_[set][r][v];
+        // A lone row's weights need no register.
+        sum = kRows == 1 ? hn::MulAdd(input, across[v], sum) : add_product(sum, input, across[v]);
       }
     }
   }
 
-  HWY_INLINE void finish(const TileJob& job, int64_t offset) {
+  HWY_INLINE void join_sets() {
     TENON_UNROLLED
     for (int set = 1; set < kSets; ++set) {
       TENON_UNROLLED
@@ -141,6 +186,9 @@ class Tile {
         }
       }
     }
+  }
+
+  HWY_INLINE void finish(const TileJob& job, int64_t offset) {
     if (HWY_LIKELY(job.ragged_columns == 0)) return store_sums(sums_[0], job.output, offset);
     HWY_ALIGN float spilled[(kRows * kVectors + 1) * kLanes];
     TENON_UNROLLED

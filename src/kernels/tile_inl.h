@@ -10,8 +10,12 @@
 #include "kernels/math_inl.h"
 
 /// Goes before a loop over an array of vectors, which stays in registers only if every index is a
-/// constant.
+/// constant. With a sanitizer's checks in each copy, the compiler would take minutes.
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#define TENON_UNROLLED
+#else
 #define TENON_UNROLLED HWY_UNROLL(32)
+#endif
 
 HWY_BEFORE_NAMESPACE();
 namespace tenon::kernels::HWY_NAMESPACE {
@@ -29,32 +33,41 @@ HWY_INLINE math::Floats add_product(math::Floats sum, math::Floats a, math::Floa
 #endif
 }
 
+/// Keeps the compiler from working out every row's address beforehand, and spilling them all.
+template <class T>
+HWY_INLINE void hide(T*& pointer) {
+  asm("" : "+r"(pointer));
+}
+
 /// Finishes a tile of sums, and stores it `offset` floats into the output.
 template <size_t kRows, size_t kVectors>
 HWY_INLINE void store_sums(math::Floats (&sums)[kRows][kVectors], const TileOutput& output,
                            int64_t offset) {
-  const int64_t stride = output.row_stride;
-  if (output.addend != nullptr) {
-    const float* addend = output.addend + offset;
+  // Stores might alias `output`, so it is read first.
+  const auto [start, stride, addend, clamp] = output;
+  if (addend != nullptr) {
+    const float* row = addend + offset;
     TENON_UNROLLED
-    for (size_t i = 0; i < kRows * kVectors; ++i) {
-      sums[i / kVectors][i % kVectors] +=
-          math::load(addend + i / kVectors * stride + i % kVectors * math::kLanes);
+    for (size_t r = 0; r < kRows; ++r, row += stride) {
+      TENON_UNROLLED
+      for (size_t v = 0; v < kVectors; ++v) sums[r][v] += math::load(row + v * math::kLanes);
+      hide(row);
     }
   }
-  if (output.clamp != nullptr) {
-    const auto [low, high] = *output.clamp;
+  if (clamp != nullptr) {
+    const auto [low, high] = *clamp;
     TENON_UNROLLED
     for (size_t i = 0; i < kRows * kVectors; ++i) {
       math::Floats& sum = sums[i / kVectors][i % kVectors];
       sum = math::clamp(sum, low, high);
     }
   }
-  float* out = output.out + offset;
+  float* row = start + offset;
   TENON_UNROLLED
-  for (size_t i = 0; i < kRows * kVectors; ++i) {
-    math::store(sums[i / kVectors][i % kVectors],
-                out + i / kVectors * stride + i % kVectors * math::kLanes);
+  for (size_t r = 0; r < kRows; ++r, row += stride) {
+    TENON_UNROLLED
+    for (size_t v = 0; v < kVectors; ++v) math::store(sums[r][v], row + v * math::kLanes);
+    hide(row);
   }
 }
 

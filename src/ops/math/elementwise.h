@@ -7,6 +7,7 @@
 // kernel, if one is named, takes its place. A function may take the op's float attribute last.
 #pragma once
 
+#include <algorithm>
 #include <type_traits>
 #include <utility>
 
@@ -48,10 +49,16 @@ void run_on_strings(Run& op, const Function& function) {
   const auto& views = op.prepared([&] { return broadcast_inputs(op); });
   const auto* a = op.input(0).data<std::string>();
   const auto* b = op.input(1).data<std::string>();
-  int64_t position = 0;
-  for (auto& result : op.output(0).values<decltype(function(*a, *b))>()) {
-    result = function(a[views[0].index(position)], b[views[1].index(position)]);
-    ++position;
+  const std::span results = op.output(0).values<decltype(function(*a, *b))>();
+  const int64_t length = std::min(views[0].row_length(), views[1].row_length());
+  const int64_t a_step = views[0].is_constant_in_rows() ? 0 : 1;
+  const int64_t b_step = views[1].is_constant_in_rows() ? 0 : 1;
+  for (int64_t row = 0; row < std::ssize(results); row += length) {
+    const std::string* left = a + views[0].index(row);
+    const std::string* right = b + views[1].index(row);
+    for (int64_t i = 0; i < length; ++i) {
+      results[row + i] = function(left[i * a_step], right[i * b_step]);
+    }
   }
 }
 

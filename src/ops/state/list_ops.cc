@@ -39,6 +39,11 @@ const TensorList& input_list(const Run& op, DType dtype) {
   return list;
 }
 
+/// Whether nothing else can see the list.
+bool is_sole_handle(const Tensor& handle) {
+  return handle.rank() == 0 && is_unique(handle) && storage<ObjectPtr>(handle)->use_count() == 1;
+}
+
 // Makes output 0 a list of its own, and returns it to be filled.
 template <class... Arguments>
 TensorList& output_list(Run& op, Arguments&&... arguments) {
@@ -52,9 +57,7 @@ TensorList& output_list(Run& op, Arguments&&... arguments) {
 TensorList& changed_list(Run& op) {
   Tensor handle = op.take_input(0);
   auto& list = object_of<TensorList>(handle);
-  const bool is_ours =
-      handle.rank() == 0 && is_unique(handle) && storage<ObjectPtr>(handle)->use_count() == 1;
-  if (!is_ours) return output_list(op, list);
+  if (!is_sole_handle(handle)) return output_list(op, list);
   op.set_output(0, std::move(handle));
   return list;
 }
@@ -149,7 +152,13 @@ void run_stack(Run& op) {
   const int64_t expected = op.prepared([&] { return op.attr<int64_t>("num_elements"); });
   require(expected == kUnknown || expected == size, "the list has {} items, not {}", size,
           expected);
-  output_gathered(op, first_indices(size));
+  if (op.output_dtype(0) != DType::kString) return output_gathered(op, first_indices(size));
+  const Shape item = input_list(op, DType::kString)
+                         .common_shape(first_indices(size), subshape(op.output_shape(0), 1));
+  Tensor& result = op.allocate_output(0, concat({size}, item));
+  const Tensor handle = op.take_input(0);
+  auto& list = object_of<TensorList>(handle);
+  is_sole_handle(handle) ? list.move_strings(result) : list.gather(first_indices(size), result);
 }
 
 void infer_gather(Infer& op) {

@@ -92,6 +92,17 @@ void TensorList::gather(std::span<const int32_t> indices, Tensor& result) const 
     place(item(indices[i]), result, i * width, width);
 }
 
+void TensorList::move_strings(Tensor& result) {
+  for (int64_t i = 0; i < size(); ++i) {
+    const int64_t width = result.size() / size();
+    if (is_unique(items_[i]) && items_[i].size() == width) {
+      std::ranges::move(items_[i].values<std::string>(), result.data<std::string>() + i * width);
+    } else {
+      place(items_[i], result, i * width, width);
+    }
+  }
+}
+
 TensorList::Concatenation TensorList::concatenate(Shape row_shape,
                                                   std::span<const int64_t> unset_lengths) const {
   const auto learn = [&](const Shape& shape) {

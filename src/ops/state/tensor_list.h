@@ -35,6 +35,8 @@ class TensorList final : public Variant {
   Shape common_shape(std::span<const int32_t> indices, const Shape& hint) const;
   /// Lays items end to end to fill `result`, in which each has the same number of elements.
   void gather(std::span<const int32_t> indices, Tensor& result) const;
+  /// The same for all the items of a list of strings that is not used again.
+  void move_strings(Tensor& result);
 
   struct Concatenation {
     Tensor tensor;
