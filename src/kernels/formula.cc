@@ -117,6 +117,14 @@ class FormulaPlan::Compiler {
 
     for (const int32_t id : members) {
       Value& value = values_[id];
+      // A part of a single row is contiguous where it is.
+      if (terms_[id].kind == Kind::kPart && pass.block_rows == 1 &&
+          value.place.array == kRegisters && !is_computed(terms_[terms_[id].operands[0]])) {
+        value.place = values_[terms_[id].operands[0]].place;
+        value.place.offset += terms_[id].start;
+        value.place.row_stride = value.width;
+        continue;
+      }
       if (value.place.array == kRegisters) value.place = take_register(value.width);
       const Instruction instruction = compile_term(id, pass);
       pass.instructions.push_back(instruction);

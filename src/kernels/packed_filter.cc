@@ -24,8 +24,15 @@ void PackedFilter::convolve(const Convolution& convolution, const float* input,
         packed(winograd_, [&] { return pack_for_winograd(convolution, filter, scales, threads); });
     if (convolve_winograd(convolution, input, points, epilogue, out, threads)) return;
   }
-  kernels::convolve(convolution, input, Matrix::packed(panels(convolution, threads)), epilogue, out,
-                    threads);
+  // A larger image has so few windows at its edges that copying it would cost more than they do.
+  constexpr int64_t kMostChannelsCopied = 16;
+  constexpr int64_t kWidestCopied = 64;
+  Convolution direct = convolution;
+  if (direct.input_channels <= kMostChannelsCopied &&
+      direct.window.width().input <= kWidestCopied) {
+    input = absorb_padding(direct, input, threads);
+  }
+  kernels::convolve(direct, input, Matrix::packed(panels(direct, threads)), epilogue, out, threads);
 }
 
 const float* PackedFilter::panels(const Convolution& convolution, const Threads& threads) {

@@ -1,11 +1,13 @@
 """The package as a whole: its names, its types, and what it brings into a process."""
 
+import re
 import subprocess
 from pathlib import Path
 
 from nanobind.stubgen import StubGen
 
 import tenon
+from oracle.command import TENON
 
 
 def test_the_stub_describes_the_native_module():
@@ -22,3 +24,20 @@ def test_every_public_name_is_documented():
 def test_the_native_module_exports_only_its_entry_point():
     command = ["nm", "--dynamic", "--defined-only", "--just-symbols", tenon._core.__file__]
     assert subprocess.check_output(command, text=True).split() == ["PyInit__core"]
+
+
+def test_the_readmes_examples(python, tmp_path, monkeypatch):
+    root = Path(__file__).parents[2]
+    readme = (root / "README.md").read_text()
+    monkeypatch.chdir(tmp_path)
+    Path("examples").symlink_to(root / "examples")
+    Path("build").mkdir()
+    Path("build/tenon").symlink_to(TENON)
+
+    [code] = re.findall(r"```python\n(.*?)```", readme, re.DOTALL)
+    assert python(code) == "3\n"
+    commands = re.findall(r"^build/tenon .*", readme, re.MULTILINE)
+    printed = [subprocess.check_output(command, shell=True, text=True) for command in commands]
+    assert "probabilities" in printed[0]
+    assert "three" in printed[1]
+    assert "<svg" in Path("build/digits.svg").read_text()
