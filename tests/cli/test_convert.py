@@ -236,7 +236,7 @@ def test_a_mutable_table_is_not_emptied():
 def test_unknown_ops_survive_outside_functions(write_graph):
     def build(wrap):
         x = v1.placeholder(tf.float32, [2, 2], "x")
-        tf.identity(wrap(lambda m: raw.Svd(input=m * 1).v)(x), "y")
+        tf.identity(wrap(lambda m: raw.BesselJ0(x=m * 1))(x), "y")
 
     feeds = {"x:0": sample(2, 2)}
     plain, called = (write_graph(lambda w=wrap: build(w)) for wrap in (lambda f: f, tf.function))
@@ -244,4 +244,4 @@ def test_unknown_ops_survive_outside_functions(write_graph):
     for path, flags in (plain, ["--freeze"]), (called, []):
         tenon("convert", path, "--to", "out.pb", "-o", "y", "--optimize", *flags)
         assert_same(run_in_tensorflow(read_graph("out.pb"), "y:0", feeds), want)
-    assert "Svd" in refused(called, "--to", "frozen.pb", "--freeze")
+    assert "BesselJ0" in refused(called, "--to", "frozen.pb", "--freeze")

@@ -24,12 +24,12 @@ def titles(*words):
     return sorted(lines[0] for lines in drawn(*words))
 
 
-def layers(names, residual=False):
+def layers(names, residual=False, activation=tf.nn.relu):
     def build():
         skipped = x = v1.placeholder(tf.float32, [None, 4], "x")
         for i, name in enumerate(names):
             with tf.name_scope(f"net/{name}/"):
-                x = tf.nn.relu(x @ tf.ones([x.shape[1], 4]))
+                x = activation(x @ tf.ones([x.shape[1], 4]))
                 if residual and i % 3 == 2:
                     skipped = x = x + skipped
         tf.identity(x, "y")
@@ -78,7 +78,8 @@ def test_loops_and_unknown_ops(write_graph):
 
 
 def test_memory_blocks(write_graph):
-    boxes = drawn(write_graph(layers("abcd")), "--depth", 1, "--color", "memory")
+    unfused = layers("abcd", activation=tf.tan)
+    boxes = drawn(write_graph(unfused), "--depth", 1, "--color", "memory")
     blocks = [lines[1].split("block ")[1] for lines in boxes if lines[0] in "abcd"]
     assert len(blocks) == 4 and blocks[0] != blocks[1] and len(set(blocks)) < 4
 
