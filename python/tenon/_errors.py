@@ -1,8 +1,10 @@
 """The exceptions that the native module raises."""
 
+import contextlib
 import enum
 import itertools
 import re
+from collections.abc import Iterator
 from typing import Any
 
 
@@ -44,7 +46,7 @@ class Error(Exception):
 _BASES: dict[Code, tuple[type[Exception], ...]] = {
     Code.INVALID_ARGUMENT: (ValueError,),
     Code.DEADLINE_EXCEEDED: (TimeoutError,),
-    Code.NOT_FOUND: (FileNotFoundError, LookupError),
+    Code.NOT_FOUND: (LookupError,),
     Code.ALREADY_EXISTS: (FileExistsError,),
     Code.PERMISSION_DENIED: (PermissionError,),
     Code.RESOURCE_EXHAUSTED: (MemoryError,),
@@ -55,6 +57,24 @@ _BASES: dict[Code, tuple[type[Exception], ...]] = {
 _CLASSES: dict[Code, type[Error]] = {
     code: type("Error", (Error, *bases), {"__module__": "tenon"}) for code, bases in _BASES.items()
 }
+
+
+class MissingFileError(Error, FileNotFoundError, LookupError):
+    code = Code.NOT_FOUND
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (str(self),)
+
+
+@contextlib.contextmanager
+def reading_files() -> Iterator[None]:
+    """Within this, what is not found is a file or something in one, and not a caller's name."""
+    try:
+        yield
+    except Error as error:
+        if error.code != Code.NOT_FOUND:
+            raise
+        raise MissingFileError(str(error)) from None
 
 
 # What host callbacks have raised, until their runs fail.

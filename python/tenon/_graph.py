@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple, cast
 from numpy.typing import DTypeLike
 
 from tenon import _drawing
+from tenon._errors import reading_files
 from tenon._value import Operand, PartialShape, Value, build, build_all, native, to_value
 
 if TYPE_CHECKING:
@@ -34,7 +35,8 @@ class Graph:
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Graph:
         """The graph of a GraphDef, MetaGraph or SavedModel. No variable is restored."""
-        return cast(Graph, native.load_graph(os.fspath(path)))
+        with reading_files():
+            return cast(Graph, native.load_graph(os.fspath(path)))
 
     @classmethod
     def parse(cls, data: bytes) -> Graph:

@@ -12,6 +12,7 @@ import tenon
 
 from . import _core
 from ._arrays import Array, dtype_name
+from ._errors import reading_files
 
 if TYPE_CHECKING:
     from threading import Event
@@ -202,7 +203,8 @@ def load(
             declared.
     """
     chosen = None if tags is None else _names(tags)
-    return Model(_core.load_model(path, checkpoint, chosen, threads, check_feed_shapes))
+    with reading_files():
+        return Model(_core.load_model(path, checkpoint, chosen, threads, check_feed_shapes))
 
 
 def _unpack(files: dict[bytes, bytes], threads: int, check_feed_shapes: bool) -> Model:

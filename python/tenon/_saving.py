@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import TypeAlias
 
 from tenon import Model, Session
+from tenon._errors import reading_files
 from tenon._graph import Graph
 from tenon._value import Value, native
 
@@ -48,7 +49,8 @@ def restore_checkpoint(target: Session | Model, path: Path) -> None:
     """Gives variables the values in a checkpoint. Those that it lacks keep theirs."""
     if isinstance(target, Graph):
         raise TypeError("a graph holds no values: restore a session or a model")
-    native.restore_checkpoint(_session_of(target), os.fspath(path))
+    with reading_files():
+        native.restore_checkpoint(_session_of(target), os.fspath(path))
 
 
 def save_model(

@@ -8,6 +8,7 @@ from typing import Any, cast
 
 from numpy.typing import DTypeLike
 
+from tenon._errors import reading_files
 from tenon._merging import GraphSpec, handles
 from tenon._value import PartialShape, native
 
@@ -150,7 +151,8 @@ class Computation:
 
     @staticmethod
     def load(path: str | os.PathLike[str]) -> Computation:
-        return _computation(native.load_computation(os.fspath(path)))
+        with reading_files():
+            return _computation(native.load_computation(os.fspath(path)))
 
     def serialize(self) -> bytes:
         return bytes(native.serialize_computation(self))

@@ -265,3 +265,9 @@ def test_it_imports_no_other_package_than_numpy(python):
         print(*{name.split(".")[0] for name in set(sys.modules) - before} - sys.stdlib_module_names)
     """
     assert set(python(code).split()) <= {"tenon", "numpy"}
+
+
+def test_a_wrong_name_is_not_a_missing_file(houses):
+    with pytest.raises(LookupError) as raised:
+        tenon.load(houses)(aera=[1])
+    assert not isinstance(raised.value, OSError)
