@@ -243,16 +243,19 @@ class Winograd {
 
 }  // namespace
 
-bool winograd_wins(const Convolution& convolution) {
+bool suits_winograd(const Convolution& convolution) {
   const Window& window = convolution.window;
   const auto fits = [](const WindowAxis& axis) {
     return axis.size == 3 && axis.stride == 1 && axis.dilation == 1;
   };
-  if (window.depth().size != 1 || !fits(window.height()) || !fits(window.width()) ||
-      convolution.groups != 1 ||
-      std::min(convolution.input_channels, convolution.output_channels) < kFewestChannels) {
-    return false;
-  }
+  return window.depth().size == 1 && fits(window.height()) && fits(window.width()) &&
+         convolution.groups == 1 &&
+         std::min(convolution.input_channels, convolution.output_channels) >= kFewestChannels;
+}
+
+bool winograd_wins(const Convolution& convolution) {
+  if (!suits_winograd(convolution)) return false;
+  const Window& window = convolution.window;
   const auto inputs = static_cast<double>(convolution.input_channels);
   const auto outputs = static_cast<double>(convolution.output_channels);
   const auto tiles = static_cast<double>(window.batch * tiling(window).output_pixels());

@@ -8,6 +8,9 @@
 
 namespace tenon::kernels {
 
+/// Whether the method serves the filter and its steps at all, whatever the images.
+bool suits_winograd(const Convolution& convolution);
+
 /// Whether the method applies, and saves enough to be worth its larger filter.
 bool winograd_wins(const Convolution& convolution);
 

@@ -77,6 +77,15 @@ def test_layers_with_many_weights_stay_apart():
     )
 
 
+def test_a_layer_that_suits_winograd_stays_apart():
+    check(
+        lambda x: conv(conv(x, 32, 3), 8),
+        sample(1, 30, 30, 32),
+        declared=True,
+        steps=[CONVOLUTION] * 2,
+    )
+
+
 def test_batch_sizes_may_alternate():
     graph, feeds, fetches = build(perceptron, [sample(1, 20)], declared=True)
     session = Session(graph)

@@ -1,5 +1,6 @@
 // Which parts of a chain are worth running in bands depends on the shapes, so a run decides that.
 #include "kernels/bands.h"
+#include "kernels/winograd.h"
 #include "ops/nn/fused_layers.h"
 #include "ops/registry.h"
 #include "runtime/fusion/fused_product.h"
@@ -11,11 +12,22 @@ namespace {
 // An image this small stays in cache between layers, and a band could hold no more than one.
 constexpr int64_t kSmallImage = 8 * 1024;
 
-bool is_layer(const Node& node) {
+/// Winograd's method blocks its own work, and alone it lets the next layer overwrite a residual.
+bool may_take_winograd(const Survey& survey, const Node& convolution) {
+  try {
+    const Layer layer(convolution, survey.fact(convolution.inputs[kFusedInput]).shape);
+    return kernels::suits_winograd(layer.plan.convolution);
+  } catch (const Error&) {
+    return false;  // The layer raises it, if it ever runs.
+  }
+}
+
+bool is_layer(const Survey& survey, const Node& node) {
   if (!is_fused_product(node)) return false;
   if (node.op == "_FusedProduct") return true;
-  return node.attr<std::string>("data_format") == "NHWC" &&
-         (node.op == "_FusedConvolution" || node.attr<Shape>("filter_shape")[-1] == 1);
+  if (node.attr<std::string>("data_format") != "NHWC") return false;
+  return node.op == "_FusedDepthwise" ? node.attr<Shape>("filter_shape")[-1] == 1
+                                      : !may_take_winograd(survey, node);
 }
 
 int64_t weight_count(const Node& layer) {
@@ -24,7 +36,7 @@ int64_t weight_count(const Node& layer) {
 
 bool can_precede(const Survey& survey, NodeId id, const Node& later) {
   const Node& earlier = survey.node(id);
-  if (!is_layer(earlier) || earlier.inputs.size() > kFusedResidual) return false;
+  if (!is_layer(survey, earlier) || earlier.inputs.size() > kFusedResidual) return false;
   if (earlier.op == "_FusedProduct" || later.op == "_FusedProduct") return earlier.op == later.op;
   const int64_t image_size = subshape(survey.fact({id, 0}).shape, 1).element_count();
   return image_size == kUnknown || image_size > kSmallImage;
@@ -47,7 +59,7 @@ Node chain_node(const Survey& survey, const std::shared_ptr<Chain>& chain) {
 void link_chains(Survey& survey) {
   std::vector<int> readers = survey.count_readers();
   for (NodeId last = survey.size() - 1; last >= 0; --last) {
-    if (readers[last] == 0 || !is_layer(survey.node(last))) continue;
+    if (readers[last] == 0 || !is_layer(survey, survey.node(last))) continue;
     std::vector<NodeId> members{last};
     int64_t weights = weight_count(survey.node(last));
     while (members.size() < kernels::kMostBandedLayers) {
