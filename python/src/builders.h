@@ -102,7 +102,7 @@ T from_python(nb::handle source) {
 }
 
 template <class T>
-nb::object to_python(T source) {
+nb::object to_python(T source) {  // NOLINT(performance-unnecessary-value-param): most are moved.
   if constexpr (std::is_base_of_v<nb::object, T>) {
     return source;
   } else if constexpr (std::is_same_v<T, Value>) {
@@ -210,8 +210,8 @@ class Builders {
   static void run(bool releases, FunctionRef<void()> work);
 };
 
-void add_op_builders(Builders& builders);
-void add_graph_builders(Builders& builders);
-void add_model_builders(Builders& builders);
+void add_op_builders(Builders& to);
+void add_graph_builders(Builders& to);
+void add_model_builders(Builders& to);
 
 }  // namespace tenon::python

@@ -37,7 +37,8 @@ class Watch {
   /// Counts work, in elements read, and throws `Interrupted` if it is time to stop. Only now and
   /// then does it cost more than a subtraction.
   void poll(int64_t work) {
-    if ((allowance_ -= work) < 0) [[unlikely]] {
+    allowance_ -= work;
+    if (allowance_ < 0) [[unlikely]] {
       check();
     }
   }

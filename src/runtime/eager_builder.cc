@@ -163,7 +163,8 @@ Value EagerBuilder::add_variable(const std::string& name, const Value& first, bo
   node.name = name;
   set_key(node, handle);
   if (!is_trainable) mark_not_trainable(node);
-  cell->variable.reset(new Cell::OfVariable{std::move(node)});
+  cell->variable = std::make_unique<Cell::OfVariable>();
+  cell->variable->handle = std::move(node);
   return cell->value(0);
 }
 

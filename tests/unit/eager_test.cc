@@ -130,7 +130,7 @@ TEST(Tape, MustHaveSeenTheComputation) {
 }
 
 /// A small network's loss, written once for graphs and eager code.
-Value loss_of(Graph graph, const std::vector<Value>& weights) {
+Value loss_of(const Graph& graph, const std::vector<Value>& weights) {
   const Value images = sin(reshape(cast(arange(graph, 0, 72), f32), Shape{2, 6, 6, 1}));
   const Value features = max_pool(relu(conv(images, weights[0])), {2, 2});
   const Value logits = matmul(reshape(features, Shape{2, -1}), weights[1]);

@@ -18,7 +18,7 @@ using testing::Not;
 using testing::SizeIs;
 using testing::ThrowsMessage;
 
-const Spec kScalar{f32, Shape::scalar()};
+Spec scalar_spec() { return {f32, Shape::scalar()}; }
 
 Tensor floats(const std::vector<float>& numbers) {
   return Tensor::of({std::ssize(numbers)}, numbers);
@@ -43,7 +43,7 @@ TEST(Trace, CapturesEachOuterValueOnceAndLeavesItsGraphAlone) {
   Graph graph;
   const Value scale = graph.input("scale", f32, Shape::scalar());
   const Function f = trace("my layer", {{f32, {kUnknown}, "Rows"}},
-                           [&](const Value& x) { return x * scale + exp(scale - scale); });
+                           [&](const Value& x) { return x * scale + exp(scale * 0); });
   EXPECT_THAT(graph.nodes(), SizeIs(1));
   EXPECT_THAT(f.name(), MatchesRegex("__inference_my_layer_[0-9]+"));
   EXPECT_THAT(f.captures(), SizeIs(1));
@@ -57,9 +57,9 @@ TEST(Trace, CapturesEachOuterValueOnceAndLeavesItsGraphAlone) {
 TEST(Trace, NestsAndHandsCapturesOn) {
   Graph graph;
   const Value v = graph.variable("v", 10.0);
-  const Function outer = trace("outer", {kScalar}, [&](const Value& x) {
+  const Function outer = trace("outer", {scalar_spec()}, [&](const Value& x) {
     const Value doubled = 2 * x;
-    return trace("inner", {kScalar}, [&](const Value& y) { return y + doubled + v; })(1);
+    return trace("inner", {scalar_spec()}, [&](const Value& y) { return y + doubled + v; })(1);
   });
   EXPECT_THAT(outer.callees(), SizeIs(1));
   EXPECT_EQ(outer.captures().at(0).dtype(), DType::kResource);
@@ -113,7 +113,7 @@ TEST(Trace, MakesVariablesInTheOuterGraph) {
   EXPECT_THAT(run(session, after), ElementsAre(2));
   EXPECT_THAT(run(session, after), ElementsAre(0));
   expect_refused("an argument of the function 'f'", [&] {
-    trace("f", {kScalar}, [&](const Value& x) { return graph.variable("u", x); });
+    trace("f", {scalar_spec()}, [&](const Value& x) { return graph.variable("u", x); });
   });
 }
 
@@ -133,7 +133,7 @@ TEST(Trace, RefusesAValueThatEscaped) {
   Graph graph;
   const Value x = graph.input("x", f32);
   Value escaped;
-  trace("leaky", {kScalar}, [&](const Value& y) { return escaped = y + 1; });
+  trace("leaky", {scalar_spec()}, [&](const Value& y) { return escaped = y + 1; });
   const std::string message = "while tracing the function 'leaky' is used after";
   expect_refused(message, [&] { sin(escaped); });
   expect_refused(message, [&] { x + escaped; });
@@ -157,7 +157,7 @@ TEST(Trace, RefusesWhatCannotBeAFunction) {
   expect_refused("made outside it", [&] { trace("f", {}, [&] { return effect; }); });
   std::optional<PolymorphicFunction> endless;
   endless.emplace("endless", [&](const Value& x) { return (*endless)(x); });
-  expect_refused("cannot call itself", [&] { endless->concrete({kScalar}); });
+  expect_refused("cannot call itself", [&] { endless->concrete({scalar_spec()}); });
 }
 
 TEST(Function, ChecksItsArguments) {
@@ -168,7 +168,8 @@ TEST(Function, ChecksItsArguments) {
   expect_refused("'x' must be float32[2], but is int32", [&] { f(cast(any, i32)); });
   expect_refused("but is float32[3]", [&] { f(ones(graph, {3})); });
   expect_refused("[3] and [2]", [&] { run(f(any), {{any, floats({1, 2, 3})}}); });
-  const Function pair = trace("pair", {kScalar}, [](const Value& x) { return std::vector{x, x}; });
+  const Function pair =
+      trace("pair", {scalar_spec()}, [](const Value& x) { return std::vector{x, x}; });
   expect_refused("has 2 results", [&] { pair(any); });
 }
 
@@ -178,16 +179,16 @@ TEST(Function, TakesOnlyConstantsToAnotherGraph) {
   const Value v = home.variable("v", 1.0);
   Graph other;
   const Value x = other.constant(Tensor::scalar(3.0F));
-  EXPECT_THAT(run(trace("f", {kScalar}, [&](const Value& y) { return y * weight; })(x)),
+  EXPECT_THAT(run(trace("f", {scalar_spec()}, [&](const Value& y) { return y * weight; })(x)),
               ElementsAre(3, 6));
   expect_refused("captured 'v:0', which belongs to another graph",
-                 [&] { trace("f", {kScalar}, [&](const Value& y) { return y * v; })(x); });
+                 [&] { trace("f", {scalar_spec()}, [&](const Value& y) { return y * v; })(x); });
 }
 
 TEST(Function, GoesThroughBytes) {
   Graph graph;
   const Value v = graph.variable("v", floats({1, 2}));
-  const Function f = trace("f", {kScalar}, [&](const Value& x) {
+  const Function f = trace("f", {scalar_spec()}, [&](const Value& x) {
     return cond(x > 0, [&] { return v * x; }, [&] { return -v; });
   });
   const Function read = Function::parse(f.serialize(), f.callees());
@@ -200,7 +201,9 @@ TEST(Function, GoesThroughBytes) {
 }
 
 TEST(Function, IsNamedAfterItsBody) {
-  const auto adding = [](int n) { return trace("f", {kScalar}, [&](Value x) { return x + n; }); };
+  const auto adding = [](int n) {
+    return trace("f", {scalar_spec()}, [&](const Value& x) { return x + n; });
+  };
   EXPECT_EQ(adding(1).name(), adding(1).name());
   EXPECT_NE(adding(1).name(), adding(2).name());
 
@@ -216,7 +219,7 @@ TEST(Function, IsNamedAfterItsBody) {
 
 TEST(Function, MayHoldAHostCallback) {
   Graph graph;
-  const Function f = trace("f", {kScalar}, [](const Value& x) {
+  const Function f = trace("f", {scalar_spec()}, [](const Value& x) {
     return host_callback(x, [](const Tensor&) { return Tensor::scalar(5.0F); });
   });
   EXPECT_THAT(run(graph.call(f, {1})[0] + graph.call(f, {1})[0]), ElementsAre(10));
@@ -292,7 +295,7 @@ TEST(Control, WorksOnEagerValues) {
   const Value power = while_loop([](const Value& x) { return x < 20; }, times_v, {v})[0];
   const Value chosen =
       cond(power > 0, [&] { return sum(map(times_v, {xs})[0]); }, [&] { return v; })[0];
-  const Value y = power + trace("f", {kScalar}, times_v)(chosen);
+  const Value y = power + trace("f", {scalar_spec()}, times_v)(chosen);
   EXPECT_EQ(to_tensor(y).item<float>(), 27 + 27);
   EXPECT_EQ(to_tensor(gradient(y, v)).item<float>(), 27 + 18);
 }

@@ -78,7 +78,7 @@ Tensor dataset_of(std::vector<Element> elements) {
 }
 
 void for_each_element(const Tensor& dataset, Environment& environment,
-                      FunctionRef<void(Element)> visit) {
+                      FunctionRef<void(Element&&)> visit) {
   const DatasetPtr source = Dataset::in(dataset);
   const Pass pass{&environment};
   Stream stream = source->open(pass);

@@ -104,7 +104,7 @@ Tensor dataset_of(std::vector<Element> elements);
 
 /// Visits the elements in order. Throws at the first if the dataset's cardinality is infinite.
 void for_each_element(const Tensor& dataset, Environment& environment,
-                      FunctionRef<void(Element)> visit);
+                      FunctionRef<void(Element&&)> visit);
 
 /// A function of the graph's library, with the values that it captured.
 struct CapturedFunction {
