@@ -32,6 +32,21 @@ def first_batch_op(dataset, size):
     return tf.data.experimental.from_variant(handle, spec)
 
 
+def first_parallel_map_op(dataset):
+    """ParallelMapDataset, which tf.data no longer emits."""
+    square = tf.function(lambda x: x * x, autograph=False).get_concrete_function(
+        dataset.element_spec
+    )
+    handle = tf.raw_ops.ParallelMapDataset(
+        input_dataset=tf.data.experimental.to_variant(dataset),
+        other_arguments=[],
+        num_parallel_calls=2,
+        f=square,
+        **spec_of(dataset),
+    )
+    return tf.data.experimental.from_variant(handle, dataset.element_spec)
+
+
 def as_written(dataset):
     """Keeps TensorFlow from rewriting the dataset, and from reading ahead."""
     options = tf.data.Options()
@@ -64,10 +79,7 @@ PIPELINES = {
     "no slices": (0, lambda: Dataset.from_tensor_slices(ROWS[:0])),
     "map": (3, captured_map),
     "parallel map": (3, lambda: Dataset.range(3).map(tf.square, num_parallel_calls=2)),
-    "first parallel map": (
-        3,
-        lambda: v1.data.Dataset.range(3).map_with_legacy_function(tf.square, num_parallel_calls=2),
-    ),
+    "first parallel map": (3, lambda: as_written(first_parallel_map_op(Dataset.range(3)))),
     "filter": (3, lambda: odd(7)),
     "take while": (2, lambda: Dataset.range(7).take_while(lambda x: x % 3 < 2)),
     "scan": (4, lambda: Dataset.range(4).scan(ZERO, lambda total, x: (total + x, (total, x)))),
