@@ -179,10 +179,10 @@ def test_a_mistake_is_explained(code, kind, message):
 # Where Python has another word for a C++ function, or another way.
 RESPELLED = {
     "apply_gradients": "optimizers.Adam.apply_gradients", "assign": "Value.assign",
-    "cast": "astype", "fold_slices": "Value.__iter__", "from_function": "fromfunction",
-    "gradient": "gradients", "is_eager": "Value.is_eager", "map_slices": "Value.__iter__",
+    "cast": "astype", "from_function": "fromfunction",
+    "gradient": "gradients", "is_eager": "Value.is_eager",
     "minimize": "optimizers.Adam.minimize", "named": "Value.named", "operator": "Value.__add__",
-    "scan_slices": "Value.__iter__", "shape_of": "shape", "slice": "Value.__getitem__",
+    "shape_of": "shape", "slice": "Value.__getitem__",
     "slice_update": "Value.at", "split_sizes": "split", "to_dot": "Graph.to_dot",
     "to_string": "Value.__repr__", "to_tensor": "Value.numpy",
 }  # fmt: skip
