@@ -22,3 +22,12 @@ add_executable(function_programs functions/programs.cc)
 target_link_libraries(function_programs PRIVATE tenon_internal)
 
 add_subdirectory(c_api)
+
+file(GLOB fuzz_sources CONFIGURE_DEPENDS fuzz/*.cc)
+if(TENON_FUZZ)
+  add_subdirectory(fuzz)
+elseif(fuzz_sources)
+  # Puts them in compile_commands.json, for clang-tidy.
+  add_library(fuzz_objects OBJECT EXCLUDE_FROM_ALL ${fuzz_sources})
+  target_link_libraries(fuzz_objects PRIVATE tenon_internal)
+endif()
