@@ -20,9 +20,10 @@ target_link_libraries(tenon PRIVATE
   Threads::Threads fmt::fmt hwy::hwy Eigen3::Eigen JPEG::JPEG PNG::PNG ZLIB::ZLIB
   PkgConfig::tenon_re2 ${TENON_LIBFARMHASH_DEV})
 
-# Kernels are built for AVX-512, AVX2, SSE4 and NEON, and in Highway's portable form.
+# Kernels are built for AVX-512, AVX2, SSE4 and NEON, and in Highway's portable form. Each release
+# of Highway adds targets, so these are named rather than the others.
 set(simd_targets
-  "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_AVX3_DL|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
+  "HWY_DISABLED_TARGETS=(~(HWY_AVX3|HWY_AVX2|HWY_SSE4|HWY_BASELINE_NEON|HWY_EMU128|HWY_SCALAR))")
 target_compile_definitions(tenon PRIVATE ${simd_targets})
 file(GLOB_RECURSE sources kernels/*.cc)
 set_source_files_properties(${sources} PROPERTIES
