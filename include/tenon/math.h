@@ -34,20 +34,22 @@ Value logical_or(const Operand& a, const Operand& b);
 Value logical_not(const Value& x);
 Value where(const Value& condition, const Operand& if_true, const Operand& if_false);
 
+namespace detail {
 /// Operators apply where one side is a value and the other a value, a tensor or a number.
 template <class A, class B>
 concept Operands = (std::same_as<A, Value> || std::same_as<B, Value>) &&
                    std::convertible_to<A, Operand> && std::convertible_to<B, Operand>;
+}  // namespace detail
 
 // clang-format off
-template <class A, class B> requires Operands<A, B> Value operator+(const A& a, const B& b) { return add(a, b); }
-template <class A, class B> requires Operands<A, B> Value operator-(const A& a, const B& b) { return subtract(a, b); }
-template <class A, class B> requires Operands<A, B> Value operator*(const A& a, const B& b) { return multiply(a, b); }
-template <class A, class B> requires Operands<A, B> Value operator/(const A& a, const B& b) { return divide(a, b); }
-template <class A, class B> requires Operands<A, B> Value operator<(const A& a, const B& b) { return less(a, b); }
-template <class A, class B> requires Operands<A, B> Value operator>(const A& a, const B& b) { return less(b, a); }
-template <class A, class B> requires Operands<A, B> Value operator<=(const A& a, const B& b) { return less_equal(a, b); }
-template <class A, class B> requires Operands<A, B> Value operator>=(const A& a, const B& b) { return less_equal(b, a); }
+template <class A, class B> requires detail::Operands<A, B> Value operator+(const A& a, const B& b) { return add(a, b); }
+template <class A, class B> requires detail::Operands<A, B> Value operator-(const A& a, const B& b) { return subtract(a, b); }
+template <class A, class B> requires detail::Operands<A, B> Value operator*(const A& a, const B& b) { return multiply(a, b); }
+template <class A, class B> requires detail::Operands<A, B> Value operator/(const A& a, const B& b) { return divide(a, b); }
+template <class A, class B> requires detail::Operands<A, B> Value operator<(const A& a, const B& b) { return less(a, b); }
+template <class A, class B> requires detail::Operands<A, B> Value operator>(const A& a, const B& b) { return less(b, a); }
+template <class A, class B> requires detail::Operands<A, B> Value operator<=(const A& a, const B& b) { return less_equal(a, b); }
+template <class A, class B> requires detail::Operands<A, B> Value operator>=(const A& a, const B& b) { return less_equal(b, a); }
 // clang-format on
 Value operator-(const Value& x);
 

@@ -1,8 +1,10 @@
-// All of Tenon's C++ API.
+// All of Tenon's C++ API. A later release may add functions, enumerators, alternatives to a
+// variant, and fields at the end of a struct. The namespaces `core` and `detail` are not part of
+// the API.
 #pragma once
 
 #include "tenon/array.h"
-#include "tenon/closure.h"
+#include "tenon/callback.h"
 #include "tenon/computation.h"
 #include "tenon/control.h"
 #include "tenon/creation.h"

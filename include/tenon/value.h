@@ -47,9 +47,6 @@ class Value {
   std::int32_t index_ = 0;
 };
 
-template <class T>
-concept Number = std::integral<T> || std::floating_point<T>;
-
 /// An argument that is a value, or that becomes a constant. A tensor keeps its dtype. Plain numbers
 /// take the one that the other arguments call for, as Python's do in NumPy.
 class Operand {
@@ -58,7 +55,8 @@ class Operand {
   Operand(Tensor tensor) : tensor_(std::move(tensor)) {}
   Operand(const std::vector<std::int64_t>& numbers)
       : tensor_(Tensor::of({std::ssize(numbers)}, numbers)), is_untyped_(true) {}
-  template <Number T>
+  template <class T>
+    requires std::integral<T> || std::floating_point<T>
   Operand(T number) : is_untyped_(true) {
     if constexpr (std::same_as<T, bool>) {
       tensor_ = Tensor::scalar(number);

@@ -38,12 +38,6 @@ Attrs Vjp::attrs(std::initializer_list<std::string_view> names) const {
   return Attrs(std::move(chosen));
 }
 
-Ints Vjp::constant_ints(int input) const {
-  std::optional<Ints> known = known_ints(inputs_[input]);
-  if (!known) fail(Code::kUnimplemented, "its gradient needs input {} to be a constant", input);
-  return std::move(*known);
-}
-
 Value Vjp::cotangent(int output) const {
   return has_cotangent(output) ? cotangents_[output] : zeros_like(outputs_[output]);
 }

@@ -35,8 +35,6 @@ class Vjp {
   int output_count() const { return static_cast<int>(outputs_.size()); }
   const Value& input(int input) const { return inputs_[input]; }
   const Value& output(int output) const { return outputs_[output]; }
-  /// An integer input that the rule must know now, such as an axis. Throws if it is not a constant.
-  Ints constant_ints(int input) const;
 
   /// At least one output has a cotangent. The others give zeros.
   bool has_cotangent(int output) const { return cotangents_[output].is_valid(); }

@@ -1,4 +1,4 @@
-#include "tenon/closure.h"
+#include "tenon/callback.h"
 
 #include "base/fail.h"
 #include "ops/builders/emit.h"
