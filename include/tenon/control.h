@@ -48,6 +48,12 @@ std::vector<Value> fold(const Callable& step, const std::vector<Operand>& initia
                         const std::vector<Value>& xs, const SliceOptions& options = {});
 
 /// As `fold`, but gives the state at each slice, stacked.
+std::vector<Value> running_fold(const Callable& step, const std::vector<Operand>& initial,
+                                const std::vector<Value>& xs, const SliceOptions& options = {});
+
+/// `fold` and `map` at once, as in JAX: `step(state..., slices...)` gives the next state and then
+/// any number of results. Gives the last state and then the results, stacked. An empty `initial`
+/// means that there is no state.
 std::vector<Value> scan(const Callable& step, const std::vector<Operand>& initial,
                         const std::vector<Value>& xs, const SliceOptions& options = {});
 

@@ -204,14 +204,15 @@ class SliceLoop {
                                    [](const Value& has_more, const Values&) { return has_more; });
   }
 
-  /// `items` are the next state too, if there is a state.
-  Values stacked(Values items) && {
-    Values next;
-    if (!first_.empty()) {
-      std::vector<Fact> state;
-      for (const Value& first : first_) state.push_back(state_fact(first, first.shape()));
-      next = items = loop_.record([&] { return next_state(state, items); }, {});
-    }
+  /// What the step gave as the next state, with the shapes of the first.
+  Values as_state(const Values& next) {
+    std::vector<Fact> state;
+    for (const Value& first : first_) state.push_back(state_fact(first, first.shape()));
+    return loop_.record([&] { return next_state(state, next); }, {});
+  }
+
+  /// The last state, and then each of `items` stacked.
+  Values state_and_stacks(Values next, const Values& items) && {
     GraphBuilder& builder = GraphBuilder::of(rows_[0]);
     for (size_t i = 0; i < items.size(); ++i) {
       Value list = emit_all(builder, "TensorListReserve",
@@ -223,15 +224,14 @@ class SliceLoop {
           loop_.record([&] { return emit("TensorListSetItem", {list, place_, items[i]}); }, {})[0]);
     }
     Values last = std::move(*this).last_state(next);
-    if (items.empty()) return last;
-    Values results;
     for (size_t i = 0; i < items.size(); ++i) {
+      Value& gathered = last[first_.size() + i];
       const Value rows =
-          emit("TensorListStack", {last[first_.size() + i], element_shape(items[i].shape())},
+          emit("TensorListStack", {gathered, element_shape(items[i].shape())},
                {{"element_dtype", items[i].dtype()}, {"num_elements", rows_[0].shape()[0]}});
-      results.push_back(move_axis(rows, 0, options_.axis));
+      gathered = move_axis(rows, 0, options_.axis);
     }
-    return results;
+    return last;
   }
 
  private:
@@ -360,9 +360,7 @@ std::vector<Value> while_loop(const Callable& condition, const Callable& body,
 
 std::vector<Value> map(const Callable& function, const std::vector<Value>& xs,
                        const SliceOptions& options) {
-  core::SliceLoop loop(xs, options, false);
-  std::vector<Value> items = loop.record(function, {});
-  return std::move(loop).stacked(std::move(items));
+  return scan(function, {}, xs, options);
 }
 
 std::vector<Value> fold(const Callable& step, const std::vector<Operand>& initial,
@@ -372,11 +370,21 @@ std::vector<Value> fold(const Callable& step, const std::vector<Operand>& initia
   return std::move(loop).last_state(next);
 }
 
+std::vector<Value> running_fold(const Callable& step, const std::vector<Operand>& initial,
+                                const std::vector<Value>& xs, const SliceOptions& options) {
+  core::SliceLoop loop(xs, options, initial.empty());
+  const std::vector<Value> next = loop.as_state(loop.record(step, initial));
+  const std::vector<Value> all = std::move(loop).state_and_stacks(next, next);
+  return {all.begin() + std::ssize(next), all.end()};
+}
+
 std::vector<Value> scan(const Callable& step, const std::vector<Operand>& initial,
                         const std::vector<Value>& xs, const SliceOptions& options) {
-  core::SliceLoop loop(xs, options, initial.empty());
-  std::vector<Value> next = loop.record(step, initial);
-  return std::move(loop).stacked(std::move(next));
+  core::SliceLoop loop(xs, options, false);
+  const std::vector<Value> given = loop.record(step, initial);
+  const auto results = given.begin() + std::min(std::ssize(initial), std::ssize(given));
+  std::vector<Value> next = loop.as_state({given.begin(), results});
+  return std::move(loop).state_and_stacks(std::move(next), {results, given.end()});
 }
 
 }  // namespace tenon

@@ -45,7 +45,7 @@ Values nested_loops(const Value& x, const Value& w) {
                       [&](const Value& h) { return layer(h, w) / 2; }, {state + row},
                       {.max_iterations = 2});
   };
-  return scan(step, {Tensor::ones({3})}, {x}, {.reverse = true});
+  return running_fold(step, {Tensor::ones({3})}, {x}, {.reverse = true});
 }
 
 Values slices(const Value& x, const Value& w) {
@@ -53,8 +53,9 @@ Values slices(const Value& x, const Value& w) {
   const auto both = [](const Value& a, const Value& b) { return Values{a * b, sum(a - b)}; };
   const Value y = layer(x, w);
   const Values mapped = map(both, {x, y});
-  return {scan(step, {}, {y}, {.axis = -1})[0], scan(step, {}, {y}, {.reverse = true})[0],
-          fold(step, {}, {y})[0], mapped[0], mapped[1]};
+  return {running_fold(step, {}, {y}, {.axis = -1})[0],
+          running_fold(step, {}, {y}, {.reverse = true})[0], fold(step, {}, {y})[0], mapped[0],
+          mapped[1]};
 }
 
 Values growing(const Value& x, const Value& w) {

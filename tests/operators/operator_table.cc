@@ -133,7 +133,7 @@ std::vector<Row> Job::table() {
       ROW("Init", from_function(graph, shape, of_indices, dtype)),
       ROW("Map", map(f, {x})[0]),
       ROW("Fold", expand_dims(fold(g, {a + zeros_like(take(x, 0, axis))}, {x}, {.axis = axis})[0], axis)),
-      ROW("Scan", scan(g, {}, {x}, {.axis = axis})[0]),
+      ROW("Scan", running_fold(g, {}, {x}, {.axis = axis})[0]),
       ROW("Delay", host_callback(x, of_tensor)),
       ROW("DelayArray", host_callback(parts, dtype, shape, of_tensors)),
       ROW("LazyPrint", debug_print(x, {.label = "x is", .edge_items = n})),

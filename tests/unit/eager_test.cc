@@ -225,7 +225,10 @@ TEST(EagerFunction, GradientsFollowCallsBranchesAndLoops) {
 TEST(EagerFunction, GradientsFollowAScan) {
   const Value x = Eager().constant(numbers({2, 3, 4}));
   const Tape tape;
-  const Value products = scan([](const Value& a, const Value& b) { return a * b; }, {1}, {x})[0];
+  const auto step = [](const Value& a, const Value& b) { return std::vector{a * b, a * b}; };
+  const std::vector<Value> given = scan(step, {1}, {x});
+  EXPECT_THAT(floats(given.at(0)), ElementsAre(24));
+  const Value& products = given.at(1);
   EXPECT_THAT(floats(products), ElementsAre(2, 6, 24));
   EXPECT_THAT(floats(gradient(products, x)), ElementsAre(16, 10, 6));
 }

@@ -279,7 +279,7 @@ TEST(Control, GoesThroughNoSlices) {
   const TensorMap feeds{{xs, floats({})}};
   const auto add = [](const Value& a, const Value& b) { return a + b; };
   EXPECT_THAT(run(fold(add, {2}, {xs})[0], feeds), ElementsAre(2));
-  EXPECT_THAT(run(scan(add, {2}, {xs})[0], feeds), IsEmpty());
+  EXPECT_THAT(run(running_fold(add, {2}, {xs})[0], feeds), IsEmpty());
   EXPECT_THAT(run(map(add, {xs, xs})[0], feeds), IsEmpty());
   expect_refused("an initial state is needed", [&] { fold(add, {}, {zeros(graph, {0})}); });
   const Value unequal = map(add, {xs, ones(graph, {2})})[0];
