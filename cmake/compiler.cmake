@@ -40,7 +40,7 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_L
   add_compile_options(-Wno-restrict)
 endif()
 
-add_link_options(LINKER:--gc-sections LINKER:--as-needed)
+add_link_options(LINKER:--gc-sections LINKER:--as-needed LINKER:-z,relro LINKER:-z,now)
 
 # For a shared object that holds the library. The pool's threads outlive dlclose, so their code must.
 set(tenon_shared_link_options LINKER:-Bsymbolic-functions LINKER:-z,nodelete)

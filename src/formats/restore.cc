@@ -12,8 +12,8 @@
 namespace tenon::core {
 namespace {
 
-// Reading an element, with its checksum and the first touch of its memory.
-constexpr double kCyclesPerElement = 4;
+// Fewer elements than this are read before another thread would have started.
+constexpr double kFewestSharedElements = 256 * 1024;
 
 /// The slice that TensorFlow's name "whole/part_3" stands for, in the checkpoint ops' notation.
 std::optional<StoredTensor> find_part(const Checkpoint& checkpoint, std::string_view name) {
@@ -111,7 +111,7 @@ class Restorer {
       reads.emplace_back(target, &binding.source);
       elements += static_cast<double>(checkpoint_.entry(binding.source.key).shape.element_count());
     }
-    request_.threads.for_work(elements * kCyclesPerElement)
+    (elements < kFewestSharedElements ? Threads(1) : request_.threads)
         .for_each(std::ssize(reads),
                   [&](int64_t i, int) { reads[i].first->assign(read(*reads[i].second)); });
   }

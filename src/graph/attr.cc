@@ -53,11 +53,12 @@ Attrs::Attrs(std::initializer_list<Attr> attrs) : Attrs(std::vector<Attr>(attrs)
 
 Attrs::Attrs(std::vector<Attr> attrs) {
   if (attrs.empty()) return;
-  const auto by_name = [](const Attr& a, const Attr& b) { return a.name < b.name; };
-  const auto same_name = [](const Attr& a, const Attr& b) { return a.name == b.name; };
-  std::reverse(attrs.begin(), attrs.end());
-  std::stable_sort(attrs.begin(), attrs.end(), by_name);
-  attrs.erase(std::unique(attrs.begin(), attrs.end(), same_name), attrs.end());
+  const auto out_of_order = [](const Attr& a, const Attr& b) { return a.name >= b.name; };
+  if (std::ranges::adjacent_find(attrs, out_of_order) != attrs.end()) {
+    std::ranges::reverse(attrs);
+    std::ranges::stable_sort(attrs, {}, &Attr::name);
+    attrs.erase(std::ranges::unique(attrs, {}, &Attr::name).begin(), attrs.end());
+  }
   attrs_ = std::make_shared<const std::vector<Attr>>(std::move(attrs));
 }
 
@@ -69,12 +70,17 @@ const AttrValue* Attrs::find(std::string_view name) const {
 }
 
 void Attrs::set(std::string_view name, AttrValue value) {
-  std::vector<Attr> attrs(begin(), end());
+  const Attr* place = std::ranges::lower_bound(*this, name, {}, &Attr::name);
+  std::vector<Attr> attrs;
+  attrs.reserve(end() - begin() + 1);
+  attrs.assign(begin(), place);
   attrs.push_back({std::string(name), std::move(value)});
-  *this = Attrs(std::move(attrs));
+  attrs.insert(attrs.end(), place != end() && place->name == name ? place + 1 : place, end());
+  attrs_ = std::make_shared<const std::vector<Attr>>(std::move(attrs));
 }
 
 void Attrs::erase(std::string_view name) {
+  if (find(name) == nullptr) return;
   std::vector<Attr> attrs(begin(), end());
   std::erase_if(attrs, [&](const Attr& attr) { return attr.name == name; });
   *this = Attrs(std::move(attrs));

@@ -13,6 +13,7 @@ constexpr int64_t kMostTensorsPerArg = 1 << 20;
 
 std::vector<Port> ports(const Node& node, const std::vector<ArgSchema>& args) {
   std::vector<Port> result;
+  result.reserve(args.size());
   for (const ArgSchema& arg : args) {
     if (arg.is_type_list) {
       for (const DType dtype : node.attr<std::vector<DType>>(arg.type_attr)) {

@@ -1,5 +1,6 @@
 #include "graph/op.h"
 
+#include <algorithm>
 #include <memory>
 
 #include "base/fail.h"
@@ -11,6 +12,11 @@ const Schema& Op::signature() const {
   if (known != nullptr) return *known;
   auto parsed = std::make_unique<const Schema>(parse_schema(schema));
   return signature_.compare_exchange_strong(known, parsed.get()) ? *parsed.release() : *known;
+}
+
+OpRegistry::OpRegistry() {
+  constexpr size_t kExpectedOps = 600;
+  ops_.reserve(kExpectedOps);
 }
 
 void OpRegistry::add(const OpDef& def) {
@@ -31,6 +37,7 @@ std::vector<const Op*> OpRegistry::all() const {
   std::vector<const Op*> ops;
   ops.reserve(ops_.size());
   for (const auto& [name, op] : ops_) ops.push_back(&op);
+  std::ranges::sort(ops, {}, &Op::name);
   return ops;
 }
 

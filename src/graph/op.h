@@ -2,8 +2,8 @@
 
 #include <atomic>
 #include <initializer_list>
-#include <map>
 #include <string_view>
+#include <unordered_map>
 #include <vector>
 
 #include "base/integers.h"
@@ -76,6 +76,8 @@ class Op : public OpDef {
 
 class OpRegistry {
  public:
+  OpRegistry();
+
   /// The schemas' text must outlive the registry.
   void add(const OpDef& def);
   void add(std::initializer_list<OpDef> defs);
@@ -86,7 +88,7 @@ class OpRegistry {
   std::vector<const Op*> all() const;
 
  private:
-  std::map<std::string_view, Op> ops_;
+  std::unordered_map<std::string_view, Op> ops_;
 };
 
 }  // namespace tenon::core

@@ -30,6 +30,8 @@ NodeId BodyBuilder::add(Node node) {
 void BodyBuilder::infer(Entry& entry) const {
   std::vector<const Fact*> facts;
   std::vector<DType> dtypes;
+  facts.reserve(entry.node.inputs.size());
+  dtypes.reserve(entry.node.inputs.size());
   for (const Output input : entry.node.inputs) {
     const Node* producer = input.node == kNoNode ? nullptr : &node(input.node);
     if (producer != nullptr && producer->def != nullptr && !producer->fault &&
@@ -43,6 +45,7 @@ void BodyBuilder::infer(Entry& entry) const {
   try {
     std::vector<Fact> outputs = infer_node(entry.node, facts);
     std::vector<Tensor> partial_inputs;
+    partial_inputs.reserve(facts.size());
     for (const Output input : entry.node.inputs) {
       const bool is_partial = input.node != kNoNode && !entries_[input.node].partial_sizes.empty();
       partial_inputs.push_back(is_partial ? entries_[input.node].partial_sizes[input.index]
