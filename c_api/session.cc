@@ -45,7 +45,7 @@ void read_message(std::string_view proto, std::string_view type,
   }
 }
 
-Limits decode_run_options(const TF_Buffer* options) {
+StopConditions decode_run_options(const TF_Buffer* options) {
   constexpr uint32_t kTimeoutInMs = 2;
   if (options == nullptr) return {};
   int64_t milliseconds = 0;
@@ -169,14 +169,14 @@ TF_Session* TF_LoadSessionFromSavedModel(const TF_SessionOptions* options,
   return guard(status, [&] {
     auto session = std::make_unique<TF_Session>();
     session->graph = deref(graph, "the graph").shared_from_this();
-    const Limits limits = decode_run_options(run_options);
+    const StopConditions stops = decode_run_options(run_options);
     core::Tags wanted;
     for (const char* tag : array_of(tags, num_tags, "tags")) {
       wanted.emplace_back(text_of(tag, "a tag"));
     }
     const std::string path = saved_model_file(std::string(text_of(folder, "the folder")));
     core::LoadedModel model;
-    run_within(limits, [&] {
+    run_within(stops, [&] {
       model = core::load_model({.path = path, .tags = wanted, .session = config_of(options)});
     });
     if (model.format != core::ModelFormat::kSavedModel) {
@@ -204,11 +204,11 @@ void TF_SessionRun(TF_Session* session, const TF_Buffer* run_options, const TF_O
   guard(status, [&] {
     const std::span<TF_Tensor*> slots = array_of(output_values, num_outputs, "output values");
     std::ranges::fill(slots, nullptr);
-    const Limits limits = decode_run_options(run_options);
+    const StopConditions stops = decode_run_options(run_options);
     require(run_metadata == nullptr || run_metadata->data == nullptr,
             "the buffer for the run's metadata is not empty");
     std::vector<Tensor> results;
-    run_within(limits, [&] {
+    run_within(stops, [&] {
       results =
           run(deref(session, "the session"), array_of(inputs, num_inputs, "inputs"),
               array_of(input_values, num_inputs, "input values"),

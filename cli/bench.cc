@@ -1,5 +1,6 @@
 #include <numeric>
 
+#include "base/text.h"
 #include "base/threads.h"
 #include "commands.h"
 #include "json.h"

@@ -24,8 +24,6 @@ std::string section(std::string_view title, Rows rows, std::string_view alignmen
 std::string with_commas(int64_t number);
 /// "1 node" or "1,200 nodes".
 std::string counted(int64_t number, std::string_view noun);
-/// "512 B" or "1.5 MB".
-std::string byte_size(double bytes);
 /// "12.3 us" or "1.50 s".
 std::string duration(double seconds);
 

@@ -16,6 +16,7 @@
 #include "tenon/gradient.h"
 #include "tenon/graph.h"
 #include "tenon/indexing.h"
+#include "tenon/limits.h"
 #include "tenon/linalg.h"
 #include "tenon/math.h"
 #include "tenon/merge.h"

@@ -70,9 +70,9 @@ void without_gil(FunctionRef<void()> work, std::optional<double> timeout, nb::ha
       }
       return reason != nullptr;
     };
-    Limits limits{.should_stop = should_stop};
-    if (timeout) limits.timeout.emplace(*timeout);
-    run_within(limits, work);
+    StopConditions stops{.should_stop = should_stop};
+    if (timeout) stops.timeout.emplace(*timeout);
+    run_within(stops, work);
   } catch (const Error&) {
     if (!reason) throw;
   }

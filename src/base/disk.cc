@@ -17,6 +17,7 @@
 
 #include "base/fail.h"
 #include "base/paths.h"
+#include "base/staging.h"
 
 namespace tenon {
 namespace {
@@ -181,6 +182,8 @@ class Disk final : public FileSystem {
   std::unique_ptr<File> open(const std::string& path) const override {
     return std::make_unique<DiskFile>(path);
   }
+
+  std::string real_path(const std::string& path) const override { return tenon::real_path(path); }
 
   void write(const std::string& path, std::span<const std::string_view> parts) override {
     const std::optional<struct stat> old = status_of(path);

@@ -18,6 +18,9 @@ class File {
   virtual int64_t size() const = 0;
   /// Fills `destination` from `offset` on. Throws `Code::kDataLoss` if the file ends first.
   virtual void read_at(int64_t offset, std::span<std::byte> destination) const = 0;
+
+  /// All of it. Throws if it does not fit in memory.
+  std::string read() const;
 };
 
 /// Where models and ops find files: the disk, memory, or the part of either that they may touch.
@@ -32,6 +35,8 @@ class FileSystem {
   /// The names in a folder, sorted.
   virtual std::vector<std::string> list(const std::string& folder) const = 0;
   virtual std::unique_ptr<File> open(const std::string& path) const = 0;
+  /// Where `path` leads once symbolic links are followed, in normal form. It need not exist.
+  virtual std::string real_path(const std::string& path) const;
 
   /// Writes `parts` in order, making folders as needed. The old file stays whole if that fails.
   virtual void write(const std::string& path, std::span<const std::string_view> parts) = 0;
@@ -40,12 +45,7 @@ class FileSystem {
   virtual void remove(const std::string& path) = 0;
 
   /// The whole of a file.
-  std::string read(const std::string& path) const {
-    const std::unique_ptr<File> file = open(path);
-    std::string content(file->size(), '\0');
-    file->read_at(0, std::as_writable_bytes(std::span(content)));
-    return content;
-  }
+  std::string read(const std::string& path) const { return open(path)->read(); }
 };
 
 }  // namespace tenon

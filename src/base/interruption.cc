@@ -12,8 +12,8 @@ constexpr std::chrono::milliseconds kAskingInterval{50};
 
 }  // namespace
 
-Watch::Watch(const Limits& limits) : limits_(limits), outer_(std::exchange(innermost, this)) {
-  if (limits.timeout) start_ = Clock::now();
+Watch::Watch(const StopConditions& stops) : stops_(stops), outer_(std::exchange(innermost, this)) {
+  if (stops.timeout) start_ = Clock::now();
 }
 
 void Watch::check() {
@@ -23,25 +23,25 @@ void Watch::check() {
 }
 
 void Watch::check_own(Clock::time_point now) {
-  if (limits_.timeout && now - start_ >= *limits_.timeout) {
+  if (stops_.timeout && now - start_ >= *stops_.timeout) {
     throw Interrupted{{Code::kDeadlineExceeded,
-                       fmt::format("the run did not end within {:g} s", limits_.timeout->count())}};
+                       fmt::format("the run did not end within {:g} s", stops_.timeout->count())}};
   }
-  bool is_cancelled = limits_.cancelled != nullptr && limits_.cancelled->load();
+  bool is_cancelled = stops_.cancelled != nullptr && stops_.cancelled->load();
   if (!last_asked_) last_asked_ = now;
-  if (limits_.should_stop && now - *last_asked_ >= kAskingInterval) {
+  if (stops_.should_stop && now - *last_asked_ >= kAskingInterval) {
     last_asked_ = now;
-    is_cancelled |= (*limits_.should_stop)();
+    is_cancelled |= (*stops_.should_stop)();
   }
   if (is_cancelled) throw Interrupted{{Code::kCancelled, "the run was cancelled"}};
 }
 
-void run_within(const Limits& limits, FunctionRef<void()> work) {
-  const bool may_be_over = limits.timeout || limits.cancelled != nullptr;
-  if (!may_be_over && !limits.should_stop) return work();
-  require(!limits.timeout || !std::isnan(limits.timeout->count()), "a timeout cannot be NaN");
+void run_within(const StopConditions& stops, FunctionRef<void()> work) {
+  const bool may_be_over = stops.timeout || stops.cancelled != nullptr;
+  if (!may_be_over && !stops.should_stop) return work();
+  require(!stops.timeout || !std::isnan(stops.timeout->count()), "a timeout cannot be NaN");
   try {
-    Watch watch(limits);
+    Watch watch(stops);
     // Work that is short and repeated may never use up a watch of its own.
     if (may_be_over || watch.outer_ != nullptr) watch.check();
     work();

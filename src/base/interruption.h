@@ -1,5 +1,5 @@
-// Stopping runs from outside. Limits belong to a thread, so they reach every plan, call and dataset
-// of a run without being handed down.
+// Stopping runs from outside. The conditions belong to a thread, so they reach every plan, call and
+// dataset of a run without being handed down.
 #pragma once
 
 #include <atomic>
@@ -12,23 +12,23 @@
 
 namespace tenon {
 
-struct Limits {
+struct StopConditions {
   std::optional<std::chrono::duration<double>> timeout = {};
   const std::atomic<bool>* cancelled = nullptr;
   /// For what is costly to find out. It is asked about twenty times a second.
   std::optional<FunctionRef<bool()>> should_stop = {};
 };
 
-/// Calls `work`, and throws `Code::kDeadlineExceeded` or `Code::kCancelled` if a limit stops it.
-/// The limits of enclosing calls hold too.
-void run_within(const Limits& limits, FunctionRef<void()> work);
+/// Calls `work`, and throws `Code::kDeadlineExceeded` or `Code::kCancelled` if it is stopped.
+/// The conditions of enclosing calls hold too.
+void run_within(const StopConditions& stops, FunctionRef<void()> work);
 
 /// Not an `Error`, so that nothing on the way out takes it for a node's failure.
 struct Interrupted {
   Error error;
 };
 
-/// The limits of one `run_within`.
+/// The conditions of one `run_within`.
 class Watch {
  public:
   /// The innermost of this thread, or null.
@@ -44,18 +44,18 @@ class Watch {
   }
 
  private:
-  friend void run_within(const Limits& limits, FunctionRef<void()> work);
+  friend void run_within(const StopConditions& stops, FunctionRef<void()> work);
   using Clock = std::chrono::steady_clock;
   static constexpr int64_t kWorkPerCheck = 1024;
 
-  explicit Watch(const Limits& limits);
+  explicit Watch(const StopConditions& stops);
   ~Watch() { innermost = outer_; }
   void check();
   void check_own(Clock::time_point now);
 
   static inline thread_local Watch* innermost = nullptr;
 
-  const Limits& limits_;
+  const StopConditions& stops_;
   Watch* outer_;
   int64_t allowance_ = kWorkPerCheck;
   Clock::time_point start_;

@@ -42,6 +42,7 @@ class PinnedFiles final : public FileSystem {
   std::vector<std::string> list(const std::string& folder) const override {
     return files_->list(folder);
   }
+  std::string real_path(const std::string& path) const override { return files_->real_path(path); }
   void write(const std::string& path, std::span<const std::string_view> parts) override {
     files_->write(path, parts);
   }

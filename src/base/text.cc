@@ -44,6 +44,13 @@ std::string bracketed(std::span<const int64_t> numbers) {
   return text + "]";
 }
 
+std::string byte_size(double bytes) {
+  if (bytes < 1000) return fmt::format("{:.0f} B", bytes);
+  const char* prefix = "kMGTPE";
+  for (bytes /= 1000; bytes >= 1000 && prefix[1] != '\0'; bytes /= 1000) ++prefix;
+  return fmt::format("{:.1f} {}B", bytes, *prefix);
+}
+
 std::string quoted_list(std::span<const std::string> names, size_t limit) {
   const size_t shown = std::min(names.size(), limit);
   std::string text;

@@ -8,15 +8,13 @@
 #include <vector>
 
 #include "base/fail.h"
+#include "base/limits.h"
 #include "base/text.h"
 #include "codecs/text_scanner.h"
 #include "codecs/wire.h"
 
 namespace tenon {
 namespace {
-
-// Protobuf's own limit. Messages are parsed by recursion.
-constexpr int kDeepestNesting = 100;
 
 /// Decimal, octal or hexadecimal, as in C.
 std::optional<uint64_t> parse_unsigned(std::string_view word) {
@@ -121,9 +119,7 @@ class Transcoder {
   }
 
   void message(const MessageType* type) {
-    if (++depth_ > kDeepestNesting) {
-      scanner_.fail_at(scanner_.position(), "messages are nested too deeply");
-    }
+    check_depth(Limit::kNesting, ++depth_, "messages");
     const char closer = scanner_.take('<') ? '>' : '}';
     if (closer == '}') scanner_.expect('{');
     while (!scanner_.take(closer)) field(type);

@@ -7,13 +7,11 @@
 #include <protozero/varint.hpp>
 
 #include "base/fail.h"
+#include "base/limits.h"
 #include "codecs/wire.h"
 
 namespace tenon {
 namespace {
-
-// Protobuf's own limit. Messages are printed by recursion.
-constexpr size_t kDeepestNesting = 100;
 
 std::string real_text(double value) { return std::isnan(value) ? "nan" : fmt::format("{}", value); }
 
@@ -83,7 +81,7 @@ class Printer {
 
   void message(std::string_view wire, const FieldType& type) {
     line(type.name, " {");
-    require(++depth_ <= kDeepestNesting, "messages nest more than {} deep", kDeepestNesting);
+    check_depth(Limit::kNesting, static_cast<int64_t>(++depth_), "messages");
     fields(wire, *type.message);
     --depth_;
     line("}");

@@ -5,6 +5,7 @@
 #include "base/confined_files.h"
 #include "base/disk.h"
 #include "base/fail.h"
+#include "base/limits.h"
 #include "base/paths.h"
 #include "base/pinned_files.h"
 #include "codecs/checkpoint.h"
@@ -213,6 +214,7 @@ class Loader {
 }  // namespace
 
 LoadedModel load_model(const ModelRequest& request) {
+  check_limits_setting();
   const LastingMemory weights;
   return Loader(request).load();
 }

@@ -35,8 +35,7 @@ bool have_same_interface(const ModelContents& a, const ModelContents& b) {
 }
 
 void copy_file(const File& file, FileSystem& files, const std::string& to) {
-  std::string content(file.size(), '\0');
-  file.read_at(0, std::as_writable_bytes(std::span(content)));
+  const std::string content = file.read();
   const std::string_view whole = content;
   files.write(to, {&whole, 1});
 }

@@ -6,19 +6,14 @@
 #include "base/fail.h"
 #include "base/float_mode.h"
 #include "base/interruption.h"
+#include "base/limits.h"
 #include "ops/registry.h"
 #include "transforms/prune.h"
 
 namespace tenon::core {
 namespace {
 
-constexpr int kMostNestedCalls = 256;
-thread_local int nested_calls = 0;
-
-/// Not an `Error`, so that it passes the nodes of all the calls without gaining their names.
-struct EndlessRecursion {
-  std::string function;
-};
+thread_local int64_t nested_calls = 0;
 
 }  // namespace
 
@@ -56,7 +51,12 @@ Body body_around(Node node, std::span<const DType> arguments, size_t output_coun
 }
 
 NestedCall::NestedCall(const FunctionAttr& function) {
-  if (nested_calls == kMostNestedCalls) throw EndlessRecursion{function.name};
+  try {
+    check_depth(Limit::kCallDepth, nested_calls + 1, "calls");
+  } catch (const Error&) {
+    // In this form it passes the nodes of all the calls without gaining their names.
+    throw Interrupted{current_error(fmt::format("the function '{}' recurses", function.name))};
+  }
   ++nested_calls;
 }
 
@@ -66,9 +66,6 @@ void run_guarded(FunctionRef<void()> work) {
   const FlushDenormals float_mode;
   try {
     work();
-  } catch (const EndlessRecursion& recursion) {
-    fail(Code::kResourceExhausted, "the function '{}' recurses more than {} calls deep",
-         recursion.function, kMostNestedCalls);
   } catch (const Interrupted& interrupted) {
     throw Error(interrupted.error);
   } catch (const std::exception&) {

@@ -12,8 +12,13 @@ class alignas(64) Buffer {
  public:
   /// Room for `count` elements, with one reference. Plain elements are left uninitialised.
   static Buffer* create(DType dtype, int64_t count);
-  /// Bytes that `count` elements take. Throws if that is more than the machine has.
+  /// Bytes that `count` elements take. Throws if that passes the limit `tensor_bytes`.
   static size_t bytes_for(DType dtype, int64_t count);
+
+  /// Room for several plain tensors, of which only what is `use`d counts against `memory_bytes`.
+  static Buffer* reserve(size_t bytes);
+  /// Counts more of the buffer against `memory_bytes`. Throws if that does not fit.
+  void use(size_t bytes);
 
   void retain() noexcept { references_.fetch_add(1, std::memory_order_relaxed); }
   /// For a buffer that no other thread can reach, which spares the atomic instruction.
@@ -31,15 +36,18 @@ class alignas(64) Buffer {
 
   Buffer(void* allocation, DType dtype, size_t capacity)
       : allocation_(allocation), capacity_(capacity), dtype_(dtype) {}
+  static Buffer* allocate(DType dtype, size_t capacity, size_t used);
   void destroy() noexcept;
+  void free() noexcept;
 
   void* allocation_;
   size_t capacity_;
+  int64_t counted_ = 0;  // Against `memory_bytes`.
   std::atomic<int64_t> references_ = 1;
   DType dtype_;                  // Tells whether the elements need destroying.
   int size_class_ = -1;          // Set for a buffer that a pool made.
   uint64_t last_used_ = 0;       // The pool's round in which it came back.
-  Buffer* next_free_ = nullptr;  // The pool's list.
+  Buffer* next_free_ = nullptr;  // The pool's list, or that of buffers to destroy.
 };
 
 /// The library's own way into a tensor.

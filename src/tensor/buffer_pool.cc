@@ -30,7 +30,7 @@ int size_class_for(size_t bytes) {
 
 }  // namespace
 
-BufferPool::~BufferPool() { free_unused_since(round_ + 1); }
+BufferPool::~BufferPool() { clear(); }
 
 Tensor BufferPool::allocate(DType dtype, const Shape& shape) {
   const int64_t count = shape.element_count();
@@ -46,7 +46,13 @@ Tensor BufferPool::allocate(DType dtype, const Shape& shape) {
     }
   }
   if (buffer == nullptr) {
-    buffer = Buffer::create(DType::kUInt8, static_cast<int64_t>(capacity_of(wanted)));
+    try {
+      buffer = Buffer::allocate(DType::kUInt8, capacity_of(wanted), capacity_of(wanted));
+    } catch (const Error&) {
+      // Where memory is short, none is kept idle or spent on rounding up.
+      clear();
+      return uninitialized(dtype, shape);
+    }
     buffer->size_class_ = wanted;
   }
   return TensorStorage::adopt(buffer, buffer->data(), dtype, shape, count);
@@ -63,6 +69,8 @@ void BufferPool::recycle(Tensor& tensor) {
 void BufferPool::end_round() {
   if (++round_ % kRoundsKept == 0) free_unused_since(round_ - kRoundsKept);
 }
+
+void BufferPool::clear() { free_unused_since(round_ + 1); }
 
 void BufferPool::free_unused_since(uint64_t round) {
   for (Buffer*& head : free_) {

@@ -25,6 +25,9 @@ class BufferPool {
   /// Marks the end of a run. Buffers that many runs in a row have not used are freed.
   void end_round();
 
+  /// Frees all the buffers that it keeps.
+  void clear();
+
  private:
   static constexpr int kSizeClasses = 200;
 

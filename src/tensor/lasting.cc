@@ -40,10 +40,13 @@ Tensor lasting_tensor(DType dtype, const Shape& shape) {
     return uninitialized(dtype, shape);
   }
   if (memory.used_ + bytes > memory.slab_.size()) {
-    memory.slab_ = uninitialized(DType::kUInt8, {kSlabBytes + kHugePage});
+    constexpr int64_t kSize = kSlabBytes + kHugePage;
+    Buffer* slab = Buffer::reserve(kSize);
+    memory.slab_ = TensorStorage::adopt(slab, slab->data(), DType::kUInt8, {kSize}, kSize);
     const auto address = reinterpret_cast<std::intptr_t>(raw_data(memory.slab_));
     memory.used_ = round_up(address, kHugePage) - address;
   }
+  TensorStorage::buffer(memory.slab_)->use(bytes);
   const int64_t start = std::exchange(memory.used_, memory.used_ + bytes);
   return reinterpret(view(memory.slab_, start, {count * static_cast<int64_t>(element_size(dtype))}),
                      dtype, shape);

@@ -5,15 +5,13 @@
 #include <utility>
 
 #include "base/fail.h"
+#include "base/limits.h"
 #include "graph/node_types.h"
 #include "ops/registry.h"
 #include "transforms/prune.h"
 
 namespace tenon::core {
 namespace {
-
-// Functions that each call the next twice would otherwise grow without bound.
-constexpr size_t kMostNodes = 8'000'000;
 
 // Marks a call that runs exactly when its control inputs do, whatever its arguments.
 constexpr std::string_view kGatedByControls = "_gated_by_controls";
@@ -81,9 +79,9 @@ class Inliner {
       } catch (const Error& error) {
         set_fault(body_.nodes[id], error);
       }
-      if (body_.nodes.size() > kMostNodes && !outputs_.empty()) {
-        fail(Code::kResourceExhausted, "with its functions inlined, the graph has over {} nodes",
-             kMostNodes);
+      // Functions that each call the next twice would otherwise grow without bound.
+      if (!outputs_.empty() && !is_within(Limit::kGraphNodes, std::ssize(body_.nodes))) {
+        refuse_over(Limit::kGraphNodes, "with its functions inlined, the graph has too many nodes");
       }
     }
     if (outputs_.empty()) return std::move(body_);

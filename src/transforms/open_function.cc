@@ -4,6 +4,7 @@
 #include <set>
 #include <tuple>
 
+#include "base/limits.h"
 #include "ops/flow/control.h"
 #include "ops/registry.h"
 #include "ops/vjp_tools.h"
@@ -14,10 +15,8 @@
 namespace tenon::core {
 namespace {
 
-// Calls are inlined, so only conditionals and loops add to the depth, and to the stack.
-constexpr size_t kDeepestNesting = 64;
-// Conditionals whose branches all hold the next one would otherwise take without end.
-constexpr size_t kMostCopiedNodes = 2'000'000;
+// A node, and about as many as make its derivative.
+constexpr int64_t kNodesPerCopy = 4;
 // A larger constant is handed to the backward function, so that files do not hold it twice.
 constexpr int64_t kLargestRepeatedConstant = 64;
 
@@ -98,8 +97,9 @@ Body instantiate(Differentiation& request, const Node& caller, const FunctionAtt
   }
   body = inline_calls(prune(std::move(body)), request.graph.functions, ControlFlow::kKeep);
   request.copied_nodes += body.nodes.size();
-  if (request.copied_nodes > kMostCopiedNodes) {
-    fail(Code::kResourceExhausted, "the functions on the way have over {} nodes", kMostCopiedNodes);
+  // Conditionals whose branches all hold the next one would otherwise take without end.
+  if (!is_within(Limit::kGraphNodes, kNodesPerCopy * static_cast<int64_t>(request.copied_nodes))) {
+    refuse_over(Limit::kGraphNodes, "the functions on the way have too many nodes");
   }
   return body;
 }
@@ -126,10 +126,8 @@ std::vector<Value> OpenFunction::differentiate(Differentiation& request, const P
   if (std::ranges::count(request.entered, name_) > 0) {
     fail(Code::kUnimplemented, "the function '{}' recurses, so has no gradient", name_);
   }
-  if (request.entered.size() == kDeepestNesting) {
-    fail(Code::kResourceExhausted, "conditionals and loops nest more than {} deep",
-         kDeepestNesting);
-  }
+  // Calls are inlined, so they add nothing to the depth.
+  check_depth(Limit::kNesting, std::ssize(request.entered) + 1, "conditionals and loops");
   std::vector<Value> ys;
   for (size_t i = 0; i < seeded.size(); ++i) {
     const Shape shape = cotangent_shape(ys.emplace_back(draft.results[seeded[i]]));

@@ -300,7 +300,7 @@ def test_a_function_may_recurse():
 
 
 def test_endless_recursion_is_refused_in_few_words():
-    with pytest.raises(TenonError, match=r"^the function '\w*factorial\w*' recurses more than"):
+    with pytest.raises(TenonError, match=r"^the function '\w*factorial\w*' recurses: calls are"):
         Session(factorial_graph(stops=False)).run(["result"], {"n": 10})
 
 

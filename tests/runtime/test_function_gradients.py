@@ -331,7 +331,7 @@ def test_calls_may_nest_deeply():
     [
         (2, "PartitionedCall", True, "recurses"),
         (1, "If", True, "recurses"),
-        (1000, "If", False, "nest more than 64 deep"),
+        (1000, "If", False, "nested too deeply: the limit is nesting=100"),
     ],
 )
 def test_endless_nesting_is_refused(length, op, is_closed, reason):

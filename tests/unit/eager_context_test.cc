@@ -79,7 +79,7 @@ TEST(EagerContext, APlanGoesWithAnyFunctionThatItCalls) {
   define(context, "inner", "Square");
   EXPECT_THAT(floats(call()), ElementsAre(9));
   define(context, "inner", "outer");
-  EXPECT_THAT(call, ThrowsMessage<Error>(HasSubstr("recurses more than 256 calls deep")));
+  EXPECT_THAT(call, ThrowsMessage<Error>(HasSubstr("recurses: calls are nested too deeply")));
   const std::weak_ptr<const Function> inner = context.function("inner");
   context.change_functions([](FunctionLibrary& library) { library.erase("inner"); });
   EXPECT_TRUE(inner.expired());

@@ -4,6 +4,7 @@
 #include <numeric>
 #include <utility>
 
+#include "base/limits.h"
 #include "tensor/buffer.h"
 
 namespace tenon::core {
@@ -28,8 +29,7 @@ void place(const Tensor& item, Tensor& result, int64_t offset, int64_t count) {
 
 void resize_checked(std::vector<Tensor>& items, int64_t size) {
   require(size >= 0, "a list cannot have {} items", size);
-  // Throws if the empty places alone would not fit in memory.
-  Buffer::bytes_for(DType::kUInt8, multiply_dims(size, sizeof(Tensor)));
+  check_allocation(size, sizeof(Tensor), "a list");
   items.resize(size);
 }
 

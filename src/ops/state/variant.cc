@@ -2,16 +2,16 @@
 
 #include <algorithm>
 
+#include "base/limits.h"
 #include "ops/state/update.h"
 
 namespace tenon::core {
 namespace {
 
-constexpr int kDeepestNesting = 100;
-
 const Variant& as_variant(const Object& object) {
   const auto* variant = dynamic_cast<const Variant*>(&object);
   if (variant == nullptr) fail(Code::kUnimplemented, "a {} has no arithmetic", object.kind());
+  variant->check_nesting();
   return *variant;
 }
 
@@ -29,9 +29,10 @@ void Variant::admit_variants(const Tensor& part) {
       depth_ = std::max(depth_, inner->depth_ + 1);
     }
   }
-  require(depth_ <= kDeepestNesting, "lists and optionals may nest {} deep at most",
-          kDeepestNesting);
+  check_nesting();
 }
+
+void Variant::check_nesting() const { check_depth(Limit::kNesting, depth_, "lists and optionals"); }
 
 Tensor zeros_like_variant(const Tensor& tensor) {
   if (!tensor.is_valid()) return {};

@@ -12,9 +12,12 @@ class Variant : public Object {
   /// `other` is of the same kind.
   virtual ObjectPtr plus(const Variant& other) const = 0;
 
+  /// Throws if variants nest in this one further than the limit, or the stack, allows.
+  void check_nesting() const;
+
  protected:
   /// To be called for each tensor that the value takes in. It limits how deep variants nest, since
-  /// adding and destroying them recurse.
+  /// their arithmetic recurses.
   void admit(const Tensor& part) {
     if (part.dtype() == DType::kVariant) admit_variants(part);
   }
