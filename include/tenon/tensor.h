@@ -16,7 +16,9 @@
 
 namespace tenon {
 
+namespace detail {
 class Buffer;
+}
 
 /// A dense array in row-major order. Copies are cheap and share their elements: `clone` makes an
 /// independent one.
@@ -57,7 +59,7 @@ class Tensor {
   Tensor& operator=(const Tensor& other) { return *this = Tensor(other); }
   Tensor& operator=(Tensor&& other) noexcept {
     if (this == &other) return *this;
-    Buffer* replaced = std::exchange(buffer_, std::exchange(other.buffer_, nullptr));
+    detail::Buffer* replaced = std::exchange(buffer_, std::exchange(other.buffer_, nullptr));
     data_ = std::exchange(other.data_, nullptr);
     size_ = std::exchange(other.size_, 0);
     dtype_ = std::exchange(other.dtype_, DType::kInvalid);
@@ -113,11 +115,11 @@ class Tensor {
  private:
   friend struct TensorStorage;
 
-  static void release(Buffer* buffer) noexcept;
+  static void release(detail::Buffer* buffer) noexcept;
   [[noreturn]] void refuse_dtype(DType wanted) const;
   void expect_size(std::size_t count) const;
 
-  Buffer* buffer_ = nullptr;
+  detail::Buffer* buffer_ = nullptr;
   void* data_ = nullptr;
   std::int64_t size_ = 0;
   DType dtype_ = DType::kInvalid;

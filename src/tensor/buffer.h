@@ -7,6 +7,10 @@
 
 namespace tenon {
 
+class BufferPool;
+
+namespace detail {
+
 /// A reference-counted block of elements. This header stands right in front of them.
 class alignas(64) Buffer {
  public:
@@ -32,7 +36,7 @@ class alignas(64) Buffer {
   size_t capacity() const { return capacity_; }
 
  private:
-  friend class BufferPool;
+  friend class tenon::BufferPool;
 
   Buffer(void* allocation, DType dtype, size_t capacity)
       : allocation_(allocation), capacity_(capacity), dtype_(dtype) {}
@@ -49,6 +53,10 @@ class alignas(64) Buffer {
   uint64_t last_used_ = 0;       // The pool's round in which it came back.
   Buffer* next_free_ = nullptr;  // The pool's list, or that of buffers to destroy.
 };
+
+}  // namespace detail
+
+using detail::Buffer;
 
 /// The library's own way into a tensor.
 struct TensorStorage {

@@ -3,7 +3,7 @@
 #include <array>
 
 #include "base/integers.h"
-#include "tenon/tensor.h"
+#include "tensor/buffer.h"
 
 namespace tenon {
 
