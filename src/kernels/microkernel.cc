@@ -59,6 +59,9 @@ class Tile {
                                : 2 * kRows * kVectors >= kSumsInFlight ? 2
                                                                        : kTileUnroll;
 
+  // GCC would not compile a default constructor for the target, as NEON's vectors need.
+  HWY_INLINE Tile() {}  // NOLINT(modernize-use-equals-default)
+
   /// The usual job. So little stands between two tiles that the processor overlaps them, which is
   /// worth a tenth of a deep product and a third of a shallow one.
   template <bool kPrefetches>

@@ -39,8 +39,9 @@ HWY_INLINE std::array<Floats, 2> output_pixels(const std::array<Floats, 4>& m) {
 template <size_t kFrom, size_t kTo, class Read, class Write>
 HWY_INLINE void along_both_axes(std::array<Floats, kTo> (&along)(const std::array<Floats, kFrom>&),
                                 const Read& read, const Write& write) {
-  std::array<std::array<Floats, kTo>, kFrom> columns;
-  std::array<Floats, kFrom> line;
+  // The braces avoid an implicit constructor, which GCC would not compile for the target.
+  std::array<std::array<Floats, kTo>, kFrom> columns{};
+  std::array<Floats, kFrom> line{};
   TENON_UNROLLED
   for (size_t x = 0; x < kFrom; ++x) {
     TENON_UNROLLED
