@@ -28,6 +28,10 @@ HWY_INLINE math::Floats add_product(math::Floats sum, math::Floats a, math::Floa
   auto raw = sum.raw;
   asm volatile("" : "+v"(raw) : "v"(a.raw), "v"(b.raw));
   return {raw};
+#elif HWY_ARCH_ARM_A64 && HWY_TARGET < HWY_EMU128
+  auto raw = sum.raw;
+  asm volatile("" : "+w"(raw) : "w"(a.raw), "w"(b.raw));
+  return math::Floats(raw);
 #else
   return sum;
 #endif
