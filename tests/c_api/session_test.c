@@ -324,10 +324,11 @@ static int thread_count(void) {
   return count;
 }
 
-/// How many threads a process has after a large product. A child of fork starts with one.
+/// How many threads a large product leaves in a child of fork, apart from an emulator's own.
 static int threads_after_run(const char* config, const char* from_environment) {
   const pid_t child = fork();
   if (child == 0) {
+    const int foreign = thread_count() - 1;
     setenv("TF_NUM_INTRAOP_THREADS", from_environment, true);
     TF_Graph* graph = TF_NewGraph();
     const TF_Output x = add_placeholder(graph, "x", TF_FLOAT, DIMS(-1, -1));
@@ -335,7 +336,7 @@ static int threads_after_run(const char* config, const char* from_environment) {
     const TF_Tensor* result = apply(configured_session(graph, config, strlen(config)), x,
                                     tensor_of(TF_FLOAT, DIMS(512, 512), zeros),
                                     OP(graph, "MatMul", "product", INPUTS(x, x)));
-    _exit(result ? thread_count() : 0);
+    _exit(result ? thread_count() - foreign : 0);
   }
   int outcome = 0;
   waitpid(child, &outcome, 0);
