@@ -40,6 +40,11 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_L
   add_compile_options(-Wno-restrict)
 endif()
 
+# On Arm, GCC notes that it passes pairs of floats otherwise than GCC 9 did.
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_SYSTEM_PROCESSOR STREQUAL "aarch64")
+  add_compile_options(-Wno-psabi)
+endif()
+
 add_link_options(LINKER:--gc-sections LINKER:--as-needed LINKER:-z,relro LINKER:-z,now)
 
 # For a shared object that holds the library. The pool's threads outlive dlclose, so their code must.
