@@ -3,6 +3,7 @@
 #include "binding.h"
 
 #define NPY_NO_DEPRECATED_API NPY_1_7_API_VERSION
+#include <nanobind/stl/string_view.h>
 #include <numpy/arrayobject.h>
 
 #include <algorithm>
@@ -151,8 +152,8 @@ nb::object to_array(Tensor tensor) {
 }
 
 DType to_dtype(nb::handle dtype) {
-  if (nb::isinstance<nb::str>(dtype)) {
-    if (const auto named = parse_dtype(nb::borrow<nb::str>(dtype).c_str())) return *named;
+  if (std::string_view text; nb::try_cast(dtype, text)) {
+    if (const auto named = parse_dtype(text)) return *named;
   }
   const nb::str name(helper("dtype_name")(dtype));
   const std::optional<DType> named = parse_dtype(name.c_str());

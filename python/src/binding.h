@@ -102,18 +102,9 @@ struct Caster {
   T value{};
 };
 
-inline Tensor to_any_tensor(nb::handle value) { return to_tensor(value); }
-
 }  // namespace tenon::python
 
 namespace nanobind::detail {
-
-template <>
-struct type_caster<tenon::Tensor>
-    : tenon::python::Caster<tenon::Tensor, tenon::python::to_any_tensor, tenon::python::to_array> {
-  static constexpr auto Name =
-      io_name("numpy.typing.ArrayLike", "numpy.typing.NDArray[typing.Any]");
-};
 
 template <>
 struct type_caster<tenon::DType>

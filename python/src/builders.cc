@@ -69,7 +69,7 @@ std::vector<Attribute> to_attributes(const std::string& op,
   return attributes;
 }
 
-// The builders below are bound under their C++ names, and take their options one by one.
+// The builders below take their options one by one.
 
 using V = const Value&;
 using O = const Operand&;
@@ -89,20 +89,20 @@ Value pool(V x, N window, N strides, Padding padding) {
 // clang-format off
 void add_arithmetic(Builders& to) {
   to.table<Value(V)>({
-      {"abs", abs}, {"acos", acos}, {"acosh", acosh}, {"asin", asin}, {"asinh", asinh},
-      {"atan", atan}, {"atanh", atanh}, {"ceil", ceil}, {"cos", cos}, {"cosh", cosh}, {"erf", erf},
-      {"exp", exp}, {"expm1", expm1}, {"floor", floor}, {"inv", inv}, {"log", log},
+      {"abs", abs}, {"arccos", acos}, {"arccosh", acosh}, {"arcsin", asin}, {"arcsinh", asinh},
+      {"arctan", atan}, {"arctanh", atanh}, {"ceil", ceil}, {"cos", cos}, {"cosh", cosh},
+      {"erf", erf}, {"exp", exp}, {"expm1", expm1}, {"floor", floor}, {"inv", inv}, {"log", log},
       {"log10", log10}, {"log1p", log1p}, {"log2", log2}, {"logical_not", logical_not},
       {"negative", [](V x) { return -x; }}, {"reciprocal", reciprocal}, {"round", round},
       {"rsqrt", rsqrt}, {"sigmoid", sigmoid}, {"sign", sign}, {"sin", sin}, {"sinh", sinh},
       {"sqrt", sqrt}, {"square", square}, {"stop_gradient", stop_gradient}, {"tan", tan},
       {"tanh", tanh}, {"trace", trace}});
   to.table<Value(O, O)>({
-      {"add", add}, {"atan2", atan2}, {"divide", divide}, {"equal", equal},
+      {"add", add}, {"arctan2", atan2}, {"divide", divide}, {"equal", equal},
       {"floor_divide", floor_divide}, {"hypot", hypot}, {"less", less}, {"less_equal", less_equal},
       {"logical_and", logical_and}, {"logical_or", logical_or}, {"maximum", maximum},
       {"minimum", minimum}, {"mod", mod}, {"multiply", multiply}, {"not_equal", not_equal},
-      {"pow", pow}, {"solve", solve}, {"subtract", subtract}});
+      {"power", pow}, {"solve", solve}, {"subtract", subtract}});
   to.table<Value(V, O, O)>({{"clip", clip}, {"where", where}});
   to.table<Value(V, N, bool)>({
       {"max", reduce<max>}, {"mean", reduce<mean>}, {"min", reduce<min>}, {"prod", reduce<prod>},

@@ -172,8 +172,8 @@ void add_functions(Builders& to) {
                               std::optional<int64_t> limit, const std::vector<Shape>& shapes) {
     return while_loop(condition, body, {initial.begin(), initial.end()}, {limit, shapes});
   });
-  to.builder("map", [](Code code, const Values& xs, int64_t axis, bool reverse) {
-    return map(code, xs, {axis, reverse});
+  to.builder("scan", [](Code step, Operands initial, const Values& xs, int64_t axis, bool reverse) {
+    return scan(step, initial, xs, {axis, reverse});
   });
   to.builder("fold", [](Code step, Operands initial, const Values& xs, int64_t axis, bool reverse) {
     return fold(step, initial, xs, {axis, reverse});

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ._errors import Code, Error, make_error
+from tenon._errors import Code, Error, make_error
 
 Array = np.ndarray[Any, np.dtype[Any]]
 

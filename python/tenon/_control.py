@@ -6,13 +6,10 @@ States, slices and results may be nested in tuples, lists and dicts.
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
 from numpy.typing import DTypeLike
 
 from tenon import _errors, _tree
 from tenon._function import Function, Results, Spec
-from tenon._indexing import known_rank, move_axes
-from tenon._shaping import shape as shape_of
 from tenon._value import (
     Operand,
     PartialShape,
@@ -22,10 +19,11 @@ from tenon._value import (
     home_of,
     native,
     on_value,
-    raw_op,
     separate_values,
     to_value,
 )
+
+__all__ = ["cond", "debug_print", "fold", "host_callback", "map", "scan", "while_loop"]
 
 
 def cond(
@@ -88,22 +86,40 @@ def while_loop(
     )
 
 
-def map(function: Callable[[Any], Any], xs: Any, *, axis: int = 0, reverse: bool = False) -> Any:
-    """The results of `function` on each slice of `xs`, stacked along the same axis."""
-    results = Results()
-
-    def step(slices: list[Value]) -> list[Value]:
-        return results.flatten(function(_tree.rebuild(xs, slices)))
-
-    return results.rebuild(build_all("map", step, separate_values(_tree.leaves(xs)), axis, reverse))
-
-
 def _state_and_tensors(initial: Any, xs: Any) -> tuple[list[Value], list[Value]]:
     state, tensors = _tree.leaves(initial), _tree.leaves(xs)
     if not tensors:
         raise ValueError("there is no tensor to take slices of")
     tensors = separate_values(tensors, *state)
     return [to_value(home_of(*tensors), item, tensors[0].dtype) for item in state], tensors
+
+
+def _slice_spec(x: Value, axis: int) -> Spec:
+    if not x.shape:
+        return Spec(x.dtype)
+    return Spec(x.dtype, [size for i, size in enumerate(x.shape) if i != axis % len(x.shape)])
+
+
+def _slice_loop(
+    name: str,
+    step: Callable[[list[Value], list[Value]], list[Value]],
+    first: list[Value],
+    tensors: list[Value],
+    axis: int,
+    reverse: bool,
+) -> list[Value]:
+    """Calls the C++ builder "fold" or "scan", with a `step` that takes the state and the slices."""
+    if tensors[0].is_eager and not native.is_tracing():
+        # The loop belongs in a graph if the step uses that one's values, which only a trace shows.
+        slices = [_slice_spec(x, axis) for x in tensors]
+        state = [Spec(x.dtype, x.shape) for x in first] or (slices if name == "fold" else [])
+        step = traced = Function(step).trace(state, slices)
+        first, tensors = (separate_values(given, *traced.captures) for given in (first, tensors))
+
+    def advance(arguments: list[Value]) -> list[Value]:
+        return step(arguments[: -len(tensors)], arguments[-len(tensors) :])
+
+    return build_all(name, advance, first, tensors, axis, reverse)
 
 
 def fold(
@@ -117,26 +133,11 @@ def fold(
     first, tensors = _state_and_tensors(initial, xs)
     nesting = initial if first else xs
 
-    def advance(arguments: list[Value]) -> list[Value]:
-        state, slices = arguments[: -len(tensors)], arguments[-len(tensors) :]
+    def flat_step(state: list[Value], slices: list[Value]) -> list[Value]:
         result = step(_tree.rebuild(nesting, state), _tree.rebuild(xs, slices))
         return _next_state(result, nesting, state)
 
-    return _tree.rebuild(nesting, build_all("fold", advance, first, tensors, axis, reverse))
-
-
-def _from_start(axis: int, x: Value) -> int:
-    return axis if axis >= 0 else axis + known_rank(x, "a negative axis")
-
-
-def _slice_spec(x: Value, axis: int) -> Spec:
-    if x.shape is None:
-        return Spec(x.dtype)
-    return Spec(x.dtype, [size for i, size in enumerate(x.shape) if i != _from_start(axis, x)])
-
-
-def _sizes(spec: Spec) -> int | list[int]:
-    return -1 if spec.shape is None else [-1 if size is None else size for size in spec.shape]
+    return _tree.rebuild(nesting, _slice_loop("fold", flat_step, first, tensors, axis, reverse))
 
 
 def scan(
@@ -147,9 +148,10 @@ def scan(
     axis: int = 0,
     reverse: bool = False,
 ) -> tuple[Any, Any]:
-    """As `fold`, but `step` gives the next state and a result, as in JAX.
+    """`fold` and `map` at once, as in JAX: `step` gives the next state and a result.
 
-    Gives the last state, and the results stacked, each at the place of its slice.
+    Gives the last state, and the results stacked, each at the place of its slice. If `initial` is
+    None, there is no state.
     """
     first, tensors = _state_and_tensors(initial, xs)
     results = Results()
@@ -160,36 +162,17 @@ def scan(
             raise TypeError("scan's step must return a pair: the next state and a result")
         return _next_state(pair[0], initial, state) + results.flatten(pair[1])
 
-    # The lists that gather the results need their dtypes, so the step is traced beforehand.
-    traced = Function(flat_step).trace(
-        [Spec(x.dtype, x.shape) for x in first], [_slice_spec(x, axis) for x in tensors]
-    )
-    specs = traced.results[len(first) :]
-    tensors = separate_values(tensors, *traced.captures)
-    length = shape_of(tensors[0])[axis]
-    lists = [
-        raw_op("TensorListReserve", _sizes(spec), length, element_dtype=spec.dtype)
-        for spec in specs
-    ]
+    outputs = _slice_loop("scan", flat_step, first, tensors, axis, reverse)
+    last, stacked = outputs[: len(first)], outputs[len(first) :]
+    if first and results.nesting is None:
+        return _tree.rebuild(initial, last), None
+    # The state follows the results, so that an effect among those has a node to stand for.
+    return _tree.rebuild(initial, last), results.rebuild(stacked + last)
 
-    def advance(carried: Any, slices: list[Value]) -> Any:
-        place, state, gathered = carried
-        outputs = traced(state, slices)
-        pairs = zip(gathered, outputs[len(state) :], strict=True)
-        gathered = [raw_op("TensorListSetItem", items, place, item) for items, item in pairs]
-        return place + (-1 if reverse else 1), outputs[: len(state)], gathered
 
-    start = length - 1 if reverse else np.int32(0)
-    _, last, lists = fold(advance, (start, first, lists), tensors, axis=axis, reverse=reverse)
-    known = None if tensors[0].shape is None else tensors[0].shape[axis]
-    count = -1 if known is None else known
-    stacked = []
-    for items, spec in zip(lists, specs, strict=True):
-        rows = raw_op(
-            "TensorListStack", items, _sizes(spec), element_dtype=spec.dtype, num_elements=count
-        )
-        stacked.append(move_axes(rows, 0, 1, _from_start(axis, rows)))
-    return _tree.rebuild(initial, last), _tree.rebuild(results.nesting, stacked)
+def map(function: Callable[[Any], Any], xs: Any, *, axis: int = 0, reverse: bool = False) -> Any:
+    """The results of `function` on each slice of `xs`, stacked along the same axis."""
+    return scan(lambda _, x: (None, function(x)), None, xs, axis=axis, reverse=reverse)[1]
 
 
 def host_callback(
@@ -218,6 +201,6 @@ def host_callback(
     return build("host_callback", given, dtype, shape, native.share(call))
 
 
-def debug_print(x: Operand, /, label: str = "", *, edge_items: int = 3) -> Value:
+def debug_print(x: Operand, /, *, label: str = "", edge_items: int = 3) -> Value:
     """`x` itself, which is printed to standard error whenever it is computed."""
     return on_value("debug_print", x, label, edge_items)

@@ -4,6 +4,10 @@ from typing import Any, overload
 
 version: str = '0.1.0'
 
+def limits() -> dict[str, int]: ...
+
+def set_limits(arg: dict[str, int], /) -> None: ...
+
 class Model:
     def __init__(self, arg: Model, /) -> None: ...
 

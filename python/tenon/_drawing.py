@@ -9,6 +9,8 @@ from dataclasses import dataclass
 import tenon
 from tenon._value import native
 
+__all__ = ["Drawing", "draw"]
+
 _NOTEBOOK_SECONDS = 30
 
 

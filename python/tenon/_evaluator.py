@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, cast
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, cast
 
 from numpy.typing import NDArray
 
@@ -14,8 +15,11 @@ from tenon._value import Operand, Value, native
 if TYPE_CHECKING:
     from tenon import Session
 
+__all__ = ["Evaluator", "ValueStatus"]
 
-class ValueStatus(NamedTuple):
+
+@dataclass(frozen=True)
+class ValueStatus:
     """What an evaluator knows of a value."""
 
     #: As far as it follows from what has been assigned.

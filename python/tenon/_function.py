@@ -27,6 +27,8 @@ from tenon._value import (
     separate_values,
 )
 
+__all__ = ["ConcreteFunction", "Function", "Spec", "function"]
+
 
 @dataclass(frozen=True)
 class Spec:
@@ -60,11 +62,11 @@ class Results:
 class ConcreteFunction:
     """One trace of a function. It takes the tensors among the arguments, depth first."""
 
-    def __init__(self, handle: Any, results: Results | None = None) -> None:
-        self._handle, self._results = handle, results
+    def __init__(self, _handle: Any, _results: Results | None = None, /) -> None:
+        self._handle, self._results = _handle, _results
 
     @classmethod
-    def parse(cls, data: bytes, callees: Sequence[ConcreteFunction] = ()) -> ConcreteFunction:
+    def parse(cls, data: bytes, *, callees: Sequence[ConcreteFunction] = ()) -> ConcreteFunction:
         """From a binary FunctionDef. What were captures are now its last arguments."""
         return cls(native.parse_function(data, callees))
 
@@ -131,10 +133,10 @@ def _key_of(leaf: Any) -> Hashable:
 class Function:
     """What the decorator `function` makes."""
 
-    def __init__(self, code: Callable[..., Any]) -> None:
-        functools.update_wrapper(self, code, updated=())
-        self._code = code
-        self._signature = inspect.signature(code)
+    def __init__(self, _code: Callable[..., Any], /) -> None:
+        functools.update_wrapper(self, _code, updated=())
+        self._code = _code
+        self._signature = inspect.signature(_code)
         # A trace keeps its untraced arguments alive, so that no others get their keys.
         self._traces: dict[Hashable, tuple[ConcreteFunction, list[Any]]] = {}
         self._traces_by_instance: dict[int, Any] = {}
@@ -149,11 +151,11 @@ class Function:
         method._traces = self._traces_by_instance.setdefault(id(instance), {})
         return method
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         bound = self._signature.bind(*args, **kwargs)
         return self._trace(bound)(*filter(_is_traced, _tree.leaves([*bound.arguments.values()])))
 
-    def trace(self, *args: Any, **kwargs: Any) -> ConcreteFunction:
+    def trace(self, /, *args: Any, **kwargs: Any) -> ConcreteFunction:
         """The trace for these arguments, among which a `Spec` stands for a tensor."""
         return self._trace(self._signature.bind(*args, **kwargs))
 

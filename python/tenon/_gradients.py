@@ -5,9 +5,11 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tenon import _tree
-from tenon._math import identity
+from tenon._math import copy
 from tenon._shaping import ones_like
 from tenon._value import Value, as_ints, build_all, home_of, native, separate_values, to_value
+
+__all__ = ["Tape", "grad", "gradients", "jvp", "trainable_variables", "value_and_grad", "vjp"]
 
 
 class Tape:
@@ -33,7 +35,7 @@ def _paired(given: Any, tree: Any, partners: list[Value], what: str) -> list[Val
     return [to_value(home_of(partner), item, partner.dtype) for item, partner in pairs]
 
 
-def gradients(ys: Any, xs: Any, cotangents: Any = None) -> Any:
+def gradients(ys: Any, xs: Any, *, cotangents: Any = None) -> Any:
     """The gradient of the sum of `ys` by each of `xs`, which are values that they were built from.
 
     `cotangents`, nested as `ys` are, weigh the sum. Where nothing depends on an x, it gets zeros.
@@ -55,7 +57,7 @@ def trainable_variables(loss: Value) -> list[Value]:
 
 def _watched(tree: Any, *near: Any) -> Any:
     """New values, so that a derivative by them leaves out other uses of the old ones."""
-    return _tree.rebuild(tree, map(identity, separate_values(_tree.leaves(tree), *near)))
+    return _tree.rebuild(tree, map(copy, separate_values(_tree.leaves(tree), *near)))
 
 
 def value_and_grad(
@@ -103,7 +105,7 @@ def vjp(function: Callable[..., Any], primals: Sequence[Any], cotangents: Any) -
     with Tape():
         arguments = _watched(tuple(primals), *_tree.leaves(cotangents))
         result = function(*arguments)
-        return result, gradients(result, arguments, cotangents)
+        return result, gradients(result, arguments, cotangents=cotangents)
 
 
 def jvp(

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple, cast
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, cast
 
 from numpy.typing import DTypeLike
 
@@ -15,8 +16,13 @@ from tenon._value import Operand, PartialShape, Value, build, build_all, native,
 if TYPE_CHECKING:
     from tenon._function import ConcreteFunction
 
+__all__ = ["Graph", "Node", "simplify"]
 
-class Node(NamedTuple):
+
+@dataclass(frozen=True)
+class Node:
+    """What `Graph.nodes` tells of a node."""
+
     name: str
     #: TensorFlow's name for it, such as "MatMul".
     op: str

@@ -17,7 +17,7 @@ def known_rank(x: Value, purpose: str) -> int:
     return x.ndim
 
 
-def move_axes(x: Value, first: int, count: int, to: int) -> Value:
+def _move_axes(x: Value, first: int, count: int, to: int) -> Value:
     """`x` with the `count` axes from `first` moved so that they start at `to`."""
     if first == to:
         return x
@@ -95,7 +95,7 @@ def _gather(x: Value, positions: dict[int, Any], is_adjacent: bool) -> Value:
     found: Value = raw_op("GatherNd", tenon.transpose(x, axes + others), tenon.stack(columns, -1))
     if not is_adjacent or axes[0] == 0:
         return found
-    return move_axes(found, 0, known_rank(columns[0], "this subscript"), axes[0])
+    return _move_axes(found, 0, known_rank(columns[0], "this subscript"), axes[0])
 
 
 def select(x: Value, subscript: Any) -> Value:

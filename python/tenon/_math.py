@@ -1,7 +1,6 @@
 """Arithmetic. Shapes broadcast and dtypes promote as in NumPy."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
 
 from numpy.typing import DTypeLike
 
@@ -11,6 +10,7 @@ from tenon._value import (
     Value,
     as_ints,
     build,
+    described,
     dtype_of_numbers,
     is_number,
     on_value,
@@ -21,36 +21,38 @@ from tenon._value import (
     values,
 )
 
-_Function = TypeVar("_Function", bound=Callable[..., Any])
-
-
-def _named(function: _Function, name: str, doc: str) -> _Function:
-    function.__name__ = function.__qualname__ = name
-    function.__doc__ = doc
-    return function
+__all__ = [
+    "abs", "add", "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctan2", "arctanh",
+    "argmax", "argmin", "astype", "ceil", "clip", "copy", "cos", "cosh", "cumsum", "divide",
+    "equal", "erf", "exp", "expm1", "floor", "floor_divide", "greater", "greater_equal", "hypot",
+    "less", "less_equal", "log", "log1p", "log2", "log10", "logical_and", "logical_not",
+    "logical_or", "matmul", "max", "maximum", "mean", "min", "minimum", "mod", "multiply",
+    "negative", "not_equal", "power", "prod", "reciprocal", "round", "rsqrt", "sign", "sin", "sinh",
+    "sqrt", "square", "stop_gradient", "subtract", "sum", "tan", "tanh", "where",
+]  # fmt: skip
 
 
 def unary(name: str, doc: str = "") -> Callable[[Operand], Value]:
     def apply(x: Operand, /) -> Value:
         return on_value(name, x)
 
-    return _named(apply, name, doc or f"As `numpy.{name}`.")
+    return described(apply, name, doc or f"As `numpy.{name}`.")
 
 
 def _binary(name: str) -> Callable[[Operand, Operand], Value]:
     def apply(a: Operand, b: Operand, /) -> Value:
         return build(name, *operands(a, b))
 
-    return _named(apply, name, f"As `numpy.{name}`.")
+    return described(apply, name, f"As `numpy.{name}`.")
 
 
 def _reduction(name: str) -> Callable[..., Value]:
     def apply(x: Operand, /, axis: Axes = None, *, keepdims: bool = False) -> Value:
         if axis is None:
             return on_value(name, x, [], keepdims)
-        return on_value(name, x, as_ints(axis), keepdims) if as_ints(axis) else identity(x)
+        return on_value(name, x, as_ints(axis), keepdims) if as_ints(axis) else copy(x)
 
-    return _named(apply, name, f"As `numpy.{name}`, but the result keeps an integer's dtype.")
+    return described(apply, name, f"As `numpy.{name}`, but the result keeps an integer's dtype.")
 
 
 def _along_axis(name: str) -> Callable[..., Value]:
@@ -59,7 +61,7 @@ def _along_axis(name: str) -> Callable[..., Value]:
             x, axis = values(x)[0].reshape(-1), 0
         return on_value(name, x, axis)
 
-    return _named(apply, name, f"As `numpy.{name}`.")
+    return described(apply, name, f"As `numpy.{name}`.")
 
 
 add = _binary("add")
@@ -68,8 +70,8 @@ multiply = _binary("multiply")
 divide = _binary("divide")
 floor_divide = _binary("floor_divide")
 mod = _binary("mod")
-power = pow = _binary("pow")
-arctan2 = atan2 = _binary("atan2")
+power = _binary("power")
+arctan2 = _binary("arctan2")
 hypot = _binary("hypot")
 maximum = _binary("maximum")
 minimum = _binary("minimum")
@@ -100,17 +102,16 @@ log10 = unary("log10")
 sin = unary("sin")
 cos = unary("cos")
 tan = unary("tan")
-arcsin = asin = unary("asin")
-arccos = acos = unary("acos")
-arctan = atan = unary("atan")
+arcsin = unary("arcsin")
+arccos = unary("arccos")
+arctan = unary("arctan")
 sinh = unary("sinh")
 cosh = unary("cosh")
 tanh = unary("tanh")
-arcsinh = asinh = unary("asinh")
-arccosh = acosh = unary("acosh")
-arctanh = atanh = unary("atanh")
+arcsinh = unary("arcsinh")
+arccosh = unary("arccosh")
+arctanh = unary("arctanh")
 erf = unary("erf", "The error function.")
-sigmoid = unary("sigmoid", "`1 / (1 + exp(-x))`.")
 stop_gradient = unary("stop_gradient", "The same value, through which no gradient flows.")
 
 sum = _reduction("sum")
@@ -123,7 +124,7 @@ argmax = _along_axis("argmax")
 cumsum = _along_axis("cumsum")
 
 
-def identity(x: Operand, /) -> Value:
+def copy(x: Operand, /) -> Value:
     """A new value that equals `x`. Of a variable, it is what that holds now."""
     result: Value = raw_op("Identity", *values(x))
     return result
@@ -142,7 +143,7 @@ def greater_equal(a: Operand, b: Operand, /) -> Value:
 def clip(x: Operand, /, min: Operand | None = None, max: Operand | None = None) -> Value:
     """As `numpy.clip`."""
     if min is None:
-        return identity(x) if max is None else minimum(x, max)
+        return copy(x) if max is None else minimum(x, max)
     return maximum(x, min) if max is None else build("clip", *value_and(x, min, max))
 
 

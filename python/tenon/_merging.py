@@ -1,12 +1,17 @@
 """Making one graph or model of several. Each keeps its own state, and none is changed."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, TypeAlias
 
 from tenon import Model, Session
 from tenon._graph import Graph
 from tenon._value import Value, native
+
+__all__ = [
+    "GraphSpec", "MergedGraph", "chain_graphs", "chain_models", "concatenate_graphs",
+    "concatenate_models",
+]  # fmt: skip
 
 
 def _name(tensor: Value | str) -> str:
@@ -20,6 +25,7 @@ class GraphSpec:
     graph: Graph
     inputs: Sequence[Value | str] = ()
     outputs: Sequence[Value | str] = ()
+    _: KW_ONLY
     #: To run before any other node. If empty, what gives built variables their first values.
     init_op: Value | str = ""
 
@@ -29,7 +35,7 @@ class GraphSpec:
         return native.graph_spec(self.graph, *ends, _name(self.init_op))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class MergedGraph(GraphSpec):
     """The nodes of graph `k` are named under "graph_k/". Its `init_op` runs those of all."""
 
@@ -38,18 +44,18 @@ class MergedGraph(GraphSpec):
     output_names: list[dict[str, str]] = field(default_factory=list)
 
 
-def handles(specs: Iterable[Any], kind: type) -> list[Any]:
+def handles(specs: Iterable[GraphSpec]) -> list[Any]:
     """Made beforehand, so that what is wrong with one is reported as it is."""
     listed = list(specs)
     for spec in listed:
-        if not isinstance(spec, kind):
-            raise TypeError(f"expected a {kind.__name__}, but got {spec!r}")
+        if not isinstance(spec, GraphSpec):
+            raise TypeError(f"expected a GraphSpec, but got {spec!r}")
     return [spec._handle for spec in listed]
 
 
 def _merged(name: str, graphs: Sequence[GraphSpec]) -> MergedGraph:
-    (graph, inputs, outputs, init_op), *renamed = getattr(native, name)(handles(graphs, GraphSpec))
-    return MergedGraph(graph, inputs, outputs, init_op, *renamed)
+    (*ends, init_op), inputs, outputs = getattr(native, name)(handles(graphs))
+    return MergedGraph(*ends, init_op=init_op, input_names=inputs, output_names=outputs)
 
 
 def concatenate_graphs(graphs: Sequence[GraphSpec]) -> MergedGraph:

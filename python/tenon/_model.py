@@ -9,10 +9,9 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import tenon
-
-from . import _core
-from ._arrays import Array, dtype_name
-from ._errors import reading_files
+from tenon import _core
+from tenon._arrays import Array, dtype_name
+from tenon._errors import reading_files
 
 if TYPE_CHECKING:
     from threading import Event
@@ -38,10 +37,9 @@ class TensorInfo(NamedTuple):
 class Signature:
     """One way to call a model. Call it as you would the model."""
 
-    def __init__(self, model: _core.Model, key: str, entries: Sequence[Mapping[str, Any]]) -> None:
-        self._model = model
-        self._key = key
-        inputs, outputs = ({name: TensorInfo(*side[name]) for name in side} for side in entries)
+    def __init__(self, _model: _core.Model, _key: str, _sides: Sequence[Any], /) -> None:
+        self._model, self._key = _model, _key
+        inputs, outputs = ({name: TensorInfo(*side[name]) for name in side} for side in _sides)
         self.inputs: Mapping[str, TensorInfo] = inputs
         self.outputs: Mapping[str, TensorInfo] = outputs
 
@@ -102,7 +100,7 @@ class Model(_core.Model):
 
         It shares the model's variables. An input that is left out is the signature's own tensor.
         """
-        from ._value import native, to_value
+        from tenon._value import native, to_value
 
         given = {key: to_value(self.graph, item) for key, item in (inputs or {}).items()}
         return dict(native.call_model(self, signature, given))

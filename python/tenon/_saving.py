@@ -9,6 +9,8 @@ from tenon._errors import reading_files
 from tenon._graph import Graph
 from tenon._value import Value, native
 
+__all__ = ["restore_checkpoint", "save_checkpoint", "save_graph", "save_meta_graph", "save_model"]
+
 Path: TypeAlias = str | os.PathLike[str]
 Named: TypeAlias = Mapping[str, Value]
 

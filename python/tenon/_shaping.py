@@ -30,6 +30,12 @@ from tenon._value import (
     values,
 )
 
+__all__ = [
+    "arange", "broadcast_to", "concatenate", "expand_dims", "flip", "fromfunction", "full", "ones",
+    "ones_like", "pad", "repeat", "reshape", "shape", "split", "squeeze", "stack", "take", "tile",
+    "transpose", "unstack", "zeros", "zeros_like",
+]  # fmt: skip
+
 #: Sizes, of which some or all may be known only in a run.
 Sizes: TypeAlias = int | Sequence[int | Value] | Value
 
@@ -66,10 +72,12 @@ def full(
 
 
 def zeros(shape: Sizes, dtype: DTypeLike = "float32", *, graph: Graph | None = None) -> Value:
+    """As `numpy.zeros`, but float32 by default."""
     return full(shape, 0, dtype, graph=graph)
 
 
 def ones(shape: Sizes, dtype: DTypeLike = "float32", *, graph: Graph | None = None) -> Value:
+    """As `numpy.ones`, but float32 by default."""
     return full(shape, 1, dtype, graph=graph)
 
 
@@ -116,10 +124,12 @@ def reshape(x: Operand, /, shape: Sizes) -> Value:
 
 
 def broadcast_to(x: Operand, /, shape: Sizes) -> Value:
+    """As `numpy.broadcast_to`."""
     return _with_sizes("broadcast_to", x, shape)
 
 
 def expand_dims(x: Operand, /, axis: int) -> Value:
+    """Inserts an axis of size 1."""
     return on_value("expand_dims", x, axis)
 
 
@@ -152,6 +162,7 @@ def _promoted(parts: Sequence[Operand]) -> list[Value]:
 
 
 def concatenate(parts: Sequence[Operand], /, axis: int = 0) -> Value:
+    """Joins them along an axis that they have."""
     return build("concatenate", _promoted(parts), axis)
 
 
@@ -160,7 +171,7 @@ def stack(parts: Sequence[Operand], /, axis: int = 0) -> Value:
     return build("stack", _promoted(parts), axis)
 
 
-def unstack(x: Operand, /, axis: int = 0) -> list[Value]:
+def unstack(x: Operand, /, *, axis: int = 0) -> list[Value]:
     """The inverse of `stack`. The axis's length must be known."""
     return build_all("unstack", *values(x), axis)
 

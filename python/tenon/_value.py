@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias, cast
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -16,12 +16,23 @@ if TYPE_CHECKING:
     from tenon._graph import Graph
     from tenon._indexing import Updater
 
+__all__ = ["Value", "array", "group", "raw_op", "variable"]
+
 #: The C++ builders, which take their arguments by position.
 native = _core.make_builders()
 
 Axes: TypeAlias = int | Sequence[int] | None
 #: None stands for an unknown size, or for an unknown rank.
 PartialShape: TypeAlias = Sequence[int | None] | None
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+def described(function: _Function, name: str, doc: str) -> _Function:
+    """A function that a factory has made, as `help` should show it."""
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = doc
+    return function
 
 
 def _operator(name: str, *, swapped: bool = False) -> Callable[[Value, Operand], Value]:
@@ -43,8 +54,7 @@ def _method(name: str) -> Callable[..., Value]:
         result: Value = getattr(tenon, name)(self, *args, **kwargs)
         return result
 
-    apply.__doc__ = f"As `tenon.{name}`."
-    return apply
+    return described(apply, name, f"As `tenon.{name}`.")
 
 
 class Value:
@@ -134,7 +144,7 @@ class Value:
     __truediv__, __rtruediv__ = _operators("divide")
     __floordiv__, __rfloordiv__ = _operators("floor_divide")
     __mod__, __rmod__ = _operators("mod")
-    __pow__, __rpow__ = _operators("pow")
+    __pow__, __rpow__ = _operators("power")
     __matmul__, __rmatmul__ = _operators("matmul")
     __and__, __rand__ = _operators("logical_and")
     __or__, __ror__ = _operators("logical_or")
@@ -303,7 +313,7 @@ def array(data: Operand, dtype: DTypeLike = None) -> Value:
         return eager_graph().constant(data, dtype)
     (value,) = values(data)
     if native.is_variable(value):
-        value = tenon.identity(value)
+        value = tenon.copy(value)
     return value if dtype is None else tenon.astype(value, dtype)
 
 

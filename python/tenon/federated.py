@@ -37,6 +37,8 @@ class Type:
 
 
 class TensorType(Type):
+    """A dtype and a shape, in which None stands for any size, or for any shape."""
+
     def __init__(self, dtype: DTypeLike, shape: PartialShape = ()) -> None:
         self._handle = native.tensor_type(dtype, shape)
 
@@ -76,6 +78,8 @@ class SequenceType(Type):
 
 
 class FunctionType(Type):
+    """A computation's type. Its parameter is None if it takes no argument."""
+
     def __init__(self, parameter: Type | None, result: Type) -> None:
         self._handle = native.function_type(parameter, result)
 
@@ -142,7 +146,7 @@ class Computation:
 
     def __init__(self, spec: GraphSpec, type: FunctionType) -> None:
         """The type's tensors and sequences, depth first, are the spec's inputs and outputs."""
-        self._handle = native.computation(*handles([spec], GraphSpec), type)
+        self._handle = native.computation(*handles([spec]), type)
 
     @staticmethod
     def parse(data: bytes) -> Computation:
@@ -166,7 +170,8 @@ class Computation:
 
     @property
     def spec(self) -> GraphSpec:
-        return GraphSpec(*native.computation_spec(self))
+        *ends, init_op = native.computation_spec(self)
+        return GraphSpec(*ends, init_op=init_op)
 
     def __call__(self, argument: Any = None) -> Any:
         """A sequence is a list. A struct is a tuple, or a dict if all its fields have names."""
@@ -196,3 +201,7 @@ def concatenate_computations(computations: Sequence[Computation]) -> Computation
 def chain_computations(computations: Sequence[Computation]) -> Computation:
     """Two or more composed. The type of each one's result must be the next one's parameter's."""
     return _computation(native.chain_computations(computations))
+
+
+def __dir__() -> list[str]:
+    return __all__

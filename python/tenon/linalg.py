@@ -22,3 +22,7 @@ def clip_by_norm(x: Operand, /, limit: Operand) -> Value:
 def solve(a: Operand, b: Operand, /) -> Value:
     """The `x` for which `a @ x` is `b`."""
     return build("solve", *values(a, b))
+
+
+def __dir__() -> list[str]:
+    return __all__

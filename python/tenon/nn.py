@@ -10,7 +10,7 @@ from typing import Literal, TypeAlias
 from numpy.typing import DTypeLike
 
 from tenon._indexing import known_rank
-from tenon._math import sigmoid, unary
+from tenon._math import unary
 from tenon._shaping import choose
 from tenon._value import (
     Operand,
@@ -36,24 +36,28 @@ relu = unary("relu", "`maximum(x, 0)`.")
 relu6 = unary("relu6", "`relu`, capped at 6.")
 elu = unary("elu", "`x` where it is positive, and `exp(x) - 1` elsewhere.")
 selu = unary("selu", "The scaled `elu` of self-normalising networks.")
+sigmoid = unary("sigmoid", "`1 / (1 + exp(-x))`.")
 gelu = unary("gelu", "The Gaussian error linear unit, in its exact form.")
 silu = unary("silu", "`x * sigmoid(x)`, also known as swish.")
 softplus = unary("softplus", "`log(1 + exp(x))`.")
 
 
-def leaky_relu(x: Operand, /, negative_slope: float = 0.2) -> Value:
+def leaky_relu(x: Operand, /, *, negative_slope: float = 0.2) -> Value:
+    """`x` where it is positive, and `negative_slope * x` elsewhere."""
     return on_value("leaky_relu", x, negative_slope)
 
 
-def softmax(logits: Operand, /, axis: int = -1) -> Value:
+def softmax(logits: Operand, /, *, axis: int = -1) -> Value:
+    """`exp(logits)`, scaled to sum to 1 along the axis."""
     return on_value("softmax", logits, axis)
 
 
-def log_softmax(logits: Operand, /, axis: int = -1) -> Value:
+def log_softmax(logits: Operand, /, *, axis: int = -1) -> Value:
+    """`log(softmax(logits))`, which stays finite where a probability rounds to 0."""
     return on_value("log_softmax", logits, axis)
 
 
-def one_hot(indices: Operand, /, num_classes: int, dtype: DTypeLike = "float32") -> Value:
+def one_hot(indices: Operand, /, num_classes: int, *, dtype: DTypeLike = "float32") -> Value:
     """Adds a last axis of that length. An integer outside it gives all zeros."""
     return on_value("one_hot", indices, num_classes, dtype)
 
@@ -123,3 +127,7 @@ def avg_pool(
 def upsample(x: Operand, /, factors: _Steps) -> Value:
     """Repeats each element along the spatial axes."""
     return build("upsample", *_for_each_axis(x, factors))
+
+
+def __dir__() -> list[str]:
+    return __all__

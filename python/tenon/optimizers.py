@@ -85,3 +85,7 @@ class Adam(Optimizer):
 
     def _rule(self) -> Any:
         return native.adam(self.learning_rate, self.beta1, self.beta2, self.epsilon)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -78,3 +78,7 @@ def choice(
 ) -> Value:
     """That many slices of `x` along an axis, each as likely as any other."""
     return on_value("random_choice", x, size, axis, replace, seed)
+
+
+def __dir__() -> list[str]:
+    return __all__

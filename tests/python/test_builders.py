@@ -34,10 +34,10 @@ def each(pattern, names):
 
 OPERATORS = "+ - * / // % ** < <= > >= == !="
 AS_IN_NUMPY = [
-    *each("m.{}(x - 0.5)", "abs sign square negative zeros_like ones_like"),
+    *each("m.{}(x - 0.5)", "abs copy sign square negative zeros_like ones_like"),
     *each("m.{}(x * 9)", "floor ceil round reciprocal"),
     *each("m.{}(x)", "sqrt exp expm1 log log1p log2 log10 sin cos tan"),
-    *each("m.{}(x)", "arcsin arccos arctan sinh cosh tanh asinh atanh"),
+    *each("m.{}(x)", "arcsin arccos arctan sinh cosh tanh arcsinh arctanh"),
     *each("m.{}(x, y)", "power arctan2 hypot maximum minimum mod"),
     *each("m.{}(x, y)", "greater greater_equal less less_equal"),
     *each("m.{}(x, (0, -1), keepdims=True)", "sum mean prod min max"),
@@ -46,7 +46,7 @@ AS_IN_NUMPY = [
     *each("x {} y", OPERATORS), *each("x {} 2", OPERATORS), *each("0.3 {} x", OPERATORS),
     *each("Y {} x", OPERATORS), *each("np.float32(2) {} x", OPERATORS),
     "m.stack([[0, 1], [x[0, 0, 0], 2]]).astype('float32')",
-    "m.concatenate([y, Y.astype(int)])", "m.acosh(x + 1)",
+    "m.concatenate([y, Y.astype(int)])", "m.arccosh(x + 1)",
     "x @ y.T", "Y.T @ x", "-x", "+x", "abs(-x)", "x.sum(())",
     "(x > 0.5) & (y < 0.5)", "(x > 0.5) | (Y < 0.5)", "~(x > 0.5)", "x + Y.astype(np.float64)",
     "x.astype(np.int8) + 1", "(x * 9).astype('int32') / 2", "m.where(x > 0.5, y, 0)",
@@ -178,6 +178,9 @@ def test_a_mistake_is_explained(code, kind, message):
 
 # Where Python has another word for a C++ function, or another way.
 RESPELLED = {
+    **{f"a{name}": f"arc{name}" for name in ["sin", "cos", "tan", "sinh", "cosh", "tanh", "tan2"]},
+    "pow": "power",
+    "running_fold": "scan",
     "apply_gradients": "optimizers.Adam.apply_gradients", "assign": "Value.assign",
     "cast": "astype", "from_function": "fromfunction",
     "gradient": "gradients", "is_eager": "Value.is_eager",

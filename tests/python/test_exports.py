@@ -97,7 +97,7 @@ def test_tensorflow_reads_each_other_format(tmp_path):
     session, _, outputs = affine(2.0)
     tenon.save_graph(session.graph, tmp_path / "graph.pb")
     nodes = tf.compat.v1.GraphDef.FromString((tmp_path / "graph.pb").read_bytes()).node
-    assert [(node.name, node.op) for node in nodes] == session.graph.nodes()
+    assert [tenon.Node(node.name, node.op) for node in nodes] == session.graph.nodes()
     assert tenon.Graph.load(tmp_path / "graph.pb")["y"].shape == (None, 2)
 
     tenon.save_meta_graph(session, tmp_path / "net.meta", collections={"result": [outputs["y"]]})

@@ -1,9 +1,11 @@
 """The package as a whole: its names, its types, and what it brings into a process."""
 
+import inspect
 import re
 import subprocess
 from pathlib import Path
 
+import pytest
 from nanobind.stubgen import StubGen
 
 import tenon
@@ -17,8 +19,26 @@ def test_the_stub_describes_the_native_module():
     assert stub == generator.get(), "run ./dev build python_stub"
 
 
-def test_every_public_name_is_documented():
-    assert [name for name in tenon.__all__ if not getattr(tenon, name).__doc__] == []
+def public_things():
+    parts = [tenon, tenon.federated, tenon.linalg, tenon.nn, tenon.optimizers, tenon.random]
+    return {f"{part.__name__}.{name}": getattr(part, name) for part in parts for name in dir(part)}
+
+
+def test_every_public_name_is_tenons_own_and_documented():
+    for name, thing in public_things().items():
+        assert inspect.getmodule(thing).__name__.startswith("tenon"), name
+        assert thing.__doc__, name
+
+
+def test_nothing_has_two_public_names():
+    things = public_things()
+    assert len(set(things.values())) == len(things)
+    assert [name for name in things if not name.endswith(things[name].__name__)] == []
+
+
+def test_a_dtypes_name_need_not_be_unicode():
+    with pytest.raises((TypeError, UnicodeError)):
+        tenon.Graph().input("x", "\ud800")
 
 
 def test_the_native_module_exports_only_its_entry_point():

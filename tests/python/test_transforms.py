@@ -162,6 +162,23 @@ def test_scan_goes_along_any_axis_of_unknown_length():
         assert_allclose(evaluator[sums], given.cumsum(1), strict=True)
 
 
+def test_a_loop_over_arrays_joins_the_graph_that_its_step_uses():
+    w = tenon.Graph().input("w", "float32", ())
+    mapped = tenon.map(lambda row: row * w, ROWS)
+    folded = tenon.fold(lambda s, row: s + row * w, None, ROWS)
+    last, nothing = tenon.scan(lambda s, row: (s + row.sum() * w, None), 0, ROWS)
+    assert nothing is None
+    results = tenon.Session(w.graph).run([mapped, folded, last], {w: 2})
+    assert [x.tolist() for x in results] == [(ROWS * 2).tolist(), [17, 22], 42]
+
+
+def test_a_loop_may_run_for_its_effects_alone():
+    total = tenon.variable(0.0)
+    assert tenon.map(lambda row: total.assign(total + row.sum()), ROWS).dtype is None
+    steps, _ = tenon.scan(lambda i, row: (i + 1, total.assign(total + i)), 0, ROWS)
+    assert (steps, total) == (3, 24)
+
+
 def test_derivatives(run):
     assert_allclose(run(tenon.grad(lambda x: x**3), ROWS), 3 * ROWS**2, 1e-6)
     assert_allclose(run(tenon.grad(tenon.grad(lambda x: x**3)), ROWS), 6 * ROWS, 1e-6)
