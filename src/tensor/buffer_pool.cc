@@ -2,8 +2,11 @@
 
 #include <algorithm>
 #include <bit>
+#include <memory>
 
+#include "base/limits.h"
 #include "tensor/buffer.h"
+#include "tensor/container.h"
 #include "tensor/tensors.h"
 
 namespace tenon {
@@ -34,7 +37,7 @@ BufferPool::~BufferPool() { clear(); }
 
 Tensor BufferPool::allocate(DType dtype, const Shape& shape) {
   const int64_t count = shape.element_count();
-  if (!kPlain.contains(dtype) || count == kUnknown) return uninitialized(dtype, shape);
+  if (kObjects.contains(dtype) || count == kUnknown) return uninitialized(dtype, shape);
 
   const int wanted = size_class_for(Buffer::bytes_for(dtype, count));
   Buffer* buffer = nullptr;
@@ -55,13 +58,32 @@ Tensor BufferPool::allocate(DType dtype, const Shape& shape) {
     }
     buffer->size_class_ = wanted;
   }
+  if (dtype == DType::kString) {
+    // Until it comes back it is a buffer of just these strings, which its end would destroy.
+    std::uninitialized_value_construct_n(static_cast<std::string*>(buffer->data()), count);
+    buffer->dtype_ = dtype;
+    buffer->capacity_ = count * sizeof(std::string);
+  }
   return TensorStorage::adopt(buffer, buffer->data(), dtype, shape, count);
 }
 
 void BufferPool::recycle(Tensor& tensor) {
+  if (tensor.dtype() == DType::kVariant && is_sole_handle(tensor)) {
+    auto* container = dynamic_cast<Container*>(storage<ObjectPtr>(tensor)->get());
+    if (container != nullptr) container->recycle_into(*this);
+  }
   Buffer* buffer = TensorStorage::detach(tensor);
   if (buffer == nullptr) return;
   if (buffer->size_class_ < 0 || !buffer->is_unique()) return buffer->release();
+  if (buffer->dtype_ == DType::kString) {
+    std::destroy_n(static_cast<std::string*>(buffer->data()),
+                   buffer->capacity_ / sizeof(std::string));
+    buffer->dtype_ = DType::kUInt8;
+    buffer->capacity_ = capacity_of(buffer->size_class_);
+    // Their text no longer counts.
+    const auto kept = static_cast<int64_t>(sizeof(Buffer) + buffer->capacity_);
+    if (buffer->counted_ > kept) give_back_memory(std::exchange(buffer->counted_, kept) - kept);
+  }
   buffer->last_used_ = round_;
   buffer->next_free_ = std::exchange(free_[buffer->size_class_], buffer);
 }
