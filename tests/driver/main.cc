@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/disk.h"
+#include "base/interruption.h"
 #include "computations.h"
 #include "encoding.h"
 #include "formats/graph_def.h"
@@ -15,6 +16,7 @@
 #include "runtime/session.h"
 #include "saving.h"
 #include "tenon/gradient.h"
+#include "tenon/limits.h"
 #include "training.h"
 #include "transforms/infer_shapes.h"
 
@@ -30,6 +32,7 @@ class Driver {
     if (command == "load") return load(request);
     if (command == "open") return open(request);
     if (command == "run") return run(request);
+    if (command == "limit") return limit(request);
     if (command == "infer") return infer(request);
     if (command == "vjp" || command == "jvp") return differentiate(request);
     if (command == "encode") return encode();
@@ -69,6 +72,13 @@ class Driver {
     return nullptr;
   }
 
+  json limit(const json& request) {
+    set_limits({.memory_bytes = request.value("memory_bytes", int64_t{0})});
+    stops_ = {};
+    if (request.contains("seconds")) stops_.timeout.emplace(request["seconds"].get<double>());
+    return nullptr;
+  }
+
   json run(const json& request) {
     std::vector<Feed> feeds;
     for (const auto& [name, tensor] : request.at("feeds").get_ref<const json::object_t&>()) {
@@ -78,9 +88,11 @@ class Driver {
     const auto targets = request.at("targets").get<std::vector<std::string>>();
     std::vector<StepRecord> steps;
     json reply{{"tensors", json::array()}, {"steps", json::array()}};
-    for (const Tensor& tensor : session_->run({feeds, fetches, targets, &steps})) {
-      reply["tensors"].push_back(encode_tensor(tensor));
-    }
+    run_within(stops_, [&] {
+      for (const Tensor& tensor : session_->run({feeds, fetches, targets, &steps})) {
+        reply["tensors"].push_back(encode_tensor(tensor));
+      }
+    });
     for (const StepRecord& step : steps) reply["steps"].push_back({step.op, step.count});
     for (const Feed& feed : feeds) {
       if (encode_tensor(feed.value) != request["feeds"][std::string(feed.name)]) {
@@ -137,6 +149,7 @@ class Driver {
   std::shared_ptr<Graph> graph_;
   std::shared_ptr<GraphBuilder> builder_;
   std::unique_ptr<Session> session_;
+  StopConditions stops_;
 };
 
 void serve() {

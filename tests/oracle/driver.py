@@ -1,5 +1,6 @@
 """Runs graphs in Tenon, through the program in tests/driver."""
 
+import contextlib
 import functools
 import json
 import os
@@ -40,6 +41,16 @@ def request(command, **arguments):
         assert reply["code"] != INTERNAL, reply["error"]
         raise TenonError(reply["error"], reply["code"])
     return reply["result"]
+
+
+@contextlib.contextmanager
+def limited(**limits):
+    """Holds the process to `memory_bytes`, or each run to `seconds`."""
+    request("limit", **limits)
+    try:
+        yield
+    finally:
+        request("limit")
 
 
 @functools.cache

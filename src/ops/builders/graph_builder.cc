@@ -73,7 +73,8 @@ const AttrValue* stated_shapes(const Node& node, const FunctionLibrary& library)
 void add_function_facts(const Node& node, std::span<const Fact* const> inputs,
                         const FunctionLibrary& library, std::vector<Fact>& facts) {
   if (const AttrValue* held = node.op == "_Arg" ? node.attrs.find(kHandleShapes) : nullptr) {
-    facts[0].held_shape = held->get<std::vector<Shape>>().at(0);
+    const auto& shapes = held->get<std::vector<Shape>>();
+    if (!shapes.empty()) facts[0].held_shape = shapes[0];
   }
   const AttrValue* stated = stated_shapes(node, library);
   if (stated == nullptr || !stated->holds<std::vector<Shape>>()) return;

@@ -7,15 +7,27 @@
 #include "ops/data/makers.h"
 #include "ops/family.h"
 #include "ops/random/sampling.h"
+#include "ops/sparse/rows.h"
+#include "tensor/text_meter.h"
 
 namespace tenon::core {
 namespace {
+
+/// Adds an element to those that a dataset holds. It may share its tensors, which then cost
+/// nothing.
+template <class Elements>
+void hold(Elements& held, Element element) {
+  check_allocation(std::ssize(held) + 1, sizeof(Element) + element.size() * sizeof(Tensor),
+                   "a buffer of elements");
+  held.push_back(std::move(element));
+}
 
 Element stack(const std::vector<Element>& rows) {
   Element batch;
   for (const Tensor& first : rows.front()) {
     batch.push_back(uninitialized(first.dtype(), concat({std::ssize(rows)}, first.shape())));
   }
+  std::vector<TextMeter> meters(batch.begin(), batch.end());
   for (int64_t row = 0; row < std::ssize(rows); ++row) {
     require(rows[row].size() == batch.size(), "cannot batch elements of {} and {} components",
             batch.size(), rows[row].size());
@@ -25,7 +37,7 @@ Element stack(const std::vector<Element>& rows) {
       if (part.dtype() != first.dtype() || part.shape() != first.shape()) {
         fail("cannot batch {} and {} in component {}", describe(first), describe(part), i);
       }
-      copy_elements(part, 0, batch[i], row * part.size(), part.size());
+      meters[i].copy(part, 0, batch[i], row * part.size(), part.size());
     }
   }
   return batch;
@@ -42,6 +54,8 @@ void pad(std::vector<Element>& rows, size_t component, const Shape& limit, const
   for (const Element& row : rows) {
     require(component < row.size(), "an element has no component {} to pad", component);
     const Tensor& part = row[component];
+    require(part.dtype() == value.dtype(), "cannot pad {} elements with a {} value", part.dtype(),
+            value.dtype());
     bool fits = part.rank() == limit.rank();
     for (int axis = 0; fits && axis < part.rank(); ++axis) {
       fits = limit[axis] == kUnknown || part.shape()[axis] <= limit[axis];
@@ -49,16 +63,14 @@ void pad(std::vector<Element>& rows, size_t component, const Shape& limit, const
     }
     if (!fits) fail("cannot pad {} to the shape {}", describe(part), limit);
   }
-  const Threads alone(1);
-  const kernels::StridedCopy fill(kernels::Layout::repeated(shape));
   for (Element& row : rows) {
     Tensor& part = row[component];
     if (part.shape() == shape) continue;
     Tensor padded = uninitialized(part.dtype(), shape);
-    fill(value, padded, alone);
+    fill_with(padded, value);
     kernels::Layout corner(shape);
     for (int axis = 0; axis < part.rank(); ++axis) corner.slice(axis, 0, part.shape()[axis]);
-    kernels::StridedCopy(kernels::Layout(part.shape()), corner)(part, padded, alone);
+    kernels::StridedCopy(kernels::Layout(part.shape()), corner)(part, padded, Threads(1));
     part = std::move(padded);
   }
 }
@@ -75,7 +87,7 @@ Stream batched(DatasetPtr input, int64_t size, bool drops_remainder, Padding pad
   const Stream source = input->open(pass);
   std::vector<Element> rows;
   while (auto element = co_await source.next()) {
-    rows.push_back(std::move(*element));
+    hold(rows, std::move(*element));
     if (std::ssize(rows) == size) co_yield pad_and_stack(std::exchange(rows, {}), padding);
   }
   if (!rows.empty() && !drops_remainder) co_yield pad_and_stack(std::move(rows), padding);
@@ -134,7 +146,7 @@ Stream shuffled(DatasetPtr input, int64_t size, std::shared_ptr<Shuffles> shuffl
     while (size == kUnknownCardinality || std::ssize(buffer) < size) {
       auto element = co_await source.next();
       if (!element) break;
-      buffer.push_back(std::move(*element));
+      hold(buffer, std::move(*element));
     }
     if (buffer.empty()) break;
     buffer.front().swap(buffer[words.next32() % buffer.size()]);

@@ -1,7 +1,7 @@
 #include "ops/data/dataset.h"
 
 #include "base/fail.h"
-#include "base/interruption.h"
+#include "base/polling.h"
 
 namespace tenon::core {
 namespace {
@@ -39,9 +39,8 @@ void Stream::Destroy::operator()(Promise* promise) const {
 
 std::optional<Element> Stream::pull() try {
   Promise& root = *promise_;
-  Watch* const watch = Watch::current();
   for (Promise* at = &root; at != nullptr && !root.error && !Handle::from_promise(root).done();) {
-    if (watch != nullptr) watch->poll(1);
+    poll_interruption(1);
     Handle::from_promise(*at).resume();
     if (at->error) root.error = at->error;
     Promise* awaited = std::exchange(at->awaited, nullptr);
@@ -61,8 +60,8 @@ Tensor Dataset::make(int64_t cardinality, Open open) {
   const auto release = [](Dataset* dataset) {
     destroy_in_turn(dataset, [](void* object) { delete static_cast<Dataset*>(object); });
   };
-  return object_tensor(DType::kVariant,
-                       ObjectPtr(new Dataset(cardinality, std::move(open)), release));
+  return object_tensor(DType::kVariant, ObjectPtr(new Dataset(cardinality, std::move(open)),
+                                                  release, CountedAllocator<Dataset>()));
 }
 
 DatasetPtr Dataset::in(const Tensor& tensor) {
@@ -110,6 +109,7 @@ CapturedFunction captured_function(const Run& op, std::string_view attr, int fir
 }
 
 Element joined(Element first, const Element& second) {
+  check_allocation(std::ssize(first) + std::ssize(second), sizeof(Tensor), "an element");
   first.insert(first.end(), second.begin(), second.end());
   return first;
 }

@@ -12,8 +12,10 @@
 #include <utility>
 #include <vector>
 
+#include "base/counted.h"
 #include "graph/environment.h"
 #include "graph/op_context.h"
+#include "ops/state/handles.h"
 
 namespace tenon::core {
 
@@ -29,6 +31,14 @@ class Stream {
     Promise* awaited = nullptr;
     Promise* reader = nullptr;
     std::exception_ptr error;
+
+    // A few datasets that share their inputs can open any number of streams.
+    static void* operator new(size_t bytes) {  // NOLINT(misc-new-delete-overloads)
+      return CountedAllocator<std::byte>::allocate(bytes);
+    }
+    static void operator delete(void* frame, size_t bytes) {
+      CountedAllocator<std::byte>::deallocate(static_cast<std::byte*>(frame), bytes);
+    }
 
     Stream get_return_object() { return Stream(this); }
     static std::suspend_always initial_suspend() { return {}; }
@@ -75,7 +85,7 @@ inline constexpr int64_t kInfiniteCardinality = -1;
 inline constexpr int64_t kUnknownCardinality = -2;
 
 /// An immutable recipe for a sequence.
-class Dataset final : public Object {
+class Dataset final : public Holder {
  public:
   static constexpr std::string_view kKind = "dataset";
   using Open = std::function<Stream(const Pass&)>;

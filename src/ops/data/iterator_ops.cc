@@ -1,6 +1,8 @@
 // The ops that read datasets. Reading runs a dataset's functions, which may write anything.
+#include <chrono>
 #include <mutex>
 
+#include "base/polling.h"
 #include "ops/data/dataset.h"
 #include "ops/family.h"
 #include "ops/state/optional.h"
@@ -9,7 +11,7 @@ namespace tenon::core {
 namespace {
 
 /// A position in a dataset, which lasts from run to run. Threads take turns at it.
-class Iterator final : public Object {
+class Iterator final : public Holder {
  public:
   static constexpr std::string_view kKind = "iterator";
 
@@ -39,7 +41,11 @@ class Iterator final : public Object {
 
  private:
   void take_turn(FunctionRef<void()> work) {
-    const std::lock_guard lock(mutex_);
+    // Another thread's turn may never end, so waiting heeds this run's deadline.
+    constexpr std::chrono::milliseconds kPatience{10};
+    constexpr int64_t kWorkOfWaiting = 1 << 20;
+    std::unique_lock lock(mutex_, std::try_to_lock);
+    while (!lock.owns_lock() && !lock.try_lock_for(kPatience)) poll_interruption(kWorkOfWaiting);
     require(!is_busy_, "the iterator is used by a function of its own dataset");
     is_busy_ = true;
     const std::unique_ptr<bool, void (*)(bool*)> leave(&is_busy_,
@@ -47,7 +53,7 @@ class Iterator final : public Object {
     work();
   }
 
-  std::recursive_mutex mutex_;
+  std::recursive_timed_mutex mutex_;
   bool is_busy_ = false;
   Pass pass_;
   std::optional<Stream> stream_;

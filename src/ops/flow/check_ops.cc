@@ -7,6 +7,7 @@
 #include "ops/family.h"
 #include "ops/text/summary.h"
 #include "ops/vjp.h"
+#include "tensor/text_meter.h"
 
 namespace tenon::core {
 namespace {
@@ -14,9 +15,10 @@ namespace {
 // The inputs after the first, each in brackets.
 std::string summarize_data(const Run& op, std::string_view separator) {
   std::string text;
+  TextMeter meter;
   for (int i = 1; i < op.input_count(); ++i) {
-    text += fmt::format("{}[{}]", i > 1 ? separator : "",
-                        summarize_start(op.input(i), op.attr<int64_t>("summarize")));
+    const std::string summary = summarize_start(op.input(i), op.attr<int64_t>("summarize"));
+    meter.append(text, fmt::format("{}[{}]", i > 1 ? separator : "", summary));
   }
   return text;
 }

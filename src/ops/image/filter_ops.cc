@@ -5,6 +5,8 @@
 #include <limits>
 #include <numbers>
 
+#include "base/limits.h"
+#include "base/polling.h"
 #include "ops/family.h"
 #include "ops/nn/window.h"
 
@@ -82,7 +84,10 @@ std::vector<Taps> taps_along(const Run& op, int axis) {
     return static_cast<int64_t>(std::clamp(position, 0.0, static_cast<double>(length - 1)));
   };
 
-  std::vector<Taps> all(op.output_shape(0)[axis + 1]);
+  const int64_t count = op.output_shape(0)[axis + 1];
+  constexpr size_t kWeightBytes = 12 * sizeof(float);  // For each pixel of the longer side.
+  check_allocation(std::max(count, length), sizeof(Taps) + kWeightBytes, "a table of weights");
+  std::vector<Taps> all(count);
   for (size_t i = 0; i < all.size(); ++i) {
     const float centre = (static_cast<float>(i) + 0.5F) * step - step * translation;
     if (std::isnan(centre) || centre < 0 || centre > static_cast<float>(length)) continue;
@@ -201,6 +206,7 @@ void run_dilation(Run& op) {
   const auto cycles = static_cast<double>(op.input(1).size());
   op.threads().for_ranges(out.size() / channels, cycles, [&](int64_t begin, int64_t end) {
     for (int64_t pixel = begin; pixel < end; ++pixel) {
+      poll_interruption(op.input(1).size());
       const int64_t x = pixel % across.output;
       const int64_t y = pixel / across.output % down.output;
       const int64_t image = pixel / window.output_pixels();

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <limits>
 
+#include "base/polling.h"
 #include "ops/family.h"
 
 namespace tenon::core {
@@ -93,6 +94,7 @@ std::vector<Candidate> suppress(const ScoredBoxes& boxes, const Suppression& rul
     heap.pop_back();
     const float score = best.score;
     const Box box(boxes.corners_of(best.index));
+    poll_interruption(std::ssize(kept) + 1);
     if (!survives(best, box, kept_boxes, rule)) continue;
     if (best.score == score) {
       kept.push_back(best);

@@ -5,9 +5,12 @@
 #include <numbers>
 #include <numeric>
 
+#include "base/limits.h"
+#include "base/polling.h"
 #include "codecs/wav.h"
 #include "kernels/fft.h"
 #include "ops/family.h"
+#include "ops/signal/fft_plans.h"
 
 namespace tenon::core {
 namespace {
@@ -67,19 +70,19 @@ void infer_spectrogram(Infer& op) {
 
 struct Spectrogram {
   explicit Spectrogram(const Run& op)
-      : window(op.attr<int64_t>("window_size")),
+      : pool(plan_fft(fft_length(op.attr<int64_t>("window_size")))),
+        window(op.attr<int64_t>("window_size")),
         stride(op.attr<int64_t>("stride")),
-        is_squared(op.attr<bool>("magnitude_squared")),
-        pool(fft_length(std::ssize(window))) {
+        is_squared(op.attr<bool>("magnitude_squared")) {
     const double step = 2 * pi / static_cast<double>(window.size());
     for (size_t i = 0; i < window.size(); ++i)
       window[i] = 0.5 - 0.5 * std::cos(step * static_cast<double>(i));
   }
 
+  kernels::FftPool pool;
   std::vector<double> window;  // Hann's, in its periodic form.
   int64_t stride;
   bool is_squared;
-  kernels::FftPool pool;
 };
 
 void run_spectrogram(Run& op) {
@@ -141,7 +144,10 @@ class Cepstrum {
     const auto bands = static_cast<double>(bands_);
     // For bands that the spectrum does not reach, TensorFlow gives zeros and no error.
     const double gain = place_bins(op) ? std::sqrt(2 / bands) : 0;
+    check_allocation(op.output_shape(0)[2] * bands_, sizeof(double), "a table of cosines");
+    cosines_.reserve(op.output_shape(0)[2] * bands_);
     for (int64_t k = 0; k < op.output_shape(0)[2]; ++k) {
+      poll_interruption(bands_);
       for (int64_t band = 0; band < bands_; ++band) {
         const double angle =
             pi / bands * static_cast<double>(k) * (static_cast<double>(band) + 0.5);
@@ -153,6 +159,7 @@ class Cepstrum {
   /// `sums` is scratch space.
   void compute(const float* powers, std::vector<double>& sums, float* coefficients) const {
     constexpr double kSilence = 1e-12;
+    poll_interruption(std::ssize(cosines_));
     sums.assign(bands_ + 2, 0);
     for (const Bin& bin : bins_) {
       const double magnitude = std::sqrt(double{powers[bin.index]});

@@ -4,6 +4,7 @@
 #include "kernels/fft.h"
 #include "kernels/strided_copy.h"
 #include "ops/family.h"
+#include "ops/signal/fft_plans.h"
 
 namespace tenon::core {
 namespace {
@@ -16,10 +17,7 @@ enum class Direction : uint8_t { kForward, kInverse };
 /// A pool for each of the last `rank` axes of a signal's shape.
 std::vector<FftPool> plan_axes(const Shape& signal, int rank) {
   std::vector<FftPool> pools;
-  for (const int64_t length : subshape(signal, -rank)) {
-    require(length <= kernels::kLongestFft, "a transform of length {} is too long", length);
-    pools.emplace_back(length);
-  }
+  for (const int64_t length : subshape(signal, -rank)) pools.push_back(plan_fft(length));
   return pools;
 }
 

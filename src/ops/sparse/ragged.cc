@@ -1,5 +1,6 @@
 #include "ops/sparse/ragged.h"
 
+#include "base/limits.h"
 #include "ops/sparse/rows.h"
 
 namespace tenon::core {
@@ -38,7 +39,9 @@ void set_ragged_outputs(Run& op, const Ragged& ragged) {
 std::vector<Ints> uniform_splits(const Shape& shape) {
   std::vector<Ints> levels;
   for (int axis = 1; axis < shape.rank(); ++axis) {
-    Ints& splits = levels.emplace_back(add_dims(subshape(shape, 0, axis).element_count(), 1));
+    const int64_t count = add_dims(subshape(shape, 0, axis).element_count(), 1);
+    check_allocation(count, shape.rank() * sizeof(int64_t), "a list of rows");
+    Ints& splits = levels.emplace_back(count);
     for (int64_t row = 0; row < std::ssize(splits); ++row) splits[row] = row * shape[axis];
   }
   return levels;
@@ -48,10 +51,14 @@ Ragged take_ragged_rows(const Ragged& ragged, int level, Ints rows) {
   Ragged taken;
   for (const Ints& splits : std::span(ragged.splits).subspan(level)) {
     Ints& new_splits = taken.splits.emplace_back(1, 0);
+    for (const int64_t row : rows) {
+      new_splits.push_back(add_dims(new_splits.back(), splits[row + 1] - splits[row]));
+    }
+    check_allocation(new_splits.back(), ragged.splits.size() * sizeof(int64_t), "a list of rows");
     Ints children;
+    children.reserve(new_splits.back());
     for (const int64_t row : rows) {
       for (int64_t child = splits[row]; child < splits[row + 1]; ++child) children.push_back(child);
-      new_splits.push_back(std::ssize(children));
     }
     rows = std::move(children);
   }

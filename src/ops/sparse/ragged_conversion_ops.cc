@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "base/limits.h"
 #include "ops/backward.h"
 #include "ops/family.h"
 #include "ops/sparse/ragged.h"
@@ -98,7 +99,8 @@ int partitioned_rank(const OpContext& op) {
 Ints splits_of_row_ids(const Tensor& row_ids, int64_t rows) {
   const Ints ids = checked_rows(row_ids, rows);
   require(std::is_sorted(ids.begin(), ids.end()), "the row ids must be sorted");
-  Ints splits(add_dims(rows, 1));
+  check_allocation(rows, sizeof(int64_t), "a list of rows");
+  Ints splits(rows + 1);
   for (const int64_t id : ids) ++splits[id + 1];
   std::partial_sum(splits.begin(), splits.end(), splits.begin());
   return splits;

@@ -3,10 +3,14 @@
 #include <limits>
 #include <numeric>
 
+#include "base/counted.h"
+#include "base/limits.h"
+#include "base/polling.h"
 #include "ops/backward.h"
 #include "ops/family.h"
 #include "ops/sparse/ragged.h"
 #include "ops/sparse/rows.h"
+#include "tensor/text_meter.h"
 
 namespace tenon::core {
 namespace {
@@ -109,6 +113,8 @@ constexpr OpDef kRaggedGather{
 void infer_to_variant(Infer& op) {
   const int ragged_rank = op.input_count() - 1;
   const Shape& values = check_ragged_inputs(op, ragged_rank);
+  require(!kObjects.contains(op.dtype(ragged_rank)), "a variant cannot hold ragged {} values",
+          op.dtype(ragged_rank));
   if (!op.attr<bool>("batched_input")) return op.set_output(0, {});
   op.set_output(0, {ragged_rank > 0 ? row_count(op.shape(0))
                                     : with_rank_at_least(values, 1, "batched values")[0]});
@@ -121,6 +127,7 @@ Ragged row_of(const Ragged& batch, int64_t row) {
     return dense;
   }
   const Ints& splits = batch.splits[0];
+  check_allocation(splits[row + 1] - splits[row], sizeof(int64_t), "a list of rows");
   Ints children(splits[row + 1] - splits[row]);
   std::iota(children.begin(), children.end(), splits[row]);
   return take_ragged_rows(batch, 1, std::move(children));
@@ -130,8 +137,14 @@ void run_to_variant(Run& op) {
   const Ragged ragged = read_ragged_inputs(op, op.input_count() - 1);
   Tensor& output = op.output(0);
   for (int64_t row = 0; row < output.size(); ++row) {
+    poll_interruption(ragged.ragged_rank() + 1);
+    Ragged part = output.rank() == 0 ? ragged : row_of(ragged, row);
+    // The splits are in no tensor, so they count as the variants' own.
+    for (const Ints& splits : part.splits) {
+      TensorStorage::buffer(output)->use(sizeof(Ints) + std::span(splits).size_bytes());
+    }
     storage<ObjectPtr>(output)[row] =
-        std::make_shared<Ragged>(output.rank() == 0 ? ragged : row_of(ragged, row));
+        std::allocate_shared<Ragged>(CountedAllocator<Ragged>(), std::move(part));
   }
 }
 
@@ -156,9 +169,10 @@ Tensor concatenate_values(std::span<const Ragged* const> parts, DType dtype) {
     rows = add_dims(rows, shape[0]);
   }
   Tensor values = uninitialized(dtype, concat({rows}, row_shape));
+  TextMeter meter(values);
   int64_t offset = 0;
   for (const Ragged* part : parts) {
-    copy_elements(part->values, 0, values, offset, part->values.size());
+    meter.copy(part->values, 0, values, offset, part->values.size());
     offset += part->values.size();
   }
   return values;
@@ -171,7 +185,10 @@ Ragged stack_ragged(std::span<const Ragged* const> parts, const Shape& batch, in
   stacked.splits = uniform_splits(batch);
   Ints& lengths = stacked.splits.emplace_back(1, 0);
   for (const Ragged* part : parts) lengths.push_back(lengths.back() + part->rows_at(0));
+  int64_t total = 0;
   for (int level = 0; level < part_rank; ++level) {
+    for (const Ragged* part : parts) total = add_dims(total, part->rows_at(level));
+    check_allocation(total, sizeof(int64_t), "a list of rows");
     Ints& splits = stacked.splits.emplace_back(1, 0);
     for (const Ragged* part : parts) {
       const int64_t base = splits.back();
@@ -185,10 +202,11 @@ Ragged stack_ragged(std::span<const Ragged* const> parts, const Shape& batch, in
 Tensor stack_dense(std::span<const Ragged* const> parts, const Shape& batch, DType dtype) {
   const Shape shape = parts.empty() ? Shape::scalar() : parts[0]->values.shape();
   Tensor stacked = uninitialized(dtype, concat(batch, shape));
+  TextMeter meter(stacked);
   for (int64_t i = 0; i < std::ssize(parts); ++i) {
     const Tensor& values = parts[i]->values;
     merge(shape, values.shape(), "the elements' shapes");
-    copy_elements(values, 0, stacked, i * values.size(), values.size());
+    meter.copy(values, 0, stacked, i * values.size(), values.size());
   }
   return stacked;
 }

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "base/limits.h"
 #include "ops/array/moves.h"
+#include "tensor/text_meter.h"
 
 namespace tenon::core {
 
@@ -30,6 +32,7 @@ Ints checked_rows(const Tensor& rows, int64_t count) {
 }
 
 Ints entries_per_row(const Tensor& indices, int64_t rows) {
+  check_allocation(rows, sizeof(int64_t), "a list of rows");
   Ints counts(rows);
   for (int64_t i = 0; i < indices.size(); i += indices.shape()[1]) {
     const int64_t row = indices.data<int64_t>()[i];
@@ -59,6 +62,8 @@ Shape with_rows(Shape shape, int64_t count) {
 Tensor take_rows(const Tensor& tensor, std::span<const int64_t> rows) {
   Tensor taken = uninitialized(tensor.dtype(), with_rows(tensor.shape(), std::ssize(rows)));
   const int64_t width = subshape(tensor.shape(), 1).element_count();
+  TextMeter meter(taken);
+  for (const int64_t row : rows) meter.add_copies(tensor, row * width, width);
   visit_storage(tensor.dtype(), [&]<class T>() {
     const T* from = storage<T>(tensor);
     T* to = storage<T>(taken);
@@ -69,6 +74,9 @@ Tensor take_rows(const Tensor& tensor, std::span<const int64_t> rows) {
 
 void fill_with(Tensor& tensor, const Tensor& value) {
   const StridedCopy repeat(broadcast_layout(value.shape(), tensor.shape()));
+  if (value.size() > 0) {
+    TextMeter(tensor).add_copies(value, 0, value.size(), tensor.size() / value.size());
+  }
   repeat(value, tensor, Threads(1));
 }
 
@@ -99,6 +107,7 @@ void unravel(int64_t offset, std::span<const int64_t> shape, int64_t* position) 
 Tensor string_vector(std::vector<std::string> strings) {
   Tensor tensor(DType::kString, {std::ssize(strings)});
   std::move(strings.begin(), strings.end(), tensor.data<std::string>());
+  TextMeter(tensor).add_copies(tensor, 0, tensor.size());
   return tensor;
 }
 

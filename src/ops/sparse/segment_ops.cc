@@ -3,9 +3,11 @@
 #include <cmath>
 #include <limits>
 
+#include "base/polling.h"
 #include "ops/backward.h"
 #include "ops/family.h"
 #include "ops/sparse/rows.h"
+#include "ops/state/update.h"
 
 namespace tenon::core {
 namespace {
@@ -37,7 +39,7 @@ void combine_row(Reduction reduction, const Tensor& from, int64_t from_offset, T
     }
   }
   if (reduction == Reduction::kProd) return apply([](T a, T b) -> T { return a * b; });
-  apply([](T a, T b) -> T { return a + b; });
+  update_elements(Update::kAdd, from, from_offset, into, into_offset, width);
 }
 
 template <class T>
@@ -94,6 +96,7 @@ void reduce_sorted(Run& op, Reduction reduction, const Ints& ids, std::optional<
     const int64_t offset = ids[first] * width;
     copy_elements(data, row_of(first) * width, output, offset, width);
     for (next = first + 1; next < std::ssize(ids) && ids[next] == ids[first]; ++next) {
+      poll_interruption(width);
       math.combine(reduction, data, row_of(next) * width, output, offset, width);
     }
     math.finish(reduction, output, offset, width, next - first);

@@ -2,10 +2,13 @@
 #include <algorithm>
 #include <numeric>
 
+#include "base/limits.h"
+#include "base/polling.h"
 #include "base/text.h"
 #include "ops/backward.h"
 #include "ops/family.h"
 #include "ops/sparse/rows.h"
+#include "tensor/text_meter.h"
 
 namespace tenon::core {
 namespace {
@@ -62,7 +65,9 @@ void run_to_dense(Run& op) {
   const bool must_be_sorted = op.attr<bool>("validate_indices");
   Tensor& dense = op.output(0);
   fill_with(dense, op.input(3));
-  Ints offsets(as_index_matrix(op.shape(0))[0]);
+  const int64_t count = as_index_matrix(op.shape(0))[0];
+  check_allocation(count, sizeof(int64_t), "a list of indices");
+  Ints offsets(count);
   for (int64_t i = 0; i < std::ssize(offsets); ++i) {
     const Position position = position_of(indices, i, dense.rank());
     offsets[i] = offset_of(position, dense.shape());
@@ -72,6 +77,7 @@ void run_to_dense(Run& op) {
     }
   }
   const int64_t step = values.rank() == 0 ? 0 : 1;
+  TextMeter(dense).add_copies(values, 0, values.size(), step == 0 ? count : 1);
   visit_storage(dense.dtype(), [&]<class T>() {
     const T* from = storage<T>(values);
     T* to = storage<T>(dense);
@@ -187,16 +193,27 @@ void run_fill_empty_rows(Run& op) {
     total += std::max<int64_t>(std::exchange(places[row], total), 1);
   }
 
+  const std::span<int64_t> moved_to = op.output(3).values<int64_t>();
+  for (int64_t i = 0; i < values.size(); ++i) {
+    moved_to[i] = places[indices.data<int64_t>()[i * rank]]++;
+  }
+  if (total == values.size() && std::ranges::is_sorted(moved_to)) {
+    op.set_output(0, indices);
+    return op.set_output(1, values);
+  }
+
   Tensor& filled_indices = op.allocate_output(0, {total, rank});
   Tensor& filled_values = op.allocate_output(1, {total});
   fill_zeros(filled_indices);
-  fill_with(filled_values, op.input(3));
-  for (int64_t row = 0; row < rows; ++row) filled_indices.data<int64_t>()[places[row] * rank] = row;
-  int64_t* moved_to = op.output(3).data<int64_t>();
+  TextMeter meter(filled_values);
+  for (int64_t row = 0; row < rows; ++row) {
+    if (!is_empty[row]) continue;
+    filled_indices.data<int64_t>()[places[row] * rank] = row;
+    meter.copy(op.input(3), 0, filled_values, places[row], 1);
+  }
   for (int64_t i = 0; i < values.size(); ++i) {
-    moved_to[i] = places[indices.data<int64_t>()[i * rank]]++;
     copy_elements(indices, i * rank, filled_indices, moved_to[i] * rank, rank);
-    copy_elements(values, i, filled_values, moved_to[i], 1);
+    meter.copy(values, i, filled_values, moved_to[i], 1);
   }
 }
 
@@ -242,6 +259,7 @@ void run_matmul(Run& op) {
     for (int64_t i = 0; i < std::ssize(values); ++i) {
       const Position position = position_of(indices, i, 2);
       offset_of(position, a_shape);
+      poll_interruption(columns);
       const T factor = conjugate_if(adjoint_a, values[i]);
       const T* from = b.data<T>() + position[adjoint_a ? 0 : 1] * inner_stride;
       T* to = product.data<T>() + position[adjoint_a ? 1 : 0] * columns;

@@ -39,11 +39,6 @@ const TensorList& input_list(const Run& op, DType dtype) {
   return list;
 }
 
-/// Whether nothing else can see the list.
-bool is_sole_handle(const Tensor& handle) {
-  return handle.rank() == 0 && is_unique(handle) && storage<ObjectPtr>(handle)->use_count() == 1;
-}
-
 // Makes output 0 a list of its own, and returns it to be filled.
 template <class... Arguments>
 TensorList& output_list(Run& op, Arguments&&... arguments) {
@@ -158,7 +153,11 @@ void run_stack(Run& op) {
   Tensor& result = op.allocate_output(0, concat({size}, item));
   const Tensor handle = op.take_input(0);
   auto& list = object_of<TensorList>(handle);
-  is_sole_handle(handle) ? list.move_strings(result) : list.gather(first_indices(size), result);
+  if (!is_sole_handle(handle)) return list.gather(first_indices(size), result);
+  list.move_strings(result);
+  // As a temporary, the list leaves its items' buffers to the run's pool.
+  Tensor spent = op.temporary(DType::kVariant, {});
+  *storage<ObjectPtr>(spent) = *storage<ObjectPtr>(handle);
 }
 
 void infer_gather(Infer& op) {

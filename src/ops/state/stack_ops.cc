@@ -2,12 +2,14 @@
 #include <mutex>
 #include <utility>
 
+#include "base/counted.h"
 #include "ops/family.h"
+#include "ops/state/handles.h"
 
 namespace tenon::core {
 namespace {
 
-class Stack final : public Object {
+class Stack final : public Holder {
  public:
   static constexpr std::string_view kKind = "stack";
 
@@ -17,6 +19,8 @@ class Stack final : public Object {
   std::string_view kind() const override { return kKind; }
 
   void push(const Tensor& item) {
+    require(!has_holders(item),
+            "a stack cannot hold stacks, iterators, datasets, or lists of resource handles");
     const std::lock_guard lock(mutex_);
     check_use(item.dtype());
     require(std::ssize(items_) != size_limit_, "the stack is full, at {} items", size_limit_);
@@ -48,7 +52,7 @@ class Stack final : public Object {
   DType dtype_;
   int64_t size_limit_;
   bool is_closed_ = false;
-  std::vector<Tensor> items_;
+  CountedVector<Tensor> items_;
 };
 
 Stack& stack(const Run& op) { return object_of<Stack>(op.input(0)); }

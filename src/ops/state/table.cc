@@ -3,9 +3,16 @@
 #include <algorithm>
 #include <mutex>
 #include <utility>
+#include "base/limits.h"
+#include "base/polling.h"
+#include "ops/state/handles.h"
+#include "tensor/text_meter.h"
 
 namespace tenon::core {
 namespace {
+
+// Keys that are chosen to collide make each search slow.
+constexpr int64_t kWorkPerKey = 4;
 
 // Calls `visit.operator()<Key>(map)` with the map that holds keys of this dtype.
 template <class Rows, class Visit>
@@ -17,6 +24,15 @@ void visit_map(Rows& rows, DType key, const Visit& visit) {
 bool same_element(const Tensor& a, int64_t a_index, const Tensor& b, int64_t b_index) {
   return visit_storage(a.dtype(),
                        [&]<class T>() { return storage<T>(a)[a_index] == storage<T>(b)[b_index]; });
+}
+
+int64_t text_bytes(const Tensor& tensor, int64_t offset, int64_t count) {
+  if (tensor.dtype() != DType::kString) return 0;
+  int64_t bytes = 0;
+  for (const auto& text : tensor.values<std::string>().subspan(offset, count)) {
+    bytes += std::ssize(text);
+  }
+  return bytes;
 }
 
 }  // namespace
@@ -55,12 +71,14 @@ void Table::find(const Tensor& keys, const Tensor& fallback, Tensor& values) con
           values.shape(), fallback.shape());
   const std::shared_lock lock(mutex_);
   check_initialized();
+  TextMeter meter(values);
   visit_map(rows_, type_.key, [&]<class Key>(const auto& map) {
     for (int64_t i = 0; i < keys.size(); ++i) {
+      poll_interruption(kWorkPerKey);
       if (const auto found = map.find(keys.data<Key>()[i]); found != map.end()) {
-        copy_elements(rows_.values, found->second * width_, values, i * width_, width_);
+        meter.copy(rows_.values, found->second * width_, values, i * width_, width_);
       } else {
-        copy_elements(fallback, is_shared ? 0 : i * width_, values, i * width_, width_);
+        meter.copy(fallback, is_shared ? 0 : i * width_, values, i * width_, width_);
       }
     }
   });
@@ -109,8 +127,13 @@ void Table::remove(const Tensor& keys) {
   check_dtypes(keys.dtype(), type_.value);
   const std::lock_guard lock(mutex_);
   visit_map(rows_, type_.key, [&]<class Key>(auto& map) {
-    for (const Key& key : keys.values<Key>()) {
-      if (const auto entry = map.extract(key)) rows_.unused.push_back(entry.mapped());
+    for (int64_t i = 0; i < keys.size(); ++i) {
+      poll_interruption(kWorkPerKey);
+      const auto entry = map.find(keys.data<Key>()[i]);
+      if (entry == map.end()) continue;
+      rows_.unused.push_back(entry->second);
+      map.erase(entry);
+      rows_.text_bytes -= text_bytes(keys, i, 1);
     }
   });
 }
@@ -128,12 +151,16 @@ void Table::check_mutable() const {
 
 void Table::check_entries(const Tensor& keys, const Tensor& values) const {
   check_dtypes(keys.dtype(), values.dtype());
+  check_free_of_handles(values, kKind);
   const Shape expected = concat(keys.shape(), type_.value_shape);
   require(values.shape() == expected, "keys of the shape {} need values of the shape {}, not {}",
           keys.shape(), expected, values.shape());
 }
 
 void Table::store(Rows& rows, const Tensor& keys, const Tensor& values) const {
+  check_allocation(
+      rows.text_bytes + text_bytes(keys, 0, keys.size()) + text_bytes(values, 0, values.size()), 1,
+      "the text of a table");
   const int64_t needed = (rows.size() + std::ssize(rows.unused) + keys.size()) * width_;
   if (needed > rows.values.size()) {
     Tensor larger = uninitialized(type_.value, {std::max(needed, 2 * rows.values.size())});
@@ -142,6 +169,7 @@ void Table::store(Rows& rows, const Tensor& keys, const Tensor& values) const {
   }
   visit_map(rows, type_.key, [&]<class Key>(auto& map) {
     for (int64_t i = 0; i < keys.size(); ++i) {
+      poll_interruption(kWorkPerKey);
       const Key& key = keys.data<Key>()[i];
       const auto [entry, is_new] =
           map.try_emplace(key, rows.unused.empty() ? rows.size() : rows.unused.back());
@@ -150,6 +178,9 @@ void Table::store(Rows& rows, const Tensor& keys, const Tensor& values) const {
         fail(Code::kFailedPrecondition, "the table '{}' is given two values for the key '{}'",
              name_, key);
       }
+      rows.text_bytes += text_bytes(keys, i, is_new ? 1 : 0) +
+                         text_bytes(values, i * width_, width_) -
+                         text_bytes(rows.values, entry->second * width_, width_);
       copy_elements(values, i * width_, rows.values, entry->second * width_, width_);
     }
   });

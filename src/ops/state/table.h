@@ -5,6 +5,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "base/counted.h"
 #include "graph/environment.h"
 #include "tensor/tensors.h"
 
@@ -51,10 +52,16 @@ class Table final : public Object {
  private:
   /// Each key's row in `values`. Only the map for the table's kind of key is used.
   struct Rows {
-    std::unordered_map<std::string, int64_t> by_string;
-    std::unordered_map<int64_t, int64_t> by_integer;
+    template <class Key>
+    using Map = std::unordered_map<Key, int64_t, std::hash<Key>, std::equal_to<Key>,
+                                   CountedAllocator<std::pair<const Key, int64_t>>>;
+
+    Map<std::string> by_string;
+    Map<int64_t> by_integer;
     Tensor values;
     std::vector<int64_t> unused;
+    /// The length of all the strings among the keys and `values`.
+    int64_t text_bytes = 0;
 
     int64_t size() const { return std::ssize(by_string) + std::ssize(by_integer); }
   };

@@ -4,6 +4,7 @@
 #include <mutex>
 #include <utility>
 
+#include "base/limits.h"
 #include "ops/family.h"
 #include "ops/state/tensor_list.h"
 
@@ -18,7 +19,8 @@ class TensorArray final : public Object {
     bool grows = false;
     bool clears_after_read = true;
     bool has_identical_shapes = false;
-    bool adds_writes = false;  // As the gradient of an array does.
+    /// How many times over it is the gradient of an array. A gradient adds up what is written.
+    int64_t order = 0;
   };
 
   TensorArray(DType dtype, const Shape& element_shape, int64_t size, Options options)
@@ -36,14 +38,16 @@ class TensorArray final : public Object {
   const TensorList& list() const { return list_; }
 
   void write(int64_t index, Tensor value) {
+    check_free_of_handles(value, kKind);
     if (options_.grows && index >= list_.size()) {
-      list_.resize(index + 1);
+      // The slots first, so that a refusal leaves no item without one.
       slots_.resize(index + 1);
+      list_.resize(index + 1);
     }
     const Tensor& item = list_.item(index);
     Slot& slot = slots_[index];
     require(!slot.is_read, "item {} cannot be written, as it has been read", index);
-    require(options_.adds_writes || !item.is_valid(), "item {} has been written already", index);
+    require(options_.order > 0 || !item.is_valid(), "item {} has been written already", index);
     list_.set(index, item.is_valid() ? add_variants(item, value) : std::move(value));
     slot.shape = item.shape();
     if (options_.has_identical_shapes) list_.narrow(slot.shape);
@@ -71,9 +75,12 @@ class TensorArray final : public Object {
     options_.grows = false;
     std::shared_ptr<TensorArray>& gradient = gradients_[source];
     if (!gradient) {
+      // An array owns its gradients, so destroying them recurses.
+      check_depth(Limit::kNesting, options_.order + 1, "the gradients of tensor arrays");
       gradient = std::make_shared<TensorArray>(dtype_, list_.element_shape(), list_.size(),
-                                               Options{.adds_writes = true});
-      for (size_t i = 0; i < slots_.size(); ++i) gradient->slots_[i].shape = slots_[i].shape;
+                                               Options{.order = options_.order + 1});
+      for (size_t i = 0; i < gradient->slots_.size(); ++i)
+        gradient->slots_[i].shape = slots_[i].shape;
     }
     return gradient;
   }
@@ -95,7 +102,7 @@ class TensorArray final : public Object {
   Options options_;
   bool is_closed_ = false;
   TensorList list_;
-  std::vector<Slot> slots_;
+  CountedVector<Slot> slots_;
   std::map<std::string, std::shared_ptr<TensorArray>> gradients_;
 };
 

@@ -5,7 +5,8 @@
 #include <utility>
 
 #include "base/limits.h"
-#include "tensor/buffer.h"
+#include "tensor/buffer_pool.h"
+#include "tensor/text_meter.h"
 
 namespace tenon::core {
 namespace {
@@ -21,16 +22,10 @@ Shape known(const Shape& shape) {
 }
 
 // Copies an item into place, or zeros if it is not set.
-void place(const Tensor& item, Tensor& result, int64_t offset, int64_t count) {
-  if (item.is_valid()) return copy_elements(item, 0, result, offset, count);
+void place(const Tensor& item, Tensor& result, int64_t offset, int64_t count, TextMeter& meter) {
+  if (item.is_valid()) return meter.copy(item, 0, result, offset, count);
   Tensor gap = view(result, offset, {count});
   fill_zeros(gap);
-}
-
-void resize_checked(std::vector<Tensor>& items, int64_t size) {
-  require(size >= 0, "a list cannot have {} items", size);
-  check_allocation(size, sizeof(Tensor), "a list");
-  items.resize(size);
 }
 
 }  // namespace
@@ -54,6 +49,11 @@ ObjectPtr TensorList::plus(const Variant& other) const {
   sum->narrow(addend.element_shape_);
   for (int64_t i = 0; i < size(); ++i) sum->set(i, add_variants(items_[i], addend.items_[i]));
   return sum;
+}
+
+void TensorList::recycle_into(BufferPool& pool) {
+  if (kObjects.contains(dtype_)) return;  // That would recurse.
+  for (Tensor& item : items_) pool.recycle(item);
 }
 
 void TensorList::check_dtype(DType dtype) const {
@@ -88,17 +88,27 @@ Shape TensorList::common_shape(std::span<const int32_t> indices, const Shape& hi
 void TensorList::gather(std::span<const int32_t> indices, Tensor& result) const {
   if (indices.empty()) return;
   const int64_t width = result.size() / std::ssize(indices);
-  for (int64_t i = 0; i < std::ssize(indices); ++i)
-    place(item(indices[i]), result, i * width, width);
+  TextMeter meter(result);
+  for (int64_t i = 0; i < std::ssize(indices); ++i) {
+    place(item(indices[i]), result, i * width, width, meter);
+  }
 }
 
 void TensorList::move_strings(Tensor& result) {
+  TextMeter meter(result);
   for (int64_t i = 0; i < size(); ++i) {
     const int64_t width = result.size() / size();
-    if (is_unique(items_[i]) && items_[i].size() == width) {
-      std::ranges::move(items_[i].values<std::string>(), result.data<std::string>() + i * width);
-    } else {
-      place(items_[i], result, i * width, width);
+    if (!is_unique(items_[i]) || items_[i].size() != width) {
+      place(items_[i], result, i * width, width, meter);
+      continue;
+    }
+    std::string* next = result.data<std::string>() + i * width;
+    for (std::string& text : items_[i].values<std::string>()) {
+      if (!text.empty()) {
+        meter.add(text.size());
+        *next = std::move(text);
+      }
+      ++next;
     }
   }
 }
@@ -129,8 +139,9 @@ TensorList::Concatenation TensorList::concatenate(Shape row_shape,
 
   Tensor result = uninitialized(dtype_, concat({total}, known(row_shape)));
   const int64_t width = row_shape.element_count();
+  TextMeter meter(result);
   for (int64_t i = 0, row = 0; i < count; row += lengths[i++]) {
-    place(items_[i], result, row * width, lengths[i] * width);
+    place(items_[i], result, row * width, lengths[i] * width, meter);
   }
   return {std::move(result), from_ints(lengths, DType::kInt64)};
 }
@@ -147,7 +158,10 @@ void TensorList::push_back(Tensor item) {
   items_.push_back(std::move(item));
 }
 
-void TensorList::resize(int64_t size) { resize_checked(items_, size); }
+void TensorList::resize(int64_t size) {
+  require(size >= 0, "a list cannot have {} items", size);
+  items_.resize(size);
+}
 
 void TensorList::narrow(const Shape& element_shape) {
   element_shape_ = merge(element_shape_, element_shape, kItemShapes);
@@ -170,8 +184,8 @@ std::vector<int32_t> first_indices(int64_t count) {
 std::vector<Tensor> unstack(const Tensor& tensor) {
   const Shape row = subshape(with_rank_at_least(tensor.shape(), 1, "the tensor to unstack"), 1);
   const int64_t width = row.element_count();
-  std::vector<Tensor> rows;
-  resize_checked(rows, tensor.shape()[0]);
+  check_allocation(tensor.shape()[0], sizeof(Tensor), "a list");
+  std::vector<Tensor> rows(tensor.shape()[0]);
   for (int64_t i = 0; i < std::ssize(rows); ++i) rows[i] = view(tensor, i * width, row);
   return rows;
 }
@@ -192,6 +206,7 @@ std::vector<Tensor> split(const Tensor& tensor, std::span<const int64_t> lengths
   }
   require(total == shape[0], "the lengths add up to {}, but the tensor has {} rows", total,
           shape[0]);
+  check_allocation(std::ssize(lengths), sizeof(Tensor), "a list");
   std::vector<Tensor> parts;
   int64_t offset = 0;
   for (const int64_t length : lengths) {

@@ -3,13 +3,15 @@
 #include <span>
 #include <vector>
 
+#include "base/counted.h"
 #include "ops/state/variant.h"
+#include "tensor/container.h"
 
 namespace tenon::core {
 
 /// A sequence of tensors of one dtype. An item that was never set is an invalid tensor, and reads
 /// as zeros if a shape can be found for it.
-class TensorList final : public Variant {
+class TensorList final : public Variant, public Container {
  public:
   static constexpr std::string_view kKind = "tensor list";
   static constexpr int64_t kNoLimit = -1;
@@ -19,6 +21,7 @@ class TensorList final : public Variant {
   std::string_view kind() const override { return kKind; }
   ObjectPtr zeros_like() const override;
   ObjectPtr plus(const Variant& other) const override;
+  void recycle_into(BufferPool& pool) override;
 
   int64_t size() const { return std::ssize(items_); }
   const Shape& element_shape() const { return element_shape_; }
@@ -35,7 +38,7 @@ class TensorList final : public Variant {
   Shape common_shape(std::span<const int32_t> indices, const Shape& hint) const;
   /// Lays items end to end to fill `result`, in which each has the same number of elements.
   void gather(std::span<const int32_t> indices, Tensor& result) const;
-  /// The same for all the items of a list of strings that is not used again.
+  /// The same for all the items of a list of strings that is not used again, into a new tensor.
   void move_strings(Tensor& result);
 
   struct Concatenation {
@@ -59,7 +62,7 @@ class TensorList final : public Variant {
   DType dtype_;
   Shape element_shape_;
   int64_t size_limit_;
-  std::vector<Tensor> items_;
+  CountedVector<Tensor> items_;
 };
 
 /// 0, 1, 2 and so on.

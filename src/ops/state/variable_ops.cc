@@ -1,10 +1,13 @@
 // Ops that name, read and assign variables.
 #include <utility>
 
+#include "base/polling.h"
 #include "ops/array/gather.h"
+#include "ops/state/handles.h"
 #include "ops/state/update.h"
 #include "ops/state/variable_rules.h"
 #include "ops/vjp.h"
+#include "tensor/text_meter.h"
 
 namespace tenon::core {
 namespace {
@@ -104,6 +107,7 @@ void run_assign(Run& op) {
   Variable& variable = variable_at(op, 0);
   const bool validates_shape = op.prepared([&] { return op.attr<bool>("validate_shape"); });
   Tensor value = op.take_input(1);
+  check_free_of_handles(value, Variable::kKind);
   if (variable.is_initialized()) variable.read(value.dtype());  // Throws for another dtype.
   if (validates_shape) check_fits(variable, variable.shape(), value);
   // A shared buffer may be a feed's, which its owner is free to change after the run.
@@ -153,15 +157,18 @@ template <Update kHow>
 void run_scatter(Run& op) {
   const Ints rows = to_ints(op.input(1));
   Tensor updates = op.input(2);
+  check_free_of_handles(updates, Variable::kKind);
   variable_at(op, 0).update(updates.dtype(), [&](Tensor& value) {
     if (rows.empty()) return;
     const int64_t width = check_scatter(value.shape(), rows, op);
     const int64_t stride = updates.rank() == 0 ? 0 : width;
     if (updates.rank() == 0) {
+      TextMeter().add_copies(updates, 0, 1, multiply_dims(std::ssize(rows), width));
       updates = op.temporary(value.dtype(), {width});
       for (int64_t i = 0; i < width; ++i) copy_elements(op.input(2), 0, updates, i, 1);
     }
     for (int64_t i = 0; i < std::ssize(rows); ++i) {
+      if (stride == 0) poll_interruption(width);
       update_elements(kHow, updates, i * stride, value, rows[i] * width, width);
     }
   });

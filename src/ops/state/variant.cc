@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/limits.h"
+#include "base/polling.h"
 #include "ops/state/update.h"
 
 namespace tenon::core {
@@ -12,6 +13,8 @@ const Variant& as_variant(const Object& object) {
   const auto* variant = dynamic_cast<const Variant*>(&object);
   if (variant == nullptr) fail(Code::kUnimplemented, "a {} has no arithmetic", object.kind());
   variant->check_nesting();
+  // Lists may share their parts, so a few can stand for very many.
+  poll_interruption(16);
   return *variant;
 }
 
@@ -23,7 +26,8 @@ ObjectPtr add_objects(const ObjectPtr& a, const ObjectPtr& b) {
 
 }  // namespace
 
-void Variant::admit_variants(const Tensor& part) {
+void Variant::admit_objects(const Tensor& part) {
+  may_hold_handles_ = may_hold_handles_ || leads_to_handles(part);
   for (const ObjectPtr& object : std::span(storage<ObjectPtr>(part), part.size())) {
     if (const auto* inner = dynamic_cast<const Variant*>(object.get())) {
       depth_ = std::max(depth_, inner->depth_ + 1);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 #include <vector>
+#include "base/limits.h"
 
 namespace tenon::core {
 namespace {
@@ -17,6 +18,7 @@ std::string_view take_until(std::string_view& text, char delimiter) {
 }
 
 std::vector<std::string_view> lines_of(std::string_view text, int64_t count) {
+  check_allocation(std::ranges::count(text, '\n'), sizeof(std::string_view), "a list of lines");
   std::vector<std::string_view> lines;
   while (!text.empty() && std::ssize(lines) != count) {
     lines.push_back(take_until(text, '\n'));

@@ -2,9 +2,12 @@
 #include <limits>
 #include <numeric>
 
+#include "base/limits.h"
+#include "base/polling.h"
 #include "ops/family.h"
 #include "ops/sparse/rows.h"
 #include "ops/text/hashes.h"
+#include "tensor/text_meter.h"
 
 namespace tenon::core {
 namespace {
@@ -50,6 +53,7 @@ std::vector<Column> read_columns(const Run& op) {
     const int input = 2 * sparse + i;
     const Shape shape = i < sparse ? op.as_shape(input) : op.shape(input);
     rows = merge_dims(rows, shape[0], "the columns' numbers of rows");
+    check_allocation(rows, (sparse + dense + 1) * sizeof(int64_t), "a list of rows");
     Ints splits = i < sparse ? entries_per_row(op.input(i), rows) : Ints(rows, shape[1]);
     splits.insert(splits.begin(), 0);
     std::partial_sum(splits.begin(), splits.end(), splits.begin());
@@ -58,10 +62,10 @@ std::vector<Column> read_columns(const Run& op) {
   return columns;
 }
 
-// Sets the outputs. `combine(choice, values, i)` writes the `i`th value, given the place of the
-// chosen value in each column.
+// Sets the outputs. `combine(choice, values, i, meter)` writes the `i`th value, given the place of
+// the chosen value in each column.
 void cross(Run& op, const std::vector<Column>& columns,
-           FunctionRef<void(const Ints&, Tensor&, int64_t)> combine) {
+           FunctionRef<void(const Ints&, Tensor&, int64_t, TextMeter&)> combine) {
   const int64_t rows = std::ssize(columns[0].splits) - 1;
   Ints lengths(columns.size());
   const auto measure = [&](int64_t row) {
@@ -76,12 +80,13 @@ void cross(Run& op, const std::vector<Column>& columns,
   for (int64_t row = 0; row < rows; ++row) splits.push_back(add_dims(splits.back(), measure(row)));
 
   Tensor& values = op.allocate_output(1, {splits.back()});
+  TextMeter meter(values);
   Ints choice(columns.size());
   for (int64_t row = 0; row < rows; ++row) {
     for (int64_t way = 0, count = measure(row); way < count; ++way) {
       unravel(way, lengths, choice.data());
       for (size_t i = 0; i < columns.size(); ++i) choice[i] += columns[i].splits[row];
-      combine(choice, values, splits[row] + way);
+      combine(choice, values, splits[row] + way, meter);
     }
   }
   SparseLayout layout = sparse_layout({rows}, splits);
@@ -91,15 +96,25 @@ void cross(Run& op, const std::vector<Column>& columns,
 
 void cross_as_text(Run& op, std::string_view separator) {
   const std::vector<Column> columns = read_columns(op);
-  cross(op, columns, [&](const Ints& choice, Tensor& values, int64_t index) {
+  cross(op, columns, [&](const Ints& choice, Tensor& values, int64_t index, TextMeter& meter) {
     std::string& text = values.data<std::string>()[index];
     for (size_t i = 0; i < columns.size(); ++i) {
       const Tensor& column = columns[i].values;
-      if (i > 0) text += separator;
-      text += column.dtype() == DType::kString ? column.data<std::string>()[choice[i]]
-                                               : std::to_string(column.data<int64_t>()[choice[i]]);
+      if (i > 0) meter.append(text, separator);
+      if (column.dtype() == DType::kString) {
+        meter.append(text, column.data<std::string>()[choice[i]]);
+      } else {
+        meter.append(text, std::to_string(column.data<int64_t>()[choice[i]]));
+      }
     }
   });
+}
+
+uint64_t hash_of(const Tensor& column, int64_t index) {
+  if (column.dtype() != DType::kString) return column.data<int64_t>()[index];
+  const std::string& text = column.data<std::string>()[index];
+  poll_interruption(std::ssize(text) / 16);
+  return fingerprint(text);
 }
 
 void cross_as_hashes(Run& op) {
@@ -107,13 +122,11 @@ void cross_as_hashes(Run& op) {
   const int64_t wanted = op.attr<int64_t>("num_buckets");
   const uint64_t buckets = wanted > 0 ? wanted : std::numeric_limits<int64_t>::max();
   const std::vector<Column> columns = read_columns(op);
-  cross(op, columns, [&](const Ints& choice, Tensor& values, int64_t index) {
+  cross(op, columns, [&](const Ints& choice, Tensor& values, int64_t index, TextMeter&) {
+    poll_interruption(std::ssize(columns));
     uint64_t hash = key;
     for (size_t i = 0; i < columns.size(); ++i) {
-      const Tensor& column = columns[i].values;
-      hash = combine_fingerprints(hash, column.dtype() == DType::kString
-                                            ? fingerprint(column.data<std::string>()[choice[i]])
-                                            : column.data<int64_t>()[choice[i]]);
+      hash = combine_fingerprints(hash, hash_of(columns[i].values, choice[i]));
     }
     values.data<int64_t>()[index] = hash % buckets;
   });

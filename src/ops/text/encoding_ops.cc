@@ -4,11 +4,13 @@
 #include <bit>
 #include <numeric>
 
+#include "base/limits.h"
 #include "codecs/text_encoding.h"
 #include "codecs/unicode.h"
 #include "ops/family.h"
 #include "ops/sparse/rows.h"
 #include "ops/text/strings.h"
+#include "tensor/text_meter.h"
 
 namespace tenon::core {
 namespace {
@@ -181,6 +183,9 @@ void infer_unicode_decode(Infer& op) {
 }
 
 void run_unicode_decode(Run& op) {
+  int64_t bytes = 0;
+  for (const std::string& text : op.input(0).values<std::string>()) bytes += std::ssize(text);
+  check_allocation(bytes, 2 * sizeof(int64_t), "a list of characters");
   Ints splits(op.input(0).size() + 1);
   Ints codes;
   Ints starts;
@@ -215,7 +220,12 @@ auto output_encoder(const Run& op) {
 void run_unicode_transcode(Run& op) {
   const auto append = output_encoder(op);
   const std::span<std::string> results = op.output(0).values<std::string>();
-  for_each_character(op, [&](int64_t row, char32_t code, int64_t) { append(code, results[row]); });
+  TextMeter meter(op.output(0));
+  for_each_character(op, [&](int64_t row, char32_t code, int64_t) {
+    const size_t before = results[row].size();
+    append(code, results[row]);
+    meter.add(results[row].size() - before);
+  });
 }
 
 bool is_character(char32_t code) {
@@ -234,12 +244,14 @@ void run_unicode_encode(Run& op) {
   const int32_t* codes = op.input(0).data<int32_t>();
   const Ints splits = checked_splits(op.input(1), op.input(0).size());
   const std::span<std::string> results = op.output(0).values<std::string>();
+  TextMeter meter(op.output(0));
   for (int64_t row = 0; row < std::ssize(results); ++row) {
     for (int64_t i = splits[row]; i < splits[row + 1]; ++i) {
       std::optional<char32_t> code = codes[i];
       if (!is_character(*code)) code = policy.substitute(row);
       if (code) append(*code, results[row]);
     }
+    meter.add(results[row].size());
   }
 }
 

@@ -2,9 +2,12 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "base/limits.h"
+#include "base/polling.h"
 #include "codecs/example.h"
 #include "ops/family.h"
 #include "ops/sparse/rows.h"
+#include "tensor/text_meter.h"
 
 namespace tenon::core {
 namespace {
@@ -113,6 +116,8 @@ struct Keys {
 
 // A column for each key, with the feature as each record has it.
 std::vector<Feature> find_features(std::span<const std::string> records, const Keys& keys) {
+  check_allocation(std::ssize(records), keys.columns.size() * sizeof(Feature),
+                   "a table of features");
   std::vector<Feature> table(keys.columns.size() * records.size());
   for (size_t row = 0; row < records.size(); ++row) {
     try {
@@ -140,23 +145,27 @@ Column read_column(std::span<const Feature> features, DType dtype) {
   FeatureValues values(dtype);
   Ints splits = {0};
   for (const Feature& feature : features) {
+    poll_interruption(std::ssize(feature.list) + 1);
     values.append(feature);
     splits.push_back(values.size());
   }
-  return {features, values.to_tensor(), std::move(splits)};
+  const Tensor tensor = values.to_tensor();
+  TextMeter(tensor).add_copies(tensor, 0, tensor.size());
+  return {features, tensor, std::move(splits)};
 }
 
 void fill_fixed_length(const Column& column, const Shape& shape, const Tensor& fallback,
                        Tensor& output) {
   const int64_t width = shape.element_count();
+  TextMeter meter(output);
   for (int64_t row = 0; row < column.rows(); ++row) {
     if (column.features[row].dtype == DType::kInvalid) {
       require(fallback.size() > 0, "it is required, but record {} lacks it", row);
-      copy_elements(fallback, 0, output, row * width, width);
+      meter.copy(fallback, 0, output, row * width, width);
     } else {
       require(column.length(row) == width, "its shape is {}, but record {} has {} values", shape,
               row, column.length(row));
-      copy_elements(column.values, column.splits[row], output, row * width, width);
+      meter.copy(column.values, column.splits[row], output, row * width, width);
     }
   }
 }
@@ -217,6 +226,7 @@ void run_parse(Run& op) {
       const DType dtype = op.output_dtype(request.values_output(position));
       set_feature_outputs(op, request, position, read_column(features, dtype));
     } catch (const Error& error) {
+      if (error.code() == Code::kResourceExhausted) throw;
       fail("feature '{}': {}", name, error.what());
     }
   }

@@ -1,12 +1,14 @@
 // Records of delimited fields: taking them apart, and putting them together.
 #include <algorithm>
 
+#include "base/limits.h"
 #include "base/printable.h"
 #include "base/text.h"
 #include "graph/evaluate.h"
 #include "ops/family.h"
 #include "ops/registry.h"
 #include "ops/sparse/rows.h"
+#include "tensor/text_meter.h"
 
 namespace tenon::core {
 namespace {
@@ -94,6 +96,8 @@ std::vector<std::vector<std::string>> split_records(const Run& op) {
   const auto& selected = op.attr<Ints>("select_cols");
   const char delimiter = op.attr<std::string>("field_delim")[0];
   const bool has_quotes = op.attr<bool>("use_quote_delim");
+  check_allocation(op.input(0).size(), op.output_count() * sizeof(std::string),
+                   "a table of fields");
   std::vector<std::vector<std::string>> columns(op.output_count());
   for (const std::string& record : op.input(0).values<std::string>()) {
     FieldReader reader(record, delimiter, has_quotes);
@@ -136,7 +140,8 @@ void run_decode_csv(Run& op) {
       fail("column {} has no default, but is missing from record {}", column, gaps[0]);
     }
     Tensor values = read_as(fallback.dtype(), string_vector(std::move(fields)), column);
-    for (const int64_t row : gaps) copy_elements(fallback, 0, values, row, 1);
+    TextMeter meter(values);
+    for (const int64_t row : gaps) meter.copy(fallback, 0, values, row, 1);
     op.set_output(column, values.reshaped(op.shape(0)));
   }
 }
@@ -164,12 +169,13 @@ void run_segment_join(Run& op) {
   const auto& separator = op.attr<std::string>("separator");
   const int64_t count = op.output_shape(0)[0];
   const int64_t width = op.output(0).size() / count;
+  TextMeter meter(op.output(0));
   const auto* field = op.input(0).data<std::string>();
   for (const int64_t segment : checked_rows(op.input(1), count)) {
     for (std::string& joined : op.output(0).values<std::string>().subspan(segment * width, width)) {
       // As in TensorFlow, no separator follows the empty strings that start a segment.
-      if (!joined.empty()) joined += separator;
-      joined += *field++;
+      if (!joined.empty()) meter.append(joined, separator);
+      meter.append(joined, *field++);
     }
   }
 }

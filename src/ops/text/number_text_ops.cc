@@ -65,18 +65,20 @@ void run_as_string(Run& op) {
   const Tensor wide = cast(op.input(0), widest_of_kind(op.dtype(0)));
   const auto text = [&](const auto& value) { return fmt::format(fmt::runtime(format), value); };
   std::string* result = op.output(0).data<std::string>();
+  TextMeter meter(op.output(0));
   visit_types<double, int64_t, uint64_t, complex128, bool, std::string>(
       wide.dtype(), [&]<class T>() {
         for (const T& value : wide.values<T>()) {
           if constexpr (kIsComplex<T>) {
-            *result++ = fmt::format("({},{})", text(value.real()), text(value.imag()));
+            *result = fmt::format("({},{})", text(value.real()), text(value.imag()));
           } else if constexpr (std::is_same_v<T, bool>) {
-            *result++ = value ? "true" : "false";
+            *result = value ? "true" : "false";
           } else if constexpr (std::is_same_v<T, std::string>) {
-            *result++ = padded(op, value);
+            *result = padded(op, value);
           } else {
-            *result++ = text(value);
+            *result = text(value);
           }
+          meter.add(result++->size());
         }
       });
 }
@@ -164,11 +166,13 @@ std::vector<std::string_view> template_parts(const OpContext& op) {
 
 void run_format(Run& op) {
   const std::vector<std::string_view> parts = template_parts(op);
-  std::string text(parts[0]);
+  std::string& text = *op.output(0).data<std::string>();
+  TextMeter meter(op.output(0));
+  meter.append(text, parts[0]);
   for (int i = 0; i < op.input_count(); ++i) {
-    text.append(summarize_ends(op.input(i), op.attr<int64_t>("summarize"))).append(parts[i + 1]);
+    meter.append(text, summarize_ends(op.input(i), op.attr<int64_t>("summarize")));
+    meter.append(text, parts[i + 1]);
   }
-  op.set_output(0, Tensor::scalar(text));
 }
 
 constexpr OpDef kStringFormat{

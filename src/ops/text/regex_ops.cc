@@ -1,6 +1,9 @@
 // Regular expressions. The Static ops take as attributes what the others take as inputs.
 #include <re2/re2.h>
 
+#include <algorithm>
+
+#include "base/polling.h"
 #include "ops/family.h"
 #include "ops/text/strings.h"
 
@@ -26,11 +29,31 @@ void infer_regex(Infer& op) {
   infer_same_shape(op);
 }
 
+// RE2 replaces in one go, which can take quadratic time and space. So the matches in a long text
+// are first found under the limits and the deadline.
+void check_replacement(std::string_view text, const RE2& pattern, const std::string& rewrite,
+                       bool is_global) {
+  constexpr size_t kHarmless = 1 << 14;
+  if (text.size() < kHarmless / (rewrite.size() + 1)) return;
+  const auto references = static_cast<size_t>(std::ranges::count(rewrite, '\\'));
+  TextMeter meter;
+  re2::StringPiece match;
+  for (size_t at = 0; at <= text.size();) {
+    poll_interruption(static_cast<int64_t>(text.size() - at) / 256);
+    if (!pattern.Match(text, at, text.size(), RE2::UNANCHORED, &match, 1)) return;
+    meter.add(rewrite.size() + references * match.size());
+    if (!is_global) return;
+    at = match.data() - text.data() + std::max<size_t>(match.size(), 1);
+  }
+}
+
 void run_replace(Run& op) {
   const RE2& pattern = compiled_pattern(op);
   const std::string& rewrite = parameter(op, 2, "rewrite");
   const bool is_global = op.attr<bool>("replace_global");
   map_strings(op, [&](std::string text) {
+    poll_interruption(std::ssize(text) + pattern.ProgramSize());
+    check_replacement(text, pattern, rewrite, is_global);
     if (is_global) {
       RE2::GlobalReplace(&text, pattern, rewrite);
     } else {
@@ -42,7 +65,10 @@ void run_replace(Run& op) {
 
 void run_full_match(Run& op) {
   const RE2& pattern = compiled_pattern(op);
-  map_strings(op, [&](const std::string& text) { return RE2::FullMatch(text, pattern); });
+  map_strings(op, [&](const std::string& text) {
+    poll_interruption(std::ssize(text) + pattern.ProgramSize());
+    return RE2::FullMatch(text, pattern);
+  });
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "base/polling.h"
 #include "base/printable.h"
 #include "codecs/unicode.h"
 #include "ops/array/moves.h"
@@ -66,6 +67,13 @@ void change_case(Run& op, char first, std::string (*change_utf8)(std::string_vie
   });
 }
 
+/// 0, 1, 2 and so on, in the shape of input 0: moving these about is cheaper than moving strings.
+Tensor element_numbers(Run& op) {
+  Tensor numbers = op.temporary(DType::kInt64, op.shape(0));
+  std::iota(numbers.data<int64_t>(), numbers.data<int64_t>() + numbers.size(), int64_t{0});
+  return numbers;
+}
+
 void infer_substr(Infer& op) {
   op.set_output(
       0, broadcast(op.shape(0), merge(op.shape(1), op.shape(2), "the shapes of pos and len")));
@@ -74,23 +82,26 @@ void infer_substr(Infer& op) {
 void run_substr(Run& op) {
   const bool in_characters = counts_characters(op);
   Tensor& output = op.output(0);
-  const auto per_element = [&](int input) {
-    Tensor values = op.temporary(op.dtype(input), output.shape());
-    fill_with(values, op.input(input));
-    return to_ints(values);
+  const auto per_element = [&](const Tensor& given) {
+    Tensor values = op.temporary(DType::kInt64, output.shape());
+    fill_with(values, cast(given, DType::kInt64));
+    return values;
   };
-  const Ints positions = per_element(1);
-  const Ints lengths = per_element(2);
-  fill_with(output, op.input(0));
+  const Tensor sources = per_element(element_numbers(op));
+  const Tensor positions = per_element(op.input(1));
+  const Tensor lengths = per_element(op.input(2));
+  TextMeter meter(output);
   for (int64_t i = 0; i < output.size(); ++i) {
-    std::string& text = output.data<std::string>()[i];
-    const int64_t position = positions[i];
+    std::string_view text = op.input(0).data<std::string>()[sources.data<int64_t>()[i]];
+    if (in_characters) poll_interruption(std::ssize(text));
+    const int64_t position = positions.data<int64_t>()[i];
     const int64_t size = length_of(text, in_characters);
     if (position < -size || position > size) {
       fail("pos {} is out of range for the string '{}'", position, printable(text));
     }
-    text.erase(0, prefix_size(text, position < 0 ? position + size : position, in_characters));
-    text.resize(prefix_size(text, lengths[i], in_characters));
+    text.remove_prefix(prefix_size(text, position < 0 ? position + size : position, in_characters));
+    meter.append(output.data<std::string>()[i],
+                 text.substr(0, prefix_size(text, lengths.data<int64_t>()[i], in_characters)));
   }
 }
 
@@ -117,11 +128,12 @@ void infer_join(Infer& op) {
 void join_parts(Run& op, int64_t count, FunctionRef<std::string_view(int64_t, int64_t)> part) {
   const auto& separator = op.attr<std::string>("separator");
   const std::span<std::string> results = op.output(0).values<std::string>();
+  TextMeter meter(op.output(0));
   for (int64_t element = 0; element < std::ssize(results); ++element) {
-    std::string text;
-    for (int64_t i = 0; i < count; ++i)
-      text.append(i > 0 ? separator : "").append(part(element, i));
-    results[element] = std::move(text);
+    for (int64_t i = 0; i < count; ++i) {
+      if (i > 0) meter.append(results[element], separator);
+      meter.append(results[element], part(element, i));
+    }
   }
 }
 
@@ -164,11 +176,11 @@ StridedCopy line_up_parts(const Run& op) {
 }
 
 void run_reduce_join(Run& op) {
-  Tensor parts = op.temporary(DType::kString, op.shape(0));
-  op.prepared([&] { return line_up_parts(op); })(op.input(0), parts, op.threads());
+  Tensor parts = op.temporary(DType::kInt64, op.shape(0));
+  op.prepared([&] { return line_up_parts(op); })(element_numbers(op), parts, op.threads());
   const int64_t count = parts.size() / op.output(0).size();
   join_parts(op, count, [&](int64_t element, int64_t i) -> std::string_view {
-    return parts.data<std::string>()[element * count + i];
+    return op.input(0).data<std::string>()[parts.data<int64_t>()[element * count + i]];
   });
 }
 

@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "tensor/tensors.h"
+#include "tensor/text_meter.h"
 
 namespace tenon::core {
 namespace {
@@ -52,24 +53,25 @@ int64_t shown_count(const Tensor& tensor, int64_t limit) {
 }
 
 // Recurses once for each axis.
-void append_ends(const Tensor& tensor, int64_t limit, int axis, int64_t block, std::string& text) {
+void append_ends(const Tensor& tensor, int64_t limit, int axis, int64_t block, std::string& text,
+                 TextMeter& meter) {
   if (axis == tensor.rank()) {
     const std::string_view quote = tensor.dtype() == DType::kString ? "\"" : "";
-    text.append(quote).append(element_text(tensor, block)).append(quote);
+    meter.append(text, fmt::format("{0}{1}{0}", quote, element_text(tensor, block)));
     return;
   }
   const int inner_axes = tensor.rank() - axis - 1;
   const std::string gap =
       inner_axes == 0 ? " " : std::string(inner_axes, '\n') + std::string(axis + 1, ' ');
   const int64_t length = tensor.shape()[axis];
-  text += '[';
+  meter.append(text, "[");
   for (int64_t i = 0; i < length; ++i) {
     if (i == limit && length > 2 * limit) {
       text.append(gap).append("...");
       i = length - limit - 1;
     } else {
-      if (i > 0) text += gap;
-      append_ends(tensor, limit, axis + 1, block * length + i, text);
+      if (i > 0) meter.append(text, gap);
+      append_ends(tensor, limit, axis + 1, block * length + i, text, meter);
     }
   }
   text += ']';
@@ -88,10 +90,11 @@ std::string summarize_start(const Tensor& tensor, int64_t limit) {
   };
 
   std::string text;
+  TextMeter meter;
   for (int64_t i = 0; i < count; ++i) {
     const int64_t opened = blocks_starting_at(i);
-    if (i > 0) text += opened == 0 ? " " : std::string(opened, ']');
-    text.append(opened, '[').append(element_text(tensor, i));
+    if (i > 0) meter.append(text, opened == 0 ? " " : std::string(opened, ']'));
+    meter.append(text, std::string(opened, '[') + element_text(tensor, i));
   }
   if (count > 0 && !blocks.empty()) {
     if (blocks_starting_at(count) == 0) text += "...";
@@ -105,7 +108,8 @@ std::string summarize_ends(const Tensor& tensor, int64_t limit) {
   const int64_t count = shown_count(tensor, limit);
   if (tensor.rank() == 0 && count == 0) return "...";
   std::string text;
-  append_ends(tensor, count, 0, 0, text);
+  TextMeter meter;
+  append_ends(tensor, count, 0, 0, text, meter);
   return text;
 }
 
