@@ -63,7 +63,7 @@ def test(folder: Path, best_target: str = r"\w+", emulator: Sequence[object] = (
         raise Failure(f"the kernels chose {targets[0]}, and not {best_target}")
     count = sum(case["result"] == "COMPLETED" for case in cases)
     caveat = ", leaving out those of fork" if emulator else ""
-    return f"{count} C++ tests{caveat}, and the C API's, on {' and '.join(targets)}"
+    return f"{count} C++ tests{caveat}, and the C API's, on {', '.join(targets)}"
 
 
 def unpack_arm64_libraries(sysroot: Path) -> None:
