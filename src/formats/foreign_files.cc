@@ -134,6 +134,11 @@ std::string read_head(const File& file) {
   return head;
 }
 
+// Its block (2) has a graph (1), which is an Any whose type (1) says so.
+bool starts_computation(std::string_view head) {
+  return peek_bytes(peek_bytes(peek_bytes(head, 2), 1), 1).ends_with("/tensorflow.GraphDef");
+}
+
 bool has_foreign_name(std::string_view path) {
   return std::ranges::any_of(kEndings,
                              [&](const Ending& known) { return path.ends_with(known.ending); });
@@ -149,6 +154,9 @@ void refuse_foreign_content(const std::string& path, std::string_view head) {
   refuse_if_any(path, head, kBinaryMagics);
   refuse_if_any(path, plain_text(head), kTextMagics);
   if (is_onnx(head)) refuse(path, "an ONNX model", kRuntimeAdvice);
+  if (starts_computation(head)) {
+    refuse(path, "a typed computation, not a model", "open it with Computation's load");
+  }
 }
 
 void refuse_unknown_file(const FileSystem& files, const std::string& path) {

@@ -11,6 +11,9 @@ namespace tenon::core {
 /// Enough of the start of a file to tell its kind.
 std::string read_head(const File& file);
 
+/// Whether `head` is the start of a typed computation that holds a graph.
+bool starts_computation(std::string_view head);
+
 /// Whether the name alone shows that the file is no model, as "fingerprint.pb" does.
 bool has_foreign_name(std::string_view path);
 
