@@ -2,8 +2,10 @@
 #include "arguments.h"
 
 #include <CLI/CLI.hpp>
+#include <algorithm>
+#include <charconv>
+#include <climits>
 #include <cmath>
-#include <limits>
 
 #include "base/text.h"
 #include "layout.h"
@@ -25,7 +27,7 @@ Examples:
   tenon run frozen.pb -i x=[[1,2,3]] -i keep_prob=1 -o logits --save results.npz)";
 
 constexpr const char* kInspectFooter = R"(
-MODEL may also be a checkpoint.
+MODEL may also be a checkpoint, or a typed computation.
 
 Examples:
   tenon inspect saved_model/
@@ -89,31 +91,82 @@ void add_model_options(CLI::App& command, ModelOptions& options) {
       ->type_name("KEY");
 }
 
-/// A whole number from `least` on.
-CLI::Validator at_least(int least) {
-  const auto problem = [least](const std::string& word) -> std::string {
-    int number = 0;
-    if (CLI::detail::lexical_cast(word, number) && number >= least) return "";
-    return "'" + word + "' is not a whole number from " + std::to_string(least) + " on";
+/// An option that takes a path or a list. An empty one is most likely a shell's unset variable.
+CLI::Option* add_text(CLI::App& command, const std::string& flag, const std::string& word,
+                      std::string& text, const std::string& description) {
+  const auto problem = [](const std::string& given) { return given.empty() ? "it is empty" : ""; };
+  return command.add_option(flag, text, description)
+      ->check(CLI::Validator(problem, ""))
+      ->type_name(word);
+}
+
+/// An option that takes one of two words, and tells whether that was the second.
+template <class Set>
+CLI::Option* add_choice(CLI::App& command, const std::string& flag, const std::string& first,
+                        const std::string& second, Set set, const std::string& description) {
+  const auto parse = [=](const std::string& word) {
+    if (word != first && word != second) {
+      throw CLI::ValidationError("'" + word + "' is neither " + first + " nor " + second);
+    }
+    set(word == second);
   };
-  return {problem, ""};
+  return command.add_option_function<std::string>(flag, parse, description)
+      ->type_name(first + "|" + second);
+}
+
+/// CLI11's own conversion would read "010" as eight.
+int whole_number(const std::string& flag, const std::string& word, int least, int most = INT_MAX) {
+  int number = 0;
+  const char* const end = word.data() + word.size();
+  const bool is_number =
+      std::from_chars(word.data(), end, number) == std::from_chars_result{end, std::errc()};
+  if (is_number && number >= least && number <= most) return number;
+  throw CLI::ValidationError(flag, "'" + word + "' is not a whole number from " +
+                                       std::to_string(least) + " to " + std::to_string(most));
+}
+
+template <class Count>
+CLI::Option* add_count(CLI::App& command, const std::string& flag, Count& count,
+                       const std::string& description, int least = 1, int most = INT_MAX) {
+  const auto parse = [=, &count](const std::string& word) {
+    count = whole_number(flag, word, least, most);
+  };
+  return command.add_option_function<std::string>(flag, parse, description)->type_name("N");
+}
+
+/// NaN unless all of `word` is a number.
+double real_number(const std::string& word) {
+  char* end = nullptr;
+  const double number = std::strtod(word.c_str(), &end);
+  return word.empty() || *end != '\0' ? NAN : number;
 }
 
 /// An option that takes numbers or fractions, such as "1/255" or "0.5,0.4,0.3".
 CLI::Option* add_numbers(CLI::App& command, const std::string& flag, std::vector<float>& numbers,
                          const std::string& description) {
   const auto parse = [flag, &numbers](const std::string& text) {
-    for (const std::string& item : split(text, ',')) {
-      char* end = nullptr;
-      double number = std::strtod(item.c_str(), &end);
-      if (*end == '/') number /= std::strtod(end + 1, &end);
-      if (item.empty() || *end != '\0' || !std::isfinite(static_cast<float>(number))) {
+    for (const std::string& item : split(text + ',', ',')) {
+      const size_t slash = item.find('/');
+      const double divisor = slash == std::string::npos ? 1 : real_number(item.substr(slash + 1));
+      numbers.push_back(static_cast<float>(real_number(item.substr(0, slash)) / divisor));
+      if (!std::isfinite(numbers.back())) {
         throw CLI::ValidationError(flag, "'" + item + "' is not a number or a fraction");
       }
-      numbers.push_back(static_cast<float>(number));
     }
   };
   return command.add_option_function<std::string>(flag, parse, description)->type_name("X|R,G,B");
+}
+
+void add_timeout(CLI::App& command, CommandLine& line) {
+  const auto parse = [&line](const std::string& word) {
+    const double seconds = real_number(word);
+    if (!std::isfinite(seconds) || seconds <= 0) {
+      throw CLI::ValidationError("--timeout", "'" + word + "' is not a number of seconds above 0");
+    }
+    line.timeout.emplace(seconds);
+  };
+  command.add_option_function<std::string>("--timeout", parse, "Stop the model after this long")
+      ->type_name("SECONDS");
 }
 
 void add_pixel_options(CLI::App& command, PixelOptions& options) {
@@ -125,24 +178,16 @@ void add_pixel_options(CLI::App& command, PixelOptions& options) {
 }
 
 void add_table_options(CLI::App& command, TableOptions& options) {
-  const auto set_header = [&options](int row) { options.header_row = row; };
-  const auto set_mark = [&options](const std::string& name) {
-    options.decimal_mark = name == "comma" ? ',' : '.';
-  };
+  const auto set_mark = [&options](bool is_comma) { options.decimal_mark = is_comma ? ',' : '.'; };
   for (CLI::Option* option :
        {add_repeated(command, "--keep", "COLUMN", options.kept_columns,
                      "A column to copy to the results"),
-        command.add_option("--columns", options.columns, "The columns that make up the one input")
-            ->type_name("A,B"),
-        command.add_option_function<int>("--header", set_header, "The header's row, or 0 for none")
-            ->check(at_least(0))
+        add_text(command, "--columns", "A,B", options.columns,
+                 "The columns that make up the one input"),
+        add_count(command, "--header", options.header_row, "The header's row, or 0 for none", 0)
             ->type_name("ROW"),
-        command.add_option_function<std::string>("--decimal", set_mark, "The decimal mark")
-            ->check(CLI::IsMember({"point", "comma"}).description(""))
-            ->type_name("point|comma"),
-        command.add_option("--batch-size", options.batch_size, "The most rows to run at once")
-            ->check(at_least(1))
-            ->type_name("N")}) {
+        add_choice(command, "--decimal", "point", "comma", set_mark, "The decimal mark"),
+        add_count(command, "--batch-size", options.batch_size, "The most rows to run at once")}) {
     option->group("Tables");
   }
 }
@@ -156,58 +201,41 @@ void add_endpoint_options(CLI::App& command, RunOptions& options) {
 void add_job_options(CLI::App& command, RunOptions& options) {
   add_endpoint_options(command, options);
   add_repeated(command, "--init", "OP", options.init_ops, "An op to run once, first");
-  command
-      .add_option("--save", options.save_path,
-                  "Write the outputs as .npz, .npy, .json, .jsonl, .csv, .png or .jpg")
-      ->type_name("OUT");
-  command
-      .add_option("--threads", options.threads, "The most threads to use (default: one per core)")
-      ->check(CLI::Range(1, kMostThreads).description(""))
-      ->type_name("N");
+  add_text(command, "--save", "OUT", options.save_path,
+           "Write the outputs as .npz, .npy, .json, .jsonl, .csv, .png or .jpg");
+  add_count(command, "--threads", options.threads,
+            "The most threads to use (default: one per core)", 1, kMostThreads);
   add_model_options(command, options.model);
   add_pixel_options(command, options.pixels);
 }
 
 void add_run_options(CLI::App& command, RunOptions& options) {
   add_job_options(command, options);
-  CLI::Option* labels =
-      command.add_option("--labels", options.labels_path, "Name the top classes, from a line each")
-          ->type_name("FILE");
-  command.add_option("--top", options.top, "How many classes (default: 5, or 1 for a table)")
-      ->check(at_least(1))
-      ->needs(labels)
-      ->type_name("N");
+  CLI::Option* labels = add_text(command, "--labels", "FILE", options.labels_path,
+                                 "Name the top classes, from a line each");
+  add_count(command, "--top", options.top, "How many classes (default: 5, or 1 for a table)")
+      ->needs(labels);
   add_table_options(command, options.table);
 }
 
 void add_draw_options(CLI::App& command, DrawOptions& options) {
-  command.add_option("--to", options.destination, "Where to write the picture")
-      ->required()
-      ->type_name("OUT");
-  const auto all_as_number = [](const std::string& word) {
-    return word == "all" ? std::to_string(std::numeric_limits<int>::max()) : word;
+  add_text(command, "--to", "OUT", options.destination, "Where to write the picture")->required();
+  const auto set_depth = [&options](const std::string& word) {
+    options.depth = word == "all" ? INT_MAX : whole_number("--depth", word, 1);
   };
   command
-      .add_option("--depth", options.depth, "Levels of names to show (default: what fits a page)")
-      ->check(at_least(1))
-      ->transform(all_as_number)
+      .add_option_function<std::string>("--depth", set_depth,
+                                        "Levels of names to show (default: what fits a page)")
       ->type_name("N|all");
-  const auto set_color = [&options](const std::string& by) {
-    options.colors_memory = by == "memory";
-  };
-  command
-      .add_option_function<std::string>("--color", set_color,
-                                        "Colour by kind of op (default) or by memory block")
-      ->check(CLI::IsMember({"op", "memory"}).description(""))
-      ->type_name("op|memory");
+  const auto set_color = [&options](bool by_memory) { options.colors_memory = by_memory; };
+  add_choice(command, "--color", "op", "memory", set_color,
+             "Colour by kind of op (default) or by memory block");
   add_endpoint_options(command, options.run);
   add_model_options(command, options.run.model);
 }
 
 void add_writing_options(CLI::App& command, ConvertOptions& options) {
-  command.add_option("--to", options.destination, "Where to write it")
-      ->required()
-      ->type_name("OUT");
+  add_text(command, "--to", "OUT", options.destination, "Where to write it")->required();
   command.add_flag("--freeze", options.freeze, "Turn variables into constants");
   command.add_flag("--optimize", options.optimize, "Fold constants and remove needless work");
 }
@@ -220,11 +248,9 @@ void add_convert_options(CLI::App& command, ConvertOptions& options) {
 }
 
 void add_merge_options(CLI::App& command, MergeOptions& options) {
-  const auto set_way = [&options](const std::string& way) { options.composes = way == "compose"; };
-  command.add_option_function<std::string>("HOW", set_way, "concat or compose")
-      ->required()
-      ->check(CLI::IsMember({"concat", "compose"}).description(""))
-      ->type_name("");
+  const auto set_way = [&options](bool composes) { options.composes = composes; };
+  add_choice(command, "HOW", "concat", "compose", set_way, "Side by side, or one into the next")
+      ->required();
   command.add_option("MODEL", options.paths, "Two or more SavedModels, GraphDefs or MetaGraphs")
       ->required()
       ->type_name("");
@@ -237,29 +263,46 @@ void add_merge_options(CLI::App& command, MergeOptions& options) {
   add_repeated(command, "--signature", "KEY", options.signatures, "Which of a model's signatures");
 }
 
-/// Why the words name no command.
-std::string command_problem(const CLI::App& app, int count, const char* const* words) {
+/// Why the words cannot be parsed, and what may have been meant.
+std::string usage_problem(const CLI::App& app, const CLI::ParseError& error,
+                          std::string_view first_word) {
   std::vector<std::string> names;
   for (const CLI::App* command : app.get_subcommands({})) names.push_back(command->get_name());
-  const std::string choices = "; the commands are " + quoted_list(names);
-  if (count < 2) return "a command is needed" + choices;
-  const std::string near = suggest(words[1], names);
-  return "there is no command '" + std::string(words[1]) + "'" + (near.empty() ? choices : near);
+  if (std::ranges::count(names, first_word) == 0) {
+    const std::string choices = "; the commands are " + quoted_list(names) + "; see 'tenon --help'";
+    if (first_word.empty()) return "a command is needed" + choices;
+    const std::string near = suggest(first_word, names);
+    return "there is no command '" + std::string(first_word) + "'" +
+           (near.empty() ? choices : near);
+  }
+  const CLI::App& command = *app.get_subcommand(std::string(first_word));
+  const std::string advice = "; see 'tenon " + command.get_name() + " --help'";
+  for (const std::string& word : command.remaining()) {
+    if (!word.starts_with("--") || word == "--") continue;
+    std::vector<std::string> flags;
+    for (const CLI::Option* option : command.get_options()) flags.push_back(option->get_name());
+    const std::string flag = word.substr(0, word.find('='));
+    const std::string near = suggest(flag, flags);
+    const bool is_vague = near.find(" or ") != std::string::npos;  // The dashes make all seem near.
+    return "there is no option '" + flag + "'" + (near.empty() || is_vague ? advice : near);
+  }
+  return error.what() + advice;
 }
 
 }  // namespace
 
-Command parse_arguments(int count, const char* const* words) {
+CommandLine parse_arguments(int count, const char* const* words) {
   CLI::App app("Runs TensorFlow's models without TensorFlow.", "tenon");
   app.set_version_flag("--version", "tenon " TENON_VERSION);
   app.require_subcommand(1);
+  app.get_formatter()->column_width(32);
   app.footer("Example:\n  tenon inspect saved_model/\n\n'tenon COMMAND --help' says more.");
 
-  Command command;
+  CommandLine line;
   const auto add_command = [&](const char* name, const char* purpose, const char* footer,
                                const auto& options) -> CLI::App& {
     return *app.add_subcommand(name, purpose)->footer(footer + 1)->callback([&] {
-      command = options;
+      line.command = options;
     });
   };
 
@@ -293,18 +336,20 @@ Command parse_arguments(int count, const char* const* words) {
   add_command("ops", "List the supported ops", kOpsFooter, ops)
       .add_flag("--json", ops.json, "Print JSON");
 
+  for (const char* name : {"run", "bench", "convert", "merge", "draw"}) {
+    add_timeout(*app.get_subcommand(name), line);
+  }
+
   try {
     app.parse(count, words);
   } catch (const CLI::CallForHelp&) {
-    return Help{app.help()};
+    line.command = Help{app.help()};
   } catch (const CLI::CallForVersion& version) {
-    return Help{std::string(version.what()) + '\n'};
+    line.command = Help{std::string(version.what()) + '\n'};
   } catch (const CLI::ParseError& error) {
-    if (app.get_subcommands().empty()) throw UsageError(command_problem(app, count, words));
-    const std::string& name = app.get_subcommands().front()->get_name();
-    throw UsageError(error.what() + ("; see 'tenon " + name + " --help'"));
+    throw UsageError(usage_problem(app, error, count > 1 ? words[1] : ""));
   }
-  return command;
+  return line;
 }
 
 }  // namespace tenon::cli

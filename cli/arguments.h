@@ -1,6 +1,7 @@
 // What the command line asks for.
 #pragma once
 
+#include <chrono>
 #include <optional>
 #include <stdexcept>
 #include <string>
@@ -107,12 +108,18 @@ struct Help {
 using Command = std::variant<Help, RunOptions, InspectOptions, BenchOptions, ConvertOptions,
                              MergeOptions, DrawOptions, OpsOptions>;
 
+struct CommandLine {
+  Command command;
+  /// For the whole command.
+  std::optional<std::chrono::duration<double>> timeout;
+};
+
 class UsageError : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
 };
 
 /// Throws `UsageError`.
-Command parse_arguments(int count, const char* const* words);
+CommandLine parse_arguments(int count, const char* const* words);
 
 }  // namespace tenon::cli

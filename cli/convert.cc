@@ -90,12 +90,6 @@ class Converter {
     return nodes;
   }
 
-  static std::vector<core::Output> tensors_of(std::span<const Endpoint> endpoints) {
-    std::vector<core::Output> tensors;
-    for (const Endpoint& endpoint : endpoints) tensors.push_back(endpoint.tensor);
-    return tensors;
-  }
-
   static void add_once(std::vector<Endpoint>& endpoints, Endpoint added) {
     if (added.name.ends_with(":0")) added.name.resize(added.name.size() - 2);
     if (std::ranges::count(endpoints, added.name, &Endpoint::name) == 0) endpoints.push_back(added);
@@ -110,7 +104,7 @@ class Converter {
   }
 
   void choose_endpoints() {
-    if (options_.outputs.empty()) outputs_ = interface_.default_outputs();
+    if (options_.outputs.empty()) outputs_ = interface_.required_outputs();
     for (const std::string& name : options_.outputs) {
       if (interface_.is_target(name)) {
         targets_.push_back(graph().node_named(name));
@@ -118,7 +112,6 @@ class Converter {
         add_once(outputs_, interface_.output(name));
       }
     }
-    require(!roots().empty(), "the model has no evident outputs; name one with --output");
 
     for (const std::string& name : options_.inputs) add_once(inputs_, interface_.input(name));
     if (!names_endpoints() && !interface_.signature_key().empty()) {
@@ -127,8 +120,9 @@ class Converter {
       }
     }
     // A signature cannot say that an input is optional.
-    for (const Endpoint& input : interface_.open_inputs(roots(), inputs_)) {
-      if (!has_default(graph()[input.tensor.node])) add_once(inputs_, input);
+    for (const Endpoint& input :
+         interface_.without_defaults(interface_.open_inputs(roots(), inputs_))) {
+      add_once(inputs_, input);
     }
   }
 
@@ -279,9 +273,7 @@ class Converter {
   }
 
   std::string report() const {
-    const char* const graph_format = writes(ModelFormat::kGraphDef) ? "GraphDef" : "MetaGraph";
-    Rows facts{{"Wrote", request_.path},
-               {"Format", writes(ModelFormat::kSavedModel) ? "SavedModel" : graph_format}};
+    Rows facts{{"Wrote", request_.path}, {"Format", format_name(request_.format)}};
     Names dropped = signature_keys(model_);
     std::erase_if(dropped,
                   [&](const std::string& key) { return contents_.signatures.contains(key); });

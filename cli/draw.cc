@@ -57,16 +57,12 @@ std::string render(const std::string& dot, const std::string& path) {
 core::DrawOptions choose_ends(const core::LoadedModel& model, const RunOptions& options) {
   const Interface interface(model, options.model.signature);
   std::vector<Endpoint> outputs;
-  if (options.outputs.empty()) outputs = interface.default_outputs();
+  if (options.outputs.empty()) outputs = interface.required_outputs();
   for (const std::string& name : options.outputs) outputs.push_back(interface.output(name));
-  require(!outputs.empty(), "the model has no evident outputs; name one with --output");
 
   core::DrawOptions drawing;
-  std::vector<core::NodeId> roots;
-  for (const Endpoint& output : outputs) {
-    roots.push_back(output.tensor.node);
-    drawing.outputs.push_back({output.name, output.tensor});
-  }
+  for (const Endpoint& output : outputs) drawing.outputs.push_back({output.name, output.tensor});
+  const std::vector<core::NodeId> roots = nodes_of(outputs);
   const Inputs given = read_inputs(interface, options, roots);
   require(!given.table, "only 'tenon run' takes a table");
   for (size_t i = 0; i < given.values.size(); ++i) {
@@ -74,7 +70,7 @@ core::DrawOptions choose_ends(const core::LoadedModel& model, const RunOptions& 
     drawing.inputs.push_back({input.name, input.tensor, given.values[i].shape()});
   }
   for (const Endpoint& input :
-       without_defaults(interface, interface.open_inputs(roots, given.endpoints))) {
+       interface.without_defaults(interface.open_inputs(roots, given.endpoints))) {
     // A signature may have two keys for one tensor.
     if (std::ranges::count(drawing.inputs, input.tensor, &core::DrawnTensor::tensor) > 0) continue;
     drawing.inputs.push_back({input.name, input.tensor, input.shape});

@@ -34,6 +34,14 @@ core::ModelRequest model_request(const ModelOptions& options) {
   return request;
 }
 
+const char* format_name(core::ModelFormat format) {
+  switch (format) {
+    case core::ModelFormat::kSavedModel: return "SavedModel";
+    case core::ModelFormat::kMetaGraph: return "MetaGraph";
+    default: return "GraphDef";
+  }
+}
+
 std::vector<std::string> signature_keys(const core::LoadedModel& model) {
   std::vector<std::string> keys;
   for (const auto& [key, signature] : model.signatures) keys.push_back(key);
@@ -44,6 +52,18 @@ std::vector<std::string> names_of(std::span<const Endpoint> endpoints) {
   std::vector<std::string> names;
   for (const Endpoint& endpoint : endpoints) names.push_back(endpoint.name);
   return names;
+}
+
+std::vector<core::Output> tensors_of(std::span<const Endpoint> endpoints) {
+  std::vector<core::Output> tensors;
+  for (const Endpoint& endpoint : endpoints) tensors.push_back(endpoint.tensor);
+  return tensors;
+}
+
+std::vector<core::NodeId> nodes_of(std::span<const Endpoint> endpoints) {
+  std::vector<core::NodeId> nodes;
+  for (const Endpoint& endpoint : endpoints) nodes.push_back(endpoint.tensor.node);
+  return nodes;
 }
 
 Interface::Interface(const core::LoadedModel& model, const std::string& signature_key)
@@ -86,12 +106,17 @@ std::vector<Endpoint> Interface::default_outputs() const {
   return outputs;
 }
 
+std::vector<Endpoint> Interface::required_outputs() const {
+  std::vector<Endpoint> outputs = default_outputs();
+  require(!outputs.empty(), "the model has no evident outputs; name one with --output");
+  return outputs;
+}
+
 std::vector<Endpoint> Interface::open_inputs(std::vector<core::NodeId> roots,
                                              std::span<const Endpoint> given) const {
   std::vector<Endpoint> open;
   for (const SignatureEntry& entry : signature_.inputs) open.push_back(endpoint(entry));
-  std::vector<core::Output> cut;
-  for (const Endpoint& input : open) cut.push_back(input.tensor);
+  std::vector<core::Output> cut = tensors_of(open);
   for (const Endpoint& input : given) cut.push_back(input.tensor);
 
   std::vector<bool> needed = needed_nodes(graph(), std::move(roots), cut);
@@ -107,6 +132,12 @@ std::vector<Endpoint> Interface::open_inputs(std::vector<core::NodeId> roots,
     }
   }
   return open;
+}
+
+std::vector<Endpoint> Interface::without_defaults(std::vector<Endpoint> inputs) const {
+  std::erase_if(inputs,
+                [&](const Endpoint& input) { return has_default(graph()[input.tensor.node]); });
+  return inputs;
 }
 
 bool Interface::names_plain_tensor(std::span<const SignatureEntry> entries,

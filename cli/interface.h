@@ -12,6 +12,9 @@ namespace tenon::cli {
 
 core::ModelRequest model_request(const ModelOptions& options);
 
+/// "SavedModel", "MetaGraph" or "GraphDef".
+const char* format_name(core::ModelFormat format);
+
 std::vector<std::string> signature_keys(const core::LoadedModel& model);
 
 /// An input or an output.
@@ -25,6 +28,8 @@ struct Endpoint {
 };
 
 std::vector<std::string> names_of(std::span<const Endpoint> endpoints);
+std::vector<core::Output> tensors_of(std::span<const Endpoint> endpoints);
+std::vector<core::NodeId> nodes_of(std::span<const Endpoint> endpoints);
 
 /// Looks a name up among the keys of one signature, and then in the graph.
 class Interface {
@@ -45,9 +50,13 @@ class Interface {
 
   /// The signature's outputs, or else the graph's likely ones.
   std::vector<Endpoint> default_outputs() const;
+  /// The same, for a command that needs some. Throws if there are none.
+  std::vector<Endpoint> required_outputs() const;
   /// The signature's inputs and the placeholders that `roots` depend on, beyond those `given`.
   std::vector<Endpoint> open_inputs(std::vector<core::NodeId> roots,
                                     std::span<const Endpoint> given) const;
+  /// Of `inputs`, those that have no default.
+  std::vector<Endpoint> without_defaults(std::vector<Endpoint> inputs) const;
 
  private:
   /// Whether `name` is for the graph to resolve rather than for `entries`.

@@ -17,7 +17,7 @@ core::LoadedModel load(const RunOptions& options) {
 
 Job::Job(const core::LoadedModel& model, const RunOptions& options, MissingInputs missing)
     : session_(*model.session), options_(options), interface_(model, options.model.signature) {
-  std::vector<core::NodeId> roots = choose_outputs(interface_);
+  std::vector<core::NodeId> roots = choose_outputs();
   if (!options.save_path.empty()) check_destination(options.save_path, fetches_.size());
   for (const std::string& op : options.init_ops) roots.push_back(model.graph->node_named(op));
   if (!interface_.signature_key().empty()) signature_inputs_ = interface_.open_inputs(roots, {});
@@ -40,24 +40,21 @@ Job::Job(const core::LoadedModel& model, const RunOptions& options, MissingInput
   initialize();
 }
 
-std::vector<core::NodeId> Job::choose_outputs(const Interface& interface) {
+std::vector<core::NodeId> Job::choose_outputs() {
   std::vector<Endpoint> outputs;
   std::vector<core::NodeId> roots;
-  if (options_.outputs.empty()) {
-    outputs = interface.default_outputs();
-    require(!outputs.empty(), "the model has no evident outputs; name one with --output");
-  }
+  if (options_.outputs.empty()) outputs = interface_.required_outputs();
   for (const std::string& name : options_.outputs) {
-    if (interface.is_target(name)) {
-      roots.push_back(interface.graph().node_named(name));
-      targets_.push_back(interface.graph()[roots.back()].name);
+    if (interface_.is_target(name)) {
+      roots.push_back(interface_.graph().node_named(name));
+      targets_.push_back(interface_.graph()[roots.back()].name);
     } else if (std::ranges::find(outputs, name, &Endpoint::name) == outputs.end()) {
-      outputs.push_back(interface.output(name));
+      outputs.push_back(interface_.output(name));
     }
   }
   for (const Endpoint& output : outputs) {
     roots.push_back(output.tensor.node);
-    fetches_.push_back(interface.graph().name_of(output.tensor));
+    fetches_.push_back(interface_.graph().name_of(output.tensor));
   }
   output_names_ = names_of(outputs);
   return roots;

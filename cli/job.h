@@ -39,7 +39,7 @@ class Job {
 
  private:
   /// Returns the nodes that they start from.
-  std::vector<core::NodeId> choose_outputs(const Interface& interface);
+  std::vector<core::NodeId> choose_outputs();
   std::vector<Tensor> run_request(core::RunRequest request) const;
   void initialize() const;
   /// What the session, which knows only tensors' names, could not say in `message`.

@@ -2,6 +2,7 @@
 #include <cstdio>
 
 #include "base/fail.h"
+#include "base/interruption.h"
 #include "base/printable.h"
 #include "commands.h"
 #include "layout.h"
@@ -28,8 +29,10 @@ int main(int count, char** words) {
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
   try {
-    const Command command = parse_arguments(count, words);
-    print(std::visit([](const auto& options) { return execute(options); }, command));
+    const CommandLine line = parse_arguments(count, words);
+    tenon::run_within({.timeout = line.timeout}, [&] {
+      print(std::visit([](const auto& options) { return execute(options); }, line.command));
+    });
     return 0;
   } catch (const UsageError& error) {
     print_error(error.what());

@@ -113,19 +113,13 @@ class Member {
       for (const auto& entry : signature()->inputs) inputs.push_back(interface_.input(entry.key));
       return inputs;
     }
-    std::vector<core::NodeId> roots;
-    for (const Endpoint& output : outputs) roots.push_back(output.tensor.node);
-    inputs = interface_.open_inputs(std::move(roots), named_inputs_);
-    std::erase_if(inputs, [&](const Endpoint& input) {
-      return has_default((*model_.graph)[input.tensor.node]);
-    });
+    inputs = interface_.without_defaults(interface_.open_inputs(nodes_of(outputs), named_inputs_));
     return with(std::move(inputs), named_inputs_);
   }
 
   std::vector<core::SignatureEntry> entries_for(std::span<const Endpoint> endpoints) const {
     const core::Graph& graph = *model_.graph;
-    std::vector<core::Output> tensors;
-    for (const Endpoint& endpoint : endpoints) tensors.push_back(endpoint.tensor);
+    const std::vector<core::Output> tensors = tensors_of(endpoints);
     const std::vector<core::Fact> facts = has_signatures() ? std::vector<core::Fact>(tensors.size())
                                                            : infer_shapes(graph, {}, tensors);
     std::vector<core::SignatureEntry> entries;

@@ -1,16 +1,18 @@
 // Builds a graph from values, runs it with a session and with an evaluator, and draws it.
 //
 //   incremental OUT.dot
-#include <tenon/tenon.h>
-
 #include <fstream>
 #include <iostream>
+#include <stdexcept>
+#include <string>
+
+#include "tenon/tenon.h"
 
 using namespace tenon;
 
 namespace {
 
-void evaluate_and_draw(const char* path) {
+void evaluate_and_draw(const std::string& path) {
   Graph graph;
   const Value x = graph.input("x", f32);  // Any shape, until one is assigned.
   const Value y = graph.input("y", f32, Shape::scalar());
@@ -30,7 +32,9 @@ void evaluate_and_draw(const char* path) {
 
   std::cout << eval.describe(product) << '\n';
 
-  std::ofstream(path) << to_dot(eval);
+  std::ofstream file(path);
+  file << to_dot(eval) << std::flush;
+  if (!file) throw std::runtime_error("cannot write " + path);
 }
 
 void find_square_root() {
@@ -54,6 +58,6 @@ int main(int argc, char** argv) try {
   evaluate_and_draw(argv[1]);
   find_square_root();
 } catch (const std::exception& error) {
-  std::cerr << error.what() << '\n';
+  std::cerr << "incremental: " << error.what() << '\n';
   return 1;
 }

@@ -110,15 +110,13 @@ void ExampleReader::take_sample() {
 }
 
 size_t ExampleReader::column_named(const std::string& name) const {
-  const std::vector<std::string>& columns = records_->columns();
-  if (const std::optional<size_t> found = find_column(columns, name)) return *found;
-  fail("there is no column '{}'; the columns are {}", name, quoted_list(columns));
+  if (const std::optional<size_t> found = records_->find_column(name)) return *found;
+  fail("there is no column '{}'; the columns are {}", name, quoted_list(records_->columns()));
 }
 
 /// The column "x", or the columns "x_0", "x_1" and so on, as results are written.
 ExampleReader::Columns ExampleReader::columns_named_for(const Endpoint& input) const {
-  const std::vector<std::string>& names = records_->columns();
-  if (const std::optional<size_t> found = find_column(names, input.name)) {
+  if (const std::optional<size_t> found = records_->find_column(input.name)) {
     // A point's columns may be x, y and z, while the input that takes all three is x too.
     const std::optional<std::string>& cell = sample_[0].cells[*found];
     const bool is_one_of_many =
@@ -126,7 +124,8 @@ ExampleReader::Columns ExampleReader::columns_named_for(const Endpoint& input) c
     if (!is_one_of_many) return {*found};
   }
   Columns columns;
-  while (const auto found = find_column(names, fmt::format("{}_{}", input.name, columns.size()))) {
+  while (const auto found =
+             records_->find_column(fmt::format("{}_{}", input.name, columns.size()))) {
     columns.push_back(*found);
   }
   return columns;

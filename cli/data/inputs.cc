@@ -13,7 +13,6 @@
 #include "data/literal.h"
 #include "data/media.h"
 #include "data/records.h"
-#include "formats/endpoints.h"
 #include "json.h"
 #include "layout.h"
 #include "tensor/tensors.h"
@@ -192,7 +191,7 @@ class InputReader {
 
   Endpoint only_open_input(const std::vector<core::NodeId>& roots, std::string_view value) const {
     const std::vector<Endpoint> open = interface_.open_inputs(roots, inputs_.endpoints);
-    const std::vector<Endpoint> required = without_defaults(interface_, open);
+    const std::vector<Endpoint> required = interface_.without_defaults(open);
     const std::vector<Endpoint>& choices = required.empty() ? open : required;
     if (choices.size() == 1) return choices[0];
     fail("say which input '{}' is for, as NAME=VALUE; {}", value.substr(0, 100),
@@ -224,19 +223,12 @@ Inputs read_inputs(const Interface& interface, const RunOptions& options,
   return InputReader(interface, options.pixels).read(options.inputs, roots);
 }
 
-std::vector<Endpoint> without_defaults(const Interface& interface, std::vector<Endpoint> inputs) {
-  std::erase_if(inputs, [&](const Endpoint& input) {
-    return has_default(interface.graph()[input.tensor.node]);
-  });
-  return inputs;
-}
-
 void make_up_inputs(const Interface& interface, const std::vector<core::NodeId>& roots,
                     Inputs& inputs) {
   require(!inputs.table, "only 'tenon run' takes a table");
   std::minstd_rand random;
   for (const Endpoint& input :
-       without_defaults(interface, interface.open_inputs(roots, inputs.endpoints))) {
+       interface.without_defaults(interface.open_inputs(roots, inputs.endpoints))) {
     inputs.values.push_back(made_up_value(input, random));
     inputs.endpoints.push_back(input);
   }

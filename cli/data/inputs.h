@@ -29,9 +29,6 @@ struct Inputs {
 Inputs read_inputs(const Interface& interface, const RunOptions& options,
                    const std::vector<core::NodeId>& roots);
 
-/// Of `inputs`, those that have no default.
-std::vector<Endpoint> without_defaults(const Interface& interface, std::vector<Endpoint> inputs);
-
 /// Adds the other inputs that `roots` need, with 1 for each unknown dimension: random floats in
 /// [0, 1), and zeros of any other dtype, which are valid as indices.
 void make_up_inputs(const Interface& interface, const std::vector<core::NodeId>& roots,

@@ -32,7 +32,8 @@ bool is_channel_count(int64_t size) { return size == 1 || size == 3 || size == 4
 std::optional<ImageLayout> flat_layout(int64_t size) {
   for (const int64_t channels : {1, 3}) {
     const int64_t side = std::llround(std::sqrt(std::max<int64_t>(size, 0) / channels));
-    if (side > 1 && side * side * channels == size) return ImageLayout{side, side, channels};
+    if (side > 1 && size % (side * channels) == 0 && size / (side * channels) == side)
+      return ImageLayout{side, side, channels};
   }
   return std::nullopt;
 }

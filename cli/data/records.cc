@@ -92,12 +92,12 @@ class CsvRecords final : public Records {
     require(!rows.empty(), "the table is empty");
     const CsvRow* header = find_header(rows, expected, options);
     if (header == nullptr) {
-      for (size_t i = 1; i <= rows[0].cells.size(); ++i) columns_.push_back(std::to_string(i));
+      for (size_t i = 1; i <= rows[0].cells.size(); ++i) add_column(std::to_string(i));
       return;
     }
-    columns_ = header->cells;
+    for (const std::string& name : header->cells) add_column(name);
     // What seemed to separate the cells below is then part of them, as in "1,5".
-    if (columns_.size() == 1) reader_ = CsvReader(*file_, CsvReader::kNoSeparator);
+    if (columns().size() == 1) reader_ = CsvReader(*file_, CsvReader::kNoSeparator);
     named_width_ = width_of(*header);
     header_number_ = header->number;
   }
@@ -106,13 +106,13 @@ class CsvRecords final : public Records {
     do {
       if (!reader_.read(row_)) return false;
     } while (row_.number <= header_number_);
-    const size_t width = named_width_.value_or(columns_.size());
+    const size_t width = named_width_.value_or(columns().size());
     require(width_of(row_) <= width, "row {}: it has {} cells, but the table has {}", row_.number,
             width_of(row_), counted(width, "column"));
     record.number = row_.number;
     record.cells.assign(std::move_iterator(row_.cells.begin()),
                         std::move_iterator(row_.cells.end()));
-    record.cells.resize(columns_.size());
+    record.cells.resize(columns().size());
     return true;
   }
 
@@ -140,7 +140,8 @@ class CsvRecords final : public Records {
     }
     if (*options.header_row == 0) return nullptr;
     const auto header = std::ranges::find(rows, *options.header_row, &CsvRow::number);
-    require(header != rows.end(), "row {} is blank, so it is not the header", *options.header_row);
+    require(header != rows.end(), "row {} is blank or missing, so it is not the header",
+            *options.header_row);
     return &*header;
   }
 
@@ -158,23 +159,23 @@ class JsonRecords final : public Records {
   explicit JsonRecords(const std::string& path) : file_(disk()->open(path)), text_(*file_) {
     if (ending_of(path) == ".json") list_ = parse_json(disk()->read(path));
     require(advance(), "the table is empty");
-    if (!row_.is_object()) columns_ = {"1"};
+    if (!row_.is_object()) add_column("1");
     for (auto it = row_.begin(); row_.is_object() && it != row_.end(); ++it) {
-      columns_.push_back(it.key());
+      add_column(it.key());
     }
   }
 
   bool read(Record& record) override {
     if (!std::exchange(is_first_, false) && !advance()) return false;
     record.number = number_;
-    record.cells.assign(columns_.size(), std::nullopt);
+    record.cells.assign(columns().size(), std::nullopt);
     if (!row_.is_object()) {
-      require(columns_.size() == 1, "row {}: it is not an object, as the first row is", number_);
+      require(columns().size() == 1, "row {}: it is not an object, as the first row is", number_);
       record.cells[0] = cell_of(row_);
       return true;
     }
     for (const auto& member : row_.items()) {
-      if (const auto column = find_column(columns_, member.key())) {
+      if (const auto column = find_column(member.key())) {
         record.cells[*column] = cell_of(member.value());
       }
     }
@@ -216,6 +217,24 @@ class JsonRecords final : public Records {
   bool is_first_ = true;
 };
 
+/// The next byte of JSON that is not a space or in a comment.
+int take_token_start(TextStream& text) {
+  while (true) {
+    const int byte = text.take();
+    if (byte == '/' && text.peek() == '/') {
+      std::string comment;
+      text.take_line(comment);
+    } else if (byte == '/' && text.peek() == '*') {
+      text.take();
+      while (text.peek() != TextStream::kEnd && (text.take() != '*' || text.peek() != '/'))
+        continue;
+      text.take();
+    } else if (byte != ' ' && byte != '\t' && byte != '\n') {
+      return byte;
+    }
+  }
+}
+
 bool is_csv_ending(const std::string& ending) { return ending == ".csv" || ending == ".tsv"; }
 
 }  // namespace
@@ -225,11 +244,7 @@ bool is_table(const std::string& path) {
   if (ending != ".json") return is_csv_ending(ending) || ending == ".jsonl" || ending == ".ndjson";
   const std::unique_ptr<File> file = disk()->open(path);
   TextStream text(*file);
-  const auto next_is = [&](char wanted) {
-    while (text.peek() == ' ' || text.peek() == '\t' || text.peek() == '\n') text.take();
-    return text.take() == wanted;
-  };
-  return next_is('[') && next_is('{');
+  return take_token_start(text) == '[' && take_token_start(text) == '{';
 }
 
 std::unique_ptr<Records> open_records(const std::string& path, Names expected,
@@ -238,18 +253,20 @@ std::unique_ptr<Records> open_records(const std::string& path, Names expected,
   return std::make_unique<JsonRecords>(path);
 }
 
-std::optional<size_t> find_column(Names columns, std::string_view name) {
-  std::optional<size_t> found;
-  for (const bool is_exact : {true, false}) {
-    const std::string loose = is_exact ? "" : loose_name(name);
-    for (size_t i = 0; i < columns.size(); ++i) {
-      if (is_exact ? columns[i] != name : loose_name(columns[i]) != loose) continue;
-      require(!found, "columns {} and {} are both named '{}'", found.value_or(0) + 1, i + 1, name);
-      found = i;
-    }
-    if (found) break;
+void Records::add_column(const std::string& name) {
+  by_name_.emplace(name, columns_.size());
+  by_loose_name_.emplace(loose_name(name), columns_.size());
+  columns_.push_back(name);
+}
+
+std::optional<size_t> Records::find_column(const std::string& name) const {
+  const auto [first, last] = by_name_.contains(name) ? by_name_.equal_range(name)
+                                                     : by_loose_name_.equal_range(loose_name(name));
+  if (first == last) return std::nullopt;
+  if (const auto second = std::next(first); second != last) {
+    fail("columns {} and {} are both named '{}'", first->second + 1, second->second + 1, name);
   }
-  return found;
+  return first->second;
 }
 
 }  // namespace tenon::cli

@@ -1,6 +1,7 @@
 // The rows of a CSV or JSON table, as text under the names of their columns.
 #pragma once
 
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -25,6 +26,9 @@ class Records {
 
   /// The columns' names. Those of a table without a header are "1", "2" and so on.
   const std::vector<std::string>& columns() const { return columns_; }
+  /// The column of this name. Failing that, the one that differs only in letter case, or in having
+  /// spaces or hyphens for underscores. Throws if there are two.
+  std::optional<size_t> find_column(const std::string& name) const;
   /// False at the end.
   virtual bool read(Record& record) = 0;
   /// The share of the table that has been read.
@@ -33,7 +37,15 @@ class Records {
   virtual bool suggests_decimal_point() const { return true; }
 
  protected:
+  void add_column(const std::string& name);
+
+ private:
+  using Index = std::multimap<std::string, size_t>;
+
   std::vector<std::string> columns_;
+  // A table of pixels has too many columns to search through for each.
+  Index by_name_;
+  Index by_loose_name_;
 };
 
 /// Whether the file is CSV, TSV, JSON Lines, or JSON that is a list of objects.
@@ -44,9 +56,5 @@ bool is_table(const std::string& path);
 std::unique_ptr<Records> open_records(const std::string& path,
                                       std::span<const std::string> expected,
                                       const TableOptions& options);
-
-/// The column of this name. Failing that, the one that differs only in letter case, or in having
-/// spaces or hyphens for underscores. Throws if there are two.
-std::optional<size_t> find_column(std::span<const std::string> columns, std::string_view name);
 
 }  // namespace tenon::cli

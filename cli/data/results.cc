@@ -25,6 +25,17 @@ std::string json_string(const std::string& text) {
   return Json(text).dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
+/// A tensor without elements takes no memory whatever its shape, but its rows and lists would.
+void require_few_lists(const Tensor& value) {
+  constexpr int64_t kMostEmptyLists = 1 << 24;
+  double lists = 1;
+  for (const int64_t size : value.shape()) {
+    lists *= static_cast<double>(size);
+    require(value.size() > 0 || lists <= kMostEmptyLists,
+            "{} has too many empty rows to write as text", describe(value));
+  }
+}
+
 /// Each element as text. A number has the fewest digits that give it back.
 std::vector<std::string> element_texts(Tensor tensor, Notation notation) {
   const bool is_json = notation == Notation::kJson;
@@ -66,6 +77,12 @@ int64_t row_count(const Results& results) {
   return results.values.empty() ? 0 : results.values[0].shape()[0];
 }
 
+/// An empty text for each row.
+std::vector<std::string> start_rows(const Results& results) {
+  for (const Tensor& value : results.values) require_few_lists(value);
+  return std::vector<std::string>(row_count(results));
+}
+
 int64_t row_size(const Tensor& value) { return subshape(value.shape(), 1).element_count(); }
 
 /// The results as one row that holds them whole.
@@ -85,6 +102,7 @@ Results as_rows(const Results& results) {
 std::string encode(const std::string& ending, const Results& results, const PixelOptions& pixels) {
   if (ending == ".npz") return encode_npz(results.names, results.values);
   if (ending == ".npy") return encode_npy(results.values[0]);
+  if (ending == ".json" && results.values.empty()) return "{}\n";
   if (ending == ".json") return json_rows(as_one_row(results), "") + '\n';
   if (is_image_ending(ending)) {
     const Tensor image = output_image(results.values[0], pixels);
@@ -139,7 +157,7 @@ std::string csv_header(const Results& results) {
 }
 
 std::string csv_rows(const Results& results) {
-  std::vector<std::string> lines(row_count(results));
+  std::vector<std::string> lines = start_rows(results);
   for (const Tensor& value : results.values) {
     const std::vector<std::string> cells = element_texts(value, Notation::kCsv);
     const size_t size = row_size(value);
@@ -154,7 +172,7 @@ std::string csv_rows(const Results& results) {
 }
 
 std::string json_rows(const Results& results, std::string_view separator) {
-  std::vector<std::string> objects(row_count(results));
+  std::vector<std::string> objects = start_rows(results);
   for (size_t i = 0; i < results.names.size(); ++i) {
     const Tensor& value = results.values[i];
     const std::string key = (i == 0 ? "{" : ", ") + json_string(results.names[i]) + ": ";

@@ -145,6 +145,7 @@ class Destination {
   bool add(const Results& results) {
     const bool is_first = first_.names.empty();
     if (is_first) first_ = results;
+    if (is_first && is_gathered()) check_destination(path_, results.names.size());
     if (is_json()) {
       const char* const separator = ending_ == ".json" ? ",\n" : "\n";
       const char* const opening = ending_ == ".json" ? "[\n" : "";
@@ -163,7 +164,6 @@ class Destination {
     if (!is_gathered()) return;
     Results whole;
     for (size_t i = 0; i < parts_.size(); ++i) whole.add(first_.names[i], joined(parts_[i]));
-    check_destination(path_, whole.names.size());
     save_results(path_, whole, {});
   }
 
@@ -207,7 +207,7 @@ class Scorer {
         labels_(labels),
         reader_(table.path, table.input ? std::vector{*table.input} : job.open_inputs(),
                 table.input ? std::vector{*table.input}
-                            : without_defaults(job.interface(), job.open_inputs()),
+                            : job.interface().without_defaults(job.open_inputs()),
                 options.table) {
     for (const Endpoint& input : reader_.inputs()) {
       if (input.shape.rank() == 0) fixed_size_ = 1;
@@ -253,7 +253,7 @@ class Scorer {
     const Tensor& first = batch[0].values[input];
     if (reader_.inputs()[input].shape.rank() == 0) return first;
     Tensor stack = uninitialized(first.dtype(), concat({size}, first.shape()));
-    for (int64_t i = 0; i < size; ++i) {
+    for (int64_t i = 0; i < size && first.size() > 0; ++i) {
       const Example& example = batch[std::min(i, std::ssize(batch) - 1)];
       copy_elements(example.values[input], 0, stack, i * first.size(), first.size());
     }

@@ -65,7 +65,7 @@ void add_callees(const Node& node, std::vector<std::string>& names) {
 }
 
 /// The function's nodes. A damaged one has none, and its error is added to `faults`.
-std::span<const Node> nodes_of(const core::Function& function, std::vector<std::string>& faults) {
+std::span<const Node> body_nodes(const core::Function& function, std::vector<std::string>& faults) {
   try {
     return function.body().nodes;
   } catch (const Error& error) {
@@ -80,7 +80,7 @@ Census take_census(const core::Graph& graph) {
   Census census;
   for (const Node& node : graph) count_node(graph, node, census);
   for (const auto& [name, function] : graph.functions) {
-    for (const Node& node : nodes_of(*function, census.faults)) {
+    for (const Node& node : body_nodes(*function, census.faults)) {
       if (node.op == "_Arg") continue;
       ++census.function_nodes;
       count_node(graph, node, census);
@@ -101,7 +101,7 @@ std::set<std::string> needed_ops(const core::Graph& graph, const std::vector<boo
     pending.pop_back();
     const auto function = graph.functions.find(*name);
     if (!is_new || function == graph.functions.end()) continue;
-    for (const Node& node : nodes_of(*function->second, faults)) add_callees(node, pending);
+    for (const Node& node : body_nodes(*function->second, faults)) add_callees(node, pending);
   }
   return ops;
 }

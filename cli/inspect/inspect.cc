@@ -8,6 +8,8 @@
 #include "commands.h"
 #include "formats/checkpoint_path.h"
 #include "formats/endpoints.h"
+#include "formats/foreign_files.h"
+#include "formats/graph_def.h"
 #include "formats/model_path.h"
 #include "inspect/summary.h"
 #include "json.h"
@@ -21,12 +23,8 @@ using core::LoadedModel;
 
 constexpr size_t kMostRows = 40;
 
-const char* format_name(core::ModelFormat format) {
-  switch (format) {
-    case core::ModelFormat::kSavedModel: return "SavedModel";
-    case core::ModelFormat::kMetaGraph: return "MetaGraph";
-    default: return "GraphDef";
-  }
+const char* kind_of(const LoadedModel& model, const Summary& summary) {
+  return summary.type.empty() ? format_name(model.format) : "Computation";
 }
 
 bool is_optional(const LoadedModel& model, const Endpoint& input) {
@@ -139,15 +137,17 @@ std::string as_json(const LoadedModel& model, const Summary& summary, const Stor
   const Census& census = summary.census;
   Json json = Json::object();
   json["path"] = model.path;
-  json["format"] = format_name(model.format);
+  json["format"] = kind_of(model, summary);
+  if (!summary.type.empty()) json["type"] = summary.type;
   json["encoding"] = model.is_text ? "text" : "binary";
   json["tags"] = model.tags;
   json["tag_sets"] = model.tag_sets;
-  json["signatures"] = Json::object();
+  Json::object_t signatures;  // Appending to it searches nothing, unlike a subscript.
   for (const auto& [key, signature] : model.signatures) {
-    json["signatures"][key] = {{"inputs", entries_json(signature.inputs)},
-                               {"outputs", entries_json(signature.outputs)}};
+    signatures.emplace_back(key, Json{{"inputs", entries_json(signature.inputs)},
+                                      {"outputs", entries_json(signature.outputs)}});
   }
+  json["signatures"] = std::move(signatures);
   json["signature"] = summary.signature_key.empty() ? Json() : Json(summary.signature_key);
   json["inputs"] = endpoints_json(model, summary.inputs);
   for (size_t i = 0; i < summary.inputs.size(); ++i) {
@@ -166,7 +166,7 @@ std::string as_json(const LoadedModel& model, const Summary& summary, const Stor
     json["unsupported_ops"].push_back({{"name", op}, {"needed", summary.needed_ops.contains(op)}});
   }
   json["faults"] = census.faults;
-  json["run"] = summary.run_line;
+  json["run"] = summary.run_line.empty() ? Json() : Json(summary.run_line);
   if (lists_nodes) {
     Json& nodes = json["nodes"] = Json::array();
     for (const core::Node& node : *model.graph) {
@@ -184,7 +184,8 @@ std::string parameters_text(const Parameters& parameters, std::string_view noun)
 std::string overview(const LoadedModel& model, const Summary& summary, const Stored& stored) {
   const Census& census = summary.census;
   Rows rows{{"Model", model.path},
-            {"Format", format_name(model.format) + std::string(model.is_text ? ", as text" : "")}};
+            {"Format", kind_of(model, summary) + std::string(model.is_text ? ", as text" : "")}};
+  if (!summary.type.empty()) rows.push_back({"Type", summary.type});
   const auto add = [&](std::string_view label, std::span<const std::string> parts) {
     if (!parts.empty()) rows.push_back({std::string(label), join(parts, ", ")});
   };
@@ -248,7 +249,29 @@ std::string as_text(const LoadedModel& model, const Summary& summary, const Stor
     for (const core::Node& node : *model.graph) nodes.push_back({node.name, node.op});
     text += section("Nodes", std::move(nodes), "<<");
   }
-  return text + section("To run it", {{summary.run_line}}, "<");
+  return summary.run_line.empty() ? text : text + section("To run it", {{summary.run_line}}, "<");
+}
+
+std::string describe_model(const LoadedModel& model, const Summary& summary, const Stored& stored,
+                           const InspectOptions& options) {
+  return options.json ? as_json(model, summary, stored, options.nodes)
+                      : as_text(model, summary, stored, options);
+}
+
+bool holds_computation(const std::string& path) {
+  return disk()->kind(path) == FileSystem::Kind::kFile &&
+         core::starts_computation(core::read_head(*disk()->open(path)));
+}
+
+std::string describe_computation(const InspectOptions& options) try {
+  const std::string bytes = disk()->read(options.model.path);
+  const core::ComputationProto computation = core::decode_computation(bytes);
+  LoadedModel model;
+  model.path = options.model.path;
+  model.graph = std::make_shared<core::Graph>(core::decode_graph_def(computation.graph_def));
+  return describe_model(model, summarize(model, computation), {}, options);
+} catch (const Error&) {
+  throw current_error(fmt::format("'{}'", options.model.path));
 }
 
 }  // namespace
@@ -260,14 +283,14 @@ std::string execute(const InspectOptions& options) {
   try {
     model = core::load_model(request);
   } catch (const Error&) {
+    if (holds_computation(request.path)) return describe_computation(options);
     const std::optional<std::string> prefix = checkpoint_alone(request.path);
     if (!prefix) throw;
     return describe_checkpoint(read_stored(*prefix), options.json);
   }
   Summary summary = summarize(model, options.model);
   const Stored stored = stored_for(model, options.model, summary.census);
-  return options.json ? as_json(model, summary, stored, options.nodes)
-                      : as_text(model, summary, stored, options);
+  return describe_model(model, summary, stored, options);
 }
 
 }  // namespace tenon::cli

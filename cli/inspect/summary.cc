@@ -16,12 +16,10 @@ constexpr size_t kMostOutputsToRun = 8;
 void infer_outputs(const core::Graph& graph, Summary& summary) {
   std::vector<core::ShapedFeed> feeds;
   for (const Endpoint& input : summary.inputs) feeds.push_back({input.tensor, input.shape});
-  std::vector<core::Output> fetches;
-  for (const Endpoint& output : summary.outputs) fetches.push_back(output.tensor);
 
   std::vector<core::Fact> facts;
   try {
-    facts = core::infer_shapes(graph, feeds, fetches);
+    facts = core::infer_shapes(graph, feeds, tensors_of(summary.outputs));
   } catch (const Error&) {
     return;  // A model that cannot run is still described, with the shapes that it declares.
   }
@@ -32,6 +30,14 @@ void infer_outputs(const core::Graph& graph, Summary& summary) {
         compatible(inferred, output.shape) ? merge(inferred, output.shape, "the shapes") : inferred;
     if (output.dtype == DType::kInvalid) output.dtype = facts[i].dtype;
   }
+}
+
+/// Adds what follows from the summary's inputs and outputs.
+void examine(const core::Graph& graph, Summary& summary) {
+  infer_outputs(graph, summary);
+  summary.census = take_census(graph);
+  summary.needed_ops =
+      needed_ops(graph, needed_nodes(graph, nodes_of(summary.outputs), tensors_of(summary.inputs)));
 }
 
 std::string file_name_for(std::string name) {
@@ -74,19 +80,20 @@ Summary summarize(const core::LoadedModel& model, const ModelOptions& options) {
     summary.signature_key = model.signatures.begin()->first;
   }
   const Interface interface(model, summary.signature_key);
-  const core::Graph& graph = *model.graph;
-
   summary.outputs = interface.default_outputs();
-  std::vector<core::NodeId> roots;
-  for (const Endpoint& output : summary.outputs) roots.push_back(output.tensor.node);
-  summary.inputs = interface.open_inputs(roots, {});
-  infer_outputs(graph, summary);
-
-  std::vector<core::Output> cut;
-  for (const Endpoint& input : summary.inputs) cut.push_back(input.tensor);
-  summary.census = take_census(graph);
-  summary.needed_ops = needed_ops(graph, needed_nodes(graph, roots, cut));
+  summary.inputs = interface.open_inputs(nodes_of(summary.outputs), {});
+  examine(*model.graph, summary);
   summary.run_line = run_line(model, options, summary);
+  return summary;
+}
+
+Summary summarize(const core::LoadedModel& model, const core::ComputationProto& computation) {
+  Summary summary;
+  summary.type = to_string(computation.type);
+  const Interface interface(model, "");
+  for (const auto& name : computation.inputs) summary.inputs.push_back(interface.input(name));
+  for (const auto& name : computation.outputs) summary.outputs.push_back(interface.output(name));
+  examine(*model.graph, summary);
   return summary;
 }
 

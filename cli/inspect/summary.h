@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "formats/computation_proto.h"
 #include "inspect/census.h"
 #include "interface.h"
 
@@ -18,10 +19,13 @@ struct Summary {
   std::vector<Endpoint> outputs;
   Census census;
   std::set<std::string> needed_ops;
-  /// A shell command that runs the model.
+  /// A shell command that runs the model. A typed computation has none, but has a type.
   std::string run_line;
+  std::string type;
 };
 
 Summary summarize(const core::LoadedModel& model, const ModelOptions& options);
+/// `model` holds the computation's graph.
+Summary summarize(const core::LoadedModel& model, const core::ComputationProto& computation);
 
 }  // namespace tenon::cli

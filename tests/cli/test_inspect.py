@@ -157,3 +157,17 @@ def test_the_variables_of_a_checkpoint(saved_model):
     assert "factors/.ATTRIBUTES/VARIABLE_VALUE  float32[2]" in tenon("inspect", saved_model)
     words = ["inspect", saved_model, "--checkpoint", prefix]
     assert "and 2 more" in tenon(*words) and "v11" in tenon(*words, "--variables")
+
+
+def test_a_typed_computation_is_described_but_is_no_model():
+    path = BUILD.parent / "tests/data/written/computation.pb"
+    facts = tenon_json("inspect", path)
+    assert facts["format"] == "Computation"
+    assert facts["type"] == "(<x=float32[?],bias=float32> -> float32)"
+    assert [entry["shape"] for entry in facts["inputs"] + facts["outputs"]] == [[None], [], []]
+    assert (facts["ops"]["Sum"], facts["run"]) == (1, None)
+    assert facts["type"] in tenon("inspect", path)
+    assert "is a typed computation" in refusal("run", path)
+    with open("cut.pb", "wb") as file:
+        file.write(path.read_bytes()[:200])
+    assert "'cut.pb'" in refusal("inspect", "cut.pb")

@@ -128,6 +128,37 @@ def test_a_refused_run_says_why_and_writes_nothing(dense, words, cause):
     assert os.listdir() == []
 
 
+def test_a_timeout_stops_an_endless_loop_in_each_command_that_would_meet_it(write_graph, dense):
+    def build():
+        endless = tf.while_loop(lambda x: x < 1, lambda x: [x * x], [0.5])
+        tf.identity(endless[0], "y")
+
+    def is_stopped(*words):
+        return refusal(*words, "--timeout", 0.05).endswith(": the run did not end within 0.05 s\n")
+
+    model = write_graph(build)
+    assert is_stopped("run", model, "--save", "out.npz")
+    assert is_stopped("bench", model)
+    assert is_stopped("draw", model, "--color", "memory", "--to", "out.dot")
+    with tf.Graph().as_default() as graph, v1.Session() as session:
+        build()
+        builder = v1.saved_model.Builder("stuck")
+        builder.add_meta_graph_and_variables(
+            session, ["serve"], main_op=graph.get_operation_by_name("y")
+        )
+        builder.save()
+    assert is_stopped("convert", "stuck", "--to", "out")
+    assert is_stopped("merge", "concat", "stuck", "stuck", "--to", "out")
+    assert os.listdir() == ["stuck"]
+    assert tenon("run", dense, *FEEDS, "--timeout", 1e6) == tenon("run", dense, *FEEDS)
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.json", "out.jsonl"])
+def test_countless_empty_rows_are_not_written_as_text(write_graph, name):
+    model = write_graph(lambda: tf.reshape(tf.zeros([0]), tf.constant([1 << 40, 0], tf.int64), "y"))
+    assert "too many empty rows" in refusal("run", model, "--save", name)
+
+
 def test_missing_model():
     assert "gone.pb" in refusal("run", "gone.pb")
 
@@ -214,6 +245,14 @@ def test_the_default_output_of_a_training_graph_is_its_loss(write_graph):
         (["run", "model.pb", "-i"], "--input"),
         (["run", "model.pb", "--threads", "0"], "--threads"),
         (["run", "model.pb", "--threads", "many"], "--threads"),
+        (["run", "model.pb", "--threads", "0x2"], "'0x2' is not a whole number"),
+        (["help", "run"], "there is no command 'help'"),
+        (["run", "model.pb", "--lables=x"], "did you mean '--labels'"),
+        (["run", "model.pb", "--save", ""], "--save: it is empty"),
+        (["run", "model.pb", "--scale", "/2"], "'/2' is not a number"),
+        (["run", "model.pb", "--mean", ""], "'' is not a number"),
+        (["run", "model.pb", "--timeout", "0"], "seconds above 0"),
+        (["run", "model.pb", "--timeout", "5s"], "'5s' is not a number of seconds"),
     ],
 )
 def test_bad_usage(words, cause):

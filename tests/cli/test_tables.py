@@ -122,6 +122,12 @@ def test_columns_make_up_one_input(echo, content, words):
     assert output["y"].tolist() == [[1, 2], [3, 4]]
 
 
+def test_a_row_may_be_as_wide_as_an_image(echo):
+    numbers = range(224 * 224 * 3)
+    name = table(",".join(f"X_{i}" for i in numbers) + "\n" + ",".join(map(str, numbers)))
+    assert results(echo(tf.int32, [None, len(numbers)]), "-i", name)["y"].tolist() == [[*numbers]]
+
+
 def test_columns_are_not_guessed(echo):
     words = ["run", echo(tf.float32, [None, 2]), "-i"]
     assert "'n', 'a' and 'b'" in refusal(*words, table("n,a,b\n7,1,2"))
@@ -143,6 +149,8 @@ def test_json_tables(shop):
     lines = table("\r\n\r\n".join(map(json.dumps, rows)).encode("utf-8-sig"), "in.jsonl")
     for name in lines, table(json.dumps(rows, indent=1).encode("utf-16"), "in.json"):
         assert tenon("run", shop, "-i", name, "--keep", "id") == SCORED
+    commented = table("// Sales\n[ /* first **/\n" + json.dumps(rows)[1:], "in.json")
+    assert tenon("run", shop, "-i", commented, "--keep", "id") == SCORED
     for bad, cause in [("{", "row 2: it is not valid JSON"), ("{}", "row 2, column 'unit_price'")]:
         assert cause in refusal("run", shop, "-i", table(json.dumps(rows[0]) + "\n" + bad, lines))
 
