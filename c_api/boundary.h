@@ -2,10 +2,13 @@
 // converting buffers, tensors and options.
 #pragma once
 
+#include <algorithm>
+#include <exception>
 #include <span>
 #include <string>
 #include <string_view>
 #include <type_traits>
+#include <utility>
 
 #include "base/fail.h"
 #include "runtime/session.h"
@@ -45,6 +48,37 @@ std::invoke_result_t<Work> guard(TF_Status* status, Work&& work) noexcept {
   }
 }
 
+/// The first failure among calls that have no status, kept for the call that depends on them.
+class HeldFailure {
+ public:
+  template <class Work>
+  void attempt(const Work& work) noexcept {
+    try {
+      if (!failure_) work();
+    } catch (...) {
+      failure_ = std::current_exception();
+    }
+  }
+
+  void raise() const {
+    if (failure_) std::rethrow_exception(failure_);
+  }
+
+ private:
+  std::exception_ptr failure_;
+};
+
+/// The result of `work()`, for where TensorFlow reports any mistake as `Code::kInvalidArgument`.
+template <class Work>
+auto blame_argument(std::string_view context, const Work& work) {
+  try {
+    return work();
+  } catch (const Error& error) {
+    const bool lacks_room = error.code() == Code::kResourceExhausted;
+    fail(lacks_room ? error.code() : Code::kInvalidArgument, "{}: {}", context, error.what());
+  }
+}
+
 // These throw if the caller passed NULL. `what` names the argument, as in "the graph".
 
 template <class T>
@@ -75,8 +109,27 @@ inline std::string_view bytes_of(const TF_Buffer* buffer, std::string_view what)
   return bytes_of(given.data, given.length, what);
 }
 
+/// Fills `places` with what `make` makes of each item, as far as there is room, and returns how
+/// many it filled. If one fails, the caller is left with nothing to delete.
+template <class Items, class T, class Make>
+int give_each(Items&& items, T** places, int room, void (*destroy)(T*), const Make& make) {
+  const std::span given =
+      array_of(places, std::clamp<int64_t>(room, 0, std::ssize(items)), "results");
+  std::ranges::fill(given, nullptr);
+  try {
+    auto item = items.begin();
+    for (T*& place : given) place = make(*item++);
+  } catch (...) {
+    for (T*& place : given) destroy(std::exchange(place, nullptr));
+    throw;
+  }
+  return static_cast<int>(given.size());
+}
+
 /// Gives `buffer` a copy of `bytes`. Throws unless it is empty.
 void fill_buffer(TF_Buffer* buffer, std::string_view bytes);
+/// A new buffer with a copy of `bytes`.
+TF_Buffer* new_buffer(std::string_view bytes);
 
 inline DType to_dtype(TF_DataType dtype) { return static_cast<DType>(dtype); }
 inline TF_DataType from_dtype(DType dtype) { return static_cast<TF_DataType>(dtype); }

@@ -1,6 +1,5 @@
 // Building an operation.
-#include <exception>
-
+#include "c_api/attributes.h"
 #include "c_api/graph.h"
 #include "codecs/tensor_proto.h"
 #include "formats/graph_import.h"
@@ -22,20 +21,14 @@ struct TF_OperationDescription {
   std::vector<Argument> arguments;
   std::vector<TF_Operation*> controls;
   std::vector<std::string> colocations;
-  /// The first failure of a call that has no status.
-  std::exception_ptr mistake;
+  HeldFailure mistake;
 };
 
 namespace {
 
 template <class Change>
 void describe_with(TF_OperationDescription* desc, const Change& change) noexcept {
-  if (desc == nullptr || desc->mistake) return;
-  try {
-    change();
-  } catch (...) {
-    desc->mistake = std::current_exception();
-  }
+  if (desc != nullptr) desc->mistake.attempt(change);
 }
 
 void store_attr(TF_OperationDescription* desc, const char* name, core::AttrValue value) {
@@ -53,29 +46,6 @@ void set_attr(TF_OperationDescription* desc, const char* name, TF_Status* status
               const Make& make) {
   guard(status, [&] { store_attr(desc, name, make()); });
 }
-
-template <class T, class Item, class Convert = std::identity>
-std::vector<T> list_of(const Item* items, int count, const Convert& convert = {}) {
-  std::vector<T> values;
-  for (const Item& item : array_of(items, count, "values")) values.push_back(convert(item));
-  return values;
-}
-
-/// For items that come with an array of their lengths.
-template <class T, class Item, class Length, class Convert>
-std::vector<T> list_of(const Item* items, const Length* lengths, int count,
-                       const Convert& convert) {
-  auto length = array_of(lengths, count, "lengths").begin();
-  return list_of<T>(items, count, [&](const Item& item) { return convert(item, *length++); });
-}
-
-std::string string_of(const void* data, size_t length) {
-  return std::string(bytes_of(data, length, "bytes"));
-}
-
-DType dtype_of(TF_DataType dtype) { return decode_dtype(dtype); }
-
-Tensor copy_of(const TF_Tensor* tensor) { return to_tensor(tensor).clone(); }
 
 Shape parse_shape(const void* proto, size_t length) {
   return blame_argument("the TensorShapeProto cannot be read",
@@ -271,7 +241,7 @@ TF_Operation* TF_FinishOperation(TF_OperationDescription* desc, TF_Status* statu
   return guard(status, [&] {
     deref(desc, "the description");
     return blame_argument(fmt::format("cannot add {}", describe(desc->node)), [&] {
-      if (desc->mistake) std::rethrow_exception(desc->mistake);
+      desc->mistake.raise();
       const auto lock = desc->graph->edit();
       return desc->graph->operation(add_node(*desc->graph, *desc));
     });

@@ -91,11 +91,9 @@ void TFE_ContextAddFunctionDef(TFE_Context* context, const char* proto, size_t l
                                TF_Status* status) {
   guard(status, [&] {
     add_function(context, [&](const core::FunctionLibrary& library) {
-      try {
+      return blame_argument("the bytes are no binary FunctionDef", [&] {
         return core::decode_function_def(bytes_of(proto, length, "the bytes"), library);
-      } catch (const Error& error) {
-        fail("the bytes are no binary FunctionDef: {}", error.what());
-      }
+      });
     });
   });
 }

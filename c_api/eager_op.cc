@@ -1,10 +1,10 @@
 // Putting an eager op together, and running it.
 #include <algorithm>
-#include <exception>
 #include <memory>
 #include <utility>
 #include <vector>
 
+#include "c_api/attributes.h"
 #include "c_api/eager.h"
 #include "graph/node_types.h"
 #include "ops/registry.h"
@@ -24,8 +24,7 @@ struct TFE_Op {
   std::vector<Tensor> inputs = {};
   /// The arguments whose inputs are still to come, as long as that can be told.
   std::span<const core::ArgSchema> awaited = {};
-  /// What went wrong in a function that has no status.
-  std::exception_ptr error = {};
+  HeldFailure mistake = {};
 
   const core::Schema& schema() const { return def ? def->signature() : function->signature(); }
   bool has_attr(std::string_view attr_name) const {
@@ -111,33 +110,9 @@ void add_inputs(TFE_Op* given, std::span<TFE_TensorHandle* const> handles, bool 
 /// Without a status, a failure is kept for `TFE_Execute` to report.
 void set_attr(TFE_Op* op, const char* name, FunctionRef<AttrValue()> make,
               TF_Status* status = nullptr) {
-  guard(status, [&] {
-    try {
-      deref(op, "the op").set(text_of(name, "an attribute's name"), make());
-    } catch (const std::exception&) {
-      if (op != nullptr && status == nullptr) op->error = std::current_exception();
-      throw;
-    }
-  });
-}
-
-/// A list attribute, whose element `i` is `make(values[i], i)`.
-template <class T, class Given, class Make>
-AttrValue list_of(const Given* values, int count, const Make& make) {
-  std::vector<T> list;
-  for (const Given& value : array_of(values, count, "the values")) {
-    list.push_back(make(value, list.size()));
-  }
-  return list;
-}
-
-template <class T, class Given>
-AttrValue list_of(const Given* values, int count) {
-  return list_of<T>(values, count, [](Given value, size_t) { return static_cast<T>(value); });
-}
-
-Shape attr_shape(const int64_t* dims, int num_dims) {
-  return num_dims < 0 ? Shape::unknown() : Shape(array_of(dims, num_dims, "the dimensions"));
+  const auto store = [&] { deref(op, "the op").set(text_of(name, "an attribute's name"), make()); };
+  if (op != nullptr && status == nullptr) return op->mistake.attempt(store);
+  guard(status, store);
 }
 
 size_t output_count(const TFE_Op& op, const core::Attrs& attrs) {
@@ -218,7 +193,7 @@ TF_AttrType TFE_OpGetAttrType(TFE_Op* op, const char* name, unsigned char* is_li
 }
 
 void TFE_OpSetAttrString(TFE_Op* op, const char* name, const void* value, size_t length) {
-  set_attr(op, name, [&] { return std::string(bytes_of(value, length, "the string")); });
+  set_attr(op, name, [&] { return string_of(value, length); });
 }
 
 void TFE_OpSetAttrInt(TFE_Op* op, const char* name, int64_t value) {
@@ -234,34 +209,27 @@ void TFE_OpSetAttrBool(TFE_Op* op, const char* name, unsigned char value) {
 }
 
 void TFE_OpSetAttrType(TFE_Op* op, const char* name, TF_DataType value) {
-  set_attr(op, name, [&] { return to_dtype(value); });
+  set_attr(op, name, [&] { return dtype_of(value); });
 }
 
 void TFE_OpSetAttrShape(TFE_Op* op, const char* name, const int64_t* dims, int num_dims,
                         TF_Status* status) {
-  const auto make = [&] { return attr_shape(dims, num_dims); };
+  const auto make = [&] { return shape_of(dims, num_dims); };
   set_attr(op, name, make, status);
 }
 
 void TFE_OpSetAttrTensor(TFE_Op* op, const char* name, TF_Tensor* value, TF_Status* status) {
-  const auto make = [&] { return to_tensor(value).clone(); };
+  const auto make = [&] { return copy_of(value); };
   set_attr(op, name, make, status);
 }
 
 void TFE_OpSetAttrFunctionName(TFE_Op* op, const char* name, const char* function, size_t length) {
-  set_attr(op, name, [&] {
-    return core::FunctionAttr{std::string(bytes_of(function, length, "the function's name"))};
-  });
+  set_attr(op, name, [&] { return core::FunctionAttr{string_of(function, length)}; });
 }
 
 void TFE_OpSetAttrStringList(TFE_Op* op, const char* name, const void* const* values,
                              const size_t* lengths, int count) {
-  set_attr(op, name, [&] {
-    const std::span sizes = array_of(lengths, count, "the lengths");
-    return list_of<std::string>(values, count, [&](const void* data, size_t i) {
-      return std::string(bytes_of(data, sizes[i], "a string"));
-    });
-  });
+  set_attr(op, name, [&] { return list_of<std::string>(values, lengths, count, string_of); });
 }
 
 void TFE_OpSetAttrIntList(TFE_Op* op, const char* name, const int64_t* values, int count) {
@@ -277,23 +245,19 @@ void TFE_OpSetAttrBoolList(TFE_Op* op, const char* name, const unsigned char* va
 }
 
 void TFE_OpSetAttrTypeList(TFE_Op* op, const char* name, const TF_DataType* values, int count) {
-  set_attr(op, name, [&] { return list_of<DType>(values, count); });
+  set_attr(op, name, [&] { return list_of<DType>(values, count, dtype_of); });
 }
 
 void TFE_OpSetAttrShapeList(TFE_Op* op, const char* name, const int64_t** dims, const int* num_dims,
                             int count, TF_Status* status) {
-  const auto make = [&] {
-    const std::span ranks = array_of(num_dims, count, "the ranks");
-    return list_of<Shape>(
-        dims, count, [&](const int64_t* sizes, size_t i) { return attr_shape(sizes, ranks[i]); });
-  };
+  const auto make = [&] { return list_of<Shape>(dims, num_dims, count, shape_of); };
   set_attr(op, name, make, status);
 }
 
 void TFE_Execute(TFE_Op* op, TFE_TensorHandle** outputs, int* count, TF_Status* status) {
   guard(status, [&] {
     std::vector<Tensor> inputs = std::exchange(deref(op, "the op").inputs, {});
-    if (op->error) std::rethrow_exception(op->error);
+    op->mistake.raise();
     const std::span places = array_of(outputs, deref(count, "the count"), "the outputs");
     const auto check_room = [&](size_t needed) {
       require(needed <= places.size(), "{} gives {} outputs, but there is room for {}", op->name,
@@ -306,7 +270,7 @@ void TFE_Execute(TFE_Op* op, TFE_TensorHandle** outputs, int* count, TF_Status* 
 
     std::vector<std::unique_ptr<TFE_TensorHandle>> results;
     for (Tensor& result : op->context->core.run(op->name, attrs, std::move(inputs))) {
-      results.emplace_back(new TFE_TensorHandle{std::move(result)});
+      results.push_back(std::make_unique<TFE_TensorHandle>(TFE_TensorHandle{std::move(result)}));
     }
     check_room(results.size());
     op->device = kDeviceName;

@@ -1,5 +1,4 @@
 // Functions: making them from graphs, their FunctionDefs, and a graph's library.
-#include <algorithm>
 #include <set>
 #include <unordered_map>
 
@@ -253,11 +252,8 @@ int TF_GraphGetFunctions(TF_Graph* graph, TF_Function** functions, int room, TF_
   return guard(status, [&] {
     const auto lock = deref(graph, "the graph").inspect();
     const core::FunctionLibrary& library = graph->nodes().functions;
-    const int count = std::clamp(room, 0, static_cast<int>(library.size()));
-    auto entry = library.begin();
-    for (TF_Function*& place : array_of(functions, count, "functions")) {
-      place = new TF_Function{with_gradient(as_decoded((entry++)->second, library), "")};
-    }
-    return count;
+    return give_each(library, functions, room, TF_DeleteFunction, [&](const auto& entry) {
+      return new TF_Function{with_gradient(as_decoded(entry.second, library), "")};
+    });
   });
 }

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "c_api/attributes.h"
 #include "codecs/tensor_proto.h"
 #include "codecs/wire_writer.h"
 #include "formats/function_edits.h"
@@ -77,18 +78,58 @@ std::string gradient_scope(const core::Graph& graph, const char* prefix) {
   return prefix;
 }
 
-/// Tenon would give zeros for an x that no y comes from, where TensorFlow sees a mistake.
-void require_connected(const core::Graph& graph, std::vector<core::Output> pending,
-                       const std::vector<core::Output>& xs) {
-  std::unordered_set<core::NodeId> reached;
+using NodeSet = std::unordered_set<core::NodeId>;
+
+/// The nodes that the tensors are computed from, their own included.
+NodeSet sources_of(const core::Graph& graph, std::vector<core::Output> pending) {
+  NodeSet reached;
   while (!pending.empty()) {
     const core::NodeId id = pending.back().node;
     pending.pop_back();
     if (!reached.insert(id).second) continue;
     pending.insert(pending.end(), graph[id].inputs.begin(), graph[id].inputs.end());
   }
+  return reached;
+}
+
+/// Those of `candidates` that are computed from the tensors.
+std::vector<core::Node> dependents_of(TF_Graph& graph, const std::vector<core::Output>& tensors,
+                                      NodeSet candidates) {
+  graph.index_consumers();
+  std::vector<TF_Input> pending;
+  for (const auto [id, index] : tensors) {
+    const std::vector<TF_Input>& readers = graph.operation(id)->readers[index];
+    pending.insert(pending.end(), readers.begin(), readers.end());
+  }
+  std::vector<core::Node> found;
+  while (!pending.empty()) {
+    const TF_Operation& reader = *pending.back().oper;
+    pending.pop_back();
+    if (candidates.erase(reader.id) == 0) continue;
+    found.push_back(*reader.node);
+    for (const auto& [index, readers] : reader.readers) {
+      pending.insert(pending.end(), readers.begin(), readers.end());
+    }
+  }
+  return found;
+}
+
+/// TensorFlow refuses these too. Tenon would give zeros for an x that no y comes from, and
+/// differentiate the body of a function that names another as its gradient.
+void refuse_misleading_gradients(TF_Graph& graph, const std::vector<core::Output>& ys,
+                                 const std::vector<core::Output>& xs) {
+  const NodeSet sources = sources_of(graph.nodes(), ys);
   for (const core::Output x : xs) {
-    require(reached.contains(x.node), "no y is computed from '{}'", graph.name_of(x));
+    require(sources.contains(x.node), "no y is computed from '{}'", graph.nodes().name_of(x));
+  }
+  const core::FunctionLibrary& library = graph.nodes().functions;
+  if (library.empty()) return;
+  for (const auto& [name, function] : functions_used(dependents_of(graph, xs, sources), library)) {
+    if (const std::string gradient = gradient_of(*as_decoded(function, library));
+        !gradient.empty()) {
+      fail(Code::kNotFound, "the function '{}' has the gradient '{}', which cannot be applied",
+           name, gradient);
+    }
   }
 }
 
@@ -118,10 +159,6 @@ std::vector<Value> differentiate(core::GraphBuilder& builder, const std::string&
 }  // namespace
 
 namespace tenon::c_api {
-
-Shape shape_of(const int64_t* dims, int num_dims) {
-  return num_dims < 0 ? Shape::unknown() : Shape(array_of(dims, num_dims, "dimensions"));
-}
 
 core::Node with_defaults(core::Node node) {
   if (node.def == nullptr) return node;
@@ -178,7 +215,7 @@ std::vector<core::Output> TF_Graph::locate(const TF_Output* outputs, int count) 
   return found;
 }
 
-void TF_Graph::index_consumers() {
+void TF_Graph::index_consumers() try {
   for (; indexed_ < nodes().size(); ++indexed_) {
     TF_Operation* consumer = operation(indexed_);
     int position = 0;
@@ -188,6 +225,9 @@ void TF_Graph::index_consumers() {
     for (const core::NodeId id : consumer->node->controls)
       operation(id)->waiters.push_back(consumer);
   }
+} catch (...) {
+  forget_consumers();  // A node that is half indexed would be listed twice.
+  throw;
 }
 
 void TF_Graph::forget_consumers() {
@@ -266,10 +306,7 @@ void TF_GraphGetOpDef(TF_Graph* graph, const char* op_name, TF_Buffer* op_def, T
 }
 
 TF_Buffer* TF_GetAllOpList() {
-  return guard(nullptr, [] {
-    const std::string list = core::encode_op_list(core::builtin_ops());
-    return TF_NewBufferFromString(list.data(), list.size());
-  });
+  return guard(nullptr, [] { return new_buffer(core::encode_op_list(core::builtin_ops())); });
 }
 
 int TF_GraphGetTensorNumDims(TF_Graph* graph, TF_Output output, TF_Status* status) {
@@ -297,7 +334,7 @@ TF_Buffer* TF_GetHandleShapeAndType(TF_Graph* graph, TF_Output output) {
   return guard(nullptr, [&] {
     const auto lock = deref(graph, "the graph").inspect();
     const std::string data = find_handle_data(*graph, graph->locate(output));
-    return data.empty() ? nullptr : TF_NewBufferFromString(data.data(), data.size());
+    return data.empty() ? nullptr : new_buffer(data);
   });
 }
 
@@ -341,7 +378,7 @@ void TF_AddGradientsWithPrefix(TF_Graph* graph, const char* prefix, TF_Output* y
     const std::span results = array_of(dy, nx, "gradients");
     const std::vector<core::Output> ys = graph->locate(y, ny);
     const std::vector<core::Output> xs = graph->locate(x, nx);
-    require_connected(graph->nodes(), ys, xs);
+    refuse_misleading_gradients(*graph, ys, xs);
     graph->forget_consumers();  // A loop gains inputs when it is differentiated.
     core::GraphBuilder& builder = *graph->builder;
     const std::vector<Value> gradients = differentiate(

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <deque>
+#include <forward_list>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -22,6 +23,8 @@ struct TF_Operation {
 
   const DTypes& input_dtypes() { return resolve_dtypes(), input_dtypes_; }
   const DTypes& output_dtypes() { return resolve_dtypes(), output_dtypes_; }
+  /// The text lasts as long as the graph, also once a gradient has made a call another op.
+  const char* op_type();
 
   TF_Operation(TF_Graph& owner, tenon::core::NodeId node_id);
 
@@ -39,6 +42,7 @@ struct TF_Operation {
   tenon::core::Attrs resolved_attrs_;  // The dtypes are good while the node still has these.
   DTypes input_dtypes_;
   DTypes output_dtypes_;
+  std::forward_list<std::string> op_types_;  // The newest is first.
 };
 
 /// Any thread may inspect it, run it or add to it, under one of the three locks. The client owns it
@@ -121,21 +125,8 @@ namespace tenon::c_api {
 /// TensorFlow numbers a reference's dtype this far above that of its value.
 inline constexpr int kReferenceOffset = 100;
 
-/// A negative `num_dims` is an unknown rank.
-Shape shape_of(const int64_t* dims, int num_dims);
-
 /// The node with its default attributes stated.
 core::Node with_defaults(core::Node node);
-
-/// The result of `work()`, for where TensorFlow reports any failure as `Code::kInvalidArgument`.
-template <class Work>
-auto blame_argument(std::string_view context, const Work& work) {
-  try {
-    return work();
-  } catch (const Error& error) {
-    fail("{}: {}", context, error.what());
-  }
-}
 
 core::AttrValue parse_attr_value(const void* proto, size_t length);
 

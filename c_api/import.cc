@@ -14,6 +14,7 @@ struct TF_ImportGraphDefOptions {
   core::ImportOptions plain;
   std::map<core::NamedOutput, TF_Output> input_map;
   std::vector<TF_Operation*> controls;
+  HeldFailure failure;
 };
 
 struct TF_ImportGraphDefResults {
@@ -31,14 +32,15 @@ std::string name_of(const char* name) { return name != nullptr ? name : ""; }
 
 template <class Change>
 void change_options(TF_ImportGraphDefOptions* options, const Change& change) {
-  if (options != nullptr) guard(nullptr, change);
+  if (options != nullptr) options->failure.attempt(change);
 }
 
 TF_ImportGraphDefResults import_graph(TF_Graph* handle, const TF_Buffer* graph_def,
                                       const TF_ImportGraphDefOptions* given) {
   TF_Graph& graph = deref(handle, "the graph");
   const auto lock = graph.edit();
-  core::ImportOptions options = deref(given, "the set of options").plain;
+  deref(given, "the set of options").failure.raise();
+  core::ImportOptions options = given->plain;
   core::ImportResults imported = blame_argument("the GraphDef cannot be imported", [&] {
     for (const auto& [from, to] : given->input_map) {
       options.input_map[from] = to.index == core::kEffect

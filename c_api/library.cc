@@ -1,6 +1,5 @@
 // Statuses, buffers, devices, and what the library lacks.
 #include <algorithm>
-#include <cstdlib>
 #include <memory>
 #include <new>
 
@@ -38,6 +37,8 @@ void report_exception(TF_Status* status) noexcept {
   try {
     const Error error = current_error({});
     TF_SetStatus(status, static_cast<TF_Code>(error.code()), error.what());
+  } catch (const std::bad_alloc&) {
+    TF_SetStatus(status, TF_RESOURCE_EXHAUSTED, "out of memory");
   } catch (...) {
     TF_SetStatus(status, TF_INTERNAL, "an unknown exception was thrown");
   }
@@ -48,6 +49,12 @@ void fill_buffer(TF_Buffer* buffer, std::string_view bytes) {
   char* copy = new char[bytes.size()];
   std::ranges::copy(bytes, copy);
   *buffer = {copy, bytes.size(), [](void* data, size_t) { delete[] static_cast<char*>(data); }};
+}
+
+TF_Buffer* new_buffer(std::string_view bytes) {
+  auto buffer = std::make_unique<TF_Buffer>();
+  fill_buffer(buffer.get(), bytes);
+  return buffer.release();
 }
 
 TF_DeviceList* list_devices() { return new TF_DeviceList; }
@@ -80,11 +87,7 @@ const char* TF_Message(const TF_Status* status) {
 TF_Buffer* TF_NewBuffer() { return new (std::nothrow) TF_Buffer{}; }
 
 TF_Buffer* TF_NewBufferFromString(const void* data, size_t length) {
-  return guard(nullptr, [&] {
-    auto buffer = std::make_unique<TF_Buffer>();
-    fill_buffer(buffer.get(), bytes_of(data, length, "the bytes"));
-    return buffer.release();
-  });
+  return guard(nullptr, [&] { return new_buffer(bytes_of(data, length, "the bytes")); });
 }
 
 void TF_DeleteBuffer(TF_Buffer* buffer) {

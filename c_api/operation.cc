@@ -145,7 +145,7 @@ T* store(std::span<const T> items, std::span<T>& storage) {
   return std::exchange(storage, storage.subspan(items.size())).data();
 }
 
-TF_Tensor* copy_of(const Tensor& tensor) { return from_tensor(tensor.clone()); }
+TF_Tensor* give_copy(const Tensor& tensor) { return from_tensor(tensor.clone()); }
 
 TF_AttrType attr_type(Kind kind) {
   if (kind == Kind::kFunction) return TF_ATTR_FUNC;
@@ -192,12 +192,17 @@ void TF_Operation::resolve_dtypes() {
   resolved_attrs_ = node->attrs;
 }
 
+const char* TF_Operation::op_type() {
+  if (op_types_.empty() || op_types_.front() != node->op) op_types_.push_front(node->op);
+  return op_types_.front().c_str();
+}
+
 const char* TF_OperationName(TF_Operation* oper) {
   return oper != nullptr ? oper->node->name.c_str() : "";
 }
 
 const char* TF_OperationOpType(TF_Operation* oper) {
-  return guard(nullptr, "", [&] { return inspect(oper, [&] { return oper->node->op.c_str(); }); });
+  return guard(nullptr, "", [&] { return inspect(oper, [&] { return oper->op_type(); }); });
 }
 
 const char* TF_OperationDevice(TF_Operation* oper) {
@@ -392,20 +397,20 @@ void TF_OperationGetAttrValueProto(TF_Operation* oper, const char* name, TF_Buff
 void TF_OperationGetAttrTensorShapeProtoList(TF_Operation* oper, const char* name,
                                              TF_Buffer** values, int room, TF_Status* status) {
   guard(status, [&] {
-    copy_out(attr_of(oper, name).get<std::vector<Shape>>(), values, room, [](const Shape& shape) {
-      const std::string proto = encode_shape_proto(shape);
-      return TF_NewBufferFromString(proto.data(), proto.size());
-    });
+    give_each(attr_of(oper, name).get<std::vector<Shape>>(), values, room, TF_DeleteBuffer,
+              [](const Shape& shape) { return new_buffer(encode_shape_proto(shape)); });
   });
 }
 
 void TF_OperationGetAttrTensor(TF_Operation* oper, const char* name, TF_Tensor** value,
                                TF_Status* status) {
   if (value != nullptr) *value = nullptr;
-  get_attr<Tensor>(oper, name, value, status, copy_of);
+  get_attr<Tensor>(oper, name, value, status, give_copy);
 }
 
 void TF_OperationGetAttrTensorList(TF_Operation* oper, const char* name, TF_Tensor** values,
                                    int room, TF_Status* status) {
-  get_list<Tensor>(oper, name, values, room, status, copy_of);
+  read_attr<std::vector<Tensor>>(oper, name, status, [&](const auto& tensors) {
+    give_each(tensors, values, room, TF_DeleteTensor, give_copy);
+  });
 }

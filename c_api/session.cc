@@ -24,6 +24,7 @@ using namespace tenon::c_api;
 struct TF_SessionOptions {
   std::string target;
   core::SessionConfig config = decode_config({});
+  HeldFailure failure;
 };
 
 struct TF_Session {
@@ -36,30 +37,30 @@ namespace tenon::c_api {
 namespace {
 
 /// Visits the fields of a message that the caller serialised, often by hand.
-void read_message(std::string_view proto, std::string_view type,
+void read_message(std::string_view proto, std::string_view complaint,
                   FunctionRef<void(const WireField&)> visit) {
-  try {
+  blame_argument(complaint, [&] {
     for (const WireField& field : WireFields(proto)) visit(field);
-  } catch (const Error& error) {
-    fail("the bytes are not a valid {}: {}", type, error.what());
-  }
+  });
 }
 
 StopConditions decode_run_options(const TF_Buffer* options) {
   constexpr uint32_t kTimeoutInMs = 2;
   if (options == nullptr) return {};
   int64_t milliseconds = 0;
-  read_message(bytes_of(options, "the run options"), "RunOptions", [&](const WireField& field) {
-    if (field.number() == kTimeoutInMs && field.type() == WireType::kVarint) {
-      milliseconds = field.integer();
-    }
-  });
+  read_message(bytes_of(options, "the run options"), "the bytes are not a valid RunOptions",
+               [&](const WireField& field) {
+                 if (field.number() == kTimeoutInMs && field.type() == WireType::kVarint) {
+                   milliseconds = field.integer();
+                 }
+               });
   if (milliseconds <= 0) return {};
   return {.timeout = std::chrono::milliseconds(milliseconds)};
 }
 
 core::SessionConfig config_of(const TF_SessionOptions* options) {
   if (options == nullptr) return decode_config({});
+  options->failure.raise();
   if (!options->target.empty()) {
     fail(Code::kNotFound, "a session runs in this process, so its target must be empty, not '{}'",
          options->target);
@@ -96,7 +97,6 @@ std::string name_of(TF_Output output, std::string_view what) {
 std::vector<Tensor> run(TF_Session& session, std::span<const TF_Output> inputs,
                         std::span<TF_Tensor* const> values, std::span<const TF_Output> outputs,
                         std::span<const TF_Operation* const> operations) {
-  if (session.is_closed) fail(Code::kCancelled, "the session has been closed");
   require(!outputs.empty() || !operations.empty(), "a run needs an output or a target");
 
   std::vector<std::string> input_names;
@@ -123,7 +123,7 @@ std::vector<Tensor> run(TF_Session& session, std::span<const TF_Output> inputs,
 core::SessionConfig decode_config(std::string_view proto) {
   constexpr uint32_t kIntraOpThreads = 2;
   int threads = 0;
-  read_message(proto, "ConfigProto", [&](const WireField& field) {
+  read_message(proto, "the bytes are not a valid ConfigProto", [&](const WireField& field) {
     if (field.number() == kIntraOpThreads && field.type() == WireType::kVarint) {
       threads = static_cast<int32_t>(field.integer());
     }
@@ -144,7 +144,8 @@ TF_SessionOptions* TF_NewSessionOptions() {
 void TF_DeleteSessionOptions(TF_SessionOptions* options) { delete options; }
 
 void TF_SetTarget(TF_SessionOptions* options, const char* target) {
-  guard(nullptr, [&] { deref(options, "the options").target = text_of(target, "the target"); });
+  if (options == nullptr || target == nullptr) return;
+  options->failure.attempt([&] { options->target = target; });
 }
 
 void TF_SetConfig(TF_SessionOptions* options, const void* proto, size_t length, TF_Status* status) {
@@ -202,24 +203,21 @@ void TF_SessionRun(TF_Session* session, const TF_Buffer* run_options, const TF_O
                    TF_Tensor** output_values, int num_outputs, const TF_Operation* const* targets,
                    int num_targets, TF_Buffer* run_metadata, TF_Status* status) {
   guard(status, [&] {
-    const std::span<TF_Tensor*> slots = array_of(output_values, num_outputs, "output values");
-    std::ranges::fill(slots, nullptr);
-    const StopConditions stops = decode_run_options(run_options);
+    std::ranges::fill(array_of(output_values, num_outputs, "output values"), nullptr);
+    StopConditions stops = decode_run_options(run_options);
+    stops.cancelled = &deref(session, "the session").is_closed;
+    if (session->is_closed) fail(Code::kCancelled, "the session has been closed");
     require(run_metadata == nullptr || run_metadata->data == nullptr,
             "the buffer for the run's metadata is not empty");
     std::vector<Tensor> results;
     run_within(stops, [&] {
       results =
-          run(deref(session, "the session"), array_of(inputs, num_inputs, "inputs"),
+          run(*session, array_of(inputs, num_inputs, "inputs"),
               array_of(input_values, num_inputs, "input values"),
               array_of(outputs, num_outputs, "outputs"), array_of(targets, num_targets, "targets"));
     });
-    try {
-      for (size_t i = 0; i < slots.size(); ++i) slots[i] = from_tensor(std::move(results[i]));
-    } catch (...) {
-      for (TF_Tensor*& slot : slots) TF_DeleteTensor(std::exchange(slot, nullptr));
-      throw;
-    }
+    give_each(results, output_values, num_outputs, TF_DeleteTensor,
+              [](Tensor& result) { return from_tensor(std::move(result)); });
   });
 }
 

@@ -65,7 +65,7 @@ Tensor allocate_bytes(size_t length) {
   return uninitialized(DType::kUInt8, {static_cast<int64_t>(length)});
 }
 
-Shape shape_of(const int64_t* dims, int num_dims) {
+Shape full_shape(const int64_t* dims, int num_dims) {
   return shape_of_sizes(array_of(dims, num_dims, "dimensions"));
 }
 
@@ -76,7 +76,7 @@ int64_t plain_size(TF_DataType dtype, const Shape& shape) {
 
 /// The shape of a new tensor. Throws if `length` bytes are too few for it.
 Shape shape_within(size_t length, TF_DataType dtype, const int64_t* dims, int num_dims) {
-  Shape shape = shape_of(dims, num_dims);
+  Shape shape = full_shape(dims, num_dims);
   require(plain_size(dtype, shape) <= static_cast<int64_t>(length), "the data is too short");
   return shape;
 }
@@ -233,7 +233,7 @@ void TF_TensorBitcastFrom(const TF_Tensor* from, TF_DataType dtype, TF_Tensor* t
                           const int64_t* dims, int num_dims, TF_Status* status) {
   guard(status, [&] {
     const TF_Tensor& source = deref(from, "the tensor to cast");
-    Shape shape = shape_of(dims, num_dims);
+    Shape shape = full_shape(dims, num_dims);
     require(TF_DataTypeSize(source.dtype) > 0 && TF_DataTypeSize(dtype) > 0 &&
                 plain_size(source.dtype, source.shape) == plain_size(dtype, shape),
             "cannot read the bytes of {} as {}", describe(to_dtype(source.dtype), source.shape),

@@ -23,3 +23,9 @@ target_link_libraries(c_api_test PRIVATE tensorflow Threads::Threads m ${CMAKE_D
 # LD_LIBRARY_PATH comes first, and a function that TensorFlow lacks is missed only if it is called.
 target_link_options(c_api_test PRIVATE LINKER:--enable-new-dtags LINKER:-z,lazy)
 add_test(NAME c_api_test COMMAND c_api_test)
+
+# It replaces malloc, so it is a program of its own, and no sanitizer can run it.
+add_executable(c_api_starved starved/main.c)
+set_target_properties(c_api_starved PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+target_compile_definitions(c_api_starved PRIVATE TENON_TEST_DATA="${PROJECT_SOURCE_DIR}/tests/data")
+target_link_libraries(c_api_starved PRIVATE tensorflow)

@@ -209,17 +209,34 @@ static void test_library(TF_Graph* graph) {
 }
 
 static void test_gradient_of_a_call(TF_Graph* graph) {
-  give(graph, unary_function("Squared", "Square"));
+  give(graph, unary_function("SquaredByAFunction", "Square"));
   TF_Output x = add_constant(graph, "x", FLOATS(SCALAR, 3));
-  TF_Output y = OP(graph, "Squared", "y", &x, 1);
+  TF_Output y = OP(graph, "SquaredByAFunction", "y", &x, 1);
+  const char* op_type = TF_OperationOpType(y.oper);
   TF_Output slope;
   TF_AddGradients(graph, &y, 1, &x, 1, NULL, status, &slope);
   CHECK_CODE(on_tenon() ? TF_OK : TF_NOT_FOUND);
   if (on_tenon()) CHECK_RESULT(graph, slope, 6);
   CHECK_RESULT(graph, y, 9);
+  CHECK_TEXT(op_type, "SquaredByAFunction");
+}
+
+static void test_a_function_with_a_gradient_of_its_own(TF_Graph* graph) {
+  TF_Function* functions[] = {unary_function("F", "Neg"), unary_function("G", "Abs")};
+  TF_GraphCopyFunction(graph, functions[0], functions[1], status);
+  for (int i = 0; i < COUNT(functions); ++i) TF_DeleteFunction(functions[i]);
+  TF_Output x = add_constant(graph, "x", FLOATS(SCALAR, 3));
+  TF_Output called = OP(graph, "F", "called", &x, 1);
+  TF_Output y = OP(graph, "Square", "y", &called, 1);
+  TF_Output slope;
+  TF_AddGradients(graph, &y, 1, &x, 1, NULL, status, &slope);
+  CHECK_ERROR(TF_NOT_FOUND, "the gradient 'G'");
+  TF_AddGradients(graph, &y, 1, &called, 1, NULL, status, &slope);
+  CHECK_OK();
+  CHECK_RESULT(graph, slope, -6);
 }
 
 void test_graph_functions(void) {
   RUN_EACH(test_calls, test_callee_in_either_order, test_part_of_a_graph, test_definitions,
-           test_library, test_gradient_of_a_call);
+           test_library, test_gradient_of_a_call, test_a_function_with_a_gradient_of_its_own);
 }

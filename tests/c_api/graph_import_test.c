@@ -1,5 +1,7 @@
 // Importing GraphDefs, and loops.
+#include <pthread.h>
 #include <string.h>
+#include <time.h>
 
 #include "graph_tools.h"
 
@@ -277,7 +279,15 @@ static TF_WhileParams counting_loop(TF_Graph* graph, TF_Output* inputs, int limi
   return loop;
 }
 
-static void test_timeout(TF_Graph* graph) {
+static void* close_soon(void* session) {
+  nanosleep(&(struct timespec){.tv_nsec = 20000000}, NULL);
+  TF_Status* own = TF_NewStatus();
+  TF_CloseSession(session, own);
+  TF_DeleteStatus(own);
+  return NULL;
+}
+
+static void test_stopping(TF_Graph* graph) {
   // This loop's counter stands still.
   const TF_Output zero = add_constant(graph, "zero", INTS(SCALAR, 0));
   TF_Output inputs[] = {zero, zero};
@@ -297,6 +307,12 @@ static void test_timeout(TF_Graph* graph) {
   TF_SessionRun(session, NULL, NULL, NULL, 0, &zero, &result, 1, NULL, 0, NULL, status);
   CHECK_OK();
   TF_DeleteTensor(result);
+
+  pthread_t closer;
+  pthread_create(&closer, NULL, close_soon, session);
+  TF_SessionRun(session, NULL, NULL, NULL, 0, last, &result, 1, NULL, 0, NULL, status);
+  CHECK_CODE(TF_CANCELLED);
+  pthread_join(closer, NULL);
   TF_DeleteSession(session, status);
   TF_DeleteSessionOptions(defaults);
 }
@@ -378,7 +394,7 @@ static void test_bad_loops(TF_Graph* graph) {
 void test_graph_import(void) {
   options = TF_NewImportGraphDefOptions();
   RUN_EACH(test_names, test_mappings, test_refusals, test_order_versions_and_shapes,
-           test_newer_version, test_unknown_ops, test_timeout, test_nested_loops,
+           test_newer_version, test_unknown_ops, test_stopping, test_nested_loops,
            test_loop_that_changes_shape, test_bad_loops);
   TF_DeleteImportGraphDefOptions(options);
 }

@@ -53,7 +53,7 @@ TF_CAPI_EXPORT TF_Session* TF_LoadSessionFromSavedModel(const TF_SessionOptions*
                                                         int num_tags, TF_Graph* graph,
                                                         TF_Buffer* meta_graph_def,
                                                         TF_Status* status);
-/// Makes later runs report `TF_CANCELLED`.
+/// Makes later runs report `TF_CANCELLED`, and those under way too, unless they end first.
 TF_CAPI_EXPORT void TF_CloseSession(TF_Session* session, TF_Status* status);
 TF_CAPI_EXPORT void TF_DeleteSession(TF_Session* session, TF_Status* status);
 

@@ -339,7 +339,8 @@ TF_CAPI_EXPORT void TF_FunctionGetAttrValueProto(TF_Function* function, const ch
                                                  TF_Buffer* value, TF_Status* status);
 
 /// `gradient` may be NULL. Fails if the graph has another function of either name, or another
-/// gradient for this one.
+/// gradient for this one. The gradient is only exported: as in TensorFlow, `TF_AddGradients`
+/// reports `TF_NOT_FOUND` for a call of this function.
 TF_CAPI_EXPORT void TF_GraphCopyFunction(TF_Graph* graph, const TF_Function* function,
                                          const TF_Function* gradient, TF_Status* status);
 TF_CAPI_EXPORT int TF_GraphNumFunctions(TF_Graph* graph);
