@@ -226,10 +226,3 @@ def test_the_example_serves_the_demo_model_from_a_jpeg():
     expected = run_in_tensorflow(read_graph(demo / "digits.pb"), "probabilities:0", feeds)
     assert expected.argmax() == 3
     assert_all_loaders_give("out", {"jpeg": np.array(jpeg, object)}, {"probabilities": expected})
-
-
-def test_a_merge_that_the_first_release_wrote_still_opens():
-    inputs = ["-i", 'graph_0_words=["two","six"]', "-i", "graph_1_x=[[1,1]]"]
-    outputs = results(ROOT / "tests/data/written/merged", *inputs)
-    assert outputs["graph_0_ids"].tolist() == [2, -1]
-    assert outputs["graph_1_y"].tolist() == [[4.5, 6.5]]

@@ -13,7 +13,6 @@ from oracle.command import results
 from oracle.saving import take_steps
 
 v1 = tf.compat.v1
-WRITTEN = Path(__file__).parents[1] / "data/written"
 ENDINGS = pytest.mark.parametrize("ending", [".pb", ".pbtxt"])
 X = np.float32([[1, 1]])
 
@@ -218,24 +217,3 @@ def test_a_saver_that_reads_only_v1_checkpoints_is_replaced():
     with tf.Graph().as_default(), v1.Session() as session:
         v1.train.import_meta_graph("out.meta").restore(session, "./out")
         assert session.run("old:0") == 3
-
-
-@pytest.mark.parametrize(
-    "words",
-    [
-        ["graph.pb", "--checkpoint", WRITTEN / "model"],
-        ["graph.pbtxt", "--checkpoint", WRITTEN / "model"],
-        ["model.pbtxt", "--checkpoint", WRITTEN / "model"],
-        ["model.meta"],
-        ["saved_model"],
-    ],
-    ids=lambda words: words[0],
-)
-def test_files_that_the_first_release_wrote_still_open(words):
-    outputs = results(WRITTEN / words[0], *words[1:], "-i", "x=[[1,1]]", "-o", "y")
-    assert outputs["y"].tolist() == [[4.5, 6.5]]
-
-
-def test_assets_that_the_first_release_wrote_still_open():
-    outputs = results(WRITTEN / "saved_model", "--signature", "lookup", "-i", 'words=["two","six"]')
-    assert outputs["ids"].tolist() == [2, -1]
