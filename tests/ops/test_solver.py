@@ -1,4 +1,5 @@
 import numpy as np
+import tensorflow as tf
 
 from oracle import COMPLEX, Case, Gradient, Refused, doubles, sample, table
 
@@ -53,7 +54,12 @@ test_determinant = table(
 test_cholesky = table(
     [Case("Cholesky", positive_definite(2, size=4, dtype=t)) for t in DTYPES],
     Case("Cholesky", np.tril(positive_definite(size=40, dtype=np.float64))),
-    Case("Cholesky", [[[1.0, 2.0], [2.0, 1.0]], [[4.0, 0.0], [2.0, 5.0]]]),
+    # Where the factorization fails, TensorFlow leaves the upper triangle uninitialised.
+    Case(
+        "Cholesky",
+        [[[1.0, 2.0], [2.0, 1.0]], [[4.0, 0.0], [2.0, 5.0]]],
+        reference=lambda x: tf.linalg.band_part(tf.linalg.cholesky(x), -1, 0),
+    ),
     Refused("Cholesky", sample(2, 3), match="rows and columns"),
 )
 
