@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "kernels/attention.h"
+#include "kernels/transpose.h"
 #include "ops/family.h"
 #include "ops/linalg/product_shape.h"
 
@@ -11,16 +12,11 @@ namespace tenon::core {
 namespace {
 
 using kernels::Matrix;
+using kernels::permuted;
 
-Shape permuted(const Shape& shape, const Ints& axes) {
-  const Shape ranked = with_rank(shape, static_cast<int>(axes.size()), "an operand");
-  Shape result;
-  for (const int64_t axis : axes) result.push_back(ranked[axis]);
-  return result;
-}
-
-Shape matrices_shape(const OpContext& op, int input, std::string_view axes) {
-  return permuted(op.shape(input), op.attr<Ints>(axes));
+Shape matrices_shape(const OpContext& op, int input, std::string_view name) {
+  const auto& axes = op.attr<Ints>(name);
+  return permuted(with_rank(op.shape(input), static_cast<int>(axes.size()), "an operand"), axes);
 }
 
 void set_result(Infer& op, const Shape& matrices) {

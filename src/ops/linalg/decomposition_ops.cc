@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "ops/family.h"
+#include "ops/linalg/matrices.h"
 #include "ops/math/scalars.h"
 
 namespace tenon::core {
@@ -246,11 +247,11 @@ void store(const Factors<T>& factors, int64_t index, int64_t count, std::span<Te
 
 template <class Method>
 void run_decomposition(Run& op) {
-  const DType wide = kComplex.contains(op.dtype(0)) ? DType::kComplex128 : DType::kFloat64;
+  const DType wide = double_precision(op.dtype(0));
   const Tensor matrices = cast(op.input(0), wide);
   const int64_t height = matrices.shape()[-2];
   const int64_t width = matrices.shape()[-1];
-  const int64_t count = subshape(matrices.shape(), 0, -2).element_count();
+  const int64_t count = batch_of(matrices.shape()).element_count();
   std::vector<Tensor> results(op.output_count());
   for (int i = 0; i < op.output_count(); ++i) results[i] = op.temporary(wide, op.output_shape(i));
   const double cost = 500 + 10.0 * height * width * std::min(height, width);
@@ -268,7 +269,7 @@ void run_decomposition(Run& op) {
 
 struct Sizes {
   explicit Sizes(const Infer& op)
-      : batch(subshape(with_rank_at_least(op.shape(0), 2, "the matrix"), 0, -2)),
+      : batch(batch_of(with_rank_at_least(op.shape(0), 2, "the matrix"))),
         height(op.shape(0)[-2]),
         width(op.shape(0)[-1]),
         least(std::min(height, width)) {}
@@ -298,10 +299,9 @@ void infer_svd(Infer& op) {
 }
 
 void infer_eigenvalues(Infer& op) {
-  const Sizes sizes(op);
-  const int64_t size = merge_dims(sizes.height, sizes.width, "the numbers of rows and columns");
-  op.set_output(0, concat(sizes.batch, {size}));
-  op.set_output(1, op.attr<bool>("compute_v") ? concat(sizes.batch, {size, size}) : Shape{0});
+  const Shape matrices = square_shape(op.shape(0));
+  op.set_output(0, subshape(matrices, 0, -1));
+  op.set_output(1, op.attr<bool>("compute_v") ? matrices : Shape{0});
 }
 
 }  // namespace

@@ -4,22 +4,12 @@
 
 #include "kernels/broadcast.h"
 #include "ops/family.h"
+#include "ops/linalg/matrices.h"
 #include "ops/linalg/product_shape.h"
 #include "ops/math/scalars.h"
 
 namespace tenon::core {
 namespace {
-
-DType wide_dtype(const Run& op) {
-  return kComplex.contains(op.dtype(0)) ? DType::kComplex128 : DType::kFloat64;
-}
-
-Shape batch_of(const Shape& matrices) { return subshape(matrices, 0, -2); }
-
-void check_square(const Shape& matrices) {
-  with_rank_at_least(matrices, 2, "the matrix");
-  merge_dims(matrices[-2], matrices[-1], "the numbers of rows and columns");
-}
 
 template <class T>
 void subtract_multiple(T factor, const T* row, T* from, int64_t count) {
@@ -54,20 +44,20 @@ void substitute(const Triangle& triangle, const T* matrix, T* right, int64_t col
 }
 
 void infer_triangular_solve(Infer& op) {
-  check_square(op.shape(0));
-  op.set_output(0, product_shape(op.shape(0), op.shape(1), {}, Batches::kBroadcast));
+  op.set_output(0, product_shape(square_shape(op.shape(0)), op.shape(1), {}, Batches::kBroadcast));
 }
 
 void run_triangular_solve(Run& op) {
   const Shape& shape = op.output_shape(0);
   const Shape batch = batch_of(shape);
   const Triangle triangle{shape[-2], op.attr<bool>("lower"), op.attr<bool>("adjoint")};
-  const Tensor matrices = cast(op.input(0), wide_dtype(op));
-  const Tensor rights = cast(op.input(1), wide_dtype(op));
+  const DType wide = double_precision(op.dtype(0));
+  const Tensor matrices = cast(op.input(0), wide);
+  const Tensor rights = cast(op.input(1), wide);
   const kernels::Broadcast which_matrix(batch_of(op.shape(0)), batch, 1);
   const kernels::Broadcast which_right(batch_of(op.shape(1)), batch, 1);
   const int64_t count = shape[-2] * shape[-1];
-  Tensor results = op.temporary(wide_dtype(op), shape);
+  Tensor results = op.temporary(wide, shape);
   visit_types<double, complex128>(results.dtype(), [&]<class T>() {
     for (int64_t i = 0; i < batch.element_count(); ++i) {
       copy_elements(rights, which_right.index(i) * count, results, i * count, count);
@@ -120,14 +110,14 @@ std::pair<T, double> log_determinant(T* matrix, int64_t size) {
 }
 
 void infer_log_determinant(Infer& op) {
-  check_square(op.shape(0));
-  for (const int output : {0, 1}) op.set_output(output, batch_of(op.shape(0)));
+  for (const int output : {0, 1}) op.set_output(output, batch_of(square_shape(op.shape(0))));
 }
 
 void run_log_determinant(Run& op) {
   const int64_t size = op.shape(0)[-1];
-  Tensor matrices = op.temporary(wide_dtype(op), op.shape(0));
-  Tensor signs = op.temporary(wide_dtype(op), op.output_shape(0));
+  const DType wide = double_precision(op.dtype(0));
+  Tensor matrices = op.temporary(wide, op.shape(0));
+  Tensor signs = op.temporary(wide, op.output_shape(0));
   Tensor logarithms = op.temporary(DType::kFloat64, op.output_shape(1));
   convert_elements(op.input(0), matrices);
   visit_types<double, complex128>(matrices.dtype(), [&]<class T>() {

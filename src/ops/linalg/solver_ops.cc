@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "ops/family.h"
+#include "ops/linalg/matrices.h"
 #include "ops/vjp.h"
 
 namespace tenon::core {
@@ -12,15 +13,6 @@ namespace {
 
 template <class T>
 using Matrix = Eigen::Matrix<T, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
-
-/// A batch of square matrices, with all that its last two dimensions say of each other.
-Shape square_shape(const Shape& given) {
-  Shape shape = with_rank_at_least(given, 2, "the matrix");
-  const int64_t size = merge_dims(shape[-2], shape[-1], "the numbers of rows and columns");
-  shape.set(-2, size);
-  shape.set(-1, size);
-  return shape;
-}
 
 template <class T>
 Matrix<T> matrix_at(const Tensor& batch, int64_t index) {
@@ -33,11 +25,11 @@ Matrix<T> matrix_at(const Tensor& batch, int64_t index) {
 /// the matching one of input 1, or empty.
 template <class Solver>
 void run_solver(Run& op) {
-  const DType wide = kComplex.contains(op.dtype(0)) ? DType::kComplex128 : DType::kFloat64;
+  const DType wide = double_precision(op.dtype(0));
   const Tensor matrices = cast(op.input(0), wide);
   const Tensor rights = op.input_count() > 1 ? cast(op.input(1), wide) : Tensor();
   Tensor results = op.temporary(wide, op.output_shape(0));
-  const int64_t count = subshape(matrices.shape(), 0, -2).element_count();
+  const int64_t count = batch_of(matrices.shape()).element_count();
   const auto size = static_cast<double>(matrices.shape()[-1]);
   visit_types<double, complex128>(wide, [&]<class T>() {
     op.threads().for_ranges(count, 500 + size * size * size, [&](int64_t begin, int64_t end) {
@@ -96,7 +88,7 @@ struct Cholesky {
 
 void infer_square(Infer& op) { op.set_output(0, square_shape(op.shape(0))); }
 
-void infer_determinant(Infer& op) { op.set_output(0, subshape(square_shape(op.shape(0)), 0, -2)); }
+void infer_determinant(Infer& op) { op.set_output(0, batch_of(square_shape(op.shape(0)))); }
 
 void infer_solve(Infer& op) {
   const Shape& right = with_rank_at_least(op.shape(1), 2, "the right-hand side");

@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "kernels/softmax.h"
-#include "kernels/strided_copy.h"
+#include "ops/array/moves.h"
 #include "ops/backward.h"
 #include "ops/family.h"
 
@@ -18,13 +18,8 @@ void infer_cross_entropy(Infer& op) {
 Tensor broadcast_input(Run& op, int input, const Shape& matrix) {
   const Shape& own = op.shape(input);
   if (own == matrix) return op.input(input);
-  const Shape padded = subshape(concat({1, 1}, own), -2);
-  kernels::Layout layout(padded);
-  for (const int axis : {0, 1}) {
-    if (padded[axis] == 1) layout.broadcast(axis, matrix[axis]);
-  }
   Tensor expanded = op.temporary(op.dtype(input), matrix);
-  const kernels::StridedCopy copy(layout);
+  const StridedCopy copy(broadcast_layout(own, matrix));
   copy(op.input(input), expanded, op.threads());
   return expanded;
 }

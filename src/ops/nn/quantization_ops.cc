@@ -10,6 +10,7 @@
 #include "ops/backward.h"
 #include "ops/builders/graph_builder.h"
 #include "ops/family.h"
+#include "tensor/quantized.h"
 
 namespace tenon::core {
 namespace {
@@ -67,18 +68,8 @@ Dequantization dequantization(const Run& op, bool is_signed, float min, float ma
   return {0, scale, (max == min ? min : std::round(min / scale) * scale) - lowest * scale};
 }
 
-DType underlying_integer(DType quantized) {
-  switch (quantized) {
-    case DType::kQInt8: return DType::kInt8;
-    case DType::kQUInt8: return DType::kUInt8;
-    case DType::kQInt16: return DType::kInt16;
-    case DType::kQUInt16: return DType::kUInt16;
-    default: return DType::kInt32;
-  }
-}
-
 void run_dequantize(Run& op) {
-  const DType integer = underlying_integer(op.dtype(0));
+  const DType integer = without_quantization(op.dtype(0));
   const AxisSplit split = split_by_range(op, range_axis(op));
   std::vector<Dequantization> rules(split.length);
   for (int64_t c = 0; c < split.length; ++c) {

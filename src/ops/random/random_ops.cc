@@ -1,6 +1,5 @@
 // Random ops whose stream goes on from one run to the next.
 #include <atomic>
-#include <random>
 
 #include "graph/environment.h"
 #include "ops/family.h"
@@ -22,11 +21,6 @@ class RandomStream : public Object {
   kernels::Philox start_;
   std::atomic<uint64_t> used_ = 0;
 };
-
-uint64_t fresh_seed() {
-  std::random_device device;
-  return uint64_t{device()} << 32 | device();
-}
 
 ObjectPtr make_stream(const Run& op) {
   return std::make_shared<RandomStream>(
@@ -54,11 +48,6 @@ constexpr OpDef stateful(std::string_view schema, void (*infer)(Infer&) = infer_
 }
 
 }  // namespace
-
-kernels::Philox seeded_stream(uint64_t seed, uint64_t seed2) {
-  if (seed == 0 && seed2 == 0) return {fresh_seed(), 0, fresh_seed()};
-  return {seed, 0, seed2};
-}
 
 void register_random_ops(OpRegistry& registry) {
   registry.add({

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 #include <numeric>
+#include <random>
 
 #include "ops/sparse/rows.h"
 
@@ -12,6 +13,11 @@ namespace {
 
 using kernels::kBlocksPerSample;
 using kernels::Philox;
+
+uint64_t fresh_seed() {
+  std::random_device device;
+  return uint64_t{device()} << 32 | device();
+}
 
 Philox stream_for_output(Run& op, RandomSource source) {
   return source(op, op.output(0).size() * kBlocksPerSample);
@@ -57,6 +63,11 @@ void accumulate_weights(std::span<const double> logits, std::span<double> totals
 }
 
 }  // namespace
+
+Philox seeded_stream(uint64_t seed, uint64_t seed2) {
+  if (seed == 0 && seed2 == 0) return {fresh_seed(), 0, fresh_seed()};
+  return {seed, 0, seed2};
+}
 
 void infer_sampled_shape(Infer& op) { op.set_output(0, op.as_shape(0)); }
 

@@ -19,32 +19,45 @@ struct ScrambledSeed {
 
 // Spreads the seed's bits, so that similar seeds give unrelated streams.
 ScrambledSeed scramble(const Tensor& seed) {
-  require(seed.shape() == Shape{2}, "the seed must have the shape [2], but has {}", seed.shape());
   const Ints halves = to_ints(seed);
   Philox mixer(0x02461E293EC8F720, halves[0], halves[1]);
   return {.key = mixer.next64(), .counter_high = mixer.next64()};
 }
 
-template <int Input>
-Philox seeded_stream(Run& op, uint64_t /*blocks*/) {
-  const ScrambledSeed seed = scramble(op.input(Input));
-  return {seed.key, 0, seed.counter_high};
-}
+/// Where an op's stream comes from: a seed, or a key, a counter and an algorithm.
+template <int kInput>
+struct Seeded {
+  static void check(const Infer& op) {
+    require(compatible(op.shape(kInput), {2}), "the seed must have the shape [2], but has {}",
+            op.shape(kInput));
+  }
 
-Philox keyed_stream(Run& op, uint64_t /*blocks*/) {
-  const Tensor& key = op.input(1);
-  const Tensor& counter = op.input(2);
-  require(key.shape() == Shape{1}, "the key must have the shape [1], but has {}", key.shape());
-  require(counter.rank() == 1 && counter.size() >= 2,
-          "the counter must be a vector of two numbers or more, but has the shape {}",
-          counter.shape());
-  const int32_t algorithm = op.input(3).item<int32_t>();
-  require(algorithm == kPhilox || algorithm == kAutoSelect,
-          "the random algorithm must be Philox (1) or automatic (3), but is {}", algorithm);
-  return {key.item<uint64_t>(), counter.data<uint64_t>()[0], counter.data<uint64_t>()[1]};
-}
+  static Philox stream(Run& op, uint64_t /*blocks*/) {
+    const ScrambledSeed seed = scramble(op.input(kInput));
+    return {seed.key, 0, seed.counter_high};
+  }
+};
+
+struct Keyed {
+  static void check(const Infer& op) {
+    require(compatible(op.shape(1), {1}), "the key must have the shape [1], but has {}",
+            op.shape(1));
+    const Shape& counter = op.shape(2);
+    require(compatible(counter, {kUnknown}) && (counter[0] == kUnknown || counter[0] >= 2),
+            "the counter must be a vector of two numbers or more, but has the shape {}", counter);
+    const int64_t algorithm = op.integer(3).value_or(kPhilox);
+    require(algorithm == kPhilox || algorithm == kAutoSelect,
+            "the random algorithm must be Philox (1) or automatic (3), but is {}", algorithm);
+  }
+
+  static Philox stream(Run& op, uint64_t /*blocks*/) {
+    const uint64_t* counter = op.input(2).data<uint64_t>();
+    return {op.input(1).item<uint64_t>(), counter[0], counter[1]};
+  }
+};
 
 void infer_key_counter(Infer& op) {
+  Seeded<0>::check(op);
   op.set_output(0, {1});
   op.set_output(1, {2});
   if (op.output_count() > 2) op.set_output(2, {});
@@ -67,20 +80,19 @@ constexpr OpDef kGetAlg{
     .run = [](Run& op) { op.set_output(0, Tensor::scalar(kPhilox)); },
 };
 
-template <void (*Sample)(Run&, RandomSource), RandomSource Source>
-constexpr OpDef stateless(std::string_view schema, void (*infer)(Infer&) = infer_sampled_shape) {
-  return {
-      .schema = schema, .infer = infer, .run = run_sampler<Sample, Source>, .native_halves = true};
+template <void (*Sample)(Run&, RandomSource), class Source,
+          void (*InferShape)(Infer&) = infer_sampled_shape>
+constexpr OpDef stateless(std::string_view schema, void (*vjp)(Vjp&) = nullptr) {
+  const auto infer = [](Infer& op) {
+    Source::check(op);
+    InferShape(op);
+  };
+  return {.schema = schema,
+          .infer = infer,
+          .run = run_sampler<Sample, Source::stream>,
+          .native_halves = true,
+          .vjp = vjp};
 }
-
-constexpr OpDef kShuffle{
-    .schema =
-        "StatelessShuffle(value: T, key: uint64, counter: uint64, alg: int32) -> (output: T) "
-        "where T: type",
-    .infer = infer_same_shape,
-    .run = run_sampler<shuffle_rows, keyed_stream>,
-    .vjp = [](Vjp& op) { pull_back_copies(op, 0, {0}); },
-};
 
 }  // namespace
 
@@ -91,42 +103,43 @@ void register_stateless_ops(OpRegistry& registry) {
                   "where Tseed: index = int64"),
       key_counter("StatelessRandomGetKeyCounterAlg(seed: Tseed) -> "
                   "(key: uint64, counter: uint64, alg: int32) where Tseed: index = int64"),
-      stateless<sample_uniform, keyed_stream>(
+      stateless<sample_uniform, Keyed>(
           "StatelessRandomUniformV2(shape: Tshape, key: uint64, counter: uint64, alg: int32) -> "
           "(output: dtype) where dtype: floating = float32, Tshape: index = int32"),
-      stateless<sample_normal, keyed_stream>(
+      stateless<sample_normal, Keyed>(
           "StatelessRandomNormalV2(shape: Tshape, key: uint64, counter: uint64, alg: int32) -> "
           "(output: dtype) where dtype: floating = float32, Tshape: index = int32"),
-      stateless<sample_truncated_normal, keyed_stream>(
+      stateless<sample_truncated_normal, Keyed>(
           "StatelessTruncatedNormalV2(shape: Tshape, key: uint64, counter: uint64, alg: int32) -> "
           "(output: dtype) where dtype: floating = float32, Tshape: index = int32"),
-      stateless<sample_bounded_integers, keyed_stream>(
+      stateless<sample_bounded_integers, Keyed, infer_bounded_integers>(
           "StatelessRandomUniformIntV2(shape: Tshape, key: uint64, counter: uint64, alg: int32, "
           "minval: dtype, maxval: dtype) -> (output: dtype) "
-          "where dtype: index, Tshape: index = int32",
-          infer_bounded_integers),
-      stateless<sample_all_integers, keyed_stream>(
+          "where dtype: index, Tshape: index = int32"),
+      stateless<sample_all_integers, Keyed>(
           "StatelessRandomUniformFullIntV2(shape: Tshape, key: uint64, counter: uint64, "
           "alg: int32) -> (output: dtype) "
           "where dtype: index | uint32 | uint64 = uint64, Tshape: index = int32"),
-      kShuffle,
-      stateless<sample_uniform, seeded_stream<1>>(
+      stateless<shuffle_rows, Keyed, infer_same_shape>(
+          "StatelessShuffle(value: T, key: uint64, counter: uint64, alg: int32) -> (output: T) "
+          "where T: type",
+          [](Vjp& op) { pull_back_copies(op, 0, {0}); }),
+      stateless<sample_uniform, Seeded<1>>(
           "StatelessRandomUniform(shape: T, seed: Tseed) -> (output: dtype) "
           "where dtype: floating = float32, T: index = int32, Tseed: index = int64"),
-      stateless<sample_normal, seeded_stream<1>>(
+      stateless<sample_normal, Seeded<1>>(
           "StatelessRandomNormal(shape: T, seed: Tseed) -> (output: dtype) "
           "where dtype: floating = float32, T: index = int32, Tseed: index = int64"),
-      stateless<sample_truncated_normal, seeded_stream<1>>(
+      stateless<sample_truncated_normal, Seeded<1>>(
           "StatelessTruncatedNormal(shape: T, seed: Tseed) -> (output: dtype) "
           "where dtype: floating = float32, T: index = int32, Tseed: index = int64"),
-      stateless<sample_bounded_integers, seeded_stream<1>>(
+      stateless<sample_bounded_integers, Seeded<1>, infer_bounded_integers>(
           "StatelessRandomUniformInt(shape: T, seed: Tseed, minval: dtype, maxval: dtype) -> "
-          "(output: dtype) where dtype: index, T: index, Tseed: index = int64",
-          infer_bounded_integers),
-      stateless<sample_multinomial, seeded_stream<2>>(
+          "(output: dtype) where dtype: index, T: index, Tseed: index = int64"),
+      stateless<sample_multinomial, Seeded<2>, infer_multinomial>(
           "StatelessMultinomial(logits: T, num_samples: int32, seed: Tseed) -> "
-          "(output: output_dtype) where T: real, Tseed: index = int64, output_dtype: index = int64",
-          infer_multinomial),
+          "(output: output_dtype) where T: real, Tseed: index = int64, "
+          "output_dtype: index = int64"),
   });
 }
 
