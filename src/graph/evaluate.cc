@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <cstring>
+#include <limits>
 #include <memory>
 
 #include "base/float_mode.h"
+#include "base/limits.h"
 #include "graph/node_types.h"
 #include "graph/op.h"
 
@@ -45,6 +47,18 @@ void check_dtypes(const Node& node, Tensor* const* inputs) {
   }
 }
 
+/// An op may loop over, or keep a number for, each place along the other axes of an empty tensor.
+/// So those are held to the size that a tensor of numbers could have.
+void check_empty_shape(const Shape& shape) {
+  if (shape.element_count() != 0) return;
+  constexpr int64_t kMostPlaces = std::numeric_limits<int64_t>::max() / sizeof(float);
+  int64_t places = 1;
+  for (const int64_t size : shape) places *= std::max<int64_t>(size, 1);
+  if (is_within(Limit::kTensorBytes, std::min(places, kMostPlaces) * sizeof(float))) return;
+  refuse_over(Limit::kTensorBytes,
+              fmt::format("the shape {} is too large, though it has no elements", shape));
+}
+
 void prepare(const Node& node, Tensor* const* inputs, Preparation& preparation) {
   bool are_dtypes_checked = std::exchange(preparation.is_ready, false);
   preparation.op_state = nullptr;
@@ -66,6 +80,10 @@ void prepare(const Node& node, Tensor* const* inputs, Preparation& preparation) 
   preparation.has_work =
       node.def->effect != Effect::kPure || preparation.outputs.empty() ||
       !std::all_of(preparation.outputs.begin(), preparation.outputs.end(), is_empty);
+  if (preparation.has_work) {
+    for (const Preparation::Input& input : preparation.inputs) check_empty_shape(input.shape);
+    for (const Fact& output : preparation.outputs) check_empty_shape(output.shape);
+  }
   preparation.is_ready = true;
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/limits.h"
 #include "base/text.h"
 #include "graph/op.h"
 
@@ -98,6 +99,9 @@ int arg_size(const Node& node, const ArgSchema& arg) {
   const int64_t count = node.attr<int64_t>(arg.count_attr);
   require(count >= 0 && count <= kMostTensorsPerArg, "the attribute '{}' cannot be {}",
           arg.count_attr, count);
+  if (!is_within(Limit::kGraphNodes, count)) {
+    refuse_over(Limit::kGraphNodes, fmt::format("{} tensors are too many for one node", count));
+  }
   return static_cast<int>(count);
 }
 

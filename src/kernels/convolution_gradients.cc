@@ -1,6 +1,7 @@
 // The gradients of a convolution, and the plain loops that serve the dtypes other than float32.
 #include <algorithm>
 
+#include "base/limits.h"
 #include "kernels/accumulate.h"
 #include "kernels/convolution.h"
 #include "kernels/patch.h"
@@ -134,6 +135,7 @@ void for_each_batch_of_lines(const Convolution& convolution, Range lines,
 /// Room for the patches of some rows, which lasts until this thread asks again.
 float* patch_scratch(const Convolution& convolution, Range rows) {
   thread_local Scratch<float> scratch;
+  check_allocation(rows.size(), convolution.depth() * sizeof(float), "a line of patches");
   return scratch.reserve(rows.size() * convolution.depth());
 }
 

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/limits.h"
 #include "kernels/convolution.h"
 #include "kernels/scratch.h"
 
@@ -168,6 +169,7 @@ HWY_EXPORT(convolve_rows);
 void convolve_depthwise(const Window& window, int64_t channels, const float* input,
                         const float* filter, const Epilogue& epilogue, float* out,
                         const Threads& threads) {
+  check_allocation(window.taps(), window.width().output * sizeof(float*), "a line of patches");
   constexpr double kMultiplyAddsPerCycle = 6;
   const double row_cycles = static_cast<double>(window.width().output * channels) *
                             static_cast<double>(window.taps()) / kMultiplyAddsPerCycle;

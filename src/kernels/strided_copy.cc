@@ -6,6 +6,7 @@
 
 #include "kernels/transpose.h"
 #include "tensor/tensors.h"
+#include "tensor/text_meter.h"
 
 namespace tenon::kernels {
 namespace {
@@ -179,6 +180,12 @@ void StridedCopy::operator()(const Tensor& from, Tensor& to, const Threads& thre
   if (tile_count_ == 0) return;
   if (from.dtype() != to.dtype() || from.size() < from_extent_ || to.size() < to_extent_) {
     fail(Code::kInternal, "a copy does not fit {} and {}", describe(from), describe(to));
+  }
+  if (from.dtype() == DType::kString) {
+    // The last two loops count tiles. A copy that repeats its source repeats all of it.
+    int64_t count = rows_.size * columns_.size;
+    for (size_t i = 0; i + 2 < loops_.size(); ++i) count *= loops_[i].size;
+    if (count > from.size()) TextMeter(to).add_copies(from, 0, from.size(), count / from.size());
   }
   visit_storage(from.dtype(), [&]<class T>() {
     const T* source = storage<T>(from) + from_offset_;

@@ -3,6 +3,7 @@
 #include "ops/array/moves.h"
 #include "ops/state/variant.h"
 #include "ops/vjp_tools.h"
+#include "tensor/text_meter.h"
 
 namespace tenon::core {
 namespace {
@@ -75,6 +76,7 @@ void run_one_hot(Run& op) {
   });
   plan.first(op.input(3), op.output(0), op.threads());
   const Indices indices(op.input(0));
+  TextMeter(op.output(0)).add_copies(op.input(2), 0, 1, indices.size());
   visit_storage(op.dtype(2), [&]<class T>() {
     const auto [outer, depth, inner] = plan.second;
     const T& on = *storage<T>(op.input(2));

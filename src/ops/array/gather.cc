@@ -5,6 +5,7 @@
 #include "ops/array/indices.h"
 #include "ops/builders/graph_builder.h"
 #include "ops/vjp_tools.h"
+#include "tensor/text_meter.h"
 
 namespace tenon::core {
 namespace {
@@ -43,6 +44,14 @@ void Gather::operator()(const Tensor& params, const Tensor& indices, Tensor& out
   const Indices rows(indices);
   rows.expect_below(params_.length, "indices");
   const int64_t width = params_.inner;
+  if (params.dtype() == DType::kString) {
+    TextMeter meter(output);
+    for (int64_t row = 0; row < output.size() / width; ++row) {
+      const int64_t table = row / indices_per_batch_;
+      const int64_t at = table / tables_per_batch_ * indices_per_batch_ + row % indices_per_batch_;
+      meter.add_copies(params, (table * params_.length + rows[at]) * width, width);
+    }
+  }
   visit_storage(params.dtype(), [&]<class T>() {
     const auto copy_rows = [&](int64_t begin, int64_t end) {
       T* to = storage<T>(output) + begin * width;

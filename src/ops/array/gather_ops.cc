@@ -4,6 +4,7 @@
 #include "ops/array/gather.h"
 #include "ops/array/indices.h"
 #include "ops/vjp_tools.h"
+#include "tensor/text_meter.h"
 
 namespace tenon::core {
 namespace {
@@ -37,11 +38,13 @@ void run_gather_slices(Run& op) {
   const auto& slices = op.prepared([&] { return SliceFinder(op, op.shape(0), op.shape(1)); });
   const Indices indices(op.input(1));
   const int64_t width = slices.width();
+  TextMeter meter(op.output(0));
   visit_storage(op.dtype(0), [&]<class T>() {
     const T* params = storage<T>(op.input(0));
     T* output = storage<T>(op.output(0));
     for (int64_t slice = 0; slice < slices.count(); ++slice) {
       const int64_t start = slices.find(indices, slice);
+      if (start >= 0) meter.add_copies(op.input(0), start, width);
       output =
           start >= 0 ? std::copy_n(params + start, width, output) : std::fill_n(output, width, T());
     }

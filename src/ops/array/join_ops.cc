@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "ops/array/moves.h"
 #include "ops/vjp_tools.h"
+#include "tensor/text_meter.h"
 
 namespace tenon::core {
 namespace {
@@ -46,7 +47,9 @@ void join_inputs(Run& op, InputRange inputs, FunctionRef<int64_t()> axis) {
   if (copies.size() == 1) {
     return op.set_output(0, op.take_input(inputs.begin).reshaped(op.output_shape(0)));
   }
+  TextMeter meter(op.output(0));
   for (int i = inputs.begin; i < inputs.end; ++i) {
+    meter.add_copies(op.input(i), 0, op.input(i).size());
     copies[i - inputs.begin](op.input(i), op.output(0), op.threads());
   }
 }

@@ -7,6 +7,7 @@
 #include "ops/math/elementwise.h"
 #include "ops/math/scalars.h"
 #include "ops/vjp_tools.h"
+#include "tensor/text_meter.h"
 
 namespace tenon::core {
 namespace {
@@ -15,7 +16,14 @@ constexpr DTypeSet kWideReal = kFloating | kIndex;
 constexpr DTypeSet kWideNumeric = kInexact | kIndex;
 
 void run_add(Run& op) {
-  op.dtype(0) == DType::kString ? run_on_strings(op, std::plus()) : run_elementwise(op, add_kernel);
+  if (op.dtype(0) != DType::kString) return run_elementwise(op, add_kernel);
+  // The sums go to a buffer of their own, whose text is then all that is counted for it.
+  const Tensor& sums = op.allocate_output(0, op.output_shape(0));
+  TextMeter meter(sums);
+  for (const int i : {0, 1}) {
+    meter.add_copies(op.input(i), 0, op.input(i).size(), sums.size() / op.input(i).size());
+  }
+  run_on_strings(op, std::plus());
 }
 
 /// Refuses zero, and tells whether `divisor` is -1, by which the lowest integer cannot be divided.

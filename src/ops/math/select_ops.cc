@@ -1,6 +1,7 @@
 // Choosing between the elements of two tensors.
 #include "ops/math/elementwise.h"
 #include "ops/vjp_tools.h"
+#include "tensor/text_meter.h"
 
 namespace tenon::core {
 namespace {
@@ -36,9 +37,10 @@ void select(Run& op, FunctionRef<std::vector<kernels::Broadcast>()> view_inputs)
   }
   const std::vector<kernels::Broadcast> views = view_inputs();
   Tensor& output = op.allocate_output(0, op.output_shape(0));
+  TextMeter meter(output);
   for (int64_t i = 0; i < output.size(); ++i) {
     const int chosen = conditions[views[0].index(i)] ? 1 : 2;
-    copy_elements(op.input(chosen), views[chosen].index(i), output, i, 1);
+    meter.copy(op.input(chosen), views[chosen].index(i), output, i, 1);
   }
 }
 

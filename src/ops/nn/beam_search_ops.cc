@@ -5,6 +5,8 @@
 #include <limits>
 #include <map>
 
+#include "base/limits.h"
+#include "base/polling.h"
 #include "kernels/softmax.h"
 #include "ops/family.h"
 #include "ops/sparse/rows.h"
@@ -52,6 +54,7 @@ class BeamSearch {
     std::ranges::make_heap(beam_, is_likelier);
     for (Prefix* prefix : branches) {
       if (!admits(prefix->before.total)) continue;
+      check_growth(std::ssize(scores));
       for (int64_t label = 0; label + 1 < std::ssize(scores); ++label) {
         extend(*prefix, label, prefix->before_adding(label) + scores[label]);
       }
@@ -78,6 +81,13 @@ class BeamSearch {
     }
     now.blank = prefix.before.total + scores.back();
     now.total = log_of_sum(now.blank, now.label);
+  }
+
+  /// A beam that is wide enough never prunes, and grows exponentially with the steps.
+  void check_growth(int64_t children) const {
+    constexpr size_t kBytesInParent = 48;
+    check_allocation(std::ssize(prefixes_) + children, sizeof(Prefix) + kBytesInParent, "the beam");
+    poll_interruption(children);
   }
 
   bool is_full() const { return std::ssize(beam_) == width_; }
