@@ -150,10 +150,10 @@ class Builder {
       if (source) {
         inputs[i] = sources[*source].fact;
         sources[*source].is_read = true;
-        node.inputs.push_back(sources[*source].output);
+        node.inputs[i] = sources[*source].output;
       } else {
         const Tensor value = choose_value(ports[i].dtype, accepts_fact, is_hopeful);
-        node.inputs.push_back(add_value(value, i == 0));
+        node.inputs[i] = add_value(value, i == 0);
       }
       any_.remember(inputs[i].shape);
     }
@@ -207,6 +207,7 @@ class Builder {
     for (int attempt = 1;; ++attempt) {
       node.attrs = Attrs(attrs);
       ports = input_ports(node);
+      node.inputs.resize(ports.size());
       inputs.clear();
       for (const Port& port : ports) inputs.push_back({port.dtype});
       if (accepts(node, inputs)) return true;
