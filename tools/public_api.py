@@ -135,7 +135,7 @@ def python_class(name: str, kind: type, package: str) -> Iterator[str]:
             yield f"{name} derives from {base.__name__}"
     if any(inspect.isfunction(getattr(kind, step)) for step in ("__new__", "__init__")):
         # A constructor that takes an object of the native module is the package's own business.
-        is_internal = re.search(r"\b(handle|_core)\b", str(inspect.signature(kind)))
+        is_internal = re.search(r"\b(_?handle|_core)\b", str(inspect.signature(kind)))
         yield from () if is_internal else python_call(name, kind)
     folder = str(Path(inspect.getfile(sys.modules[package])).parent)
     for base in own:
