@@ -45,6 +45,11 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_SYSTEM_PROCESSOR STREQUAL "aar
   add_compile_options(-Wno-psabi)
 endif()
 
+# Clang reports a deprecation inside GCC 12's own std::stable_sort.
+if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
+  add_compile_options(-Wno-deprecated-declarations)
+endif()
+
 add_link_options(LINKER:--gc-sections LINKER:--as-needed LINKER:-z,relro LINKER:-z,now)
 
 # For a shared object that holds the library. The pool's threads outlive dlclose, so their code must.

@@ -9,6 +9,13 @@ foreach(source IN LISTS sources)
 endforeach()
 file(CONFIGURE OUTPUT generated/families.inc CONTENT "${families}")
 
+# Clang 18 and later name one template of fmt 9 unlike the GCC that built the system's library.
+if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang" AND fmt_VERSION MATCHES "^9")
+  file(CONFIGURE OUTPUT generated/fmt_instance.cc CONTENT "#include <fmt/format.h>
+template void fmt::detail::vformat_to<char>(buffer<char>&, string_view, format_args, locale_ref);\n")
+  list(APPEND sources ${CMAKE_CURRENT_BINARY_DIR}/generated/fmt_instance.cc)
+endif()
+
 add_library(tenon STATIC ${sources})
 add_library(tenon::tenon ALIAS tenon)
 target_compile_features(tenon PUBLIC cxx_std_20)
