@@ -161,7 +161,7 @@ class Converter {
     for (const std::string& op : contents_.init_ops) setup.push_back(graph().node_named(op));
     boundary.targets.insert(boundary.targets.end(), setup.begin(), setup.end());
     // A loader feeds these, so their values must not be folded into anything.
-    const std::vector<bool> is_needed = needed_nodes(graph(), setup, {});
+    const std::vector<bool> is_needed = ancestors(graph(), setup);
     for (const core::AssetFile& asset : contents_.assets) {
       const NodeId id = core::node_of(graph(), asset.tensor);
       if (id != core::kNoNode && is_needed[id]) boundary.inputs.push_back({id, 0});
@@ -219,7 +219,7 @@ class Converter {
   /// The outputs must be able to run in what is written, unless the user has kept ops to set it up.
   void refuse_missing_values() const {
     if (!targets_.empty()) return;
-    const std::vector<bool> is_needed = needed_nodes(graph(), roots(), tensors_of(inputs_));
+    const std::vector<bool> is_needed = ancestors(graph(), roots(), tensors_of(inputs_));
     std::vector<bool> is_assigned(graph().size());
     for (NodeId id = 0; id < graph().size(); ++id) {
       const Node& node = graph()[id];

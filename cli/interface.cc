@@ -5,6 +5,7 @@
 #include "base/fail.h"
 #include "base/text.h"
 #include "formats/endpoints.h"
+#include "formats/node_sets.h"
 #include "formats/signature.h"
 #include "layout.h"
 
@@ -119,7 +120,7 @@ std::vector<Endpoint> Interface::open_inputs(std::vector<core::NodeId> roots,
   std::vector<core::Output> cut = tensors_of(open);
   for (const Endpoint& input : given) cut.push_back(input.tensor);
 
-  std::vector<bool> needed = needed_nodes(graph(), std::move(roots), cut);
+  std::vector<bool> needed = ancestors(graph(), std::move(roots), cut);
   std::erase_if(open, [&](const Endpoint& input) {
     return !needed[input.tensor.node] ||
            std::ranges::find(given, input.tensor, &Endpoint::tensor) != given.end();

@@ -4,6 +4,7 @@
 #include <cctype>
 
 #include "formats/endpoints.h"
+#include "formats/node_sets.h"
 #include "layout.h"
 #include "transforms/infer_shapes.h"
 
@@ -37,7 +38,7 @@ void examine(const core::Graph& graph, Summary& summary) {
   infer_outputs(graph, summary);
   summary.census = take_census(graph);
   summary.needed_ops =
-      needed_ops(graph, needed_nodes(graph, nodes_of(summary.outputs), tensors_of(summary.inputs)));
+      needed_ops(graph, ancestors(graph, nodes_of(summary.outputs), tensors_of(summary.inputs)));
 }
 
 std::string file_name_for(std::string name) {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <array>
 #include <functional>
-#include <set>
 
+#include "formats/node_sets.h"
 #include "graph/node_types.h"
 #include "graph/op.h"
 
@@ -16,6 +16,9 @@ constexpr auto kLeftovers = std::to_array<std::string_view>(
     {"BroadcastGradientArgs", "Const", "ControlTrigger", "Enter", "Exit", "Merge", "Rank",
      "ReadVariableOp", "Shape", "ShapeN", "Size", "Switch", "ZerosLike"});
 
+// A node may claim a million outputs in a few bytes. Nobody is after so many results.
+constexpr int kMostOutputsOfResult = 1024;
+
 bool writes(const Node& node) { return node.def != nullptr && node.def->effect == Effect::kWrite; }
 
 /// Whether the node has a value that a person could ask for without changing anything.
@@ -23,7 +26,8 @@ bool is_result(const Graph& graph, const Node& node) {
   const auto awaits_write = [&](NodeId id) {
     return writes(graph[id]) && graph[id].op != "Assert";
   };
-  return output_count(node) > 0 && !is_placeholder(node) && !writes(node) &&
+  const int count = output_count(node);
+  return count > 0 && count <= kMostOutputsOfResult && !is_placeholder(node) && !writes(node) &&
          !node.op.ends_with("Summary") &&
          std::none_of(node.controls.begin(), node.controls.end(), awaits_write);
 }
@@ -110,31 +114,13 @@ Signature likely_signature(const Graph& graph) {
     signature.outputs.push_back(entry_for(output));
     roots.push_back(output.node);
   }
-  const std::vector<bool> is_needed = needed_nodes(graph, std::move(roots), {});
+  const std::vector<bool> is_needed = ancestors(graph, std::move(roots));
   for (NodeId id = 0; id < graph.size(); ++id) {
     if (is_needed[id] && is_placeholder(graph[id])) signature.inputs.push_back(entry_for({id, 0}));
   }
   std::ranges::sort(signature.inputs, {}, &SignatureEntry::key);
   std::ranges::sort(signature.outputs, {}, &SignatureEntry::key);
   return signature;
-}
-
-std::vector<bool> needed_nodes(const Graph& graph, std::vector<NodeId> roots,
-                               std::span<const Output> cut) {
-  std::set<NodeId> given;
-  for (const Output tensor : cut) given.insert(tensor.node);
-  std::vector<bool> needed(graph.size());
-  std::vector<NodeId>& pending = roots;
-  while (!pending.empty()) {
-    const NodeId id = pending.back();
-    pending.pop_back();
-    if (id == kNoNode || needed[id]) continue;
-    needed[id] = true;
-    if (given.contains(id)) continue;
-    for (const Output input : graph[id].inputs) pending.push_back(input.node);
-    pending.insert(pending.end(), graph[id].controls.begin(), graph[id].controls.end());
-  }
-  return needed;
 }
 
 int output_count(const Node& node) {

@@ -1,7 +1,6 @@
 // Where a graph that has no signature seems to begin and end.
 #pragma once
 
-#include <span>
 #include <vector>
 
 #include "formats/model.h"
@@ -15,10 +14,6 @@ std::vector<Output> likely_outputs(const Graph& graph);
 
 /// Those tensors, and the placeholders that they need. The keys are their names, without ":0".
 Signature likely_signature(const Graph& graph);
-
-/// For each node, whether `roots` depend on it once the tensors of `cut` are given.
-std::vector<bool> needed_nodes(const Graph& graph, std::vector<NodeId> roots,
-                               std::span<const Output> cut);
 
 /// One for a node whose op is unknown or whose attributes are damaged.
 int output_count(const Node& node);

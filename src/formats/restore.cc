@@ -42,12 +42,6 @@ std::optional<StoredTensor> find_part(const Checkpoint& checkpoint, std::string_
   return StoredTensor{found->first, sizes + join(extents, ":")};
 }
 
-/// The oldest variable op writes an empty shape for one that is unknown.
-Shape variable_shape(const Node& node) {
-  const auto& shape = node.attr<Shape>("shape");
-  return node.op == "Variable" && shape == Shape::scalar() ? Shape::unknown() : shape;
-}
-
 class Restorer {
  public:
   Restorer(Session& session, const RestoreRequest& request)
@@ -87,7 +81,7 @@ class Restorer {
     const CheckpointEntry& entry = checkpoint_.entry(source.key);
     const DType dtype = node.attr<DType>("dtype");
     const Shape shape = !source.slice.empty()     ? parse_slice_spec(source.slice).whole
-                        : binding.has_fixed_shape ? variable_shape(node)
+                        : binding.has_fixed_shape ? declared_variable_shape(node)
                                                   : Shape::unknown();
     if (entry.dtype == dtype && compatible(entry.shape, shape)) return;
     fail(

@@ -5,18 +5,13 @@
 #include <vector>
 
 #include "codecs/wire.h"
+#include "formats/meta_graph_fields.h"
 #include "ops/state/trainable.h"
 #include "ops/state/variable.h"
 
 namespace tenon::core {
 namespace {
 
-namespace meta_graph_field {
-enum : uint32_t { kCollection = 4, kObjectGraph = 7 };
-}
-namespace collection_field {
-enum : uint32_t { kBytesList = 2, kListItem = 1, kVariableName = 1 };
-}
 namespace object_graph_field {
 enum : uint32_t { kObject = 1, kFunction = 2, kBoundInput = 2 };
 }
@@ -47,9 +42,9 @@ std::set<NodeId> untrainable_by_collections(std::string_view meta_graph, const G
     const MapEntry entry = decode_map_entry(wire);
     const bool is_trainable = entry.key == "trainable_variables";
     if (!is_trainable && entry.key != "variables" && entry.key != "local_variables") return;
-    const std::string_view list = find_bytes(entry.value, collection_field::kBytesList);
+    const std::string_view list = find_bytes(entry.value, collection_field::kBytes);
     for_each_bytes(list, collection_field::kListItem, [&](std::string_view variable) {
-      const std::string_view name = peek_bytes(variable, collection_field::kVariableName);
+      const std::string_view name = peek_bytes(variable, variable_field::kVariable);
       (is_trainable ? trainable : listed).insert(graph.find(parse_tensor_name(name).node));
     });
   });
