@@ -88,27 +88,55 @@ kernels::Layout layout_within(const Box& outer, const Box& inner) {
   return layout;
 }
 
-Tensor assemble(const CheckpointEntry& entry, const TensorSlice& slice) {
-  if (!entry.shape.is_known()) fail(Code::kDataLoss, "its shape is stored as {}", entry.shape);
-  const Box wanted = box_of(slice, entry.shape);
+bool intersect(const Box& a, const Box& b) {
+  for (size_t axis = 0; axis < a.start.size(); ++axis) {
+    if (a.start[axis] >= b.start[axis] + b.shape.dims()[axis]) return false;
+    if (b.start[axis] >= a.start[axis] + a.shape.dims()[axis]) return false;
+  }
+  return true;
+}
+
+// A stored piece, and what is wanted of it.
+struct Share {
+  const CheckpointEntry::Piece* piece;
+  Box stored;
+  Box wanted;
+};
+
+void check_exact_cover(std::span<const Share> shares, const Box& wanted) {
   int64_t covered = 0;
-  for (const CheckpointEntry::Piece& piece : entry.pieces) {
-    const Box stored = box_of(piece.slice, entry.shape);
-    if (stored == wanted) return piece.load(entry.dtype, stored.shape);
-    covered = add_dims(covered, overlap(stored, wanted).shape.element_count());
+  for (size_t i = 0; i < shares.size(); ++i) {
+    for (const Share& earlier : shares.first(i)) {
+      if (intersect(earlier.wanted, shares[i].wanted)) {
+        fail(Code::kDataLoss, "its stored slices overlap");
+      }
+    }
+    covered = add_dims(covered, shares[i].wanted.shape.element_count());
   }
   if (covered != wanted.shape.element_count()) {
     fail(Code::kDataLoss, "its stored slices hold {} elements where {} are needed", covered,
          wanted.shape.element_count());
   }
+}
 
-  Tensor result(entry.dtype, wanted.shape);
+Tensor assemble(const CheckpointEntry& entry, const TensorSlice& slice) {
+  if (!entry.shape.is_known()) fail(Code::kDataLoss, "its shape is stored as {}", entry.shape);
+  const Box wanted = box_of(slice, entry.shape);
+  std::vector<Share> shares;
   for (const CheckpointEntry::Piece& piece : entry.pieces) {
-    const Box stored = box_of(piece.slice, entry.shape);
-    const Box shared = overlap(stored, wanted);
+    Box stored = box_of(piece.slice, entry.shape);
+    if (stored == wanted) return piece.load(entry.dtype, stored.shape);
+    Box shared = overlap(stored, wanted);
     if (shared.shape.element_count() == 0) continue;
+    shares.push_back({&piece, std::move(stored), std::move(shared)});
+  }
+  check_exact_cover(shares, wanted);
+
+  // Its pages stay untouched until a piece has shown that its data is there.
+  Tensor result = uninitialized(entry.dtype, wanted.shape);
+  for (const auto& [piece, stored, shared] : shares) {
     const kernels::StridedCopy copy(layout_within(stored, shared), layout_within(wanted, shared));
-    copy(piece.load(entry.dtype, stored.shape), result, Threads());
+    copy(piece->load(entry.dtype, stored.shape), result, Threads());
   }
   return result;
 }

@@ -49,20 +49,21 @@ struct Shard {
 
 void add_variable(CheckpointEntries& entries, const std::shared_ptr<const Shard>& shard,
                   std::string_view wire) {
-  const std::string name(find_bytes(wire, variable_field::kName));
+  // The slices share the name, which a copy for each could make far larger than the file.
+  const auto name = std::make_shared<const std::string>(find_bytes(wire, variable_field::kName));
   CheckpointEntry listed = {.shape = decode_shape_proto(find_bytes(wire, variable_field::kShape))};
   for (const WireField& field : WireFields(wire)) {
     if (field.number() == variable_field::kDType) listed.dtype = decode_dtype(field.integer());
   }
-  CheckpointEntry& entry = entries.emplace(name, listed).first->second;
+  CheckpointEntry& entry = entries.emplace(*name, listed).first->second;
   require(entry.dtype == listed.dtype && entry.shape == listed.shape,
-          "the variable '{}' is {}, but {} in another file", name,
+          "the variable '{}' is {}, but {} in another file", *name,
           describe(listed.dtype, listed.shape), describe(entry.dtype, entry.shape));
 
   for_each_bytes(wire, variable_field::kSlice, [&](std::string_view message) {
     TensorSlice slice = decode_slice_proto(message);
-    auto load = [shard, key = slice_key(name, slice)](DType dtype, const Shape& shape) {
-      return shard->read(key, dtype, shape);
+    auto load = [shard, name, slice](DType dtype, const Shape& shape) {
+      return shard->read(slice_key(*name, slice), dtype, shape);
     };
     entry.pieces.push_back({std::move(slice), std::move(load)});
   });

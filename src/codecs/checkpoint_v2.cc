@@ -183,10 +183,11 @@ CheckpointEntries open_v2_checkpoint(const FileSystem& files, const std::string&
     if (record.slices.empty()) {
       entry.pieces.push_back(piece(record, TensorSlice(record.shape.dims().size())));
     }
-    // A slice without a record leaves a gap, which is reported if it is ever read.
+    // A slice without data of its own leaves a gap, which is reported if it is ever read.
     for (const TensorSlice& slice : record.slices) {
       const auto stored = index.records.find(slice_key(name, slice));
-      if (stored != index.records.end()) entry.pieces.push_back(piece(stored->second, slice));
+      if (stored == index.records.end() || !stored->second.slices.empty()) continue;
+      entry.pieces.push_back(piece(stored->second, slice));
     }
   }
   return entries;

@@ -13,6 +13,7 @@ namespace {
 
 constexpr int kChannels = 3;
 constexpr int kOpaque = -1;
+constexpr int kLongestCode = 12;
 
 struct Frame {
   int64_t left, top, width, height;
@@ -72,12 +73,17 @@ std::vector<Frame> read_frames(std::string_view bytes) {
     }
   }
   require(!frames.empty(), "the GIF has no image");
+  for (const Frame& frame : frames) {
+    // No code stands for more pixels than there are codes.
+    require(frame.width * frame.height <= std::ssize(frame.compressed) << kLongestCode,
+            "the GIF data is damaged: {} bytes cannot hold a frame of {} by {} pixels",
+            frame.compressed.size(), frame.width, frame.height);
+  }
   return frames;
 }
 
 /// Undoes LZW. Each phrase is a stretch of the output, so the dictionary holds only positions.
 std::vector<uint8_t> read_indices(const Frame& frame) {
-  constexpr int kLongestCode = 12;
   struct Phrase {
     size_t start, length;
   };

@@ -39,6 +39,8 @@ void check_image_size(int64_t height, int64_t width, int64_t frames) {
   require(height > 0 && width > 0, "the image claims a size of {} by {} pixels", width, height);
   require(frames <= kMostPixels / height / width, "an image of {} by {} pixels{} is too large",
           width, height, frames > 1 ? fmt::format(" and {} frames", frames) : "");
+  // Decoders need memory of their own in proportion to the pixels, even for a shrunken result.
+  Buffer::bytes_for(DType::kUInt8, frames * height * width);
 }
 
 }  // namespace tenon

@@ -36,7 +36,7 @@ Tensor decode_png(std::string_view bytes, int channels, DType dtype);
 Tensor decode_bmp(std::string_view bytes, int channels);
 Tensor decode_gif(std::string_view bytes);
 
-/// Throws for a size that no real image has, before a decoder sets memory aside for it.
+/// Throws for a size that no real image has or the limits forbid, before memory is set aside.
 void check_image_size(int64_t height, int64_t width, int64_t frames = 1);
 
 }  // namespace tenon

@@ -15,6 +15,9 @@
 namespace tenon {
 namespace {
 
+// Encoders write about ten. Each takes a few bytes at least, but a pass over all the pixels.
+constexpr int kMostScans = 500;
+
 /// libjpeg's state, with its errors turned into exceptions and its warnings dropped.
 class Decompressor {
  public:
@@ -25,6 +28,13 @@ class Decompressor {
     errors_.error_exit = [](j_common_ptr info) {
       std::longjmp(*static_cast<std::jmp_buf*>(info->client_data), 1);
     };
+    progress_.progress_monitor = [](j_common_ptr info) {
+      if (reinterpret_cast<j_decompress_ptr>(info)->input_scan_number > kMostScans) {
+        info->err->error_exit(info);
+      }
+    };
+    call([&] { jpeg_create_decompress(&info_); });
+    info_.progress = &progress_;
   }
   ~Decompressor() { jpeg_destroy_decompress(&info_); }
   Decompressor(const Decompressor&) = delete;
@@ -36,6 +46,7 @@ class Decompressor {
   /// hold nothing that has a destructor.
   void call(FunctionRef<void()> step) {
     if (setjmp(on_error_) == 0) return step();
+    require(info_.input_scan_number <= kMostScans, "the JPEG has over {} scans", kMostScans);
     std::array<char, JMSG_LENGTH_MAX> message{};
     errors_.format_message(reinterpret_cast<j_common_ptr>(&info_), message.data());
     fail("the JPEG data is damaged: {}", message.data());
@@ -44,6 +55,7 @@ class Decompressor {
  private:
   jpeg_decompress_struct info_{};
   jpeg_error_mgr errors_{};
+  jpeg_progress_mgr progress_{};
   std::jmp_buf on_error_{};
 };
 
@@ -80,7 +92,6 @@ int64_t read_rows(Decompressor& decompressor, Tensor& image) {
       cmyk_to_rgb(inks, info.saw_Adobe_marker, row);
     }
   });
-  std::fill(pixels + info.output_scanline * row_size, pixels + image.size(), 0);
   return info.output_scanline;
 }
 
@@ -92,7 +103,6 @@ Tensor decode_jpeg(std::string_view bytes, int channels, const JpegOptions& opti
   jpeg_decompress_struct& info = decompressor.info();
   bool has_data = false;
   decompressor.call([&] {
-    jpeg_create_decompress(&info);
     jpeg_mem_src(&info, reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size());
     if (!options.recover_truncated) stop_at_end(*info.src);
     has_data = jpeg_read_header(&info, TRUE) == JPEG_HEADER_OK;
@@ -117,6 +127,7 @@ Tensor decode_jpeg(std::string_view bytes, int channels, const JpegOptions& opti
       std::min(options.acceptable_fraction, 1.0F) * static_cast<float>(info.output_height);
   require(static_cast<float>(rows) >= std::floor(needed),
           "the JPEG data is cut short after {} of {} rows", rows, info.output_height);
+  std::ranges::fill(image.values<uint8_t>().subspan(rows * info.output_width * channels), 0);
   return image;
 }
 

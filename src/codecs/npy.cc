@@ -6,6 +6,8 @@
 #include <cstring>
 #include <numeric>
 
+#include "base/limits.h"
+#include "codecs/text_encoding.h"
 #include "kernels/transpose.h"
 #include "tensor/quantized.h"
 #include "tensor/tensors.h"
@@ -105,10 +107,7 @@ std::string utf8_from_utf32(std::string_view words) {
     char32_t code = 0;
     std::memcpy(&code, &words[i], sizeof(code));
     check(code <= 0x10FFFF, "a string is not Unicode");
-    const int trailing = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
-    text += static_cast<char>((trailing == 0 ? 0 : 0xFF80 >> trailing) | code >> 6 * trailing);
-    for (int k = trailing - 1; k >= 0; --k)
-      text += static_cast<char>(0x80 | (code >> 6 * k & 0x3F));
+    append_utf8(code, text);
   }
   return text;
 }
@@ -156,6 +155,7 @@ std::string encode_header(std::string_view code, const Shape& shape) {
 std::string encode_strings(const Tensor& tensor) {
   size_t width = 1;
   for (const std::string& text : tensor.values<std::string>()) width = std::max(width, text.size());
+  check_allocation(tensor.size(), width, "the array, with each string as long as the longest");
   std::string bytes = encode_header(fmt::format("S{}", width), tensor.shape());
   for (const std::string& text : tensor.values<std::string>()) {
     bytes.append(text).append(width - text.size(), '\0');

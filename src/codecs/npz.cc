@@ -7,6 +7,7 @@
 #include <initializer_list>
 
 #include "base/fail.h"
+#include "base/limits.h"
 #include "codecs/byte_cursor.h"
 #include "codecs/npy.h"
 
@@ -87,6 +88,7 @@ uint64_t checksum_of(std::string_view bytes) {
 
 std::string inflate_all(std::string_view deflated, uint64_t size) {
   check(size / kBestDeflateRatio <= deflated.size(), "an array's size is impossible");
+  check_allocation(static_cast<int64_t>(size), 1, "the decompressed array");
   std::string bytes(size, '\0');
   z_stream stream{};
   stream.next_in = reinterpret_cast<const Bytef*>(deflated.data());

@@ -56,6 +56,12 @@ class PngReader {
   png_infop info_;
 };
 
+/// libpng would otherwise expand it and keep it, and a small file can hold gigabytes.
+void skip_text(png_structp png) {
+  constexpr png_byte kNames[] = "zTXt\0iTXt";
+  png_set_keep_unknown_chunks(png, PNG_HANDLE_CHUNK_NEVER, kNames, 2);
+}
+
 struct Header {
   int depth;
   int color_type;
@@ -100,7 +106,10 @@ Tensor decode_png(std::string_view bytes, int channels, DType dtype) {
   PngReader reader(bytes);
   png_structp png = reader.png();
   png_infop info = reader.info();
-  reader.call([&] { png_read_info(png, info); });
+  reader.call([&] {
+    skip_text(png);
+    png_read_info(png, info);
+  });
   const int64_t height = png_get_image_height(png, info);
   const int64_t width = png_get_image_width(png, info);
   check_image_size(height, width);

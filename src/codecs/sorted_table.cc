@@ -17,6 +17,9 @@ constexpr int64_t kFooterSize = 48;
 constexpr uint64_t kTrailerSize = 5;
 constexpr uint64_t kUncompressed = 0;
 constexpr uint64_t kSnappy = 1;
+// Keys share their starts, but writers spell every sixteenth in full. So a block's keys together
+// are at most sixteen times as long as the block.
+constexpr uint64_t kMostKeyGrowth = 64;
 
 void expect(bool condition, std::string_view fault) {
   if (!condition) fail(Code::kDataLoss, "the file is damaged: {}", fault);
@@ -28,11 +31,7 @@ std::string read_range(const File& file, uint64_t offset, uint64_t size) {
   return bytes;
 }
 
-// A handle is the block's offset and size.
-std::string read_block(const File& file, std::string_view handle) {
-  ByteCursor numbers(handle);
-  const uint64_t offset = numbers.varint();
-  const uint64_t size = numbers.varint();
+std::string read_block(const File& file, uint64_t offset, uint64_t size) {
   const uint64_t limit = file.size() - kFooterSize;
   expect(offset <= limit && size <= limit - offset, "a block lies outside it");
 
@@ -56,7 +55,7 @@ std::string_view entries_of(std::string_view block) {
   return block.substr(0, block.size() - 4 * (restarts + 1));
 }
 
-// Appends a block in which no key shares a prefix, and returns its handle.
+// Appends a block in which no key shares a prefix, and returns its handle: its offset and size.
 std::string append_block(std::string& file, const std::map<std::string, std::string>& entries) {
   const size_t start = file.size();
   std::string restarts;
@@ -93,17 +92,22 @@ SortedTable::SortedTable(std::unique_ptr<File> file) : file_(std::move(file)) {
   ByteCursor handles(footer);
   handles.varint();  // The handle of the meta-index, which checkpoints leave empty.
   handles.varint();
-  std::string index;
-  append_varint(index, handles.varint());
-  append_varint(index, handles.varint());
-  scan(index, [&](std::string_view key, std::string_view handle) {
-    expect(blocks_.empty() || blocks_.back().last_key < key, "its keys are out of order");
-    blocks_.push_back({std::string(key), std::string(handle)});
-  });
+  scan({"", handles.varint(), handles.varint()},
+       [&](std::string_view key, std::string_view handle) {
+         ByteCursor numbers(handle);
+         Block block{std::string(key), numbers.varint(), numbers.varint()};
+         if (!blocks_.empty()) {
+           const Block& before = blocks_.back();
+           expect(before.last_key < key, "its keys are out of order");
+           expect(block.offset >= before.offset && block.offset - before.offset >= before.size,
+                  "its blocks overlap");
+         }
+         blocks_.push_back(std::move(block));
+       });
 }
 
 void SortedTable::for_each(Visitor visit) const {
-  for (const Block& block : blocks_) scan(block.handle, visit);
+  for (const Block& block : blocks_) scan(block, visit);
 }
 
 bool SortedTable::find(std::string_view key, Visitor visit) const {
@@ -111,22 +115,25 @@ bool SortedTable::find(std::string_view key, Visitor visit) const {
       blocks_, [&](const Block& candidate) { return candidate.last_key < key; });
   if (block == blocks_.end()) return false;
   bool found = false;
-  scan(block->handle, [&](std::string_view candidate, std::string_view value) {
+  scan(*block, [&](std::string_view candidate, std::string_view value) {
     if (candidate == key && !std::exchange(found, true)) visit(key, value);
   });
   return found;
 }
 
-void SortedTable::scan(std::string_view handle, Visitor visit) const {
-  const std::string block = read_block(*file_, handle);
+void SortedTable::scan(const Block& block, Visitor visit) const {
+  const std::string bytes = read_block(*file_, block.offset, block.size);
   std::string key;
-  for (ByteCursor entries(entries_of(block)); !entries.at_end();) {
+  uint64_t key_bytes = 0;
+  for (ByteCursor entries(entries_of(bytes)); !entries.at_end();) {
     const uint64_t shared = entries.varint();
     const uint64_t unshared = entries.varint();
     const uint64_t value_size = entries.varint();
     expect(shared <= key.size(), "a key shares more than the one before it has");
     key.resize(shared);
     key += entries.take(unshared);
+    key_bytes += key.size();
+    expect(key_bytes <= kMostKeyGrowth * bytes.size(), "its keys are far longer than their block");
     visit(key, entries.take(value_size));
   }
 }

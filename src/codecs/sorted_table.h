@@ -29,10 +29,11 @@ class SortedTable {
  private:
   struct Block {
     std::string last_key;  // Or any key between that and the next block's first.
-    std::string handle;
+    uint64_t offset;
+    uint64_t size;
   };
 
-  void scan(std::string_view handle, Visitor visit) const;
+  void scan(const Block& block, Visitor visit) const;
 
   std::unique_ptr<File> file_;
   std::vector<Block> blocks_;

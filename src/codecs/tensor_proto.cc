@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "base/limits.h"
 #include "codecs/wire_writer.h"
 #include "tensor/buffer.h"
 #include "tensor/lasting.h"
@@ -140,6 +141,10 @@ Tensor from_list(std::string_view wire, DType dtype, Shape shape) {
   if (count == 0) {
     fill_zeros(tensor);
     return tensor;
+  }
+  if (dtype == DType::kString) {
+    check_allocation(tensor.size() - count, tensor.data<std::string>()[count - 1].size(),
+                     "the repeated string");
   }
   visit_storage(dtype, [&]<class T>() {
     T* elements = storage<T>(tensor);

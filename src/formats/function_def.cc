@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 #include <unordered_map>
+#include <utility>
 
 #include "base/fail.h"
 #include "codecs/tensor_proto.h"
@@ -157,8 +158,12 @@ class BodyDecoder {
 
   void add_nodes() {
     size_t next = body_.nodes.size();
-    for_each_bytes(function_, function_field::kNode,
-                   [&](std::string_view wire) { add(decode_node(wire), nodes_); });
+    for_each_bytes(function_, function_field::kNode, [&](std::string_view wire) {
+      Node node = decode_node(wire);
+      require(node.op != "_Arg", "the node '{}' is an argument that its signature does not list",
+              node.name);
+      add(std::move(node), nodes_);
+    });
     for_each_bytes(function_, function_field::kNode, [&](std::string_view wire) {
       connect_node(
           body_.nodes[next++], wire, [&](std::string_view name) { return find_output(name); },
@@ -214,13 +219,14 @@ class BodyDecoder {
       return place;
     }
     if (node.fault) return 0;  // It never runs, so the edge need only lead to it.
-    int32_t before = 0;
+    int64_t place = index;
     for (const ArgSchema& arg :
          node.def != nullptr ? node.def->signature().outputs : callee->second) {
-      if (arg.name == name) return before + index;
-      before += arg_size(node, arg);
+      if (arg.name == name && std::in_range<int32_t>(place)) return static_cast<int32_t>(place);
+      place += arg_size(node, arg);
     }
-    fail("{} has no output named '{}'", describe(node), name);
+    fail("{} has no output named '{}'{}", describe(node), name,
+         index == 0 ? "" : fmt::format(" with an index of {}", index));
   }
 
   std::string_view function_;

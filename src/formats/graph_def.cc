@@ -105,7 +105,9 @@ std::string encode_graph_def(const Graph& graph) {
 std::vector<std::string> input_names(const Graph& graph, const Node& node) {
   std::vector<std::string> names;
   for (const Output input : node.inputs) {
-    names.push_back(input.index == 0 ? graph[input.node].name : graph.name_of(input));
+    const std::string& source = graph[input.node].name;
+    const bool needs_index = input.index != 0 || parse_tensor_name(source).node != source;
+    names.push_back(needs_index ? graph.name_of(input) : source);
   }
   for (const NodeId control : node.controls) names.push_back("^" + graph[control].name);
   return names;

@@ -269,6 +269,10 @@ Node decode_node(std::string_view wire) {
   // Internal ops trust the plans that make them, so a file cannot name one.
   const Op* def = builtin_ops().find(node.op);
   if (def != nullptr && !def->is_internal()) node.def = def;
+  // Passes know an argument by its op's name, and trust its index.
+  if (node.op == "_Arg") {
+    fault = Error(Code::kInvalidArgument, "it stands for an argument that the graph does not have");
+  }
   if (fault) set_fault(node, *fault);
   return node;
 }

@@ -24,6 +24,8 @@ using Path = std::vector<std::string>;
 constexpr size_t kBoxesOnPage = 28;
 /// Fewer say too little about a graph that has many more.
 constexpr size_t kFewestBoxes = 10;
+/// How many levels of scopes are tried for a grouping that fits.
+constexpr size_t kMostLevels = 64;
 
 /// Without the scopes that stand for calls, which TensorFlow names after their op.
 Path path_of(std::string_view name) {
@@ -87,7 +89,9 @@ class Sketch {
   }
 
  private:
-  static bool is_input(const Node& node) { return node.op == "_Arg" || is_placeholder(node); }
+  /// A file's own node of that op is opaque, and stands for no feed.
+  static bool is_fed(const Node& node) { return node.op == "_Arg" && node.def != nullptr; }
+  static bool is_input(const Node& node) { return is_fed(node) || is_placeholder(node); }
   static bool reads_only_shapes(const Node& node) {
     return node.op == "Shape" || node.op == "ShapeN" || node.op == "Size" || node.op == "Rank";
   }
@@ -165,10 +169,10 @@ class Sketch {
   Box box_for(NodeId id) {
     const Node& node = body_.nodes[id];
     if (is_input(node)) {
-      const bool is_fed = node.op == "_Arg";
-      return {.role = Role::kInput,
-              .path = {is_fed ? options_.inputs.at(node.attr<int64_t>("index")).name : node.name},
-              .dtype = facts_.fact({id, 0}).dtype};
+      return {
+          .role = Role::kInput,
+          .path = {is_fed(node) ? options_.inputs.at(node.attr<int64_t>("index")).name : node.name},
+          .dtype = facts_.fact({id, 0}).dtype};
     }
     Box box{
         .path = path_of(node.name), .op_counts = {{node.op, 1}}, .parameters = take_parameters(id)};
@@ -390,7 +394,7 @@ Outline fitted_to_page(const Outline& ops) {
   size_t deepest = 1;
   for (const Box& box : ops.boxes) deepest = std::max(deepest, box.path.size());
   Outline fitting;
-  for (size_t depth = 1; depth <= deepest; ++depth) {
+  for (size_t depth = 1; depth <= std::min(deepest, kMostLevels); ++depth) {
     Outline deeper = by_scopes(ops, depth);
     // A loop is clearer as one box.
     if (work_count(fitting) > 2 && has_cycle(deeper) && !has_cycle(fitting)) break;
