@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <set>
 #include <utility>
 
 #include "base/fail.h"
@@ -33,6 +34,10 @@ class ConfinedFiles final : public FileSystem {
 
   std::unique_ptr<File> open(const std::string& path) const override {
     return files_->open(admit(path));
+  }
+
+  std::string real_path(const std::string& path) const override {
+    return files_->real_path(admit(path));
   }
 
   void write(const std::string& path, std::span<const std::string_view> /*parts*/) override {
@@ -70,11 +75,57 @@ class ConfinedFiles final : public FileSystem {
   std::vector<std::string> allowed_;
 };
 
+/// Whether the file is named after its content, as by git-annex and DVC, so that whoever can name
+/// it knows what it holds.
+bool is_named_by_hash(const std::string& path) {
+  constexpr size_t kShortestHash = 30;
+  size_t digits = 0;
+  for (const char c : base_name(path)) {
+    digits = (c >= '0' && c <= '9') || (c >= 'a' && c <= 'f') ? digits + 1 : 0;
+    if (digits == kShortestHash) return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 std::shared_ptr<FileSystem> confined_files(std::shared_ptr<const FileSystem> files,
                                            std::vector<std::string> allowed) {
   return std::make_shared<ConfinedFiles>(std::move(files), std::move(allowed));
+}
+
+void check_links(const FileSystem& files, const std::string& main_file,
+                 std::span<const std::string> paths) {
+  const std::string home = files.real_path(parent_path(main_file));
+  const std::string main = files.real_path(main_file);
+  const std::string store = parent_path(main);
+  const auto is_own = [&](const std::string& real) {
+    if (path_within(home, real)) return true;
+    // A folder above the model's, such as the one that it was unpacked in, is no store.
+    if (path_within(store, home)) return false;
+    return path_within(store, real) || (is_named_by_hash(main) && is_named_by_hash(real));
+  };
+  std::set<std::string> folders;
+  for (std::vector<std::string> pending(paths.begin(), paths.end()); !pending.empty();) {
+    const std::string path = std::move(pending.back());
+    pending.pop_back();
+    const FileSystem::Kind kind = files.kind(path);
+    if (kind == FileSystem::Kind::kMissing) continue;
+    const std::string real = files.real_path(path);
+    if (!is_own(real)) {
+      fail(Code::kPermissionDenied,
+           "cannot read '{}': a symbolic link leads out of the model's folder, to '{}'; if that "
+           "belongs to the model, put a copy in place of the link",
+           path, real);
+    }
+    if (kind != FileSystem::Kind::kFolder) continue;
+    // Links that lead round in circles would make a copy of the folder endless.
+    if (!folders.insert(real).second) {
+      fail(Code::kPermissionDenied, "cannot read '{}': symbolic links lead to '{}' twice", path,
+           real);
+    }
+    for (const std::string& name : files.list(path)) pending.push_back(join_path(path, name));
+  }
 }
 
 }  // namespace tenon

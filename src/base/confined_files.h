@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -11,8 +12,14 @@ namespace tenon {
 /// A read-only view of the `allowed` files and folders of `files`. Any other path, and any change,
 /// throws `Code::kPermissionDenied`; only listing the folder of an allowed path also works, and
 /// shows what is allowed. Paths are compared as text in normal form, so spell them from the same
-/// root. Symbolic links inside an allowed folder are followed, as model caches are made of them.
+/// root. Symbolic links are followed: see `check_links`.
 std::shared_ptr<FileSystem> confined_files(std::shared_ptr<const FileSystem> files,
                                            std::vector<std::string> allowed);
+
+/// Throws `Code::kPermissionDenied` if a symbolic link takes one of `paths`, or anything inside
+/// them, out of the folder that holds `main_file`. Caches are made of links, so if `main_file` is a
+/// link too, the others may lead into the store that it leads into.
+void check_links(const FileSystem& files, const std::string& main_file,
+                 std::span<const std::string> paths);
 
 }  // namespace tenon

@@ -109,16 +109,30 @@ class Loader {
 
   /// Older writers recorded the path that the asset had before it was copied into the model.
   static std::string asset_name(const Asset& asset) {
-    return path_within(".", asset.filename) ? asset.filename : base_name(asset.filename);
+    return path_within(".", asset.filename).value_or(base_name(asset.filename));
   }
 
   std::string asset_path(const Asset& asset) const {
     return join_path(join_path(folder_, "assets"), asset_name(asset));
   }
 
+  void refuse_outward_links(std::span<const std::string> checkpoint_files) const {
+    if (is_saved_model()) {
+      const std::string parts[] = {join_path(folder_, "assets"),
+                                   join_path(folder_, kKerasMetadata)};
+      check_links(*files_, file_, parts);
+    }
+    if (!checkpoint_) return;
+    // A checkpoint that the caller named has a folder of its own.
+    const std::string index = *checkpoint_ + ".index";
+    const std::string& main = files_->kind(index) == FileSystem::Kind::kFile ? index : *checkpoint_;
+    check_links(*files_, request_.checkpoint.empty() ? file_ : main, checkpoint_files);
+  }
+
   std::shared_ptr<FileSystem> own_files() const {
     std::vector<std::string> allowed;
     if (checkpoint_) allowed = checkpoint_paths(*files_, *checkpoint_);
+    refuse_outward_links(allowed);
     std::vector<std::string> assets;
     if (request_.initialize && is_saved_model()) {
       for (const Asset& asset : meta_.assets) assets.push_back(asset_path(asset));
