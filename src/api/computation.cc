@@ -7,6 +7,7 @@
 #include "api/datum.h"
 #include "api/handles.h"
 #include "base/disk.h"
+#include "base/fail.h"
 #include "formats/computation_proto.h"
 #include "formats/graph_def.h"
 #include "formats/type.h"
@@ -151,16 +152,18 @@ Computation Computation::parse(std::string_view bytes) try {
   throw current_error("the computation cannot be read");
 }
 
-Computation Computation::load(const std::string& path) {
+Computation Computation::load(const std::string& path) try {
   const std::string bytes = disk()->read(path);
   try {
     return parse(bytes);
   } catch (const Error&) {
     throw current_error(fmt::format("'{}'", path));
   }
+} catch (const std::exception&) {
+  throw current_error({});
 }
 
-std::string Computation::serialize() const {
+std::string Computation::serialize() const try {
   if (!impl_->wire.empty()) return impl_->wire;
   // Only a session knows to initialise built variables. Merging gives them an init op.
   const bool lacks_init_op = spec().init_op.empty() && !graph_of(spec()).initializers.empty();
@@ -168,6 +171,8 @@ std::string Computation::serialize() const {
   const std::string graph_def = core::encode_graph_def(graph_of(written));
   return core::encode_computation(
       {type(), graph_def, written.inputs, written.outputs, written.init_op});
+} catch (const std::exception&) {
+  throw current_error({});
 }
 
 void Computation::save(const std::string& path) const {
@@ -180,7 +185,7 @@ const Type& Computation::type() const { return impl_->type; }
 
 const GraphSpec& Computation::spec() const { return impl_->spec; }
 
-Datum Computation::operator()(const std::optional<Datum>& argument) const {
+Datum Computation::operator()(const std::optional<Datum>& argument) const try {
   const std::optional<Type> parameter = type().parameter();
   require(argument.has_value() == parameter.has_value(), "a computation of the type {} takes {}",
           type(), parameter ? "an argument" : "no argument");
@@ -200,6 +205,8 @@ Datum Computation::operator()(const std::optional<Datum>& argument) const {
     result = assemble_result(leaves, type().result(), environment);
   });
   return result;
+} catch (const std::exception&) {
+  throw current_error({});
 }
 
 Computation concatenate_computations(const std::vector<Computation>& computations) {

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "api/handles.h"
+#include "base/fail.h"
 #include "base/printable.h"
 #include "formats/dot.h"
 #include "ops/builders/emit.h"
@@ -70,7 +71,7 @@ Evaluator::Evaluator(const std::vector<Value>& outputs, const SessionOptions& op
 Evaluator::Evaluator(const std::vector<Value>& outputs, const Session& session)
     : impl_(std::make_shared<Impl>(outputs, session)) {}
 
-void Evaluator::assign(const Value& target, const Operand& value) {
+void Evaluator::assign(const Value& target, const Operand& value) try {
   core::Evaluator::Assignment assignment{impl_->builder.output(target), {}};
   const DType dtype = impl_->evaluator.accepted_by(assignment.target).dtype;
   const OperandParts given(value);
@@ -83,11 +84,21 @@ void Evaluator::assign(const Value& target, const Operand& value) {
     assignment.value = given.tensor.clone();
   }
   impl_->evaluator.assign({&assignment, 1});
+} catch (const std::exception&) {
+  throw current_error({});
 }
 
-Tensor Evaluator::value(const Value& value) { return handed_out(impl_->read(value)); }
+Tensor Evaluator::value(const Value& value) try {
+  return handed_out(impl_->read(value));
+} catch (const std::exception&) {
+  throw current_error({});
+}
 
-std::vector<Tensor> Evaluator::evaluate() { return handed_out(impl_->evaluator.evaluate()); }
+std::vector<Tensor> Evaluator::evaluate() try {
+  return handed_out(impl_->evaluator.evaluate());
+} catch (const std::exception&) {
+  throw current_error({});
+}
 
 void Evaluator::feed_back(const Value& source, const Value& target) {
   const core::Output from = impl_->builder.output(source);
@@ -103,7 +114,7 @@ void Evaluator::feed_back(const Value& source, const Value& target) {
   impl_->targets.push_back(to);
 }
 
-std::vector<Tensor> Evaluator::step() {
+std::vector<Tensor> Evaluator::step() try {
   std::vector<Tensor> results = impl_->evaluator.evaluate(impl_->sources);
   std::vector<core::Evaluator::Assignment> assignments;
   for (auto target = impl_->targets.rbegin(); target != impl_->targets.rend(); ++target) {
@@ -112,6 +123,8 @@ std::vector<Tensor> Evaluator::step() {
   }
   impl_->evaluator.assign(assignments);
   return handed_out(std::move(results));
+} catch (const std::exception&) {
+  throw current_error({});
 }
 
 void Evaluator::freeze(const Value& value) {

@@ -67,11 +67,13 @@ Graph::Graph() : Graph(Handles::wrap(std::make_shared<core::Graph>())) {
   builder_->graph().versions.producer = core::kGraphDefVersion;
 }
 
-Graph Graph::load(const std::string& path) {
+Graph Graph::load(const std::string& path) try {
   return Handles::wrap(core::load_model({.path = path, .initialize = false}).graph);
+} catch (const std::exception&) {
+  throw current_error({});
 }
 
-Graph Graph::parse(std::string_view bytes) {
+Graph Graph::parse(std::string_view bytes) try {
   // A frozen graph is mostly weights, so it is decoded where it lies.
   if (core::binary_format(bytes) == core::ModelFormat::kGraphDef) {
     try {
@@ -84,6 +86,8 @@ Graph Graph::parse(std::string_view bytes) {
   const std::shared_ptr<FileSystem> files = memory_files();
   files->write(name, {&bytes, 1});
   return Handles::wrap(core::load_model({.path = name, .files = files, .initialize = false}).graph);
+} catch (const std::exception&) {
+  throw current_error({});
 }
 
 std::vector<NodeInfo> Graph::nodes() const {

@@ -1,6 +1,7 @@
 #include "transforms/merge.h"
 
 #include "api/handles.h"
+#include "base/fail.h"
 #include "formats/merge_models.h"
 #include "formats/signature.h"
 #include "tenon/merge.h"
@@ -32,12 +33,16 @@ MergedGraph from_core(core::MergedGraph merged) {
 
 }  // namespace
 
-MergedGraph concatenate_graphs(const std::vector<GraphSpec>& graphs) {
+MergedGraph concatenate_graphs(const std::vector<GraphSpec>& graphs) try {
   return from_core(core::concatenate_graphs(to_core(graphs)));
+} catch (const std::exception&) {
+  throw current_error({});
 }
 
-MergedGraph chain_graphs(const std::vector<GraphSpec>& graphs) {
+MergedGraph chain_graphs(const std::vector<GraphSpec>& graphs) try {
   return from_core(core::chain_graphs(to_core(graphs)));
+} catch (const std::exception&) {
+  throw current_error({});
 }
 
 ModelSpec::ModelSpec(const Model& model, std::string_view signature) {
@@ -54,16 +59,20 @@ ModelSpec::ModelSpec(const Session& session, const SignatureValues& signature)
 
 const core::ModelPart& Handles::unwrap(const ModelSpec& spec) { return *spec.part_; }
 
-Model concatenate_models(const std::vector<ModelSpec>& models, const SessionOptions& options) {
+Model concatenate_models(const std::vector<ModelSpec>& models, const SessionOptions& options) try {
   return Handles::wrap(core::concatenate_models(to_core(models), to_config(options)));
+} catch (const std::exception&) {
+  throw current_error({});
 }
 
-Model chain_models(const std::vector<ModelSpec>& models, const ChainOptions& options) {
+Model chain_models(const std::vector<ModelSpec>& models, const ChainOptions& options) try {
   const std::vector<core::ModelPart> parts = to_core(models);
   std::vector<core::Connection> connections;
   for (const auto& [output, input] : options.connections) connections.push_back({output, input});
   return Handles::wrap(
       core::chain_models(parts, core::find_joints(parts, connections), to_config(options.session)));
+} catch (const std::exception&) {
+  throw current_error({});
 }
 
 }  // namespace tenon

@@ -65,11 +65,14 @@ Model Handles::wrap(core::LoadedModel model) {
 
 const core::LoadedModel& Handles::unwrap(const Model& model) { return model.impl_->model; }
 
-Model Model::load(const std::string& path, const ModelOptions& options) {
+Model Model::load(const std::string& path, const ModelOptions& options) try {
   return Handles::wrap(load_from(nullptr, path, options));
+} catch (const std::exception&) {
+  throw current_error({});
 }
 
-Model Model::from_memory(std::map<std::string, std::string> files, const ModelOptions& options) {
+Model Model::from_memory(std::map<std::string, std::string> files,
+                         const ModelOptions& options) try {
   require(!files.empty(), "there is no model: no files were given");
   std::vector<std::string> paths;
   paths.reserve(files.size());
@@ -81,6 +84,8 @@ Model Model::from_memory(std::map<std::string, std::string> files, const ModelOp
     if (memory->kind(path) == FileSystem::Kind::kFile) memory->remove(path);
   }
   return Handles::wrap(std::move(loaded));
+} catch (const std::exception&) {
+  throw current_error({});
 }
 
 const std::map<std::string, Signature>& Model::signatures() const { return impl_->signatures; }
@@ -90,7 +95,7 @@ TensorMap Model::run(const TensorMap& inputs, const RunOptions& options) const {
 }
 
 TensorMap Model::run(std::string_view signature, const TensorMap& inputs,
-                     const RunOptions& options) const {
+                     const RunOptions& options) const try {
   const core::LoadedModel& model = impl_->model;
   const std::string& key = core::choose_signature(model, signature);
   const core::Signature& chosen = model.signatures.at(key);
@@ -112,11 +117,13 @@ TensorMap Model::run(std::string_view signature, const TensorMap& inputs,
     outputs.emplace(chosen.outputs[i].key, std::move(results[i]));
   }
   return outputs;
+} catch (const std::exception&) {
+  throw current_error({});
 }
 
 ValueMap Model::call(const ValueMap& inputs) const { return call("", inputs); }
 
-ValueMap Model::call(std::string_view signature, const ValueMap& inputs) const {
+ValueMap Model::call(std::string_view signature, const ValueMap& inputs) const try {
   const core::LoadedModel& model = impl_->model;
   const std::string& key = core::choose_signature(model, signature);
   const core::Signature& chosen = model.signatures.at(key);
@@ -140,6 +147,8 @@ ValueMap Model::call(std::string_view signature, const ValueMap& inputs) const {
     outputs.emplace(chosen.outputs[i].key, builder.value(results[i]));
   }
   return outputs;
+} catch (const std::exception&) {
+  throw current_error({});
 }
 
 Session Model::session() const { return impl_->session; }

@@ -74,12 +74,15 @@ core::Signature signature_of(const core::GraphBuilder& builder, const SignatureV
   return signature;
 }
 
-void save_graph(const Graph& graph, const std::string& path) {
+void save_graph(const Graph& graph, const std::string& path) try {
   core::write_model({.graph = Handles::unwrap(graph).shared_graph()},
                     file_request(path, core::ModelFormat::kGraphDef));
+} catch (const std::exception&) {
+  throw current_error({});
 }
 
-void save_meta_graph(const Graph& graph, const std::string& path, const MetaGraphOptions& options) {
+void save_meta_graph(const Graph& graph, const std::string& path,
+                     const MetaGraphOptions& options) try {
   const core::GraphBuilder& builder = Handles::unwrap(graph);
   core::ModelContents contents{.graph = builder.shared_graph()};
   if (options.session) {
@@ -92,6 +95,8 @@ void save_meta_graph(const Graph& graph, const std::string& path, const MetaGrap
     for (const Value& value : values) names.push_back(name_in(builder, value));
   }
   core::write_model(contents, file_request(path, core::ModelFormat::kMetaGraph));
+} catch (const std::exception&) {
+  throw current_error({});
 }
 
 void save_checkpoint(const Session& session, const std::string& prefix) {
@@ -102,12 +107,14 @@ void save_checkpoint(const Session& session, const std::string& prefix) {
   }
 }
 
-void restore_checkpoint(const Session& session, const std::string& path) {
+void restore_checkpoint(const Session& session, const std::string& path) try {
   core::restore_session(Handles::unwrap(session), path);
+} catch (const std::exception&) {
+  throw current_error({});
 }
 
 void save_model(const Session& session, const std::string& folder,
-                const SavedModelOptions& options) {
+                const SavedModelOptions& options) try {
   const core::GraphBuilder& builder = Handles::unwrap(session.graph());
   core::ModelContents contents = contents_of(session);
   contents.prune = true;
@@ -130,6 +137,8 @@ void save_model(const Session& session, const std::string& folder,
   }
   for (const Value& asset : options.assets) add_asset(builder, asset, contents.assets);
   core::write_model(contents, {folder, core::ModelFormat::kSavedModel});
+} catch (const std::exception&) {
+  throw current_error({});
 }
 
 void save_model(const Model& model, const std::string& folder, const SavedModelOptions& options) {

@@ -20,7 +20,7 @@ Session::Session(const Graph& graph, const SessionOptions& options)
 
 std::vector<Tensor> Session::run(const TensorMap& feeds, const std::vector<std::string>& fetches,
                                  const std::vector<std::string>& targets,
-                                 const RunOptions& options) const {
+                                 const RunOptions& options) const try {
   std::vector<core::Feed> fed;
   fed.reserve(feeds.size());
   for (const auto& [name, value] : feeds) fed.push_back({name, value});
@@ -29,6 +29,8 @@ std::vector<Tensor> Session::run(const TensorMap& feeds, const std::vector<std::
     results = impl_->session->run({.feeds = fed, .fetches = fetches, .targets = targets});
   });
   return results;
+} catch (const std::exception&) {
+  throw current_error({});
 }
 
 Graph Session::graph() const { return impl_->graph; }
