@@ -67,6 +67,10 @@ std::string suggest(std::string_view name, std::span<const std::string> candidat
   const std::string wanted = lower_case(name);
   const size_t most_edits = std::max<size_t>(wanted.size() / 3, 1) + (wanted.size() > 3 ? 1 : 0);
 
+  // Comparing takes the square of the length, and a model chooses its names.
+  constexpr size_t kLongestName = 512;
+  if (name.size() > kLongestName) return "";
+
   // A misspelling ranks by its edits. After those come longer names that hold the wanted one, as
   // when a scope was left out.
   std::vector<std::pair<size_t, const std::string*>> ranked;
