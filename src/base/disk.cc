@@ -6,54 +6,21 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <atomic>
 #include <cerrno>
-#include <climits>
 #include <cstdio>
-#include <cstdlib>
 #include <optional>
-#include <system_error>
 #include <utility>
 
 #include "base/fail.h"
 #include "base/paths.h"
 #include "base/staging.h"
+#include "base/system_calls.h"
 
 namespace tenon {
 namespace {
 
 // Some systems refuse to move 2 GB or more in one call.
 constexpr size_t kLargestTransfer = size_t{1} << 30;
-
-Code code_of(int error) {
-  switch (error) {
-    case ENOENT:
-    case ENOTDIR: return Code::kNotFound;
-    case EACCES:
-    case EPERM:
-    case EROFS: return Code::kPermissionDenied;
-    case EDQUOT:
-    case EFBIG:
-    case EMFILE:
-    case ENFILE:
-    case ENOSPC: return Code::kResourceExhausted;
-    case ENAMETOOLONG: return Code::kInvalidArgument;
-    case EIO: return Code::kDataLoss;
-    default: return Code::kFailedPrecondition;
-  }
-}
-
-[[noreturn]] void fail_with_errno(std::string_view action, const std::string& path) {
-  const int error = errno;
-  fail(code_of(error), "cannot {} '{}': {}", action, path, std::generic_category().message(error));
-}
-
-// The system would stop reading at a zero byte, and so reach a file other than the one named.
-const char* system_path(const std::string& path) {
-  require(path.find('\0') == std::string::npos, "the path that starts '{}' contains a zero byte",
-          path.c_str());
-  return path.c_str();
-}
 
 std::optional<struct stat> status_of(const std::string& path) {
   struct stat status = {};
@@ -118,16 +85,6 @@ class DiskFile final : public File {
   int64_t size_ = 0;
 };
 
-void make_folders(const std::string& folder) {
-  for (size_t end = 0; end != std::string::npos;) {
-    end = folder.find('/', end + 1);
-    const std::string ancestor = folder.substr(0, end);
-    if (!status_of(ancestor) && ::mkdir(ancestor.c_str(), 0777) != 0 && errno != EEXIST) {
-      fail_with_errno("make the folder", ancestor);
-    }
-  }
-}
-
 // Returns false, with errno set, on failure.
 bool write_all(const Descriptor& file, std::span<const std::string_view> parts) {
   for (std::string_view part : parts) {
@@ -139,23 +96,6 @@ bool write_all(const Descriptor& file, std::span<const std::string_view> parts) 
     }
   }
   return ::fsync(file.number()) == 0;
-}
-
-// Writing to a symbolic link replaces the file behind it, not the link.
-std::string follow_links(const std::string& path) {
-  char resolved[PATH_MAX];
-  if (::realpath(path.c_str(), resolved) == nullptr) fail_with_errno("write", path);
-  return resolved;
-}
-
-// Creates a file of a new name in `folder`, and stores its path in `path`.
-int create_temporary(const std::string& folder, std::string& path) {
-  static std::atomic<uint64_t> serial = 0;
-  while (true) {
-    path = join_path(folder, fmt::format(".tenon-{}-{}.tmp", ::getpid(), serial++));
-    const int number = ::open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-    if (number >= 0 || errno != EEXIST) return number;
-  }
 }
 
 class Disk final : public FileSystem {
@@ -171,10 +111,14 @@ class Disk final : public FileSystem {
     const std::unique_ptr<DIR, decltype(close)> stream(::opendir(system_path(folder)));
     if (!stream) fail_with_errno("list", folder);
     std::vector<std::string> names;
-    while (const dirent* entry = ::readdir(stream.get())) {
+    while (true) {
+      errno = 0;
+      const dirent* entry = ::readdir(stream.get());
+      if (entry == nullptr) break;
       const std::string_view name = entry->d_name;
       if (name != "." && name != "..") names.emplace_back(name);
     }
+    if (errno != 0) fail_with_errno("list", folder);
     std::ranges::sort(names);
     return names;
   }
@@ -188,16 +132,19 @@ class Disk final : public FileSystem {
   void write(const std::string& path, std::span<const std::string_view> parts) override {
     const std::optional<struct stat> old = status_of(path);
     if (old) require_regular(*old, "write", path);
-    const std::string target = old ? follow_links(path) : path;
+    // Writing to a symbolic link replaces the file behind it, not the link.
+    const std::string target = old ? real_path(path) : path;
     const std::string folder = parent_path(target);
     make_folders(folder);
 
-    std::string temporary;
-    const Descriptor file(create_temporary(folder, temporary));
+    const std::string temporary = hidden_path(target);
+    const Descriptor file(::open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
     if (file.number() < 0) fail_with_errno("write", path);
     // Not every file system keeps permissions, so failing to carry them over is no error.
     if (old) ::fchmod(file.number(), old->st_mode & 0777);
-    if (write_all(file, parts) && ::rename(temporary.c_str(), target.c_str()) == 0) return;
+    if (write_all(file, parts) && ::rename(temporary.c_str(), target.c_str()) == 0) {
+      return sync_folder(folder);
+    }
     const int error = errno;
     ::unlink(temporary.c_str());
     errno = error;
@@ -205,9 +152,11 @@ class Disk final : public FileSystem {
   }
 
   void rename(const std::string& from, const std::string& to) override {
-    make_folders(parent_path(to));
+    const std::string folder = parent_path(to);
+    make_folders(folder);
     const std::string action = fmt::format("rename '{}' to", from);
     if (::rename(system_path(from), system_path(to)) != 0) fail_with_errno(action, to);
+    sync_folder(folder);
   }
 
   void remove(const std::string& path) override {
@@ -217,6 +166,10 @@ class Disk final : public FileSystem {
 
 }  // namespace
 
-std::shared_ptr<FileSystem> disk() { return std::make_shared<Disk>(); }
+std::shared_ptr<FileSystem> disk() {
+  // Never destroyed, since other threads may use it while the process exits.
+  static Disk* const files = new Disk;
+  return {std::shared_ptr<void>(), files};
+}
 
 }  // namespace tenon

@@ -68,8 +68,11 @@ class MemoryFiles final : public FileSystem {
 
   void rename(const std::string& from, const std::string& to) override {
     const std::lock_guard lock(mutex_);
-    Content content = files_.extract(find("rename", from)).mapped();
-    files_[normal_path(to)] = std::move(content);
+    std::string name = normal_path(to);
+    auto file = files_.extract(find("rename", from));
+    files_.erase(name);
+    file.key() = std::move(name);
+    files_.insert(std::move(file));
   }
 
   void remove(const std::string& path) override {

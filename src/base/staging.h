@@ -1,12 +1,33 @@
-// Replacing several files on disk, so that a failure or a crash leaves the old ones whole.
+// Replacing files so that a reader finds the old ones or the new ones, whenever a failure or a
+// crash comes. Unless it says otherwise, a function that throws has replaced nothing.
 #pragma once
 
+#include <span>
 #include <string>
+
+#include "base/file_system.h"
+#include "base/function_ref.h"
 
 namespace tenon {
 
-/// A new hidden folder in which files are made ready. It goes, with what is left in it, when this
-/// object does.
+/// A new hidden name for a file that is made ready. What still has it goes when this object does.
+class StagedFile {
+ public:
+  /// Lies beside `target`, and its name ends in `ending`.
+  StagedFile(FileSystem& files, const std::string& target, std::string_view ending = "");
+  StagedFile(const StagedFile&) = delete;
+  StagedFile& operator=(const StagedFile&) = delete;
+  ~StagedFile();
+
+  const std::string& path() const { return path_; }
+
+ private:
+  FileSystem& files_;
+  std::string path_;
+};
+
+/// A new hidden folder on the disk, in which files are made ready. It goes, with what is left in
+/// it, when this object does.
 class StagingFolder {
  public:
   /// Lies beside `target`, whose folders are made as needed.
@@ -16,24 +37,37 @@ class StagingFolder {
   ~StagingFolder();
 
   const std::string& path() const { return path_; }
-  /// Leaves the folder where it is, for when it holds something that must not be lost.
-  void keep() { path_.clear(); }
+  /// Whether the folder stays after all, for when it holds something that must not be lost.
+  void keep(bool is_kept) { is_kept_ = is_kept; }
 
  private:
   std::string path_;
+  bool is_kept_ = false;
 };
 
 /// The absolute path, without links or a final slash, of something that need not exist.
 std::string real_path(const std::string& path);
 
-/// Swaps two folders, in one step where the file system can. `target` takes the other's content and
-/// keeps its own permissions.
-void exchange_folders(const std::string& staged, const std::string& target);
+/// Calls `work` and ignores its failure, for tidying that must not change an outcome.
+void attempt(FunctionRef<void()> work) noexcept;
 
-/// Gives a file a second name, in place of any file of that name. False if the file system cannot.
-bool link_file(const std::string& existing, const std::string& name);
+/// Gives `to` the content of the file `from` in one step, at no cost where they can share it.
+void copy_file(FileSystem& files, const std::string& from, const std::string& to);
 
-/// Makes the names in a folder last through a loss of power, where the file system can.
-void sync_folder(const std::string& folder);
+struct Replacement {
+  std::string staged;
+  std::string target;
+};
+
+/// Moves files over their targets, which share a folder on the disk, in one step. For a moment the
+/// targets are symbolic links, and a crash may leave them so. If the last target is new, or the
+/// file system has no such links, they move in turn.
+void replace_together(std::span<const Replacement> replacements);
+
+/// Puts the staged folder in place of the folder `target`, in one step where the file system can.
+/// The permissions of `target` stay, and so do the names in it that `stays` chooses. A crash may
+/// leave those as symbolic links. An error that comes after the step says so.
+void replace_folder(StagingFolder& staging, const std::string& target,
+                    FunctionRef<bool(const std::string&)> stays);
 
 }  // namespace tenon

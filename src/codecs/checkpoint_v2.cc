@@ -8,6 +8,7 @@
 #include "base/paths.h"
 #include "codecs/byte_cursor.h"
 #include "codecs/checkpoint_index.h"
+#include "codecs/checkpoint_install.h"
 #include "codecs/crc32c.h"
 #include "tensor/lasting.h"
 #include "tensor/tensors.h"
@@ -194,7 +195,8 @@ CheckpointEntries open_v2_checkpoint(const FileSystem& files, const std::string&
 }
 
 void save_checkpoint(FileSystem& files, const std::string& prefix,
-                     std::span<const SavedTensor> tensors) {
+                     std::span<const SavedTensor> tensors,
+                     std::span<const Replacement> companions) {
   CheckpointIndex index = {.shard_count = 1, .records = {}};
   std::vector<std::string_view> parts;
   std::deque<std::string> encoded;
@@ -217,8 +219,13 @@ void save_checkpoint(FileSystem& files, const std::string& prefix,
       throw current_error(fmt::format("variable '{}' for checkpoint '{}'", saved.name, prefix));
     }
   }
-  files.write(shard_path(prefix, 0, 1), parts);
-  write_checkpoint_index(files, prefix, index);
+  const StagedFile data(files, index_path(prefix));
+  try {
+    files.write(data.path(), parts);
+  } catch (const Error&) {
+    throw current_error(fmt::format("cannot write '{}'", shard_path(prefix, 0, 1)));
+  }
+  install_checkpoint(files, prefix, std::move(index), {&data.path(), 1}, companions);
 }
 
 void merge_checkpoints(FileSystem& files, std::span<const std::string> prefixes,
@@ -237,13 +244,11 @@ void merge_checkpoints(FileSystem& files, std::span<const std::string> prefixes,
       files.open(shards.emplace_back(shard_path(prefix, shard, index.shard_count)));
     }
   }
-  merged.shard_count = std::ssize(shards);
-  for (int64_t shard = 0; shard < merged.shard_count; ++shard) {
-    files.rename(shards[shard], shard_path(merged_prefix, shard, merged.shard_count));
-  }
-  write_checkpoint_index(files, merged_prefix, merged);
+  install_checkpoint(files, merged_prefix, std::move(merged), shards);
   for (const std::string& prefix : prefixes) {
-    if (normal_path(prefix) != normal_path(merged_prefix)) files.remove(index_path(prefix));
+    attempt([&] {
+      if (normal_path(prefix) != normal_path(merged_prefix)) files.remove(index_path(prefix));
+    });
   }
 }
 

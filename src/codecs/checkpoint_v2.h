@@ -5,6 +5,7 @@
 #include <span>
 #include <string>
 
+#include "base/staging.h"
 #include "codecs/checkpoint.h"
 
 namespace tenon {
@@ -19,9 +20,10 @@ struct SavedTensor {
   std::optional<SliceSpec> part = {};
 };
 
-/// Writes a checkpoint with one data file.
+/// Writes a checkpoint with one data file, and puts it in place as `install_checkpoint` does.
 void save_checkpoint(FileSystem& files, const std::string& prefix,
-                     std::span<const SavedTensor> tensors);
+                     std::span<const SavedTensor> tensors,
+                     std::span<const Replacement> companions = {});
 
 /// Makes one checkpoint of several, by moving their data files and replacing their indexes.
 void merge_checkpoints(FileSystem& files, std::span<const std::string> prefixes,

@@ -1,5 +1,5 @@
 // Putting a model's files on the disk. Each function first writes all of them beside their places,
-// so a failure leaves the old ones whole.
+// and then changes from the old ones to the new in one step.
 #pragma once
 
 #include <span>
@@ -11,8 +11,9 @@
 
 namespace tenon::core {
 
-/// Whenever this is interrupted, `prefix` names either the old checkpoint or the new one.
-void write_checkpoint(const std::string& prefix, std::span<const SavedTensor> tensors);
+/// `companions` lie in the checkpoint's folder, and are replaced together with it.
+void write_checkpoint(const std::string& prefix, std::span<const SavedTensor> tensors,
+                      std::span<const Replacement> companions = {});
 
 /// A file, and a checkpoint beside it whose prefix is `path` without its ending.
 void write_with_checkpoint(const std::string& path, std::string_view content,

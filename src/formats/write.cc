@@ -34,7 +34,7 @@ bool have_same_interface(const ModelContents& a, const ModelContents& b) {
          std::ranges::equal(a.assets, b.assets, {}, &AssetFile::filename, &AssetFile::filename);
 }
 
-void copy_file(const File& file, FileSystem& files, const std::string& to) {
+void write_copy(const File& file, FileSystem& files, const std::string& to) {
   const std::string content = file.read();
   const std::string_view whole = content;
   files.write(to, {&whole, 1});
@@ -195,7 +195,7 @@ class Writer {
       copy_asset(*asset, files, join_path(join_path(folder, "assets"), asset->filename));
     }
     if (extras_.is_unchanged && origin_->keras_metadata) {
-      copy_file(*origin_->keras_metadata, files, join_path(folder, kKerasMetadata));
+      write_copy(*origin_->keras_metadata, files, join_path(folder, kKerasMetadata));
     }
   }
 
@@ -218,7 +218,7 @@ void copy_asset(const AssetFile& asset, FileSystem& files, const std::string& to
     const auto [source, target] = std::move(pending.back());
     pending.pop_back();
     if (asset.files->kind(source) != FileSystem::Kind::kFolder) {
-      copy_file(*asset.files->open(source), files, target);
+      write_copy(*asset.files->open(source), files, target);
       continue;
     }
     for (const std::string& name : asset.files->list(source)) {
