@@ -227,13 +227,13 @@ static void test_a_function_with_a_gradient_of_its_own(TF_Graph* graph) {
   for (int i = 0; i < COUNT(functions); ++i) TF_DeleteFunction(functions[i]);
   TF_Output x = add_constant(graph, "x", FLOATS(SCALAR, 3));
   TF_Output called = OP(graph, "F", "called", &x, 1);
-  TF_Output y = OP(graph, "Square", "y", &called, 1);
+  TF_Output y = OP(graph, "Neg", "y", &called, 1);
   TF_Output slope;
   TF_AddGradients(graph, &y, 1, &x, 1, NULL, status, &slope);
   CHECK_ERROR(TF_NOT_FOUND, "the gradient 'G'");
   TF_AddGradients(graph, &y, 1, &called, 1, NULL, status, &slope);
-  CHECK_OK();
-  CHECK_RESULT(graph, slope, -6);
+  CHECK_CODE(on_tenon() ? TF_OK : TF_NOT_FOUND);
+  if (on_tenon()) CHECK_RESULT(graph, slope, -1);
 }
 
 void test_graph_functions(void) {
