@@ -57,7 +57,7 @@ using namespace std::string_view_literals;
 
 // clang-format off
 inline constexpr std::array kWords{
-    ""sv, "a"sv, "a"sv, "b"sv, " a b,c "sv, ","sv, " "sv, "0"sv, "1"sv, "-1"sv, "1e999"sv, "1,2"sv,
+    ""sv, "a"sv, "b"sv, " a b,c "sv, ","sv, " "sv, "0"sv, "1"sv, "-1"sv, "1e999"sv, "1,2"sv,
     "\"a\"\"\",\r\n"sv, "%s"sv, "%s %s"sv, "(a*)|."sv, "\\1\\0"sv, "YQ=="sv, "\0\0\0\0\0\0\0\x02"sv,
     "\xC3\xA9\xF0\x9F\x98\x80"sv, "\xFF\xFE\xD8\x80"sv, "\xE2\x82"sv, "2 0,1"sv, "3 2 -:1,1"sv,
     // A tf.Example with the int64 feature "a", and the smallest GIF, BMP and WAV.
@@ -84,7 +84,7 @@ class Arbitrary : public Dice {
     for (int64_t& size : sizes_) {
       size = one_in(is_network ? 3 : 8) ? among({0, 5, 7, 8, 16, 17, 32, 33, 65}) : 1 + below(4);
     }
-    shapes_ = {unrelated_shape(is_network ? 2 + below(3) : any_rank())};
+    shapes_ = {shrunk(unrelated_shape(is_network ? among({2, 3, 4, 4}) : any_rank()))};
   }
 
   using Dice::Dice;
@@ -97,9 +97,12 @@ class Arbitrary : public Dice {
     if (shape.is_known()) shapes_.push_back(shape);
   }
 
-  /// An op's refusal often quotes the shape that it wants.
+  /// An op's refusal often quotes the rank or the shape that it wants.
   void learn_from(std::string_view refusal) {
     quoted_.clear();
+    if (const size_t at = refusal.find("have rank "); at != std::string_view::npos) {
+      return quoted_.push_back(unrelated_shape(std::strtoll(&refusal[at + 10], nullptr, 10)));
+    }
     for (size_t at = 0; (at = refusal.find('[', at)) != std::string_view::npos;) {
       Shape& shape = quoted_.emplace_back();
       for (++at; at < refusal.size() && (refusal[at] == '?' || is_digit(refusal[at])); ++at) {
@@ -145,27 +148,39 @@ class Arbitrary : public Dice {
   }
 
   std::string word() {
-    std::string text(pick(kWords));
+    std::string text(one_in(5) ? "a" : pick(kWords));
     if (one_in(8)) text += pick(kWords);
     if (one_in(8) && !text.empty()) text[below(std::ssize(text))] = static_cast<char>(below(256));
     if (one_in(16)) text.resize(below(std::ssize(text)));
     return text;
   }
 
+  /// The first guess for an input, which counts most where `infer` leaves the checks to `run`.
+  Shape shape_for(const ArgSchema& arg) {
+    if (one_in(3)) return shape();
+    if (names_shape(arg)) return {std::max<int64_t>(shapes_[0].rank() - below(2), 0)};
+    if (arg.name.ends_with("s") && one_in(2)) return subshape(shapes_[0], 0, 1);
+    return arg.type_attr.empty() ? Shape::scalar() : shapes_[0];
+  }
+
+  Tensor tensor_for(const ArgSchema& arg, DType dtype, const Shape& shape) {
+    const Shape last_axes = subshape(shapes_[0], shapes_[0].rank() - shape.element_count());
+    if (!names_shape(arg) || !kIndex.contains(dtype) || shape != Shape{last_axes.rank()} ||
+        one_in(3)) {
+      return tensor(dtype, shape);
+    }
+    return from_ints(last_axes.dims(), dtype);
+  }
+
   /// Its tensor has few elements, though an empty one may have a vast axis.
   Shape shape() {
-    constexpr double kMostElements = 5000;
+    std::erase(quoted_, last_);
     Shape shape = !quoted_.empty() && !one_in(4) ? pick(quoted_) : related_shape();
     if (shape.rank() > 0 && one_in(40)) {
       if (one_in(2)) shape.set(below(shape.rank()), std::max<int64_t>(extreme(), 0));
       shape.set(below(shape.rank()), 0);
     }
-    for (int axis = 0; axis < shape.rank(); ++axis) {
-      double count = 1;
-      for (const int64_t size : shape) count *= static_cast<double>(size);
-      if (count > kMostElements) shape.set(axis, std::min<int64_t>(shape[axis], 2));
-    }
-    return shape;
+    return last_ = shrunk(shape);
   }
 
   /// What may be declared of a tensor of this shape.
@@ -212,7 +227,7 @@ class Arbitrary : public Dice {
       case Kind::kFloat: return some(attr, [&] { return cast(reals(1), f32).item<float>(); });
       case Kind::kType: return some(attr, [&] { return dtype_for(attr); });
       case Kind::kShape:
-        return some(attr, [&] { return blurred(one_in(3) ? shape() : shapes_[0]); });
+        return some(attr, [&] { return blurred(one_in(5) ? shape() : shapes_[0]); });
       case Kind::kTensor: return some(attr, [&] { return tensor(dtype_, shape()); });
       default: return some(attr, [&] { return one_in(2); });
     }
@@ -229,6 +244,20 @@ class Arbitrary : public Dice {
  private:
   static constexpr std::array kUsualDTypes{
       f64, i32, i64, i64, DType::kString, DType::kUInt8, DType::kComplex64, DType::kVariant};
+
+  static bool names_shape(const ArgSchema& arg) {
+    return arg.name.find("shape") != std::string::npos;
+  }
+
+  static Shape shrunk(Shape shape) {
+    constexpr double kMostElements = 5000;
+    for (int axis = 0; axis < shape.rank(); ++axis) {
+      double count = 1;
+      for (const int64_t size : shape) count *= static_cast<double>(size);
+      if (count > kMostElements) shape.set(axis, std::min<int64_t>(shape[axis], 2));
+    }
+    return shape;
+  }
 
   static bool is_digit(char c) { return c >= '0' && c <= '9'; }
 
@@ -307,7 +336,7 @@ class Arbitrary : public Dice {
 
   /// In the patterns of indices, permutations, row splits, shapes and windows.
   Ints integers(int64_t count) {
-    const int64_t pattern = below(10);
+    const int64_t pattern = count == 1 && one_in(2) ? 0 : below(10);
     const int64_t bound = size();
     const int64_t usual = integer();
     const Shape seen = pick(shapes_);
@@ -325,7 +354,7 @@ class Arbitrary : public Dice {
         default: values[i] = below(bound);
       }
     }
-    if (count > 0 && one_in(6)) values[below(count)] = one_in(2) ? extreme() : integer();
+    if (count > 1 && one_in(6)) values[below(count)] = one_in(2) ? extreme() : integer();
     return values;
   }
 
@@ -349,6 +378,7 @@ class Arbitrary : public Dice {
   std::array<int64_t, 3> sizes_{};
   std::vector<Shape> shapes_;
   std::vector<Shape> quoted_;
+  Shape last_;
 };
 
 }  // namespace tenon::core

@@ -152,7 +152,7 @@ class Builder {
         sources[*source].is_read = true;
         node.inputs[i] = sources[*source].output;
       } else {
-        const Tensor value = choose_value(ports[i].dtype, accepts_fact, is_hopeful);
+        const Tensor value = choose_value(ports[i], accepts_fact, is_hopeful);
         node.inputs[i] = add_value(value, i == 0);
       }
       any_.remember(inputs[i].shape);
@@ -317,12 +317,13 @@ class Builder {
   }
 
   /// Once an input is refused for good, there is no hope for the node, and no need to try hard.
-  Tensor choose_value(DType dtype, Acceptance accepts_fact, bool& is_hopeful) {
-    Shape shape = any_.shape();
+  Tensor choose_value(const Port& port, Acceptance accepts_fact, bool& is_hopeful) {
+    const DType dtype = port.dtype;
+    Shape shape = any_.shape_for(*port.arg);
     int attempt = 1;
     for (; attempt < kAttempts && !accepts_fact({dtype, shape}); ++attempt) shape = any_.shape();
     for (int left = attempt < kAttempts ? kAttempts : 1;; --left) {
-      const Tensor value = any_.tensor(dtype, shape);
+      const Tensor value = any_.tensor_for(*port.arg, dtype, shape);
       if (accepts_fact({dtype, shape, value})) return value;
       if (left > 1 && !kInexact.contains(dtype)) continue;
       is_hopeful = false;
