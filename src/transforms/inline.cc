@@ -8,6 +8,7 @@
 #include "base/limits.h"
 #include "graph/node_types.h"
 #include "ops/registry.h"
+#include "transforms/inlined_size.h"
 #include "transforms/prune.h"
 
 namespace tenon::core {
@@ -387,6 +388,13 @@ bool runs_in_direct_call(const Node& node) {
 }
 
 Body inline_calls(Body body, const FunctionLibrary& library, ControlFlow control_flow) {
+  // A few kilobytes can call for gigabytes of nodes, which are refused before any is made.
+  if (!library.empty()) {
+    const int64_t size = inlined_size(body, library, control_flow);
+    if (size > std::ssize(body.nodes) && !is_within(Limit::kGraphNodes, size)) {
+      refuse_over(Limit::kGraphNodes, "inlining its functions would give the graph too many nodes");
+    }
+  }
   return Inliner(std::move(body), library, control_flow).run();
 }
 

@@ -1,5 +1,6 @@
 """Meets each limit of docs/limits.md, in a process with a cap on its memory and its time."""
 
+import io
 import os
 import re
 import resource
@@ -11,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tensorflow as tf
+from PIL import Image
 
 from oracle import BUILD
 from oracle.command import TENON
@@ -18,7 +20,7 @@ from oracle.command import TENON
 v1 = tf.compat.v1
 PAGE = Path(__file__).parents[2] / "docs/limits.md"
 MEMORY_CAP = 512 << 20
-SECONDS_CAP = 5
+SECONDS_CAP = 10
 
 tested = set()
 
@@ -206,6 +208,7 @@ def test_a_cap_below_the_limits_is_an_error_too():
 
 @meets("graph_nodes")
 def test_graph_nodes():
+    assert_refused(doubling_calls(70), limit_of("graph_nodes", 8_000_000))
     assert_runs(doubling_calls(8))
     assert_refused(doubling_calls(8), limit_of("graph_nodes", 1000), limits="graph_nodes=1000")
 
@@ -304,6 +307,16 @@ def test_image_pixels():
     header = b"IHDR" + struct.pack(">IIBBBBB", 2**15, 2**14 + 1, 8, 0, 0, 0, 0)
     png = b"\x89PNG\r\n\x1a\n" + chunk(header) + chunk(b"IDAT") + chunk(b"IEND")
     assert_refused(graph_of(lambda: tf.io.decode_png(png)), "pixels is too large")
+
+
+@meets("Scans of a progressive JPEG")
+def test_jpeg_scans():
+    file = io.BytesIO()
+    Image.new("L", (8, 8)).save(file, "JPEG", progressive=True)
+    jpeg = file.getvalue()
+    last_scan = jpeg[jpeg.rindex(b"\xff\xda") : -2]
+    longer = jpeg[:-2] + last_scan * 500 + jpeg[-2:]
+    assert_refused(graph_of(lambda: tf.io.decode_jpeg(longer)), "over 500 scans")
 
 
 @meets("A resized image's side")

@@ -1,0 +1,75 @@
+#include "transforms/inlined_size.h"
+
+#include <algorithm>
+#include <unordered_map>
+
+namespace tenon::core {
+namespace {
+
+int64_t capped_sum(int64_t a, int64_t b) { return std::min(a + b, int64_t{1} << 61); }
+
+/// A function whose size is being added up.
+struct Count {
+  const Function* function = nullptr;
+  int64_t size = 0;
+  std::vector<const Function*> callees = {};  // One for each call that is still to be added.
+};
+
+bool is_inlined(std::string_view op, ControlFlow control_flow) {
+  if (op.ends_with("PartitionedCall")) return true;
+  if (op.starts_with("Stateless")) op.remove_prefix(std::string_view("Stateless").size());
+  return control_flow == ControlFlow::kLower && (op == "If" || op == "Case" || op == "While");
+}
+
+Count start_count(const Function* function, const Body& body, const FunctionLibrary& library,
+                  ControlFlow control_flow) {
+  Count count{function, std::ssize(body.nodes)};
+  const auto add = [&](const std::string& name) {
+    const auto found = library.find(name);
+    if (found != library.end()) count.callees.push_back(found->second.get());
+  };
+  for (const Node& node : body.nodes) {
+    if (node.fault) continue;
+    if (node.def == nullptr) add(node.op);
+    if (node.def == nullptr || !is_inlined(node.op, control_flow)) continue;
+    for (const Attr& attr : node.attrs) {
+      if (attr.name.starts_with('_')) continue;
+      if (attr.value.holds<FunctionAttr>()) add(attr.value.get<FunctionAttr>().name);
+      if (!attr.value.holds<std::vector<FunctionAttr>>()) continue;
+      for (const FunctionAttr& branch : attr.value.get<std::vector<FunctionAttr>>()) {
+        add(branch.name);
+      }
+    }
+  }
+  return count;
+}
+
+Count start_count(const Function& function, const FunctionLibrary& library,
+                  ControlFlow control_flow) try {
+  return start_count(&function, function.body(), library, control_flow);
+} catch (const Error&) {
+  return {&function};  // A damaged function is not inlined.
+}
+
+}  // namespace
+
+int64_t inlined_size(const Body& body, const FunctionLibrary& library, ControlFlow control_flow) {
+  // Zero while a function is being counted, since a call by which it recurses stays a call.
+  std::unordered_map<const Function*, int64_t> sizes;
+  std::vector<Count> open{start_count(nullptr, body, library, control_flow)};
+  while (true) {
+    Count& count = open.back();
+    if (count.callees.empty()) {
+      if (open.size() == 1) return count.size;
+      sizes[count.function] = count.size;
+      open.pop_back();
+    } else if (const auto [known, is_new] = sizes.emplace(count.callees.back(), 0); is_new) {
+      open.push_back(start_count(*known->first, library, control_flow));
+    } else {
+      count.size = capped_sum(count.size, known->second);
+      count.callees.pop_back();
+    }
+  }
+}
+
+}  // namespace tenon::core
