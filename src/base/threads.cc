@@ -8,6 +8,8 @@
 #include <atomic>
 #include <chrono>
 #include <exception>
+#include <optional>
+#include <span>
 #include <thread>
 #include <utility>
 
@@ -67,38 +69,54 @@ class Pool {
   bool try_run(int worker_count, int64_t task_count, FunctionRef<void(int64_t, int)> task) {
     if (busy_.exchange(true, std::memory_order_acquire)) return false;
     start_helpers(worker_count);
-    task_ = &task;
-    worker_count_ = worker_count;
     for (int i = 0; i < worker_count; ++i) {
-      workers_[i].next.store(task_count * i / worker_count, std::memory_order_relaxed);
-      workers_[i].end = task_count * (i + 1) / worker_count;
+      Worker& worker = workers_[i];
+      worker.next.store(task_count * i / worker_count, std::memory_order_relaxed);
+      worker.end = task_count * (i + 1) / worker_count;
+      worker.task = task;
+      worker.worker_count = worker_count;
+      // With one task each, only a sleeper's can be left over, and the caller sees to that.
+      worker.shares_to_try = i == 0 || task_count > worker_count ? worker_count : 1;
     }
-    attendance_.store(kOpen);
-    for (int i = 1; i < worker_count; ++i) {
-      workers_[i].calls.fetch_add(1);
-      workers_[i].calls.notify_one();
+    const std::span helpers = std::span(workers_).subspan(1, worker_count - 1);
+    for (Worker& helper : helpers) {
+      helper.state.store(State::kInvited);
+      helper.state.notify_one();
     }
 
     work(0);
-    // Closing the loop means that nobody waits for a helper that is still waking up.
-    if (attendance_.fetch_and(~kOpen) != kOpen) {
-      while (!spin_until([&] { return attendance_.load() == 0; })) std::this_thread::yield();
+    // Taking an invitation back means that nobody waits for a helper that is still waking up.
+    for (Worker& helper : helpers) {
+      if (helper.answer(State::kIdle)) continue;
+      while (!spin_until([&] { return helper.is(State::kIdle); })) std::this_thread::yield();
     }
 
     const std::exception_ptr failure = std::exchange(failure_, nullptr);
-    failed_.store(false, std::memory_order_relaxed);
+    if (failure) failed_.store(false, std::memory_order_relaxed);
     busy_.store(false, std::memory_order_release);
     if (failure) std::rethrow_exception(failure);
     return true;
   }
 
  private:
-  static constexpr uint32_t kOpen = 1U << 31;
+  enum class State : uint32_t { kIdle, kInvited, kWorking };
 
+  /// All that a worker needs is in one cache line, since each line from another core costs as much
+  /// as a small task does.
   struct alignas(kCacheLine) Worker {
+    std::atomic<State> state = State::kIdle;
     std::atomic<int64_t> next = 0;
     int64_t end = 0;
-    std::atomic<uint32_t> calls = 0;
+    std::optional<FunctionRef<void(int64_t, int)>> task;
+    int worker_count = 0;
+    int shares_to_try = 0;
+
+    bool is(State wanted) const { return state.load(std::memory_order_acquire) == wanted; }
+    /// Ends an invitation, if there is one.
+    bool answer(State reply) {
+      State invited = State::kInvited;
+      return is(invited) && state.compare_exchange_strong(invited, reply);
+    }
   };
 
   void start_helpers(int worker_count) {
@@ -110,36 +128,27 @@ class Pool {
     }
   }
 
-  [[noreturn]] void serve(int worker) {
+  [[noreturn]] void serve(int index) {
     const FlushDenormals float_mode;
-    std::atomic<uint32_t>& calls = workers_[worker].calls;
+    Worker& self = workers_[index];
     for (;;) {
-      const uint32_t answered = calls.load();
-      if (join()) {
-        if (worker < worker_count_) work(worker);
-        attendance_.fetch_sub(1);
-      }
-      if (!spin_until([&] { return calls.load() != answered; })) calls.wait(answered);
+      if (!spin_until([&] { return self.is(State::kInvited); })) self.state.wait(State::kIdle);
+      if (!self.answer(State::kWorking)) continue;
+      work(index);
+      self.state.store(State::kIdle, std::memory_order_release);
     }
-  }
-
-  bool join() {
-    uint32_t seen = attendance_.load();
-    while ((seen & kOpen) != 0) {
-      if (attendance_.compare_exchange_weak(seen, seen + 1)) return true;
-    }
-    return false;
   }
 
   /// Does this worker's share, and then whatever is left of the others'.
-  void work(int worker) {
+  void work(int index) {
+    const Worker& self = workers_[index];
     try {
-      for (int offset = 0; offset < worker_count_; ++offset) {
-        Worker& share = workers_[(worker + offset) % worker_count_];
-        while (!failed_.load(std::memory_order_relaxed)) {
-          const int64_t index = share.next.fetch_add(1, std::memory_order_relaxed);
-          if (index >= share.end) break;
-          (*task_)(index, worker);
+      for (int offset = 0; offset < self.shares_to_try; ++offset) {
+        Worker& share = workers_[(index + offset) % self.worker_count];
+        while (share.next.load(std::memory_order_relaxed) < share.end &&
+               !failed_.load(std::memory_order_relaxed)) {
+          const int64_t task = share.next.fetch_add(1, std::memory_order_relaxed);
+          if (task < share.end) (*self.task)(task, index);
         }
       }
     } catch (...) {
@@ -148,12 +157,9 @@ class Pool {
   }
 
   std::array<Worker, kMostThreads> workers_;
-  std::atomic<uint32_t> attendance_ = 0;  // `kOpen`, plus the number of helpers in the loop.
-  std::atomic<bool> busy_ = false;
-  std::atomic<bool> failed_ = false;
+  alignas(kCacheLine) std::atomic<bool> failed_ = false;
+  alignas(kCacheLine) std::atomic<bool> busy_ = false;
   std::exception_ptr failure_;
-  const FunctionRef<void(int64_t, int)>* task_ = nullptr;
-  int worker_count_ = 0;
   int started_ = 1;  // Worker 0 is the caller.
 };
 
