@@ -251,14 +251,52 @@ Threads useful_threads(const Gemm& gemm, const Threads& threads) {
       product_cycles(rows * static_cast<double>(gemm.depth) * static_cast<double>(gemm.columns)));
 }
 
-/// Whether one tile of rows can pass once over all the weights, with nothing to block or share out.
-bool is_one_sweep(const Matrix& left, const Gemm& gemm, const Threads& threads) {
+/// Whether one tile of rows can pass once over all the weights, with nothing to block.
+bool is_one_sweep(const Matrix& left, const Gemm& gemm) {
   // Longer sums lose bits that blocks keep.
   constexpr int64_t kMostDepth = 4 * kBlockDepth;
   return gemm.rows > 0 && gemm.rows <= kTileRows && gemm.depth > 0 && gemm.depth <= kMostDepth &&
-         gemm.columns > 0 && gemm.groups == 1 && gemm.right.is_packed && left.column_stride == 1 &&
-         (threads.count() == 1 || useful_threads(gemm, threads).count() == 1);
+         gemm.columns > 0 && gemm.groups == 1 && gemm.right.is_packed && left.column_stride == 1;
 }
+
+int64_t locate_rows(const Matrix& left, const Gemm& gemm, LeftTile& tile) {
+  const int64_t column = tile.group * gemm.depth + tile.depth.begin;
+  const float* corner = left.data + tile.rows.begin * left.row_stride + column * left.column_stride;
+  const int64_t length = tile.depth.size();
+  int64_t row_stride = left.row_stride;
+  if (left.column_stride != 1) {
+    transpose_words(reinterpret_cast<const uint32_t*>(corner), left.column_stride,
+                    reinterpret_cast<uint32_t*>(tile.copies.data()), length, length,
+                    tile.rows.size());
+    corner = tile.copies.data();
+    row_stride = length;
+  } else {
+    tile.alike_end = gemm.rows;
+    tile.row_step = row_stride;
+  }
+  Segment& segment = tile.segments[0];
+  for (int64_t r = 0; r < tile.rows.size(); ++r) segment.rows[r] = corner + r * row_stride;
+  segment.start = 0;
+  segment.length = static_cast<int32_t>(length);
+  return 1;
+}
+
+/// A product that each thread sweeps a share of. It lasts so short a time that fetching its terms
+/// from another core counts, so they lie together and point to nothing else of the caller's.
+struct alignas(64) SharedSweep {
+  Matrix left;
+  Gemm gemm;
+  int64_t share;  // Columns.
+
+  void operator()(int64_t index, int /*worker*/) const {
+    for (size_t at = 0; at < sizeof *this; at += alignof(SharedSweep)) {
+      __builtin_prefetch(reinterpret_cast<const char*>(this) + at);
+    }
+    const Range columns{index * share, std::min(gemm.columns, (index + 1) * share)};
+    Task(microkernels(), gemm, {0, gemm.rows}, columns)
+        .run([&](LeftTile& tile) { return locate_rows(left, gemm, tile); }, 0, gemm.depth);
+  }
+};
 
 }  // namespace
 
@@ -308,30 +346,15 @@ void multiply(FunctionRef<int64_t(LeftTile&)> locate, const Gemm& gemm, const Th
 }
 
 void multiply(const Matrix& left, const Gemm& gemm, const Threads& threads) {
-  const auto locate = [&](LeftTile& tile) -> int64_t {
-    const int64_t column = tile.group * gemm.depth + tile.depth.begin;
-    const float* corner =
-        left.data + tile.rows.begin * left.row_stride + column * left.column_stride;
-    const int64_t length = tile.depth.size();
-    int64_t row_stride = left.row_stride;
-    if (left.column_stride != 1) {
-      transpose_words(reinterpret_cast<const uint32_t*>(corner), left.column_stride,
-                      reinterpret_cast<uint32_t*>(tile.copies.data()), length, length,
-                      tile.rows.size());
-      corner = tile.copies.data();
-      row_stride = length;
-    } else {
-      tile.alike_end = gemm.rows;
-      tile.row_step = row_stride;
-    }
-    Segment& segment = tile.segments[0];
-    for (int64_t r = 0; r < tile.rows.size(); ++r) segment.rows[r] = corner + r * row_stride;
-    segment.start = 0;
-    segment.length = static_cast<int32_t>(length);
-    return 1;
-  };
-  if (!is_one_sweep(left, gemm, threads)) return multiply(locate, gemm, threads);
-  Task(microkernels(), gemm, {0, gemm.rows}, {0, gemm.columns}).run(locate, 0, gemm.depth);
+  const auto locate = [&](LeftTile& tile) { return locate_rows(left, gemm, tile); };
+  if (!is_one_sweep(left, gemm)) return multiply(locate, gemm, threads);
+  const Microkernels& kernels = microkernels();
+  const Threads useful = threads.count() > 1 ? useful_threads(gemm, threads) : threads;
+  if (useful.count() == 1) {
+    return Task(kernels, gemm, {0, gemm.rows}, {0, gemm.columns}).run(locate, 0, gemm.depth);
+  }
+  const int64_t share = round_up(ceil_div(gemm.columns, useful.count()), kernels.panel_columns);
+  useful.for_each(ceil_div(gemm.columns, share), SharedSweep{left, gemm, share});
 }
 
 void multiply_each(int64_t count, double multiply_adds, const Threads& threads,
