@@ -39,19 +39,20 @@ Range rows_read(const WindowAxis& axis, Range rows) {
           std::min(axis.position(rows.end - 1, axis.size - 1) + 1, axis.input)};
 }
 
-/// Calls `visit` with each layer but the last, and the floats that it holds for a band of `rows`.
+/// Calls `visit` with each layer but the last, and the rows and floats that it holds for a band of
+/// `rows`.
 template <class Visit>
 void for_each_buffer(std::span<const BandedLayer> layers, int64_t rows, const Visit& visit) {
   for (size_t later = layers.size() - 1; later > 0; --later) {
     const WindowAxis& axis = height_of(layers[later]);
     rows = std::min(axis.input, (rows - 1) * axis.stride + (axis.size - 1) * axis.dilation + 1);
-    visit(later - 1, round_up(rows * input_row_size(layers[later]), kFloatsPerCacheLine));
+    visit(later - 1, rows, round_up(rows * input_row_size(layers[later]), kFloatsPerCacheLine));
   }
 }
 
 int64_t buffered_floats(std::span<const BandedLayer> layers, int64_t rows) {
   int64_t total = 0;
-  for_each_buffer(layers, rows, [&](size_t, int64_t floats) { total += floats; });
+  for_each_buffer(layers, rows, [&](size_t, int64_t, int64_t floats) { total += floats; });
   return total;
 }
 
@@ -82,8 +83,8 @@ class Walk {
   Walk(std::span<const BandedLayer> layers, int64_t most_rows) : layers_(layers) {
     thread_local Scratch<float> scratch;
     float* next = scratch.reserve(buffered_floats(layers, most_rows));
-    for_each_buffer(layers, most_rows, [&](size_t layer, int64_t floats) {
-      buffers_[layer] = {std::exchange(next, next + floats), {0, 0}};
+    for_each_buffer(layers, most_rows, [&](size_t layer, int64_t rows, int64_t floats) {
+      buffers_[layer] = {.data = std::exchange(next, next + floats), .ring = {0, rows}};
     });
   }
 
@@ -99,14 +100,18 @@ class Walk {
     }
     for (size_t i = first; i <= last; ++i) {
       const int64_t row_size = output_row_size(layers_[i]);
-      const int64_t start = fresh[i].begin * row_size;
-      const Buffer from = i > 0 ? buffers_[i - 1] : Buffer{const_cast<float*>(input), {0, 0}};
+      const Buffer from = i > 0 ? buffers_[i - 1] : Buffer{const_cast<float*>(input)};
       if (i == last) {
-        compute(layers_[i], fresh[i], from, residual != nullptr ? residual + start : nullptr,
-                out + start);
-      } else {
-        compute(layers_[i], fresh[i], from, nullptr,
-                buffers_[i].data + start - buffers_[i].rows.begin * row_size);
+        const int64_t start = fresh[i].begin * row_size;
+        return compute(layers_[i], fresh[i], from, residual != nullptr ? residual + start : nullptr,
+                       out + start);
+      }
+      const Buffer& to = buffers_[i];
+      for (int64_t y = fresh[i].begin; y < fresh[i].end;) {
+        const int64_t place = to.place(y);
+        const int64_t end = std::min(fresh[i].end, y + to.ring.size - place);
+        compute(layers_[i], {y, end}, from, nullptr, to.data + place * row_size);
+        y = end;
       }
     }
   }
@@ -114,15 +119,23 @@ class Walk {
  private:
   struct Buffer {
     float* data;
-    Range rows;
+    Range rows = {0, 0};
+    Ring ring = {};
+
+    int64_t place(int64_t y) const { return ring.place(y - rows.begin); }
   };
 
-  /// Keeps those of the `wanted` rows that the buffer has, and returns the others.
+  /// Keeps those of the `wanted` rows that the buffer has, and returns the others. Only a depthwise
+  /// layer can read rows that wrap around, so for another they move to the front.
   Range make_room(size_t layer, Range wanted) {
     Buffer& buffer = buffers_[layer];
     const int64_t row_size = output_row_size(layers_[layer]);
     const int64_t kept = std::max<int64_t>(0, buffer.rows.end - wanted.begin);
-    if (kept > 0) {
+    if (kept == 0) {
+      buffer.ring.first = 0;
+    } else if (layers_[layer + 1].is_depthwise) {
+      buffer.ring.first = buffer.place(wanted.begin);
+    } else {
       std::memmove(buffer.data, buffer.data + (wanted.begin - buffer.rows.begin) * row_size,
                    kept * row_size * sizeof(float));
     }
@@ -139,14 +152,15 @@ class Walk {
     axis.input = read.size();
     axis.output = rows.size();
     band.window.batch = 1;
-    const float* input = from.data + (read.begin - from.rows.begin) * input_row_size(layer);
+    const int64_t first = from.place(read.begin);
     Epilogue epilogue = layer.epilogue;
     epilogue.residual = residual;
     if (layer.is_depthwise) {
-      convolve_depthwise(band.window, band.output_channels, input, layer.weights, epilogue, out,
-                         Threads(1));
+      convolve_depthwise(band.window, band.output_channels, from.data, layer.weights, epilogue, out,
+                         Threads(1), {first, from.ring.size});
     } else {
-      convolve(band, input, Matrix::packed(layer.weights), epilogue, out, Threads(1));
+      convolve(band, from.data + first * input_row_size(layer), Matrix::packed(layer.weights),
+               epilogue, out, Threads(1));
     }
   }
 

@@ -1,6 +1,8 @@
 // Convolutions of channels-last images.
 #pragma once
 
+#include <limits>
+
 #include "kernels/gemm.h"
 #include "kernels/window.h"
 #include "tenon/tensor.h"
@@ -36,10 +38,19 @@ const float* absorb_padding(Convolution& convolution, const float* input, const 
 void convolve(const Convolution& convolution, const float* input, const Matrix& filter,
               const Epilogue& epilogue, float* out, const Threads& threads);
 
+/// Rows of an image that wrap around in memory: row `y` stands in place `(first + y) % size`. None
+/// wraps twice.
+struct Ring {
+  int64_t first = 0;
+  int64_t size = std::numeric_limits<int64_t>::max();
+
+  int64_t place(int64_t y) const { return first + y < size ? first + y : first + y - size; }
+};
+
 /// A 2-D convolution with one filter for each channel. The residual may not be `out`.
 void convolve_depthwise(const Window& window, int64_t channels, const float* input,
                         const float* filter, const Epilogue& epilogue, float* out,
-                        const Threads& threads);
+                        const Threads& threads, Ring input_rows = {});
 
 // These take float32, float64 or int32. A depthwise convolution has a group for each input channel.
 

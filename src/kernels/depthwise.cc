@@ -110,7 +110,7 @@ const Variant& choose_variant(const WindowAxis& width, int64_t channels) {
 
 /// Computes some rows of the output, counted through the whole batch.
 void convolve_rows(const Window& window, int64_t channels, const float* input, const float* filter,
-                   const Epilogue& epilogue, float* out, Range rows) {
+                   const Epilogue& epilogue, float* out, Range rows, Ring input_rows) {
   const WindowAxis& height = window.height();
   const WindowAxis& width = window.width();
   const Variant& chosen = choose_variant(width, channels);
@@ -129,7 +129,8 @@ void convolve_rows(const Window& window, int64_t channels, const float* input, c
     const Range taps{height.first_tap(y), height.end_tap(y)};
     const float** entry = lines;
     for (int64_t tap = taps.begin; tap < taps.end; ++tap) {
-      const int64_t first_pixel = (image * height.input + height.position(y, tap)) * width.input;
+      const int64_t first_pixel =
+          input_rows.place(image * height.input + height.position(y, tap)) * width.input;
       for (int64_t line = 0; line < lines_per_row; ++line) {
         int64_t x = width.position(0, line);
         for (int64_t i = 0; i < line_length; ++i, x += step) {
@@ -168,7 +169,7 @@ HWY_EXPORT(convolve_rows);
 
 void convolve_depthwise(const Window& window, int64_t channels, const float* input,
                         const float* filter, const Epilogue& epilogue, float* out,
-                        const Threads& threads) {
+                        const Threads& threads, Ring input_rows) {
   check_allocation(window.taps(), window.width().output * sizeof(float*), "a line of patches");
   constexpr double kMultiplyAddsPerCycle = 6;
   const double row_cycles = static_cast<double>(window.width().output * channels) *
@@ -176,7 +177,7 @@ void convolve_depthwise(const Window& window, int64_t channels, const float* inp
   threads.for_ranges(window.batch * window.height().output, row_cycles,
                      [&](int64_t begin, int64_t end) {
                        HWY_DYNAMIC_DISPATCH(convolve_rows)
-                       (window, channels, input, filter, epilogue, out, {begin, end});
+                       (window, channels, input, filter, epilogue, out, {begin, end}, input_rows);
                      });
 }
 
