@@ -20,41 +20,61 @@ namespace {
 
 using namespace math;
 
-// The three transforms along one axis.
+// Down a tile, polynomials are evaluated at 0, 1, -1 and infinity. Across it they are evaluated at
+// 0, p, -p, q, -q and infinity, which round half as much as small integers do.
+constexpr float kP = 0.75F;
+constexpr float kQ = 1.5F;
+constexpr float kPP = kP * kP;
+constexpr float kQQ = kQ * kQ;
 
-HWY_INLINE std::array<Floats, 4> filter_points(const std::array<Floats, 3>& g) {
-  const Floats half = splat(0.5F);
-  return {g[0], (g[0] + g[2] + g[1]) * half, (g[0] + g[2] - g[1]) * half, g[2]};
+using Line = std::array<Floats, kWinogradColumns>;
+
+HWY_INLINE Floats plus(Floats sum, float factor, Floats x) {
+  return hn::MulAdd(splat(factor), x, sum);
 }
 
-HWY_INLINE std::array<Floats, 4> input_points(const std::array<Floats, 4>& d) {
-  return {d[0] - d[2], d[1] + d[2], d[2] - d[1], d[1] - d[3]};
+HWY_INLINE Line filter_across(Floats g0, Floats g1, Floats g2) {
+  const auto at = [&](float x, float other_square) HWY_ATTR {
+    return plus(plus(g0, x * x, g2), x, g1) / splat(2 * x * x * (x * x - other_square));
+  };
+  return {g0 / splat(kPP * kQQ), at(kP, kQQ), at(-kP, kQQ), at(kQ, kPP), at(-kQ, kPP), g2};
 }
 
-HWY_INLINE std::array<Floats, 2> output_pixels(const std::array<Floats, 4>& m) {
-  return {m[0] + m[1] + m[2], m[1] - m[2] - m[3]};
+HWY_INLINE Line input_across(const Line& d) {
+  const Floats even_p = plus(d[4], -kQQ, d[2]);
+  const Floats odd_p = plus(d[3], -kQQ, d[1]);
+  const Floats even_q = plus(d[4], -kPP, d[2]);
+  const Floats odd_q = plus(d[3], -kPP, d[1]);
+  return {plus(plus(d[4], -kPP - kQQ, d[2]), kPP * kQQ, d[0]),
+          plus(even_p, kP, odd_p),
+          plus(even_p, -kP, odd_p),
+          plus(even_q, kQ, odd_q),
+          plus(even_q, -kQ, odd_q),
+          plus(plus(d[5], -kPP - kQQ, d[3]), kPP * kQQ, d[1])};
 }
 
-/// Transforms a square along both axes. `read` and `write` take a position in row-major order.
-template <size_t kFrom, size_t kTo, class Read, class Write>
-HWY_INLINE void along_both_axes(std::array<Floats, kTo> (&along)(const std::array<Floats, kFrom>&),
-                                const Read& read, const Write& write) {
-  // The braces avoid an implicit constructor, which GCC would not compile for the target.
-  std::array<std::array<Floats, kTo>, kFrom> columns{};
-  std::array<Floats, kFrom> line{};
+HWY_INLINE std::array<Floats, kWinogradWidth> output_across(const Line& m) {
+  const Floats even_p = m[1] + m[2];
+  const Floats odd_p = m[1] - m[2];
+  const Floats even_q = m[3] + m[4];
+  const Floats odd_q = m[3] - m[4];
+  return {m[0] + even_p + even_q, plus(odd_p * splat(kP), kQ, odd_q),
+          plus(even_p * splat(kPP), kQQ, even_q),
+          plus(plus(m[5], kPP * kP, odd_p), kQQ * kQ, odd_q)};
+}
+
+template <class Make>
+HWY_INLINE Line make_line(const Make& make) {
+  return {make(0), make(1), make(2), make(3), make(4), make(5)};
+}
+
+/// Stores row `y` of a tile's points, which are `channels` apart.
+HWY_INLINE void store_line(const Line& line, int y, int64_t channels, float* points) {
+  points += y * kWinogradColumns * channels;
   TENON_UNROLLED
-  for (size_t x = 0; x < kFrom; ++x) {
-    TENON_UNROLLED
-    for (size_t y = 0; y < kFrom; ++y) line[y] = read(y * kFrom + x);
-    columns[x] = along(line);
-  }
-  TENON_UNROLLED
-  for (size_t y = 0; y < kTo; ++y) {
-    TENON_UNROLLED
-    for (size_t x = 0; x < kFrom; ++x) line[x] = columns[x][y];
-    const std::array<Floats, kTo> row = along(line);
-    TENON_UNROLLED
-    for (size_t x = 0; x < kTo; ++x) write(y * kTo + x, row[x]);
+  for (int x = 0; x < kWinogradColumns; ++x, points += channels) {
+    store(line[x], points);
+    hide(points);
   }
 }
 
@@ -67,35 +87,54 @@ HWY_INLINE void for_each_vector(int64_t channels, const Visit& visit) {
 void transform_taps(const float* taps, int64_t tap_stride, const float* scales, int64_t channels,
                     float* points) {
   for_each_vector(channels, [&](int64_t c) HWY_ATTR {
-    along_both_axes(
-        filter_points,
-        [&](size_t i) HWY_ATTR { return load(taps + i * tap_stride + c) * load(scales + c); },
-        [&](size_t i, Floats x) HWY_ATTR { store(x, points + i * channels + c); });
+    const auto tap = [&](int y, int x) HWY_ATTR {
+      return load(taps + (3 * y + x) * tap_stride + c) * load(scales + c);
+    };
+    const auto finish = [&](int y, const auto& down) HWY_ATTR {
+      store_line(filter_across(down(0), down(1), down(2)), y, channels, points + c);
+    };
+    finish(0, [&](int x) HWY_ATTR { return tap(0, x); });
+    finish(1, [&](int x) HWY_ATTR { return (tap(0, x) + tap(2, x) + tap(1, x)) * splat(0.5F); });
+    finish(2, [&](int x) HWY_ATTR { return (tap(0, x) + tap(2, x) - tap(1, x)) * splat(0.5F); });
+    finish(3, [&](int x) HWY_ATTR { return tap(2, x); });
   });
 }
 
 void transform_input(const float* const* pixels, int64_t channels, float* points) {
   for_each_vector(channels, [&](int64_t c) HWY_ATTR {
-    along_both_axes(
-        input_points, [&](size_t i) HWY_ATTR { return load(pixels[i] + c); },
-        [&](size_t i, Floats x) HWY_ATTR { store(x, points + i * channels + c); });
+    const auto d = [&](int y, int x)
+                       HWY_ATTR { return load(pixels[y * kWinogradColumns + x] + c); };
+    const auto finish = [&](int y, const auto& down) HWY_ATTR {
+      store_line(input_across(make_line(down)), y, channels, points + c);
+    };
+    finish(0, [&](int x) HWY_ATTR { return d(0, x) - d(2, x); });
+    finish(1, [&](int x) HWY_ATTR { return d(1, x) + d(2, x); });
+    finish(2, [&](int x) HWY_ATTR { return d(2, x) - d(1, x); });
+    finish(3, [&](int x) HWY_ATTR { return d(1, x) - d(3, x); });
   });
 }
 
-/// `offsets` place the four pixels in the output, and are negative for those beyond its edge.
-/// Returns whether all sums were finite.
+/// `output` starts at the tile, of which `rows` by `columns` pixels lie within the image. Returns
+/// whether all sums were finite.
 bool transform_output(const float* points, int64_t channels, const float* bias,
-                      const TileOutput& output, const int64_t* offsets) {
+                      const TileOutput& output, int64_t rows, int64_t columns) {
   Floats poison = splat(0);  // Zero times a sum is NaN unless the sum is finite.
   for_each_vector(channels, [&](int64_t c) HWY_ATTR {
-    along_both_axes(
-        output_pixels, [&](size_t i) HWY_ATTR { return load(points + i * channels + c); },
-        [&](size_t i, Floats x) HWY_ATTR {
-          if (offsets[i] < 0) return;
-          poison = hn::MulAdd(x, splat(0), poison);
-          Floats sums[1][1] = {{x + load(bias + c)}};
-          store_sums(sums, output, offsets[i] + c);
-        });
+    const auto m = [&](int y, int x) HWY_ATTR {
+      return load(points + (y * kWinogradColumns + x) * channels + c);
+    };
+    const auto finish = [&](int y, const auto& down) HWY_ATTR {
+      const std::array<Floats, kWinogradWidth> pixels = output_across(make_line(down));
+      TENON_UNROLLED
+      for (int x = 0; x < kWinogradWidth; ++x) {
+        if (x >= columns) break;
+        poison = hn::MulAdd(pixels[x], splat(0), poison);
+        Floats sums[1][1] = {{pixels[x] + load(bias + c)}};
+        store_sums(sums, output, y * output.row_stride + x * channels + c);
+      }
+    };
+    finish(0, [&](int x) HWY_ATTR { return m(0, x) + m(1, x) + m(2, x); });
+    if (rows > 1) finish(1, [&](int x) HWY_ATTR { return m(1, x) - m(2, x) - m(3, x); });
   });
   return sum_of_lanes(poison) == 0;
 }
@@ -113,12 +152,12 @@ HWY_EXPORT(transform_output);
 
 namespace {
 
-constexpr int64_t kPoints = 16;
+constexpr int64_t kPoints = int64_t{kWinogradRows} * kWinogradColumns;
 // The transforms need a whole vector of channels on any target.
 constexpr int64_t kFewestChannels = 16;
 // Costs, in the time that a product takes for a multiply-add: of transforming one channel of a
 // tile, and of fetching one weight from memory.
-constexpr double kTransformCost = 100;
+constexpr double kTransformCost = 160;
 constexpr double kWeightCost = 12;
 // The most of the direct method's time that this one may be expected to take.
 constexpr double kWorthwhileShare = 0.75;
@@ -128,17 +167,17 @@ constexpr int64_t kMostBlockTiles = 72;
 // Keeps a block's rows, whose length is often a power of two, out of each other's cache sets.
 constexpr int64_t kRowGap = 16;
 
-/// The tiles, as a 4 x 4 window that moves in steps of two.
+/// The tiles, as a window that moves in steps of their size.
 Window tiling(Window window) {
-  for (WindowAxis& axis : std::span(window.axes).subspan(1)) {
-    axis.output = ceil_div(axis.output, 2);
-    axis.size = 4;
-    axis.stride = 2;
+  for (const auto& [axis, step] : {std::pair{1, kWinogradHeight}, {2, kWinogradWidth}}) {
+    window.axes[axis].output = ceil_div(window.axes[axis].output, step);
+    window.axes[axis].size = step + 2;
+    window.axes[axis].stride = step;
   }
   return window;
 }
 
-/// A convolution as 16 matrix products, one for each point, with a row for each tile.
+/// A convolution as a matrix product for each point, with a row for each tile.
 class Winograd {
  public:
   Winograd(const Convolution& convolution, const float* input, const float* packed,
@@ -198,14 +237,19 @@ class Winograd {
   }
 
   void read(const Odometer& tile, float* points) const {
-    const Patch patch(tiles_, tile);
-    const float* padding = zeros(inputs_);
+    const auto& [depth, height, width] = tiles_.axes;
+    const int64_t z = depth.position(tile[0], 0);
+    const int64_t top = height.position(tile[1], 0);
+    const int64_t left = width.position(tile[2], 0);
     std::array<const float*, kPoints> pixels;
-    Odometer tap = window_tap(tiles_, 0);
-    for (const float*& pixel : pixels) {
-      const int64_t at = patch.input_pixel(tiles_, tap);
-      pixel = at != Patch::kPadding ? input_ + at * inputs_ : padding;
-      tap.advance();
+    pixels.fill(zeros(inputs_));
+    const Range rows{std::max<int64_t>(top, 0), std::min(top + kWinogradRows, height.input)};
+    const Range columns{std::max<int64_t>(left, 0), std::min(left + kWinogradColumns, width.input)};
+    for (int64_t y = rows.begin; y < rows.end && z >= 0 && z < depth.input; ++y) {
+      const int64_t line = ((tile.block() * depth.input + z) * height.input + y) * width.input;
+      for (int64_t x = columns.begin; x < columns.end; ++x) {
+        pixels[(y - top) * kWinogradColumns + x - left] = input_ + (line + x) * inputs_;
+      }
     }
     HWY_DYNAMIC_DISPATCH(transform_input)(pixels.data(), inputs_, points);
   }
@@ -213,22 +257,20 @@ class Winograd {
   void write(const Odometer& tile, const float* products) {
     const int64_t height = window_.height().output;
     const int64_t width = window_.width().output;
-    std::array<int64_t, 4> offsets;
-    for (int i = 0; i < 4; ++i) {
-      const int64_t y = 2 * tile[1] + i / 2;
-      const int64_t x = 2 * tile[2] + i % 2;
-      const int64_t image = tile.block() * window_.depth().output + tile[0];
-      offsets[i] = y < height && x < width ? ((image * height + y) * width + x) * outputs_ : -1;
-    }
+    const int64_t image = tile.block() * window_.depth().output + tile[0];
+    const int64_t top = kWinogradHeight * tile[1];
+    const int64_t left = kWinogradWidth * tile[2];
+    const int64_t rows = std::min<int64_t>(kWinogradHeight, height - top);
+    const int64_t columns = std::min<int64_t>(kWinogradWidth, width - left);
+    const int64_t corner = ((image * height + top) * width + left) * outputs_;
     const float* bias = epilogue_.bias != nullptr ? epilogue_.bias : zeros(outputs_);
-    const TileOutput output{out_, outputs_, epilogue_.residual,
+    const TileOutput output{out_ + corner, width * outputs_,
+                            epilogue_.residual != nullptr ? epilogue_.residual + corner : nullptr,
                             epilogue_.clamp.has_effect() ? &epilogue_.clamp : nullptr};
-    if (!HWY_DYNAMIC_DISPATCH(transform_output)(products, outputs_, bias, output, offsets.data())) {
+    if (!HWY_DYNAMIC_DISPATCH(transform_output)(products, outputs_, bias, output, rows, columns)) {
       is_finite_ = false;
     }
-    for (const int64_t offset : offsets) {
-      if (offset >= 0) epilogue_.activate(out_ + offset, 1, outputs_, outputs_);
-    }
+    epilogue_.activate(output.out, rows, columns * outputs_, output.row_stride);
   }
 
   const Window& window_;

@@ -1,12 +1,18 @@
-// Winograd's F(2x2, 3x3), which computes 2 x 2 outputs with 16 multiplications in place of 36.
+// Winograd's F(2x4, 3x3), which computes 2 x 4 outputs with 24 multiplications in place of 72.
 //
-// It rounds no worse than the direct sum does. F(4x4, 3x3) would need 9, but has three times the
+// It rounds about as the direct sum does. F(4x4, 3x3) would save a quarter more, at twice the
 // error.
 #pragma once
 
 #include "kernels/convolution.h"
 
 namespace tenon::kernels {
+
+/// A tile's outputs, and the inputs that they read.
+inline constexpr int kWinogradHeight = 2;
+inline constexpr int kWinogradWidth = 4;
+inline constexpr int kWinogradRows = kWinogradHeight + 2;
+inline constexpr int kWinogradColumns = kWinogradWidth + 2;
 
 /// Whether the method serves the filter and its steps at all, whatever the images.
 bool suits_winograd(const Convolution& convolution);

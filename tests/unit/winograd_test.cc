@@ -13,10 +13,11 @@ Convolution square(int64_t size, int64_t inputs, int64_t outputs, int64_t batch 
   return {{batch, {WindowAxis{}, axis, axis}}, inputs, outputs, 1};
 }
 
-/// Small integers, with which both methods are exact.
-std::vector<float> integers(int64_t count) {
+/// Both methods are exact on small integers, if the filter's are multiples of its transform's
+/// divisors.
+std::vector<float> integers(int64_t count, int factor = 1) {
   std::vector<float> values(count);
-  for (int64_t i = 0; i < count; ++i) values[i] = static_cast<float>(i * i % 11 - 5);
+  for (int64_t i = 0; i < count; ++i) values[i] = static_cast<float>((i * i % 11 % 3 - 1) * factor);
   return values;
 }
 
@@ -36,7 +37,7 @@ TEST(Winograd, EqualsTheDirectSumOrDeclines) {
       const Threads threads(thread_count);
       const int64_t outputs = convolution.output_channels;
       std::vector<float> input = integers(convolution.rows() * convolution.input_channels);
-      const std::vector<float> filter = integers(convolution.depth() * outputs);
+      const std::vector<float> filter = integers(convolution.depth() * outputs, 243);
       const std::vector<float> ones(outputs, 1);
       const Tensor packed = pack_for_winograd(convolution, filter.data(), ones.data(), threads);
       std::vector<float> got(convolution.rows() * outputs);
