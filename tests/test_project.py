@@ -6,6 +6,7 @@ from pathlib import Path
 ROOT = Path(__file__).parents[1]
 LAYERS = ["base", "tensor", "kernels", "codecs", "graph", "ops", "transforms", "runtime"]
 LAYERS += ["formats", "api"]
+PAGES = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
 
 
 def includes(path):
@@ -36,10 +37,41 @@ def test_public_headers_need_only_the_standard_library():
 
 def test_code_that_docs_quote_is_in_the_files_they_name():
     pattern = re.compile(r"<!-- from (\S+) -->\n```\w*\n(.*?)```", re.DOTALL)
-    pages = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
-    quotes = [quote for page in pages for quote in pattern.findall(page.read_text())]
+    quotes = [quote for page in PAGES for quote in pattern.findall(page.read_text())]
     assert quotes
     for name, code in quotes:
         assert code.split() and " ".join(code.split()) in " ".join(
             (ROOT / name).read_text().split()
         )
+
+
+def prose(page):
+    return re.sub(r"^```.*?^```", "", page.read_text(), flags=re.DOTALL | re.MULTILINE)
+
+
+def links(page):
+    """The files that a page links to, each with an anchor, which may be empty."""
+    text = re.sub(r"`[^`]*`", "", prose(page))
+    local = re.findall(r"]\((?!\w+:)([^)#]*)#?([^)]*)\)", text)
+    return [((page.parent / (path or page.name)).resolve(), anchor) for path, anchor in local]
+
+
+def anchors(page):
+    """As GitHub makes them of headings."""
+    headings = re.findall(r"^#+ (.*)", prose(page), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+def test_links_in_the_docs_lead_somewhere():
+    broken = [
+        f"{page.name} links to {target.name}#{anchor}"
+        for page in PAGES
+        for target, anchor in links(page)
+        if not target.exists() or (anchor and anchor not in anchors(target))
+    ]
+    assert broken == []
+
+
+def test_the_readme_links_to_every_page():
+    readme, *others = (page.resolve() for page in PAGES)
+    assert set(others) - {target for target, _ in links(readme)} == set()

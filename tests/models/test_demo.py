@@ -1,4 +1,4 @@
-"""The demo's model, through the example program and through the command."""
+"""The examples that run a model, and the demo's model through the command."""
 
 import subprocess
 from pathlib import Path
@@ -38,6 +38,17 @@ def test_the_example_refuses_other_images(tmp_path, content):
     (tmp_path / "image.pgm").write_text(content)
     done = classify(tmp_path / "image.pgm")
     assert (done.returncode, done.stdout) == (1, "") and "image" in done.stderr
+
+
+def test_the_example_of_the_guide_to_running():
+    root = DEMO.parents[1]
+    command = [BUILD / "examples/run_model", root / "tests/data/written/saved_model"]
+    *inputs, first, second, mistake, small, large = subprocess.check_output(
+        command, text=True
+    ).splitlines()
+    assert "serving_default takes x: float32[?,2]" in inputs
+    assert [first, second, small, large] == ["4.5", "6.5", "[3,2]", "[50,2]"]
+    assert f"\n{mistake}\n" in (root / "docs/running.md").read_text()
 
 
 def test_the_command_agrees_with_tensorflow(expected):
