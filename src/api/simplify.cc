@@ -1,6 +1,7 @@
 #include "transforms/simplify.h"
 
 #include <algorithm>
+#include <set>
 
 #include "api/handles.h"
 #include "base/fail.h"
@@ -13,6 +14,8 @@ namespace {
 /// The initializers of the variables that the boundary needs, and of those that they read in turn.
 std::vector<core::NodeId> needed_initializers(const core::Graph& graph,
                                               const core::Boundary& boundary) {
+  std::set<std::pair<core::NodeId, int32_t>> fed;
+  for (const core::Output input : boundary.inputs) fed.emplace(input.node, input.index);
   std::vector<bool> is_needed(graph.size());
   const auto need = [&](core::NodeId root) {
     for (std::vector pending{root}; !pending.empty();) {
@@ -21,7 +24,7 @@ std::vector<core::NodeId> needed_initializers(const core::Graph& graph,
       if (is_needed[id]) continue;
       is_needed[id] = true;
       for (const core::Output input : graph[id].inputs) {
-        if (std::ranges::count(boundary.inputs, input) == 0) pending.push_back(input.node);
+        if (!fed.contains({input.node, input.index})) pending.push_back(input.node);
       }
       pending.insert(pending.end(), graph[id].controls.begin(), graph[id].controls.end());
     }

@@ -3,8 +3,9 @@
 #include <map>
 #include <utility>
 
-#include "ops/registry.h"
+#include "graph/op.h"
 #include "runtime/session.h"
+#include "transforms/node_kinds.h"
 
 namespace tenon::core {
 namespace {
@@ -30,7 +31,7 @@ Tensor constant_value(GraphBuilder& builder, Output output) {
   };
   const auto copy_of = [&](Output source) -> Output {
     if (const Tensor& value = builder.fact(source).value; value.is_valid()) {
-      return {add(make_node("Const", {}, {{"dtype", value.dtype()}, {"value", value}})), 0};
+      return {add(make_constant(value)), 0};
     }
     const auto [entry, is_new] = copies.try_emplace(source.node);
     if (is_new) unconnected.push_back(entry->second = add(builder.graph()[source.node]));

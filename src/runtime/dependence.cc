@@ -9,6 +9,7 @@
 #include "graph/op.h"
 #include "ops/flow/control.h"
 #include "ops/state/variable.h"
+#include "transforms/node_kinds.h"
 
 namespace tenon::core {
 namespace {
@@ -276,10 +277,6 @@ Dependence find_dependence(const Graph& graph, std::span<const Wish> wishes) {
 
 int32_t count_outputs(const Node& node, const FunctionLibrary& library) {
   return static_cast<int32_t>(ports_of(node, library).size());
-}
-
-bool is_input(const Node& node) {
-  return is_placeholder(node) || node.op == "PlaceholderWithDefault";
 }
 
 }  // namespace tenon::core

@@ -56,7 +56,4 @@ Dependence find_dependence(const Graph& graph, std::span<const Wish> wishes);
 /// As far as that can be told.
 int32_t count_outputs(const Node& node, const FunctionLibrary& library);
 
-/// Whether the node is a placeholder, with or without a default.
-bool is_input(const Node& node);
-
 }  // namespace tenon::core

@@ -20,6 +20,7 @@
 #include "runtime/calls.h"
 #include "runtime/executable.h"
 #include "runtime/recent.h"
+#include "transforms/node_kinds.h"
 
 namespace tenon::core {
 namespace {

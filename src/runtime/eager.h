@@ -10,9 +10,6 @@
 
 namespace tenon::core {
 
-/// The `shared_name` by which TensorFlow asks for a resource that dies with its last handle.
-inline constexpr std::string_view kAnonymous = "cd2c89b7-88b7-44c8-ad83-06c2a9158347";
-
 /// Runs ops and functions at once, with resources and a function library of its own. Any number of
 /// threads may use it at once. What it remembers of earlier calls is bounded.
 class EagerContext {

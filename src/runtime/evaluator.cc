@@ -10,7 +10,7 @@
 #include "ops/builders/graph_builder.h"
 #include "ops/registry.h"
 #include "ops/state/variable.h"
-#include "transforms/gradient_paths.h"
+#include "transforms/node_kinds.h"
 #include "transforms/prune.h"
 
 namespace tenon::core {
@@ -18,10 +18,6 @@ namespace {
 
 // Each has its own packed weights, so there are fewer than a session has plans.
 constexpr size_t kMostParts = 16;
-
-Node make_constant(const Tensor& value) {
-  return make_node("Const", {}, {{"dtype", value.dtype()}, {"value", value}});
-}
 
 const Fact& fact_in(const std::vector<std::vector<Fact>>& facts, Output output) {
   static const Fact nothing_known;

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "ops/builders/emit.h"
-#include "ops/registry.h"
+#include "transforms/node_kinds.h"
 
 namespace tenon::core {
 namespace {
@@ -38,7 +38,7 @@ Output Tape::import(const Value& value) {
     node.inputs = {import(*variable_behind(value))};
     node.name = builder_->producer(node.inputs[0]).name + "/Read";
   } else if (node.op != "VarHandleOp") {
-    node = make_node("Const", {}, {{"dtype", fact.dtype}, {"value", fact.value}});
+    node = make_constant(fact.value);
     node.name = node.op;
   }
   const NodeId id = record(std::move(node), {fact});

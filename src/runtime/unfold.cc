@@ -8,6 +8,7 @@
 #include "runtime/calls.h"
 #include "runtime/check.h"
 #include "transforms/inline.h"
+#include "transforms/node_kinds.h"
 #include "transforms/prune.h"
 
 namespace tenon::core {
@@ -29,8 +30,9 @@ class Unfolder {
 
   std::optional<Values> run(const Node& node, std::span<const Value> inputs) const {
     const Body body = checked_body(node.op, node.attrs, dtypes_of(inputs), library_);
-    if (node.op.ends_with("While")) return run_loop(node, inputs);
-    if (node.op.ends_with("If") || node.op.ends_with("Case")) {
+    const Functional kind = functional_kind(node, library_);
+    if (kind == Functional::kLoop) return run_loop(node, inputs);
+    if (kind == Functional::kBranches) {
       const Call branch = prepare(chosen_branch(node, builder_.read(inputs[0])), inputs.subspan(1));
       return run_call(branch, inputs.subspan(1));
     }
@@ -126,11 +128,7 @@ class Unfolder {
 
 }  // namespace
 
-bool is_unfoldable(const Node& node) {
-  const auto is_kind = [&](std::string_view kind) { return node.op.ends_with(kind); };
-  return node.def != nullptr &&
-         (is_kind("PartitionedCall") || is_kind("If") || is_kind("Case") || is_kind("While"));
-}
+bool is_unfoldable(const Node& node) { return functional_kind(node, {}) != Functional::kNone; }
 
 std::optional<Values> unfold(EagerBuilder& builder, const Node& node, std::span<const Value> inputs,
                              const FunctionLibrary& library) {

@@ -15,6 +15,7 @@
 #include "ops/vjp.h"
 #include "tenon/gradient.h"
 #include "transforms/inline.h"
+#include "transforms/node_kinds.h"
 #include "transforms/prune.h"
 #include "transforms/widen.h"
 

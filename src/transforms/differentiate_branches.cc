@@ -9,6 +9,7 @@
 
 #include "base/fail.h"
 #include "ops/builders/emit.h"
+#include "transforms/node_kinds.h"
 #include "transforms/widen.h"
 
 namespace tenon::core {

@@ -11,6 +11,7 @@
 #include "base/function_ref.h"
 #include "graph/op.h"
 #include "ops/vjp.h"
+#include "transforms/node_kinds.h"
 #include "transforms/widen.h"
 
 namespace tenon::core {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <functional>
 #include <map>
+#include <set>
 #include <unordered_map>
 #include <utility>
 
@@ -11,6 +12,7 @@
 #include "ops/registry.h"
 #include "transforms/body_builder.h"
 #include "transforms/infer_shapes.h"
+#include "transforms/node_kinds.h"
 #include "transforms/prune.h"
 
 namespace tenon::core {
@@ -35,27 +37,31 @@ bool is_ready_input(const Graph& graph, const Node& node) {
                                   graph[node.inputs[0].node].op == "Const");
 }
 
-CutFeed feed_for(const Graph& graph, Output input) {
-  const DType dtype = graph.dtype_of(input);
-  require(dtype != DType::kInvalid, "'{}' cannot be an input, since its dtype is not known",
-          graph.name_of(input));
-  const Node& node = graph[input.node];
-  return {input, dtype,
-          node.op == "PlaceholderWithDefault" ? declared_shape(node)
-                                              : infer_shapes(graph, {}, {&input, 1})[0].shape};
+/// For the inputs that must become placeholders, each once.
+std::vector<CutFeed> feeds_for(const Graph& graph, std::span<const Output> inputs) {
+  std::vector<CutFeed> feeds;
+  std::vector<Output> tensors;
+  std::set<std::pair<NodeId, int32_t>> seen;
+  for (const Output input : inputs) {
+    if (is_ready_input(graph, graph[input.node])) continue;
+    if (!seen.emplace(input.node, input.index).second) continue;
+    feeds.push_back({tensors.emplace_back(input), graph.dtype_of(input)});
+    require(feeds.back().dtype != DType::kInvalid,
+            "'{}' cannot be an input, since its dtype is not known", graph.name_of(input));
+  }
+  const std::vector<Fact> facts = infer_shapes(graph, {}, tensors);
+  for (size_t i = 0; i < feeds.size(); ++i) {
+    const Node& node = graph[tensors[i].node];
+    feeds[i].shape = is_input(node) ? declared_shape(node) : facts[i].shape;
+  }
+  return feeds;
 }
 
 /// Its results are the outputs and then the inputs, so that unused inputs stay too.
 Body cut_out(const Graph& graph, const Boundary& boundary) {
-  std::vector<CutFeed> feeds;
+  const std::vector<CutFeed> feeds = feeds_for(graph, boundary.inputs);
   std::vector<Output> results = boundary.outputs;
-  for (const Output input : boundary.inputs) {
-    results.push_back(input);
-    const bool is_fed = std::ranges::find(feeds, input, &CutFeed::tensor) != feeds.end();
-    if (!is_fed && !is_ready_input(graph, graph[input.node])) {
-      feeds.push_back(feed_for(graph, input));
-    }
-  }
+  results.insert(results.end(), boundary.inputs.begin(), boundary.inputs.end());
   Body body = cut(graph, feeds, results, boundary.targets);
   for (Node& node : body.nodes) {
     if (node.fault) throw Error(*node.fault);

@@ -12,6 +12,7 @@
 #include "ops/registry.h"
 #include "tensor/tensors.h"
 #include "transforms/body_builder.h"
+#include "transforms/node_kinds.h"
 #include "transforms/prune.h"
 
 namespace tenon::core {
@@ -202,7 +203,7 @@ class Folder {
   }
 
   Output constant(const Tensor& value, const std::string& name, const Gates& gates) {
-    Node node = make_node("Const", {}, {{"dtype", value.dtype()}, {"value", value}});
+    Node node = make_constant(value);
     node.name = name;
     node.controls = gates;
     return {add(std::move(node)), 0};

@@ -15,6 +15,7 @@
 #include "transforms/extract.h"
 #include "transforms/fold.h"
 #include "transforms/inline.h"
+#include "transforms/node_kinds.h"
 #include "transforms/prune.h"
 
 namespace tenon::core {
@@ -39,14 +40,11 @@ bool may_take_ref(const Node& node, size_t input) {
 }
 
 /// Changes what the node computes, and keeps its name and its control inputs.
-void become(Node& node, std::string_view op, std::vector<Output> inputs, Attrs attrs = {}) {
-  Node changed = make_node(op, std::move(inputs), std::move(attrs));
+void become(Node& node, Node changed) {
   changed.name = std::move(node.name);
   changed.controls = std::move(node.controls);
   node = std::move(changed);
 }
-
-Attrs constant_attrs(const Tensor& value) { return {{"dtype", value.dtype()}, {"value", value}}; }
 
 class Freezer {
  public:
@@ -104,7 +102,7 @@ class Freezer {
     Node& node = body_.nodes[id];
     node.device.clear();
     if (is_variable(node) && handles_.contains({id, 0})) {
-      become(node, "Const", {}, constant_attrs(value_of(node)));
+      become(node, make_constant(value_of(node)));
     } else if (hands_on(node)) {
       hand_on_values(id);
     } else if (is_read(node) && !node.inputs.empty() && handle_at(node, 0) != nullptr) {
@@ -135,14 +133,15 @@ class Freezer {
     if (read.op == "ResourceGather") {
       const int64_t batch_dims = read.attr<int64_t>("batch_dims");
       inputs.push_back(constant_beside(read, "axis", Tensor::scalar(batch_dims)));
-      become(body_.nodes[id], "GatherV2", inputs, {{"batch_dims", batch_dims}});
+      become(body_.nodes[id], make_node("GatherV2", inputs, {{"batch_dims", batch_dims}}));
     } else if (read.op == "VariableShape") {
-      become(body_.nodes[id], "Shape", inputs, {{"out_type", read.attr<DType>("out_type")}});
+      become(body_.nodes[id],
+             make_node("Shape", inputs, {{"out_type", read.attr<DType>("out_type")}}));
     } else {
       if (read.op.find("Initialized") != std::string::npos) {
         inputs = {constant_beside(read, "answer", Tensor::scalar(true))};
       }
-      become(body_.nodes[id], "Identity", inputs);
+      become(body_.nodes[id], make_node("Identity", inputs));
     }
   }
 
@@ -150,7 +149,7 @@ class Freezer {
   Output constant_beside(const Node& read, std::string_view role, const Tensor& value) {
     Node anchor = make_node("Identity", {read.inputs[0]});
     anchor.name = read.name + "/value";
-    Node constant = make_node("Const", {}, constant_attrs(value));
+    Node constant = make_constant(value);
     constant.name = fmt::format("{}/{}", read.name, role);
     constant.controls = {append(body_, std::move(anchor)).node};
     return append(body_, std::move(constant));

@@ -8,6 +8,7 @@
 #include "graph/node_types.h"
 #include "graph/op.h"
 #include "ops/vjp.h"
+#include "transforms/node_kinds.h"
 
 namespace tenon::core {
 namespace {
@@ -48,28 +49,6 @@ Paths repeated(const Paths& step) {
 }
 
 }  // namespace
-
-Functional functional_kind(const Node& node, const FunctionLibrary& library) {
-  if (node.def == nullptr) return library.contains(node.op) ? Functional::kCall : Functional::kNone;
-  if (node.op.ends_with("PartitionedCall")) return Functional::kCall;
-  std::string_view op = node.op;
-  if (op.starts_with("Stateless")) op.remove_prefix(std::string_view("Stateless").size());
-  if (op == "If" || op == "Case") return Functional::kBranches;
-  return op == "While" ? Functional::kLoop : Functional::kNone;
-}
-
-std::vector<FunctionAttr> callees_of(const Node& node, const FunctionLibrary& library) {
-  const auto named = [&](std::string_view name) { return node.attr<FunctionAttr>(name); };
-  switch (functional_kind(node, library)) {
-    case Functional::kNone: return {};
-    case Functional::kCall:
-      return {node.def == nullptr ? FunctionAttr{node.op, node.attrs} : named("f")};
-    case Functional::kLoop: return {named("body"), named("cond")};
-    case Functional::kBranches: break;
-  }
-  if (node.op.ends_with("Case")) return node.attr<std::vector<FunctionAttr>>("branches");
-  return {named("then_branch"), named("else_branch")};
-}
 
 bool may_carry_gradient(DType dtype) {
   return (kInexact | kObjects).contains(dtype) || dtype == DType::kInvalid;
@@ -137,7 +116,9 @@ GradientPaths::Summary GradientPaths::summarize(const Body& body) const {
       if (is_declared && !may_carry_gradient(ports[id][index].dtype)) continue;
       if (node.def != nullptr && node.def->vjp == vjp_zero) continue;
       if (!seen.emplace(id, index).second) continue;
-      if (node.op == "_Arg") arguments.push_back(static_cast<int32_t>(node.attr<int64_t>("index")));
+      if (node.op == "_Arg" && node.def != nullptr) {
+        arguments.push_back(static_cast<int32_t>(node.attr<int64_t>("index")));
+      }
       for (const int32_t input : inputs_behind(node, paths[id], index)) {
         pending.push_back(node.inputs[input]);
       }

@@ -9,14 +9,6 @@
 
 namespace tenon::core {
 
-/// How a node uses functions.
-enum class Functional : uint8_t { kNone, kCall, kBranches, kLoop };
-
-Functional functional_kind(const Node& node, const FunctionLibrary& library);
-
-/// A call's function, a conditional's branches, or a loop's body and then its condition.
-std::vector<FunctionAttr> callees_of(const Node& node, const FunctionLibrary& library);
-
 /// An op of unknown type counts too, so that it is refused and not passed over.
 bool may_carry_gradient(DType dtype);
 

@@ -3,12 +3,14 @@
 #include <algorithm>
 #include <iterator>
 #include <map>
+#include <tuple>
 #include <utility>
 
 #include "ops/flow/control.h"
 #include "ops/registry.h"
 #include "ops/state/variable.h"
 #include "transforms/body_builder.h"
+#include "transforms/node_kinds.h"
 #include "transforms/unwritten_variables.h"
 
 namespace tenon::core {
@@ -89,8 +91,10 @@ class Hoister {
       if (image.node != kNoNode) effects.push_back(image.node);
       include(effects, image.control);
     }
+    // Assigning `{}` to a vector would keep its memory.
     body_ = {};
-    images_ = {};
+    images_ = std::vector<Image>();
+    leading_gates_ = std::vector<Gates>();
     return std::move(builder_).finish(std::move(results), std::move(effects));
   }
 
@@ -223,17 +227,23 @@ class Hoister {
   Image variable_image(const Node& read, const Node& variable, Gates gates) {
     const Output handle = read.inputs[0];
     const Fact& fact = builder_.fact(handle);
-    const bool is_ref = read.op == "_ReadRef";
-    const AttrValue* dtype = read.find_attr("dtype");
+    const Shape& shape = read.op == "_ReadRef" ? fact.shape : fact.held_shape;
+    const AttrValue* stated = read.find_attr("dtype");
+    const DType dtype = stated != nullptr ? stated->get<DType>() : fact.dtype;
     const auto& shared_name = variable.attr<std::string>("shared_name");
     include(gates, gates_before(handle));
-    return weight_image(
-        emit(make_node("_Weight", {},
-                       {{"dtype", dtype != nullptr ? *dtype : AttrValue(fact.dtype)},
-                        {"shape", is_ref ? fact.shape : fact.held_shape},
-                        {"key", variable_key(variable)},
-                        {"shared_name", shared_name.empty() ? variable.name : shared_name}})),
-        gates);
+    // Reads share a node, so that a run sees one value though another thread assigns meanwhile.
+    const std::string key = variable_key(variable);
+    const auto [weight, is_new] = weights_.try_emplace({key, dtype, to_string(shape)});
+    if (is_new) {
+      weight->second =
+          emit(make_node("_Weight", {},
+                         {{"dtype", dtype},
+                          {"shape", shape},
+                          {"key", key},
+                          {"shared_name", shared_name.empty() ? variable.name : shared_name}}));
+    }
+    return weight_image(weight->second, gates);
   }
 
   Image switch_image(const Node& node, Gates gates) {
@@ -269,8 +279,7 @@ class Hoister {
     if (live.size() == 1 && back.empty() && gates.empty() && !node.fault) {
       const Source only = source_of(node.inputs[live[0]]);
       Image image = bypassed({only.value}, only.gates);
-      const Attrs index{{"dtype", DType::kInt32}, {"value", Tensor::scalar(live[0])}};
-      image.outputs.push_back({{emit(make_node("Const", {}, index)), 0}, image.control});
+      image.outputs.push_back({{emit(make_constant(Tensor::scalar(live[0]))), 0}, image.control});
       return image;
     }
 
@@ -292,8 +301,10 @@ class Hoister {
   std::string name_;  // For the nodes that are made up.
 
   BodyBuilder builder_;
-  std::vector<Gates>
-      leading_gates_;  // For each new node: itself if it is a gate, else those before it.
+  /// For each new node: itself if it is a gate, else those before it.
+  std::vector<Gates> leading_gates_;
+  /// By a variable's key, and the dtype and shape that it is read as.
+  std::map<std::tuple<std::string, DType, std::string>, NodeId> weights_;
   std::map<std::pair<NodeId, int32_t>, NodeId> switch_sides_;
 };
 

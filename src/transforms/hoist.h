@@ -8,11 +8,9 @@ namespace tenon::core {
 /// matter.
 ///
 /// - Whatever depends only on constants and unwritten variables becomes a weight (see
-/// `BodyBuilder`),
-///   outside every branch and loop. Its consumers take over its control inputs.
+///   `BodyBuilder`), outside every branch and loop. Its consumers take over its control inputs.
 /// - Identities are bypassed, and waiting for a pure node becomes waiting for the effects and
-/// branches
-///   that lead to it.
+///   branches that lead to it.
 /// - A branch whose predicate is known is removed, or made unconditional.
 ///
 /// Types are resolved on the way. The body is in dependency order, with calls inlined and refs

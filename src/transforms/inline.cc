@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <unordered_map>
+#include <unordered_set>
 #include <utility>
 
 #include "base/fail.h"
@@ -9,6 +10,7 @@
 #include "graph/node_types.h"
 #include "ops/registry.h"
 #include "transforms/inlined_size.h"
+#include "transforms/node_kinds.h"
 #include "transforms/prune.h"
 
 namespace tenon::core {
@@ -17,11 +19,10 @@ namespace {
 // Marks a call that runs exactly when its control inputs do, whatever its arguments.
 constexpr std::string_view kGatedByControls = "_gated_by_controls";
 
-using Outputs = std::vector<Output>;
+// More control inputs than this are gathered under a NoOp, so that the pass stays linear.
+constexpr size_t kMostRepeatedControls = 4;
 
-bool is_partitioned_call(const Node& node) {
-  return node.op == "PartitionedCall" || node.op == "StatefulPartitionedCall";
-}
+using Outputs = std::vector<Output>;
 
 std::vector<DType> result_dtypes(const Function& function) {
   std::vector<DType> dtypes;
@@ -29,25 +30,46 @@ std::vector<DType> result_dtypes(const Function& function) {
   return dtypes;
 }
 
+/// For each node, whether it runs whichever results are read, or only waits for nodes that do.
+std::vector<bool> find_lasting(const Body& body) {
+  std::vector<bool> is_effect(body.nodes.size());
+  for (const NodeId effect : body.effects) is_effect[effect] = true;
+  std::vector<bool> is_lasting = is_effect;
+  for (size_t id = 0; id < body.nodes.size(); ++id) {
+    const Node& node = body.nodes[id];
+    if (node.op == "NoOp" &&
+        std::ranges::all_of(node.controls, [&](NodeId control) { return is_effect[control]; })) {
+      is_lasting[id] = true;
+    }
+  }
+  return is_lasting;
+}
+
 /// Whether a loop's body hands argument `index` back unchanged.
-bool is_invariant(const Body& body, size_t index) {
+bool is_invariant(const Body& body, int32_t index, const std::vector<bool>& is_lasting) {
   const Node* node = &body.nodes[body.results[index].node];
   for (size_t hops = 0; hops < body.nodes.size(); ++hops) {
     if (node->op != "Identity" || node->inputs.size() != 1) break;
     // Were it dropped from the loop, so would be what it waits for.
-    const auto is_kept_anyway = [&](NodeId control) {
-      return std::find(body.effects.begin(), body.effects.end(), control) != body.effects.end();
-    };
-    const auto only_gathers_effects = [&](NodeId control) {
-      const Node& source = body.nodes[control];
-      return is_kept_anyway(control) ||
-             (source.op == "NoOp" &&
-              std::all_of(source.controls.begin(), source.controls.end(), is_kept_anyway));
-    };
-    if (!std::all_of(node->controls.begin(), node->controls.end(), only_gathers_effects)) break;
+    if (!std::ranges::all_of(node->controls, [&](NodeId id) { return is_lasting[id]; })) break;
     node = &body.nodes[node->inputs[0].node];
   }
-  return node->op == "_Arg" && node->attr<int64_t>("index") == static_cast<int64_t>(index);
+  return node->op == "_Arg" && node->attr<int64_t>("index") == index;
+}
+
+/// What goes before the names of a call's nodes. It does not grow with the depth of the calls.
+std::string scope_name(const std::string& call) {
+  constexpr size_t kLongest = 512;
+  if (call.size() <= kLongest) return call + "/";
+  return fmt::format("{}...{:x}/", call.substr(0, kLongest / 4), std::hash<std::string>()(call));
+}
+
+/// How many ordinary nodes take as much memory as this one.
+int64_t bulk_of(const Node& node) {
+  constexpr size_t kOrdinaryBytes = 1024;
+  const size_t bytes = node.name.size() + node.op.size() + node.device.size() +
+                       (node.inputs.size() + node.controls.size()) * sizeof(Output);
+  return 1 + static_cast<int64_t>(bytes / kOrdinaryBytes);
 }
 
 /// The first of the `arguments` that a loop's condition reads, or else the first of them. The loop
@@ -78,11 +100,8 @@ class Inliner {
       try {
         if (!body_.nodes[id].fault) expand(id);
       } catch (const Error& error) {
+        if (added_ > 0) check_size();
         set_fault(body_.nodes[id], error);
-      }
-      // Functions that each call the next twice would otherwise grow without bound.
-      if (!outputs_.empty() && !is_within(Limit::kGraphNodes, std::ssize(body_.nodes))) {
-        refuse_over(Limit::kGraphNodes, "with its functions inlined, the graph has too many nodes");
       }
     }
     if (outputs_.empty()) return std::move(body_);
@@ -109,22 +128,23 @@ class Inliner {
   };
 
   void expand(NodeId id) {
-    const std::string& op = body_.nodes[id].op;
-    const bool is_if = op == "If" || op == "StatelessIf";
-    const bool is_case = op == "Case" || op == "StatelessCase";
-    const bool is_while = op == "While" || op == "StatelessWhile";
-    const bool is_direct = body_.nodes[id].def == nullptr && library_.contains(op);
-    const bool is_lowered = (is_if || is_case || is_while) && control_flow_ == ControlFlow::kLower;
-    if (!is_lowered && !is_direct && !is_partitioned_call(body_.nodes[id])) return;
+    const Functional kind = functional_kind(body_.nodes[id], library_);
+    if (kind == Functional::kNone) return;
+    if (kind != Functional::kCall && control_flow_ == ControlFlow::kKeep) return;
+    const bool is_direct = body_.nodes[id].def == nullptr;
     if (is_direct) call_through_op(body_.nodes[id]);
     node_ = body_.nodes[id];
     scope_ = scope_of_[id];
     resolve_types(node_, std::vector(node_.inputs.size(), DType::kInvalid));
+    // Each argument will wait for them.
+    if (node_.controls.size() > kMostRepeatedControls) {
+      node_.controls = {add("NoOp", {}, node_.controls).node};
+    }
 
     Expansion expansion;
-    if (is_if || is_case) {
-      expansion = is_if ? expand_if() : expand_case();
-    } else if (is_while) {
+    if (kind == Functional::kBranches) {
+      expansion = node_.op.ends_with("If") ? expand_if() : expand_case();
+    } else if (kind == Functional::kLoop) {
       expansion = expand_while(fmt::format("{}#{}", node_.name, id));
     } else {
       const Function& function = find_function(library_, node_.attr<FunctionAttr>("f").name);
@@ -156,6 +176,7 @@ class Inliner {
   }
 
   bool is_running(const Function& function) const {
+    if (!entered_.contains(&function)) return false;
     for (int scope = scope_; scope != kTopScope; scope = scopes_[scope].caller) {
       if (scopes_[scope].function == &function) return true;
     }
@@ -169,8 +190,16 @@ class Inliner {
     }
   }
 
+  /// Functions that each call the next twice would otherwise grow without bound.
+  void check_size() const {
+    if (is_within(Limit::kGraphNodes, given_ + added_)) return;
+    refuse_over(Limit::kGraphNodes, "with its functions inlined, the graph has too many nodes");
+  }
+
   Output add(Node node) {
     if (node.name.empty()) node.name = node_.name;
+    added_ += bulk_of(node);
+    check_size();
     scope_of_.push_back(scope_);
     return append(body_, std::move(node));
   }
@@ -217,6 +246,7 @@ class Inliner {
     }
     const NodeId pivot = add("NoOp", {}, std::move(awaited)).node;
 
+    entered_.insert(&function);
     scopes_.push_back({&function, scope_});
     scope_ = static_cast<int>(scopes_.size()) - 1;
     const auto first = static_cast<NodeId>(body_.nodes.size());
@@ -246,7 +276,7 @@ class Inliner {
       return make_node("Identity", {arguments[index]});
     }
     Node node = original;
-    node.name = node_.name + "/" + node.name;
+    node.name.insert(0, scope_name(node_.name));
     for (Output& input : node.inputs) input.node += first;
     for (NodeId& control : node.controls) control += first;
     if (node.inputs.empty() && node.controls.empty()) node.controls.push_back(pivot);
@@ -312,9 +342,10 @@ class Inliner {
     require(!node_.inputs.empty() && step.results.size() == node_.inputs.size(),
             "its body gives {} values for {} loop variables", step.results.size(),
             node_.inputs.size());
+    const std::vector<bool> is_lasting = find_lasting(step);
     std::vector<int32_t> changing;
     for (int32_t i = 0; i < std::ssize(node_.inputs); ++i) {
-      if (!is_invariant(step, i)) changing.push_back(i);
+      if (!is_invariant(step, i, is_lasting)) changing.push_back(i);
     }
     return changing.empty() ? std::vector{0} : changing;
   }
@@ -365,6 +396,9 @@ class Inliner {
   Body body_;
   const FunctionLibrary& library_;
   ControlFlow control_flow_;
+  int64_t given_ = std::ssize(body_.nodes);
+  int64_t added_ = 0;  // Counted by their bulk.
+  std::unordered_set<const Function*> entered_;
   std::vector<Scope> scopes_;
   std::vector<int> scope_of_;
   std::unordered_map<NodeId, Outputs> outputs_;  // Of the nodes that were expanded.

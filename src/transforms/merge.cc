@@ -9,6 +9,7 @@
 #include "tensor/tensors.h"
 #include "transforms/infer_shapes.h"
 #include "transforms/merge_names.h"
+#include "transforms/node_kinds.h"
 #include "transforms/prune.h"
 
 namespace tenon::core {
@@ -156,13 +157,9 @@ class Merger {
     throw current_error(described());
   }
 
-  static bool awaits_feed(const Node& node) {
-    return is_placeholder(node) || node.op == "PlaceholderWithDefault";
-  }
-
   Output place_of(Output output) const {
     const auto fed = fed_.find({output.node, output.index});
-    if (fed != fed_.end() && !awaits_feed(source()[output.node])) return fed->second;
+    if (fed != fed_.end() && !is_input(source()[output.node])) return fed->second;
     return {first_ + output.node, output.index};
   }
 
@@ -170,7 +167,7 @@ class Merger {
     Node node = source()[id];
     for (Output& input : node.inputs) input = place_of(input);
     for (NodeId& control : node.controls) control += first_;
-    if (!awaits_feed(node)) return node;
+    if (!is_input(node)) return node;
 
     const auto become = [&](const char* op) { node.def = builtin_ops().find(node.op = op); };
     if (const auto fed = fed_.find({id, 0}); fed != fed_.end()) {

@@ -6,6 +6,7 @@
 
 #include "graph/op.h"
 #include "ops/state/variable.h"
+#include "transforms/node_kinds.h"
 
 namespace tenon::core {
 namespace {
@@ -13,9 +14,6 @@ namespace {
 using Strings = std::vector<std::string>;
 /// Takes a function's name, and says whether it has changed it.
 using NameVisitor = FunctionRef<bool(std::string&)>;
-
-// TensorFlow makes a new variable whenever a handle with this shared name runs.
-constexpr std::string_view kAnonymous = "cd2c89b7-88b7-44c8-ad83-06c2a9158347";
 
 template <class T>
 const T* value_if(const AttrValue* value) {

@@ -9,6 +9,7 @@
 #include "ops/registry.h"
 #include "ops/vjp_tools.h"
 #include "transforms/inline.h"
+#include "transforms/node_kinds.h"
 #include "transforms/prune.h"
 #include "transforms/splice.h"
 
@@ -201,7 +202,7 @@ Pullback OpenFunction::detach(const std::vector<Value>& gradients) const {
   for (Node& node : pullback.body.nodes) {
     if (node.op != "_Arg" || node.attr<int64_t>("index") < argument_count) continue;
     const Tensor& value = builder.fact(fed[node.attr<int64_t>("index")]).value;
-    node = make_node("Const", {}, {{"dtype", value.dtype()}, {"value", value}});
+    node = make_constant(value);
   }
   return pullback;
 }
@@ -222,20 +223,20 @@ OpenFunction::Key OpenFunction::key(const Value& value) const {
 }
 
 std::optional<int32_t> OpenFunction::argument_index(const Value& value) const {
-  const Output output = draft.builder().output(origin(value));
-  const auto found = std::ranges::find(draft.arguments, output, [&](const Value& argument) {
-    return draft.builder().output(argument);
-  });
-  if (found == draft.arguments.end()) return std::nullopt;
-  return static_cast<int32_t>(found - draft.arguments.begin());
+  return find(value, draft.arguments, argument_positions_);
 }
 
-std::optional<int32_t> OpenFunction::result_index(const Value& value) {
-  for (; indexed_results_ < draft.results.size(); ++indexed_results_) {
-    result_indices_.emplace(key(draft.results[indexed_results_]), indexed_results_);
+std::optional<int32_t> OpenFunction::result_index(const Value& value) const {
+  return find(value, draft.results, result_positions_);
+}
+
+std::optional<int32_t> OpenFunction::find(const Value& value, const std::vector<Value>& list,
+                                          Index& index) const {
+  for (; index.count < std::ssize(list); ++index.count) {
+    index.positions.emplace(key(list[index.count]), index.count);
   }
-  const auto found = result_indices_.find(key(value));
-  return found == result_indices_.end() ? std::nullopt : std::optional(found->second);
+  const auto found = index.positions.find(key(value));
+  return found == index.positions.end() ? std::nullopt : std::optional(found->second);
 }
 
 }  // namespace tenon::core

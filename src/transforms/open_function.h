@@ -69,19 +69,27 @@ class OpenFunction {
   Key key(const Value& value) const;
   std::optional<int32_t> argument_index(const Value& value) const;
   /// A result that is this value, if there is one.
-  std::optional<int32_t> result_index(const Value& value);
+  std::optional<int32_t> result_index(const Value& value) const;
 
   Draft draft;
 
  private:
+  /// Where each origin first stands in a list that only grows.
+  struct Index {
+    std::map<Key, int32_t> positions;
+    int32_t count = 0;
+  };
+
+  std::optional<int32_t> find(const Value& value, const std::vector<Value>& list,
+                              Index& index) const;
   bool is_forward(Output output) const { return output.node < forward_count_; }
   std::vector<Output> find_border(const std::vector<Output>& gradients) const;
 
   std::string name_;
   NodeId forward_count_ = 0;
   std::vector<Value> seeds_;
-  std::map<Key, int32_t> result_indices_;
-  size_t indexed_results_ = 0;
+  mutable Index argument_positions_;
+  mutable Index result_positions_;
 };
 
 }  // namespace tenon::core

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <unordered_map>
 #include <utility>
 
 #include "base/fail.h"
@@ -76,8 +77,7 @@ class DependencyWalk {
 /// Copies nodes out of a graph as they are asked for, with arguments in place of fed tensors.
 class Cutter {
  public:
-  Cutter(const Graph& graph, std::span<const CutFeed> feeds)
-      : graph_(graph), copies_(graph.size(), kNoNode) {
+  Cutter(const Graph& graph, std::span<const CutFeed> feeds) : graph_(graph) {
     for (const CutFeed& feed : feeds) {
       const Node& fed = graph[feed.tensor.node];
       Node argument = make_argument(std::ssize(body_.nodes), feed.dtype);
@@ -110,8 +110,9 @@ class Cutter {
 
  private:
   NodeId copy_of(NodeId id) {
-    if (copies_[id] == kNoNode) copies_[id] = append(body_, graph_[id]).node;
-    return copies_[id];
+    const auto [copy, is_new] = copies_.try_emplace(id);
+    if (is_new) copy->second = append(body_, graph_[id]).node;
+    return copy->second;
   }
 
   Output copy_of(Output output) {
@@ -120,7 +121,7 @@ class Cutter {
   }
 
   const Graph& graph_;
-  std::vector<NodeId> copies_;
+  std::unordered_map<NodeId, NodeId> copies_;  // A small part of a large graph must cost little.
   std::map<std::pair<NodeId, int32_t>, Output> arguments_;
   Body body_;
 };
@@ -129,7 +130,8 @@ class Cutter {
 
 Body cut(const Graph& graph, std::span<const CutFeed> feeds, std::span<const Output> fetches,
          std::span<const NodeId> targets) {
-  return prune(Cutter(graph, feeds).cut(fetches, targets));
+  Body body = Cutter(graph, feeds).cut(fetches, targets);
+  return prune(std::move(body));
 }
 
 Body prune(Body body) {

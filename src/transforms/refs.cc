@@ -1,6 +1,7 @@
 #include "transforms/refs.h"
 
 #include <algorithm>
+#include <optional>
 #include <utility>
 
 #include "ops/flow/control.h"
@@ -67,24 +68,32 @@ class RefReader {
       node.def = builtin_ops().find(node.op);
     }
     const bool is_merge = flow_of(body_.nodes[id]) == Flow::kMerge;
+    std::optional<std::vector<NodeId>> controls;
     for (size_t i = 0; i < body_.nodes[id].inputs.size(); ++i) {
       const Node& node = body_.nodes[id];
       const bool wants_ref =
           hands_on_ref_[id] ? i == 0 || is_merge : is_ref_arg(node.def->signature().inputs, i);
       if (wants_ref || !is_ref(node.inputs[i])) continue;
-      const Output value =
-          add_read(node.inputs[i], is_merge ? std::vector<NodeId>() : awaited(node));
+      const Output ref = node.inputs[i];
+      if (!controls) controls = is_merge ? std::vector<NodeId>() : awaited(node);
+      const Output value = add_read(ref, *controls);
       body_.nodes[id].inputs[i] = value;
     }
   }
 
   /// A node reads its refs when it runs, which is after all else that it waits for.
-  std::vector<NodeId> awaited(const Node& node) const {
+  std::vector<NodeId> awaited(const Node& node) {
     std::vector<NodeId> nodes = node.controls;
     if (has_writes_) {
       for (const Output input : node.inputs) nodes.push_back(input.node);
     }
-    return nodes;
+    // Each read waits for them, so many are gathered to keep the pass linear.
+    constexpr size_t kMostRepeated = 4;
+    if (nodes.size() <= kMostRepeated) return nodes;
+    Node all = make_node("NoOp");
+    all.name = node.name;
+    all.controls = std::move(nodes);
+    return {append(body_, std::move(all)).node};
   }
 
   Output add_read(Output ref, std::vector<NodeId> controls, Attrs attrs = {}) {

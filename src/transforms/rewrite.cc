@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "ops/registry.h"
+#include "transforms/node_kinds.h"
 
 namespace tenon::core {
 
@@ -36,14 +37,10 @@ Output Rewrite::add(Node node) {
   return {builder_.add(std::move(node)), 0};
 }
 
-Output Rewrite::constant(Tensor value) {
-  const DType dtype = value.dtype();
-  return add("Const", {}, {{"dtype", dtype}, {"value", std::move(value)}});
-}
+Output Rewrite::constant(const Tensor& value) { return add(make_constant(value)); }
 
-Output Rewrite::constant(Tensor value, Output neighbour) {
-  const DType dtype = value.dtype();
-  Node node = make_node("Const", {}, {{"dtype", dtype}, {"value", std::move(value)}});
+Output Rewrite::constant(const Tensor& value, Output neighbour) {
+  Node node = make_constant(value);
   node.controls = {add("Identity", {neighbour}).node};
   return add(std::move(node));
 }
@@ -63,7 +60,7 @@ class RuleDriver {
     }
     for (Output& result : body_.results) result = copy_of(result);
     for (NodeId& effect : body_.effects) effect = copies_[effect].node;
-    body_.nodes = {};
+    body_.nodes = std::vector<Node>();  // Frees them before the new ones are laid out.
     return std::move(rewrite_.builder_).finish(std::move(body_.results), std::move(body_.effects));
   }
 

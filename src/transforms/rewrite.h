@@ -36,9 +36,9 @@ class Rewrite {
                    std::vector<NodeId> controls);
   /// Makes a new node wait for all that the replacement itself must wait for.
   void guard(Output output) { guarded_.push_back(output.node); }
-  Output constant(Tensor value);
+  Output constant(const Tensor& value);
   /// A constant in the same branch and loop as `neighbour`, where TensorFlow needs it to be.
-  Output constant(Tensor value, Output neighbour);
+  Output constant(const Tensor& value, Output neighbour);
   /// Says that the replacement does without `input`. It still waits for it, and so stays in the
   /// branch and the loop that `input` is in.
   void discard(Output input);

@@ -10,6 +10,7 @@
 #include "transforms/extract.h"
 #include "transforms/fold.h"
 #include "transforms/inline.h"
+#include "transforms/node_kinds.h"
 
 namespace tenon::core {
 namespace {
@@ -30,10 +31,6 @@ const Op* open_input(const Node& placeholder) {
   static const Op with_default(
       {.schema = builtin_ops().find("PlaceholderWithDefault")->schema, .infer = infer_any_batch});
   return is_placeholder(placeholder) ? &plain : &with_default;
-}
-
-bool is_input(const Node& node) {
-  return is_placeholder(node) || node.op == "PlaceholderWithDefault";
 }
 
 bool may_write_refs(const Body& body) {

@@ -8,6 +8,7 @@
 #include "ops/builders/emit.h"
 #include "ops/registry.h"
 #include "transforms/inline.h"
+#include "transforms/node_kinds.h"
 
 namespace tenon::core {
 namespace {

@@ -6,6 +6,7 @@
 #include "runtime/calls.h"
 #include "runtime/eager.h"
 #include "tensor/tensors.h"
+#include "transforms/node_kinds.h"
 
 namespace tenon::core {
 namespace {
@@ -88,7 +89,7 @@ TEST(EagerContext, APlanGoesWithAnyFunctionThatItCalls) {
               ThrowsMessage<Error>(HasSubstr("takes 1 arguments, but was given 0")));
 }
 
-TEST(EagerContext, ServesManyThreads) {
+TEST(ThreadedEagerContext, ServesManyThreads) {
   EagerContext context({});
   define(context, "negate", "Neg");
   std::vector<std::jthread> threads;

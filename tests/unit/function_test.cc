@@ -93,7 +93,7 @@ TEST(Trace, DrawsAnewAtEachCall) {
   EXPECT_THAT(run(graph.call(noise)[0] - graph.call(noise)[0]), Not(Contains(0)));
 }
 
-TEST(Trace, LeavesOtherThreadsAlone) {
+TEST(ThreadedTrace, LeavesOtherThreadsAlone) {
   Graph graph;
   const Value x = graph.input("x", f32);
   trace("f", {}, [&] { std::thread([&] { sin(x); }).join(); });
@@ -198,6 +198,18 @@ TEST(Function, GoesThroughBytes) {
   EXPECT_THAT(graph.function_names(), SizeIs(3));
   expect_refused("FunctionDef cannot be read", [] { Function::parse("not one"); });
   expect_refused("name no function", [] { Function::parse(""); });
+}
+
+TEST(Function, CannotForgeAnArgumentWithANodeOfItsOwn) {
+  const Graph graph = Graph::parse(R"(
+      node { name: "x" op: "Placeholder" attr { key: "dtype" value { type: DT_FLOAT } } }
+      node { name: "y" op: "forged" input: "x" }
+      library { function {
+        signature { name: "forged"
+                    input_arg { name: "x" type: DT_FLOAT } output_arg { name: "y" type: DT_FLOAT } }
+        node_def { name: "a" op: "_Arg" input: "x" attr { key: "index" value { i: -70000 } } }
+        ret { key: "y" value: "a:output:0" } } })");
+  expect_refused("(_Arg) belongs in", [&] { gradient(graph.value("y"), graph.value("x")); });
 }
 
 TEST(Function, IsNamedAfterItsBody) {
