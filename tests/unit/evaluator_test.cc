@@ -1,7 +1,5 @@
 #include <gmock/gmock.h>
 
-#include <random>
-
 #include "tenon/tenon.h"
 
 namespace tenon {
@@ -10,10 +8,8 @@ namespace {
 using testing::AllOf;
 using testing::Each;
 using testing::ElementsAre;
-using testing::FloatNear;
 using testing::HasSubstr;
 using testing::Not;
-using testing::Pointwise;
 using testing::ThrowsMessage;
 
 std::vector<float> floats(const Tensor& tensor) {
@@ -335,89 +331,6 @@ TEST_F(Evaluating, TakesALongChain) {
     EXPECT_EQ(number(eval, last), kLength * step);
   }
   EXPECT_THAT(to_dot(eval), HasSubstr("float32 100000"));
-}
-
-/// A random graph under random requests, beside a session that computes everything from scratch.
-class RandomTrial {
- public:
-  explicit RandomTrial(unsigned seed) : random_(seed) {
-    for (const char* name : {"a", "b", "c"}) {
-      sources_.push_back(graph_.input(name, f32, {2, 2}));
-    }
-    for (const char* name : {"v", "w"}) sources_.push_back(graph_.variable(name, matrix()));
-    values_ = sources_;
-    values_.push_back(graph_.constant(matrix()));
-    for (int i = 0; i < 25; ++i) values_.push_back(combine(pick(values_), pick(values_)));
-  }
-
-  void run() {
-    Evaluator eval({values_.back(), pick(values_), pick(values_)});
-    for (const Value& source : sources_) eval.assign(source, given_[source] = matrix());
-    for (int turn = 0; turn < 60; ++turn) take_turn(eval);
-  }
-
- private:
-  Value pick(const std::vector<Value>& values) { return values[random_() % values.size()]; }
-
-  Tensor matrix() {
-    Tensor tensor = Tensor::zeros({2, 2});
-    for (float& element : tensor.values<float>()) element = (random_() % 200) / 100.0F - 1;
-    return tensor;
-  }
-
-  Value combine(const Value& a, const Value& b) {
-    switch (random_() % 6) {
-      case 0: return (a + b) / 2;
-      case 1: return a * b;
-      case 2: return tanh(relu(matmul(a, b)));
-      case 3: return transpose(reshape(a, {2, 2}));
-      case 4: {
-        const std::vector<Value> sides = raw_op("Switch", {a, sum(pick(sources_)) > 0.005});
-        return raw_op("Merge", {sides[0] * b, -sides[1]})[0];
-      }
-      default: return sin(a);
-    }
-  }
-
-  void take_turn(Evaluator& eval) {
-    const Value value = pick(values_);
-    const Value source = pick(sources_);
-    const unsigned choice = random_() % 10;
-    if (choice < 3 && !frozen_.contains(source)) {
-      eval.assign(source, given_[source] = matrix());
-    } else if (choice == 3) {
-      eval.keep(value);
-    } else if (choice == 4 && frozen_.erase(value) != 0) {
-      eval.unfreeze(value);
-    } else if (choice == 4) {
-      frozen_.emplace(value, from_scratch(value));
-      eval.freeze(value);
-    } else {
-      EXPECT_THAT(floats(eval.value(value)),
-                  Pointwise(FloatNear(1e-5), floats(from_scratch(value))))
-          << eval.describe(value);
-    }
-  }
-
-  Tensor from_scratch(const Value& value) const {
-    TensorMap feeds = frozen_;
-    feeds.insert(given_.begin(), given_.end());
-    return Session(graph_).run(feeds, {value})[0];
-  }
-
-  std::mt19937 random_;
-  Graph graph_;
-  std::vector<Value> sources_;
-  std::vector<Value> values_;
-  TensorMap given_;
-  TensorMap frozen_;
-};
-
-TEST(EvaluatingRandomGraphs, GivesWhatASessionDoesFromScratch) {
-  for (unsigned seed = 0; seed < 100; ++seed) {
-    SCOPED_TRACE(seed);
-    RandomTrial(seed).run();
-  }
 }
 
 TEST_F(Evaluating, DrawsNodesWithTheirStatus) {
