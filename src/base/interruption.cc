@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/fail.h"
+#include "base/fork.h"
 
 namespace tenon {
 namespace {
@@ -31,6 +32,7 @@ void Watch::check_own(Clock::time_point now) {
   if (!last_asked_) last_asked_ = now;
   if (stops_.should_stop && now - *last_asked_ >= kAskingInterval) {
     last_asked_ = now;
+    const ForksAllowed while_asking;
     is_cancelled |= (*stops_.should_stop)();
   }
   if (is_cancelled) throw Interrupted{{Code::kCancelled, "the run was cancelled"}};

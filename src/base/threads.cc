@@ -49,14 +49,16 @@ bool spin_until(const Condition& done) {
   return false;
 }
 
+class Pool;
+std::atomic<Pool*> pool = nullptr;
+// A child of fork has none of the threads, so it abandons the pool and starts another. This is
+// arranged on loading, since a fork that waits for a run may keep that run from arranging it.
+[[maybe_unused]] const int at_fork = pthread_atfork(nullptr, nullptr, [] { pool = nullptr; });
+
 /// Runs one loop at a time. It is never destroyed, since its threads may outlive `main`.
 class Pool {
  public:
   static Pool& instance() {
-    static std::atomic<Pool*> pool = nullptr;
-    // A child of fork has none of the threads, so it abandons the pool and starts another.
-    [[maybe_unused]] static const int at_fork =
-        pthread_atfork(nullptr, nullptr, [] { pool = nullptr; });
     Pool* current = pool.load();
     if (current != nullptr) return *current;
     auto* fresh = new Pool;

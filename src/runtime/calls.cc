@@ -5,6 +5,7 @@
 
 #include "base/fail.h"
 #include "base/float_mode.h"
+#include "base/fork.h"
 #include "base/interruption.h"
 #include "base/limits.h"
 #include "ops/registry.h"
@@ -63,6 +64,7 @@ NestedCall::NestedCall(const FunctionAttr& function) {
 NestedCall::~NestedCall() { --nested_calls; }
 
 void run_guarded(FunctionRef<void()> work) {
+  const ForkGuard fork_guard;
   const FlushDenormals float_mode;
   try {
     work();

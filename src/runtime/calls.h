@@ -28,7 +28,8 @@ class NestedCall {
   NestedCall& operator=(const NestedCall&) = delete;
 };
 
-/// Calls `work` in the floating-point mode that ops need. Whatever goes wrong becomes an `Error`.
+/// Calls `work` in the floating-point mode that ops need, and under a `ForkGuard`. Whatever goes
+/// wrong becomes an `Error`.
 void run_guarded(FunctionRef<void()> work);
 
 }  // namespace tenon::core

@@ -7,6 +7,7 @@
 #include <chrono>
 #include <utility>
 
+#include "base/fork.h"
 #include "base/interruption.h"
 #include "graph/evaluate.h"
 #include "graph/op.h"
@@ -46,6 +47,7 @@ void Execution::run_steps(const Take& take) {
       at = step.loop_begin;
       continue;
     }
+    ForkGuard::give_way();
     take(step, at);
     release(step.releases);
   }

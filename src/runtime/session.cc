@@ -6,6 +6,7 @@
 
 #include "base/confined_files.h"
 #include "base/disk.h"
+#include "base/fork.h"
 #include "runtime/calls.h"
 #include "runtime/executable.h"
 #include "runtime/recent.h"
@@ -73,6 +74,7 @@ class Session::State final : public Environment {
   /// Gives their first values to the variables that were built since the last run.
   void initialize() {
     if (initialized_.load(std::memory_order_acquire) == graph_->initializers.size()) return;
+    const ForkGuard fork_guard;
     const std::lock_guard lock(initializing_mutex_);
     for (; initialized_ < graph_->initializers.size(); ++initialized_) {
       const NodeId initializer = graph_->initializers[initialized_];

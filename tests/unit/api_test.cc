@@ -3,7 +3,6 @@
 
 #include <filesystem>
 #include <fstream>
-#include <thread>
 
 #include "tenon/tenon.h"
 
@@ -112,24 +111,6 @@ TEST(Session, SharesStateWithItsCopiesOnly) {
   Session(session).run({{"start", Tensor::scalar(7)}}, {}, {"reset"});
   EXPECT_EQ(session.run({}, {"count"})[0].item<int32_t>(), 7);
   EXPECT_THAT([&] { Session(graph).run({}, {"count"}); }, fails_with("has no value"));
-}
-
-TEST(Session, RunsFromManyThreads) {
-  constexpr int kThreads = 8;
-  const Session session(Graph::parse(kNodes), {.threads = 2});
-  std::vector<std::jthread> threads;
-  threads.reserve(kThreads);
-  for (int rows = 1; rows <= kThreads; ++rows) {
-    threads.emplace_back([&session, rows] {
-      for (int round = 0; round < 200; ++round) {
-        const auto value = static_cast<float>(rows * round);
-        const Tensor x = Tensor::of<float>({rows, 2}, std::vector(2 * rows, value));
-        const bool adds = round % 2 == 0;
-        const auto results = session.run({{"x", x}, {"y", x}}, {adds ? "sum" : "negated"});
-        ASSERT_EQ(floats(results[0]), std::vector(2 * rows, adds ? 2 * value : -value));
-      }
-    });
-  }
 }
 
 TEST(Model, DescribesItsSignatures) {

@@ -113,7 +113,7 @@ TEST(Tape, UsesWhatAVariableHeldAtEachRead) {
   EXPECT_THAT(floats(v), ElementsAre(7));
 }
 
-TEST(Tape, MustHaveSeenTheComputation) {
+TEST(ThreadedTape, MustHaveSeenTheComputation) {
   const Value x = Eager().constant(numbers({1}));
   const Value early = x * x;
   EXPECT_THAT([&] { gradient(early, x); }, refuses("make a Tape"));
@@ -276,7 +276,7 @@ TEST(Tape, ALoopsMemoryStaysFlat) {
   EXPECT_LE(bytes_after(1000), warm + 8000);
 }
 
-TEST(Tape, EachThreadHasItsOwn) {
+TEST(ThreadedTape, IsEachThreadsOwn) {
   const Eager eager;
   const Value v = eager.variable("v", 2.0);
   std::vector<std::jthread> threads;

@@ -34,7 +34,9 @@ TEST_F(Counting, StopsAtTheTimeoutAndStaysUsable) {
   EXPECT_EQ(count_to(5000, {.timeout = std::chrono::hours::max()}), 5000);
 }
 
-TEST_F(Counting, IsCancelledFromAnotherThread) {
+using ThreadedCounting = Counting;
+
+TEST_F(ThreadedCounting, IsCancelledFromAnotherThread) {
   std::atomic<bool> cancel = false;
   EXPECT_EQ(count_to(5000, {.cancel = &cancel}), 5000);
   const std::jthread other([&] {

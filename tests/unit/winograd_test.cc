@@ -30,7 +30,7 @@ TEST(Winograd, WinsWithEnoughPixelsAndChannels) {
   EXPECT_FALSE(winograd_wins(strided));
 }
 
-TEST(Winograd, EqualsTheDirectSumOrDeclines) {
+TEST(ThreadedWinograd, EqualsTheDirectSumOrDeclines) {
   for (const Convolution& convolution :
        {square(1, 16, 16), square(7, 19, 45), square(13, 33, 17, 3)}) {
     for (const int thread_count : {1, 3}) {

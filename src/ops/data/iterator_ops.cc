@@ -2,6 +2,7 @@
 #include <chrono>
 #include <mutex>
 
+#include "base/fork.h"
 #include "base/polling.h"
 #include "ops/data/dataset.h"
 #include "ops/family.h"
@@ -41,6 +42,7 @@ class Iterator final : public Holder {
 
  private:
   void take_turn(FunctionRef<void()> work) {
+    const ForkGuard fork_guard;
     // Another thread's turn may never end, so waiting heeds this run's deadline.
     constexpr std::chrono::milliseconds kPatience{10};
     constexpr int64_t kWorkOfWaiting = 1 << 20;

@@ -1,4 +1,5 @@
 // The op that calls back into the program. It is internal, so no file can hold it.
+#include "base/fork.h"
 #include "ops/family.h"
 #include "ops/flow/host_function.h"
 
@@ -6,6 +7,7 @@ namespace tenon::core {
 namespace {
 
 Tensor call(const HostFunction& function, const std::vector<Tensor>& inputs) {
+  const ForksAllowed in_callback;
   try {
     return function.call(inputs);
   } catch (const Error&) {
