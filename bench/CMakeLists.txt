@@ -12,3 +12,6 @@ add_executable(peak peak.cc)
 target_include_directories(peak PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(peak PRIVATE tenon_internal)
 target_compile_options(peak PRIVATE -O3)
+
+add_executable(scale EXCLUDE_FROM_ALL scale.cc)
+target_link_libraries(scale PRIVATE tenon_internal)
