@@ -49,7 +49,8 @@ TEST(Threads, AnErrorReachesTheCallerAndLeavesThePoolUsable) {
   EXPECT_EQ(sum_below(Threads(2), 100), 4950);
 }
 
-TEST(Threads, AChildOfForkCanRunLoops) {
+// Its suite is apart, since ThreadSanitizer does not let such a child start threads.
+TEST(Fork, GivesTheChildAPoolOfItsOwn) {
   ASSERT_EQ(sum_below(Threads(2), 100), 4950);
   const pid_t child = fork();
   if (child == 0) _exit(sum_below(Threads(2), 100) == 4950 ? 0 : 1);
