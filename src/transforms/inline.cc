@@ -128,9 +128,8 @@ class Inliner {
   };
 
   void expand(NodeId id) {
+    if (!is_inlined(body_.nodes[id], library_, control_flow_)) return;
     const Functional kind = functional_kind(body_.nodes[id], library_);
-    if (kind == Functional::kNone) return;
-    if (kind != Functional::kCall && control_flow_ == ControlFlow::kKeep) return;
     const bool is_direct = body_.nodes[id].def == nullptr;
     if (is_direct) call_through_op(body_.nodes[id]);
     node_ = body_.nodes[id];
@@ -407,6 +406,12 @@ class Inliner {
 };
 
 }  // namespace
+
+bool is_inlined(const Node& node, const FunctionLibrary& library, ControlFlow control_flow) {
+  const Functional kind = functional_kind(node, library);
+  return kind == Functional::kCall ||
+         (kind != Functional::kNone && control_flow == ControlFlow::kLower);
+}
 
 void bind_attrs(Node& node, const Attrs& bound) {
   const Attrs declared = node.attrs;

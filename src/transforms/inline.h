@@ -18,6 +18,9 @@ inline constexpr const char* kAwaitedOutputs = "_awaited_outputs";
 Body inline_calls(Body body, const FunctionLibrary& library,
                   ControlFlow control_flow = ControlFlow::kLower);
 
+/// Whether `inline_calls` replaces the node, unless it recurses.
+bool is_inlined(const Node& node, const FunctionLibrary& library, ControlFlow control_flow);
+
 /// Gives the attribute placeholders in a function's node the values that its call has for them.
 void bind_attrs(Node& node, const Attrs& bound);
 

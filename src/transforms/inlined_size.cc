@@ -15,12 +15,6 @@ struct Count {
   std::vector<const Function*> callees = {};  // One for each call that is still to be added.
 };
 
-bool is_inlined(std::string_view op, ControlFlow control_flow) {
-  if (op.ends_with("PartitionedCall")) return true;
-  if (op.starts_with("Stateless")) op.remove_prefix(std::string_view("Stateless").size());
-  return control_flow == ControlFlow::kLower && (op == "If" || op == "Case" || op == "While");
-}
-
 Count start_count(const Function* function, const Body& body, const FunctionLibrary& library,
                   ControlFlow control_flow) {
   Count count{function, std::ssize(body.nodes)};
@@ -29,9 +23,11 @@ Count start_count(const Function* function, const Body& body, const FunctionLibr
     if (found != library.end()) count.callees.push_back(found->second.get());
   };
   for (const Node& node : body.nodes) {
-    if (node.fault) continue;
-    if (node.def == nullptr) add(node.op);
-    if (node.def == nullptr || !is_inlined(node.op, control_flow)) continue;
+    if (node.fault || !is_inlined(node, library, control_flow)) continue;
+    if (node.def == nullptr) {
+      add(node.op);
+      continue;
+    }
     for (const Attr& attr : node.attrs) {
       if (attr.name.starts_with('_')) continue;
       if (attr.value.holds<FunctionAttr>()) add(attr.value.get<FunctionAttr>().name);
