@@ -116,9 +116,7 @@ GradientPaths::Summary GradientPaths::summarize(const Body& body) const {
       if (is_declared && !may_carry_gradient(ports[id][index].dtype)) continue;
       if (node.def != nullptr && node.def->vjp == vjp_zero) continue;
       if (!seen.emplace(id, index).second) continue;
-      if (node.op == "_Arg" && node.def != nullptr) {
-        arguments.push_back(static_cast<int32_t>(node.attr<int64_t>("index")));
-      }
+      if (node.op == "_Arg") arguments.push_back(static_cast<int32_t>(node.attr<int64_t>("index")));
       for (const int32_t input : inputs_behind(node, paths[id], index)) {
         pending.push_back(node.inputs[input]);
       }

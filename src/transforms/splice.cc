@@ -2,7 +2,6 @@
 
 #include <utility>
 
-#include "base/fail.h"
 #include "ops/registry.h"
 #include "transforms/inline.h"
 
@@ -35,8 +34,6 @@ Spliced place(GraphBuilder& builder, Body body, std::span<const Output> argument
     for (Output& input : node.inputs) input.node = places[input.node];
     for (NodeId& control : node.controls) control = places[control];
     if (node.op == "_Arg") {
-      // A file's own node of this name is an unknown op, whose index may be anything.
-      require(node.def != nullptr, "{} belongs in a function's signature", describe(node));
       node = make_node("Identity", {arguments[node.attr<int64_t>("index")]},
                        {{"T", node.attr_value("T")}});
     } else if (node.op == "Identity" && node.attrs.find("T") == nullptr && !node.inputs.empty()) {

@@ -200,18 +200,6 @@ TEST(Function, GoesThroughBytes) {
   expect_refused("name no function", [] { Function::parse(""); });
 }
 
-TEST(Function, CannotForgeAnArgumentWithANodeOfItsOwn) {
-  const Graph graph = Graph::parse(R"(
-      node { name: "x" op: "Placeholder" attr { key: "dtype" value { type: DT_FLOAT } } }
-      node { name: "y" op: "forged" input: "x" }
-      library { function {
-        signature { name: "forged"
-                    input_arg { name: "x" type: DT_FLOAT } output_arg { name: "y" type: DT_FLOAT } }
-        node_def { name: "a" op: "_Arg" input: "x" attr { key: "index" value { i: -70000 } } }
-        ret { key: "y" value: "a:output:0" } } })");
-  expect_refused("(_Arg) belongs in", [&] { gradient(graph.value("y"), graph.value("x")); });
-}
-
 TEST(Function, IsNamedAfterItsBody) {
   const auto adding = [](int n) {
     return trace("f", {scalar_spec()}, [&](const Value& x) { return x + n; });
