@@ -62,7 +62,7 @@ def fuzz(target: str, seconds: int) -> bool:
     for needed in corpus, findings, seeds:
         needed.mkdir(parents=True, exist_ok=True)
     command: list[str | Path] = [BUILD / f"tests/fuzz/fuzz_{target}", *BOUNDS]
-    command += [f"-artifact_prefix={findings}/", "-print_final_stats=1"]
+    command += [f"-artifact_prefix={findings}/", "-print_final_stats=1", "-print_funcs=0"]
     if words := dictionary(target):
         (folder / "dictionary").write_text(words)
         command.append(f"-dict={folder / 'dictionary'}")

@@ -48,6 +48,10 @@ class PngReader {
     std::string_view& rest = static_cast<PngReader*>(png_get_io_ptr(png))->rest_;
     if (count > rest.size()) png_error(png, "it is cut short");
     rest.remove_prefix(rest.copy(reinterpret_cast<char*>(out), count));
+    // libpng would set aside all that a chunk claims before it finds the data missing.
+    if ((png_get_io_state(png) & PNG_IO_CHUNK_HDR) != 0 && png_get_uint_32(out) > rest.size()) {
+      png_error(png, "it is cut short, or a chunk's length is wrong");
+    }
   }
 
   std::string_view rest_;

@@ -129,6 +129,12 @@ TEST_F(DamagedFile, GifWhoseFrameIsLargerThanItsData) {
   EXPECT_THAT(refusal([&] { decode_gif(gif); }), HasSubstr("cannot hold a frame of 20000 by"));
 }
 
+TEST_F(DamagedFile, PngWhoseChunkClaimsGigabytes) {
+  std::string png = encode_png(Tensor::zeros({1, 1, 1}, DType::kUInt8), -1);
+  png.replace(png.find("IDAT") - 4, 8, "\x7F\0\0\0tEXt"s);
+  EXPECT_THAT(refusal([&] { decode_image(png, {}); }), HasSubstr("a chunk's length is wrong"));
+}
+
 std::string progressive_jpeg() {
   return encode_jpeg(Tensor::zeros({8, 8, 1}, DType::kUInt8), {.progressive = true});
 }
@@ -172,7 +178,8 @@ TEST_F(DamagedFile, GraphWithAnArgument) {
   const Model model =
       Model::from_memory({{"model.pbtxt", "graph_def { node { "s + kFalseArgument + R"( } }
       signature_def { key: 'run' value { outputs { key: 'y' value { name: 'a' } } } })"}});
-  EXPECT_THAT(refusal([&] { model.call(ValueMap()); }), HasSubstr("argument that the graph does not have"));
+  EXPECT_THAT(refusal([&] { model.call(ValueMap()); }),
+              HasSubstr("argument that the graph does not have"));
 }
 
 TEST_F(DamagedFile, FunctionWithAnArgumentAmongItsNodes) {
