@@ -23,7 +23,7 @@ tenon_install_notices(${CMAKE_INSTALL_DATAROOTDIR}/doc/tenon/notices)
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/tenon)
 install(EXPORT tenon NAMESPACE tenon:: FILE tenonConfig.cmake DESTINATION ${package_folder})
-write_basic_package_version_file(install/tenonConfigVersion.cmake COMPATIBILITY SameMajorVersion)
+write_basic_package_version_file(install/tenonConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
 install(FILES ${PROJECT_BINARY_DIR}/install/tenonConfigVersion.cmake DESTINATION ${package_folder})
 
 cmake_path(ABSOLUTE_PATH CMAKE_INSTALL_LIBDIR

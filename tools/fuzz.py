@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Runs the libFuzzer targets of tests/fuzz, once `./dev fuzz` has built them.
 
-Each target has a folder in build-sanitize/fuzz with its log, its findings, and a corpus from which
+Each target has a folder in build-fuzz/fuzz with its log, its findings, and a corpus from which
 the next run goes on. To see a finding again, give its file to the target's program.
 """
 
@@ -15,7 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-BUILD = ROOT / "build-sanitize"
+BUILD = ROOT / "build-fuzz"
 WORK = BUILD / "fuzz"
 SEEDS = WORK / "seeds"
 TARGETS = sorted(path.stem for path in (ROOT / "tests/fuzz").glob("*.cc"))
