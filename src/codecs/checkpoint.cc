@@ -179,9 +179,9 @@ std::vector<std::string> checkpoint_paths(const FileSystem& files, const std::st
   std::set<std::string> paths = {index_path(prefix)};
   if (is_file(files, index_path(prefix))) {
     const CheckpointIndex index = read_checkpoint_index(files, prefix);
-    for (const auto& [key, record] : index.records) {
-      paths.insert(shard_path(prefix, record.shard, index.shard_count));
-    }
+    std::set<int64_t> shards;
+    for (const auto& [key, record] : index.records) shards.insert(record.shard);
+    for (const int64_t shard : shards) paths.insert(shard_path(prefix, shard, index.shard_count));
   } else if (files.kind(prefix) != FileSystem::Kind::kFolder) {
     paths.insert(prefix);
     for (const std::string& path : matching_files(files, prefix)) paths.insert(path);

@@ -91,11 +91,13 @@ std::string_view find_bytes(std::string_view message, uint32_t number) {
 std::string_view peek_bytes(std::string_view message, uint32_t number) {
   try {
     for (protozero::pbf_reader reader(message.data(), message.size()); reader.next();) {
-      if (reader.tag() == number &&
-          reader.wire_type() == protozero::pbf_wire_type::length_delimited) {
+      if (reader.wire_type() == protozero::pbf_wire_type::length_delimited) {
         const char* next = reader.data().data();
         const uint64_t length = protozero::decode_varint(&next, message.data() + message.size());
-        return message.substr(next - message.data(), length);
+        const std::string_view bytes = message.substr(next - message.data(), length);
+        if (reader.tag() == number) return bytes;
+        // Every load looks at a file's start alone, and a first exception is slow.
+        if (bytes.size() < length) return {};
       }
       reader.skip();
     }
