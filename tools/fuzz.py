@@ -31,6 +31,9 @@ DICTIONARY_SOURCES = {
 
 # Targets set small limits, so a slow input or a large allocation is a finding.
 BOUNDS = ["-timeout=20", "-malloc_limit_mb=256", "-rss_limit_mb=2048"]
+# An input of the op target is a few short seeds, and choosing among inputs by their rarity would
+# take a third of its time.
+OPTIONS = {"ops": ["-max_len=80", "-len_control=0", "-entropic=0"]}
 
 
 def make_seeds() -> None:
@@ -63,6 +66,7 @@ def fuzz(target: str, seconds: int) -> bool:
         needed.mkdir(parents=True, exist_ok=True)
     command: list[str | Path] = [BUILD / f"tests/fuzz/fuzz_{target}", *BOUNDS]
     command += [f"-artifact_prefix={findings}/", "-print_final_stats=1", "-print_funcs=0"]
+    command += OPTIONS.get(target, [])
     if words := dictionary(target):
         (folder / "dictionary").write_text(words)
         command.append(f"-dict={folder / 'dictionary'}")

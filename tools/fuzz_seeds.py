@@ -216,6 +216,7 @@ def main(folder: Path) -> None:
         "arrays": list(arrays()),
         "checkpoint": saved,
         "media": list(media()),
+        "ops": [np.random.default_rng(seed).bytes(32) for seed in range(500)],
         "text": [*own_files("*.pbtxt"), *map(str.encode, texts), texts[0].encode("utf-16")],
         "wire": [
             *own_files("*.pb", "*.meta"),

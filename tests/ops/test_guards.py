@@ -283,7 +283,22 @@ def in_itself(dtype, wrap=lambda handle: handle):
     return {f"{build.__name__}_{dtype.name}": build for build in (variable, table, array, stack)}
 
 
+def iterator_in_itself(make_dataset):
+    handle = raw.AnonymousIteratorV3(output_types=[tf.int64], output_shapes=[[]])
+    return raw.MakeIterator(dataset=make_dataset(handle)._variant_tensor, iterator=handle)
+
+
+def reading(handle):
+    types = {"output_types": [tf.int64], "output_shapes": [[]]}
+    return Dataset.range(1).map(lambda _: raw.IteratorGetNext(iterator=handle, **types)[0]).take(1)
+
+
 @rows(
+    iterator=lambda: iterator_in_itself(Dataset.from_tensors),
+    captured_iterator=lambda: iterator_in_itself(reading),
+    listed_iterator=lambda: iterator_in_itself(
+        lambda handle: Dataset.from_tensors(pushed(new_list(tf.resource), handle))
+    ),
     **in_itself(tf.resource),
     **in_itself(tf.variant, lambda handle: pushed(new_list(tf.resource), handle)),
     ragged=lambda: to_variant([], tf.reshape(new_list(tf.int32), [1]), batched=False),

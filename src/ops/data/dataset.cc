@@ -56,12 +56,31 @@ std::optional<Element> Stream::pull() try {
   throw;
 }
 
-Tensor Dataset::make(int64_t cardinality, Open open) {
+bool hold_iterators(std::span<const Tensor> tensors) {
+  bool has_any = false;
+  for (const Tensor& tensor : tensors) {
+    if (!has_holders(tensor)) continue;
+    for (const ObjectPtr& object : std::span(storage<ObjectPtr>(tensor), tensor.size())) {
+      if (auto* iterator = dynamic_cast<Reader*>(object.get())) {
+        has_any = iterator->is_held = true;
+      } else if (const auto* dataset = dynamic_cast<const Dataset*>(object.get())) {
+        has_any |= dataset->holds_iterators();
+      } else {
+        require(tensor.dtype() == DType::kResource,
+                "a dataset cannot hold a list or an optional of resource handles or datasets");
+      }
+    }
+  }
+  return has_any;
+}
+
+Tensor Dataset::make(int64_t cardinality, Open open, bool holds_iterators) {
   const auto release = [](Dataset* dataset) {
     destroy_in_turn(dataset, [](void* object) { delete static_cast<Dataset*>(object); });
   };
-  return object_tensor(DType::kVariant, ObjectPtr(new Dataset(cardinality, std::move(open)),
-                                                  release, CountedAllocator<Dataset>()));
+  return object_tensor(DType::kVariant,
+                       ObjectPtr(new Dataset(cardinality, std::move(open), holds_iterators),
+                                 release, CountedAllocator<Dataset>()));
 }
 
 DatasetPtr Dataset::in(const Tensor& tensor) {
@@ -72,8 +91,10 @@ DatasetPtr Dataset::in(const Tensor& tensor) {
 }
 
 Tensor dataset_of(std::vector<Element> elements) {
+  bool holds_iterators = false;
+  for (const Element& element : elements) holds_iterators |= hold_iterators(element);
   const auto shared = std::make_shared<const std::vector<Element>>(std::move(elements));
-  return Dataset::make(std::ssize(*shared), std::bind_front(each_of, shared));
+  return Dataset::make(std::ssize(*shared), std::bind_front(each_of, shared), holds_iterators);
 }
 
 void for_each_element(const Tensor& dataset, Environment& environment,
@@ -90,7 +111,10 @@ void for_each_element(const Tensor& dataset, Environment& environment,
 }
 
 Element CapturedFunction::operator()(Environment& environment, Element arguments) const {
-  return environment.call(function, joined(std::move(arguments), captures));
+  Element results = environment.call(function, joined(std::move(arguments), captures));
+  require(!hold_iterators(results),
+          "a dataset cannot hold an iterator that its function '{}' returns", function.name);
+  return results;
 }
 
 Element input_range(const Run& op, int begin, int end) {

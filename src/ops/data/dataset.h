@@ -4,6 +4,7 @@
 // One loop resumes them all, so neither reading nor destroying a long chain recurses.
 #pragma once
 
+#include <atomic>
 #include <coroutine>
 #include <exception>
 #include <functional>
@@ -84,6 +85,17 @@ struct Pass {
 inline constexpr int64_t kInfiniteCardinality = -1;
 inline constexpr int64_t kUnknownCardinality = -2;
 
+/// An iterator, as datasets see it. One that a dataset holds may not go on to read a dataset that
+/// holds iterators, so the two never form a cycle.
+class Reader : public Holder {
+ public:
+  std::atomic<bool> is_held = false;
+};
+
+/// For tensors that a dataset is to keep. Marks the iterators among them as held, and tells whether
+/// they lead to any. Throws for a list or an optional that could hide one.
+bool hold_iterators(std::span<const Tensor> tensors);
+
 /// An immutable recipe for a sequence.
 class Dataset final : public Holder {
  public:
@@ -91,21 +103,24 @@ class Dataset final : public Holder {
   using Open = std::function<Stream(const Pass&)>;
 
   /// A variant scalar that holds a new dataset.
-  static Tensor make(int64_t cardinality, Open open);
+  static Tensor make(int64_t cardinality, Open open, bool holds_iterators = false);
   /// The dataset in a variant scalar. Throws if there is none.
   static std::shared_ptr<const Dataset> in(const Tensor& tensor);
 
   std::string_view kind() const override { return kKind; }
   /// The number of elements, as far as TensorFlow tells it without reading them.
   int64_t cardinality() const { return cardinality_; }
+  bool holds_iterators() const { return holds_iterators_; }
   /// `pass` must outlive the stream.
   Stream open(const Pass& pass) const { return open_(pass); }
 
  private:
-  Dataset(int64_t cardinality, Open open) : cardinality_(cardinality), open_(std::move(open)) {}
+  Dataset(int64_t cardinality, Open open, bool holds_iterators)
+      : cardinality_(cardinality), open_(std::move(open)), holds_iterators_(holds_iterators) {}
 
   int64_t cardinality_;
   Open open_;
+  bool holds_iterators_;
 };
 using DatasetPtr = std::shared_ptr<const Dataset>;
 

@@ -12,19 +12,19 @@ namespace tenon::core {
 namespace {
 
 /// A position in a dataset, which lasts from run to run. Threads take turns at it.
-class Iterator final : public Holder {
+class Iterator final : public Reader {
  public:
   static constexpr std::string_view kKind = "iterator";
 
   std::string_view kind() const override { return kKind; }
 
   void start(const Tensor& dataset) {
-    take_turn([&] { stream_ = Dataset::in(dataset)->open(pass_); });
+    take_turn([&] { open(dataset); });
   }
 
   void start_once(FunctionRef<Tensor()> make_dataset) {
     take_turn([&] {
-      if (!stream_) stream_ = Dataset::in(make_dataset())->open(pass_);
+      if (!stream_) open(make_dataset());
     });
   }
 
@@ -41,6 +41,13 @@ class Iterator final : public Holder {
   }
 
  private:
+  void open(const Tensor& tensor) {
+    const DatasetPtr dataset = Dataset::in(tensor);
+    require(!is_held || !dataset->holds_iterators(),
+            "a dataset holds this iterator, so the one that it reads cannot hold iterators");
+    stream_ = dataset->open(pass_);
+  }
+
   void take_turn(FunctionRef<void()> work) {
     const ForkGuard fork_guard;
     // Another thread's turn may never end, so waiting heeds this run's deadline.

@@ -12,7 +12,8 @@ namespace tenon::core {
 /// Makes the output a dataset whose passes are `stream(arguments..., pass)`.
 template <class Coroutine, class... Arguments>
 void output_dataset(Run& op, int64_t cardinality, Coroutine stream, Arguments... arguments) {
-  op.set_output(0, Dataset::make(cardinality, std::bind_front(stream, std::move(arguments)...)));
+  op.set_output(0, Dataset::make(cardinality, std::bind_front(stream, std::move(arguments)...),
+                                 hold_iterators(input_range(op, 0, op.input_count()))));
 }
 
 inline DatasetPtr input_dataset(const Run& op, int input = 0) {
