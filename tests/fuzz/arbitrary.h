@@ -6,6 +6,7 @@
 #include <array>
 #include <cstdlib>
 #include <limits>
+#include <numeric>
 #include <span>
 #include <string>
 #include <string_view>
@@ -155,21 +156,24 @@ class Arbitrary : public Dice {
     return text;
   }
 
-  /// The first guess for an input, which counts most where `infer` leaves the checks to `run`.
-  Shape shape_for(const ArgSchema& arg) {
-    if (one_in(3)) return shape();
-    if (names_shape(arg)) return {std::max<int64_t>(shapes_[0].rank() - below(2), 0)};
-    if (arg.name.ends_with("s") && one_in(2)) return subshape(shapes_[0], 0, 1);
-    return arg.type_attr.empty() ? Shape::scalar() : shapes_[0];
-  }
-
-  Tensor tensor_for(const ArgSchema& arg, DType dtype, const Shape& shape) {
-    const Shape last_axes = subshape(shapes_[0], shapes_[0].rank() - shape.element_count());
-    if (!names_shape(arg) || !kIndex.contains(dtype) || shape != Shape{last_axes.rank()} ||
-        one_in(3)) {
-      return tensor(dtype, shape);
+  /// What an argument of this name usually is, for data of the theme's shape. It counts most where
+  /// `infer` leaves the checks to `run`.
+  Tensor usual_tensor(const ArgSchema& arg, DType dtype) {
+    const auto names = [&](const char* part) { return arg.name.find(part) != std::string::npos; };
+    const Shape& data = shapes_[0];
+    const int64_t rows = data.rank() > 0 ? data[0] : 1;
+    const bool is_data = !arg.type_attr.empty() && !names("index") && !names("size");
+    if (!kIndex.contains(dtype)) return tensor(dtype, is_data ? data : Shape::scalar());
+    if (arg.name == "element_shape" && !one_in(4)) return from_ints(Ints{-1}, dtype).reshaped({});
+    if (names("shape")) return from_ints(subshape(data, below(2)).dims(), dtype);
+    if (names("lengths")) return from_ints(Ints(rows, 1), dtype);
+    if (names("indices") || names("splits") || names("_ids")) {
+      Ints positions(rows + (names("splits") ? 1 : 0));
+      std::iota(positions.begin(), positions.end(), 0);
+      return from_ints(positions, dtype);
     }
-    return from_ints(last_axes.dims(), dtype);
+    if (is_data) return tensor(dtype, data);
+    return from_ints(Ints{names("index") ? below(rows) : rows}, dtype).reshaped({});
   }
 
   /// Its tensor has few elements, though an empty one may have a vast axis.
@@ -244,10 +248,6 @@ class Arbitrary : public Dice {
  private:
   static constexpr std::array kUsualDTypes{
       f64, i32, i64, i64, DType::kString, DType::kUInt8, DType::kComplex64, DType::kVariant};
-
-  static bool names_shape(const ArgSchema& arg) {
-    return arg.name.find("shape") != std::string::npos;
-  }
 
   static Shape shrunk(Shape shape) {
     constexpr double kMostElements = 5000;

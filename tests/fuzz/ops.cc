@@ -188,6 +188,12 @@ class Builder {
  private:
   using Acceptance = FunctionRef<bool(const Fact&)>;
 
+  void add_helper(const Op& op, std::optional<size_t> handle = {}) {
+    ++depth_;
+    add(op, handle);
+    --depth_;
+  }
+
   static std::vector<Fact> infer(const Node& node, const std::vector<Fact>& inputs) {
     std::vector<const Fact*> facts;
     for (const Fact& input : inputs) facts.push_back(&input);
@@ -281,9 +287,7 @@ class Builder {
     }
     if (!is_handle || depth_ >= kDeepestHelper) return std::nullopt;
     const size_t made = sources.size();
-    ++depth_;
-    add(maker_for(reader, port));
-    --depth_;
+    add_helper(maker_for(reader, port));
     for (size_t i = sources.size(); i-- > made;) {
       if (suits(sources[i], port)) return i;
     }
@@ -296,14 +300,14 @@ class Builder {
       return port.arg->is_ref ? arg.is_ref && arg.dtype == port.arg->dtype
                               : arg.dtype == port.dtype;
     };
-    const bool must_start = depth_ >= kDeepestHelper || !any_.one_in(3);
+    const bool must_start = depth_ + 1 >= kDeepestHelper || !any_.one_in(3);
     std::vector<const Op*> makers;
     for (const Op* op : public_ops()) {
       const Schema& schema = op->signature();
       if (std::ranges::none_of(schema.outputs, gives)) continue;
       if (!must_start || std::ranges::none_of(schema.inputs, gives)) makers.push_back(op);
     }
-    return most_akin(reader, makers, any_.among({0, 4, 8, 16}));
+    return most_akin(reader, makers, any_.among({0, 8, 16, 16, 32}));
   }
 
   const Op& most_akin(const Op& op, std::span<const Op* const> candidates, int64_t rivals) {
@@ -319,11 +323,15 @@ class Builder {
   /// Once an input is refused for good, there is no hope for the node, and no need to try hard.
   Tensor choose_value(const Port& port, Acceptance accepts_fact, bool& is_hopeful) {
     const DType dtype = port.dtype;
-    Shape shape = any_.shape_for(*port.arg);
+    // Helpers are mostly sound, so that the op which they serve is reached.
+    const Tensor usual = any_.usual_tensor(*port.arg, dtype);
+    const bool takes_usual = depth_ > 0 ? !any_.one_in(8) : any_.one_in(3);
+    if (takes_usual && accepts_fact({dtype, usual.shape(), usual})) return usual;
+    Shape shape = any_.one_in(2) ? usual.shape() : any_.shape();
     int attempt = 1;
     for (; attempt < kAttempts && !accepts_fact({dtype, shape}); ++attempt) shape = any_.shape();
     for (int left = attempt < kAttempts ? kAttempts : 1;; --left) {
-      const Tensor value = any_.tensor_for(*port.arg, dtype, shape);
+      const Tensor value = any_.tensor(dtype, shape);
       if (accepts_fact({dtype, shape, value})) return value;
       if (left > 1 && !kInexact.contains(dtype)) continue;
       is_hopeful = false;
@@ -364,7 +372,7 @@ class Builder {
       sources.push_back({{id, i}, outputs[i], ports[i].arg->is_ref});
     }
     for (const auto& [maker, filler] : kFillers) {
-      if (maker == op.name() && !any_.one_in(8)) add(*builtin_ops().find(filler), first);
+      if (maker == op.name() && !any_.one_in(8)) add_helper(*builtin_ops().find(filler), first);
     }
   }
 
