@@ -36,6 +36,8 @@ struct ModelOptions {
   /// one beside a .meta file.
   std::string checkpoint = {};
   SessionOptions session = {};
+  /// Stops the ops that loading runs, such as those that fill tables.
+  RunOptions init = {};
 };
 
 /// A model with its variables restored and its tables filled. It reads only its own checkpoint and

@@ -138,7 +138,7 @@ class Model(_core.Model):
 class Session(_core.Session):
     """A graph with its variables and tables. Any number of threads may run it at once.
 
-    The options are those of `load`.
+    `threads` and `check_feed_shapes` are as for `load`.
     """
 
     def __init__(
@@ -187,6 +187,8 @@ def load(
     checkpoint: str | os.PathLike[str] | None = None,
     threads: int = 0,
     check_feed_shapes: bool = True,
+    timeout: float | None = None,
+    cancel: Event | None = None,
 ) -> Model:
     """Loads a SavedModel, a MetaGraph or a GraphDef, binary or text.
 
@@ -199,10 +201,13 @@ def load(
         threads: The most that one run uses, its caller's included. Zero means one for each core.
         check_feed_shapes: Refuse an input whose rank, or any size but the first, is not as
             declared.
+        timeout, cancel: As for `Model.run`. They stop the ops that loading runs.
     """
     chosen = None if tags is None else _names(tags)
     with reading_files():
-        return Model(_core.load_model(path, checkpoint, chosen, threads, check_feed_shapes))
+        return Model(
+            _core.load_model(path, checkpoint, chosen, threads, check_feed_shapes, timeout, cancel)
+        )
 
 
 def _unpack(files: dict[bytes, bytes], threads: int, check_feed_shapes: bool) -> Model:

@@ -22,11 +22,15 @@ std::map<std::string, TensorInfo> by_key(std::span<const core::SignatureEntry> e
 
 core::LoadedModel load_from(std::shared_ptr<FileSystem> files, const std::string& path,
                             const ModelOptions& options) {
-  return core::load_model({.path = path,
-                           .checkpoint = options.checkpoint,
-                           .tags = options.tags,
-                           .files = std::move(files),
-                           .session = to_config(options.session)});
+  core::LoadedModel model;
+  run_within({options.init.timeout, options.init.cancel}, [&] {
+    model = core::load_model({.path = path,
+                              .checkpoint = options.checkpoint,
+                              .tags = options.tags,
+                              .files = std::move(files),
+                              .session = to_config(options.session)});
+  });
+  return model;
 }
 
 /// As in a run, the first dimension is free.

@@ -72,6 +72,16 @@ def test_an_event_stops_a_run_that_has_released_the_gil(endless):
     assert endless.session.run("y", {"end": 3}) == 3
 
 
+def test_a_timeout_stops_an_endless_initialiser(tmp_path):
+    with tf.Graph().as_default(), v1.Session() as session:
+        builder = v1.saved_model.Builder(str(tmp_path / "model"))
+        endless = tf.group(loop(tf.constant(-1, tf.int64)))
+        builder.add_meta_graph_and_variables(session, ["serve"], main_op=endless)
+        builder.save()
+    with pytest.raises(TimeoutError):
+        tenon.load(tmp_path / "model", timeout=0.05)
+
+
 def test_an_iterator_that_was_stopped_must_be_started_again(load_graph):
     def build():
         numbers = tf.data.Dataset.range(4).repeat().skip(v1.placeholder(tf.int64, [], "skipped"))

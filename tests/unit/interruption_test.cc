@@ -1,7 +1,9 @@
 #include <gmock/gmock.h>
+#include <unistd.h>
 
 #include <atomic>
 #include <chrono>
+#include <filesystem>
 #include <thread>
 
 #include "tenon/tenon.h"
@@ -51,6 +53,20 @@ TEST_F(Counting, DoesNotStartIfALimitIsReachedAlready) {
   const std::atomic<bool> cancel = true;
   EXPECT_THAT([&] { count_to(0, {.cancel = &cancel}); }, throws(Code::kCancelled));
   EXPECT_THAT([&] { count_to(0, {.timeout = 0s}); }, throws(Code::kDeadlineExceeded));
+}
+
+TEST(Loading, StopsAnEndlessInitialiser) {
+  Graph graph;
+  const Value zero = graph.constant(Tensor::scalar(0.0));
+  const Value count = while_loop([](const Value& i) { return i >= 0; },
+                                 [](const Value& i) { return i + 1; }, {zero})[0];
+  const std::string folder = testing::TempDir() + "tenon_endless_" + std::to_string(getpid());
+  save_model(Session(graph), folder,
+             {.signatures = {{"serving_default", {.outputs = {{"zero", zero}}}}},
+              .setup = {group({count})}});
+  EXPECT_THAT([&] { Model::load(folder, {.init = {.timeout = 50ms}}); },
+              throws(Code::kDeadlineExceeded));
+  std::filesystem::remove_all(folder);
 }
 
 }  // namespace
