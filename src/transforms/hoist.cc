@@ -88,7 +88,7 @@ class Hoister {
     for (const NodeId effect : body_.effects) {
       // A target runs even if it is pure, since it may have been asked for to see whether it fails.
       const Image& image = images_[effect];
-      if (image.node != kNoNode) effects.push_back(image.node);
+      if (image.node != kNoNode) effects.push_back(runnable(image.node));
       include(effects, image.control);
     }
     // Assigning `{}` to a vector would keep its memory.
@@ -173,6 +173,15 @@ class Hoister {
     Node identity = make_node("Identity", {source.value});
     identity.controls = source.gates;
     return {add(std::move(identity)), 0};
+  }
+
+  /// A weight's error is raised only by a step that reads it, so a target that is one gets a
+  /// reader.
+  NodeId runnable(NodeId target) {
+    if (!builder_.is_weight({target, 0})) return target;
+    Node reader = make_node("Identity", {{target, 0}});
+    reader.controls = {add(make_node("NoOp", {}))};
+    return add(std::move(reader));
   }
 
   Image image_of(NodeId id) {

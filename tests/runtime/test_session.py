@@ -143,6 +143,14 @@ def test_an_unwritten_variable_is_folded_until_it_is_assigned(graph, use_resourc
     assert session.run([y], {x: 1.0}) == [3]
 
 
+def test_a_constant_target_raises_its_error(graph):
+    index = v1.placeholder_with_default(5, [])
+    beyond = tf.gather([1.0, 2.0], index)
+    with pytest.raises(TenonError, match="5"):
+        Session(graph).run(targets=[beyond.op])
+    Session(graph).run(feeds={index: 1}, targets=[beyond.op])
+
+
 def test_weights_are_hoisted_out_of_calls_and_loops(graph):
     x = v1.placeholder(tf.float32)
     scale = v1.get_variable("scale", initializer=4.0, use_resource=True)
