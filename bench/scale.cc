@@ -391,7 +391,7 @@ constexpr Job kJobs[] = {
 
 // Ten times the job may take this many times as much. A small job gains from the caches, and arrays
 // grow by doubling. Quadratic work would take a hundred times.
-constexpr double kMostTimeGrowth = 25;
+constexpr double kMostTimeGrowth = 20;
 constexpr double kMostMemoryGrowth = 13;
 // About a byte for each run of a million.
 constexpr double kMostFlatMegabytes = 1;
