@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/limits.h"
 #include "graph/inference.h"
 #include "graph/node_types.h"
 #include "transforms/partial_sizes.h"
@@ -18,6 +19,11 @@ NodeId BodyBuilder::add(Node node) {
     } catch (const Error& error) {
       set_fault(entry.node, error);
     }
+  }
+  // A few bytes of a file can ask for a million outputs, and each costs about as much as a node.
+  further_outputs_ += std::max<int64_t>(std::ssize(entry.outputs) - 1, 0);
+  if (!is_within(Limit::kGraphNodes, further_outputs_)) {
+    refuse_over(Limit::kGraphNodes, "the graph's nodes have too many outputs");
   }
   const std::vector<Output>& inputs = entry.node.inputs;
   entry.is_weight =

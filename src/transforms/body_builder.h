@@ -45,6 +45,7 @@ class BodyBuilder {
   void infer(Entry& entry) const;
 
   std::deque<Entry> entries_;
+  int64_t further_outputs_ = 0;  // Those after each node's first.
 };
 
 /// Whether a node of this op gives a weight when all its inputs are weights.

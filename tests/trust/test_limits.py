@@ -213,6 +213,12 @@ def test_graph_nodes():
     assert_refused(doubling_calls(8), limit_of("graph_nodes", 1000), limits="graph_nodes=1000")
 
 
+def test_outputs_count_as_nodes():
+    graph = graph_of(lambda: sum(tf.split(tf.zeros([400]), 400)[0] for _ in range(3)))
+    assert_runs(graph, limits="graph_nodes=1200")
+    assert_refused(graph, "outputs.*" + limit_of("graph_nodes", 1000), limits="graph_nodes=1000")
+
+
 @meets("call_depth")
 def test_call_depth():
     assert_runs(recursion(1000))
