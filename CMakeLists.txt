@@ -32,6 +32,7 @@ tenon_need_compiler(${tenon_parts})
 enable_language(CXX)
 include(cmake/compiler.cmake)
 include(cmake/dependencies.cmake)
+include(cmake/unity.cmake)
 
 add_subdirectory(src)
 if(TENON_BUILD_COMMAND)

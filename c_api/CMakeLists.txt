@@ -5,6 +5,7 @@ set(compat ${PROJECT_BINARY_DIR}/compat)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
 add_library(tensorflow SHARED ${sources})
+tenon_compile_by_folder(tensorflow)
 target_include_directories(tensorflow PUBLIC include PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(tensorflow PRIVATE tenon_internal)
 set_source_files_properties(library.cc PROPERTIES

@@ -37,13 +37,13 @@ void store_attr(TF_OperationDescription* desc, const char* name, core::AttrValue
 }
 
 template <class Make>
-void set_attr(TF_OperationDescription* desc, const char* name, const Make& make) {
+void describe_attr(TF_OperationDescription* desc, const char* name, const Make& make) {
   describe_with(desc, [&] { store_attr(desc, name, make()); });
 }
 
 template <class Make>
-void set_attr(TF_OperationDescription* desc, const char* name, TF_Status* status,
-              const Make& make) {
+void describe_attr(TF_OperationDescription* desc, const char* name, TF_Status* status,
+                   const Make& make) {
   guard(status, [&] { store_attr(desc, name, make()); });
 }
 
@@ -150,90 +150,91 @@ void TF_ColocateWith(TF_OperationDescription* desc, TF_Operation* oper) {
 
 void TF_SetAttrString(TF_OperationDescription* desc, const char* name, const void* value,
                       size_t length) {
-  set_attr(desc, name, [&] { return string_of(value, length); });
+  describe_attr(desc, name, [&] { return string_of(value, length); });
 }
 
 void TF_SetAttrStringList(TF_OperationDescription* desc, const char* name,
                           const void* const* values, const size_t* lengths, int count) {
-  set_attr(desc, name, [&] { return list_of<std::string>(values, lengths, count, string_of); });
+  describe_attr(desc, name,
+                [&] { return list_of<std::string>(values, lengths, count, string_of); });
 }
 
 void TF_SetAttrInt(TF_OperationDescription* desc, const char* name, int64_t value) {
-  set_attr(desc, name, [&] { return value; });
+  describe_attr(desc, name, [&] { return value; });
 }
 
 void TF_SetAttrIntList(TF_OperationDescription* desc, const char* name, const int64_t* values,
                        int count) {
-  set_attr(desc, name, [&] { return list_of<int64_t>(values, count); });
+  describe_attr(desc, name, [&] { return list_of<int64_t>(values, count); });
 }
 
 void TF_SetAttrFloat(TF_OperationDescription* desc, const char* name, float value) {
-  set_attr(desc, name, [&] { return value; });
+  describe_attr(desc, name, [&] { return value; });
 }
 
 void TF_SetAttrFloatList(TF_OperationDescription* desc, const char* name, const float* values,
                          int count) {
-  set_attr(desc, name, [&] { return list_of<float>(values, count); });
+  describe_attr(desc, name, [&] { return list_of<float>(values, count); });
 }
 
 void TF_SetAttrBool(TF_OperationDescription* desc, const char* name, unsigned char value) {
-  set_attr(desc, name, [&] { return value != 0; });
+  describe_attr(desc, name, [&] { return value != 0; });
 }
 
 void TF_SetAttrBoolList(TF_OperationDescription* desc, const char* name,
                         const unsigned char* values, int count) {
-  set_attr(desc, name, [&] { return list_of<bool>(values, count); });
+  describe_attr(desc, name, [&] { return list_of<bool>(values, count); });
 }
 
 void TF_SetAttrType(TF_OperationDescription* desc, const char* name, TF_DataType value) {
-  set_attr(desc, name, [&] { return dtype_of(value); });
+  describe_attr(desc, name, [&] { return dtype_of(value); });
 }
 
 void TF_SetAttrTypeList(TF_OperationDescription* desc, const char* name, const TF_DataType* values,
                         int count) {
-  set_attr(desc, name, [&] { return list_of<DType>(values, count, dtype_of); });
+  describe_attr(desc, name, [&] { return list_of<DType>(values, count, dtype_of); });
 }
 
 void TF_SetAttrFuncName(TF_OperationDescription* desc, const char* name, const char* value,
                         size_t length) {
-  set_attr(desc, name, [&] { return core::FunctionAttr{string_of(value, length)}; });
+  describe_attr(desc, name, [&] { return core::FunctionAttr{string_of(value, length)}; });
 }
 
 void TF_SetAttrShape(TF_OperationDescription* desc, const char* name, const int64_t* dims,
                      int num_dims) {
-  set_attr(desc, name, [&] { return shape_of(dims, num_dims); });
+  describe_attr(desc, name, [&] { return shape_of(dims, num_dims); });
 }
 
 void TF_SetAttrShapeList(TF_OperationDescription* desc, const char* name,
                          const int64_t* const* dims, const int* num_dims, int count) {
-  set_attr(desc, name, [&] { return list_of<Shape>(dims, num_dims, count, shape_of); });
+  describe_attr(desc, name, [&] { return list_of<Shape>(dims, num_dims, count, shape_of); });
 }
 
 void TF_SetAttrTensorShapeProto(TF_OperationDescription* desc, const char* name, const void* proto,
                                 size_t proto_len, TF_Status* status) {
-  set_attr(desc, name, status, [&] { return parse_shape(proto, proto_len); });
+  describe_attr(desc, name, status, [&] { return parse_shape(proto, proto_len); });
 }
 
 void TF_SetAttrTensorShapeProtoList(TF_OperationDescription* desc, const char* name,
                                     const void* const* protos, const size_t* proto_lens, int count,
                                     TF_Status* status) {
-  set_attr(desc, name, status,
-           [&] { return list_of<Shape>(protos, proto_lens, count, parse_shape); });
+  describe_attr(desc, name, status,
+                [&] { return list_of<Shape>(protos, proto_lens, count, parse_shape); });
 }
 
 void TF_SetAttrTensor(TF_OperationDescription* desc, const char* name, TF_Tensor* value,
                       TF_Status* status) {
-  set_attr(desc, name, status, [&] { return copy_of(value); });
+  describe_attr(desc, name, status, [&] { return copy_of(value); });
 }
 
 void TF_SetAttrTensorList(TF_OperationDescription* desc, const char* name, TF_Tensor* const* values,
                           int count, TF_Status* status) {
-  set_attr(desc, name, status, [&] { return list_of<Tensor>(values, count, copy_of); });
+  describe_attr(desc, name, status, [&] { return list_of<Tensor>(values, count, copy_of); });
 }
 
 void TF_SetAttrValueProto(TF_OperationDescription* desc, const char* name, const void* proto,
                           size_t proto_len, TF_Status* status) {
-  set_attr(desc, name, status, [&] { return parse_attr_value(proto, proto_len); });
+  describe_attr(desc, name, status, [&] { return parse_attr_value(proto, proto_len); });
 }
 
 TF_Operation* TF_FinishOperation(TF_OperationDescription* desc, TF_Status* status) {

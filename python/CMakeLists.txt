@@ -28,6 +28,7 @@ set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 
 file(GLOB sources CONFIGURE_DEPENDS src/*.cc)
 nanobind_add_module(tenon_python STABLE_ABI NB_SUPPRESS_WARNINGS NB_DOMAIN tenon ${sources})
+tenon_compile_by_folder(tenon_python)
 get_target_property(nanobind_library tenon_python LINK_LIBRARIES)
 target_compile_options(${nanobind_library} PRIVATE -w)
 target_include_directories(tenon_python SYSTEM PRIVATE ${numpy_headers})

@@ -18,6 +18,7 @@ endif()
 
 add_library(tenon STATIC ${sources})
 add_library(tenon::tenon ALIAS tenon)
+tenon_compile_by_folder(tenon)
 target_compile_features(tenon PUBLIC cxx_std_20)
 target_include_directories(tenon
   PUBLIC ${PROJECT_SOURCE_DIR}/include

@@ -3,6 +3,7 @@ add_compile_options($<$<CONFIG:Release>:-O1>)
 
 file(GLOB_RECURSE unit_tests CONFIGURE_DEPENDS unit/*.cc)
 add_executable(unit_tests ${unit_tests})
+tenon_compile_by_folder(unit_tests)
 target_include_directories(unit_tests PRIVATE unit)
 target_compile_definitions(unit_tests PRIVATE TENON_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
 target_link_libraries(unit_tests PRIVATE tenon_internal GTest::gmock GTest::gtest_main)
@@ -11,6 +12,7 @@ add_test(NAME unit_tests COMMAND unit_tests --gtest_brief=1)
 # What the Python tests use to run graphs.
 file(GLOB driver_sources CONFIGURE_DEPENDS driver/*.cc)
 add_executable(driver ${driver_sources})
+tenon_compile_by_folder(driver)
 target_link_libraries(driver PRIVATE tenon_internal nlohmann_json::nlohmann_json)
 
 # Runs and exports the expressions of docs/operators.md.

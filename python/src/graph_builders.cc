@@ -17,7 +17,7 @@ using V = const Value&;
 using O = const Operand&;
 using G = const Graph&;
 using Text = const std::string&;
-using Names = std::map<std::string, std::string>;
+using Renames = std::map<std::string, std::string>;
 
 /// Whether the value belongs to a trace that has ended.
 bool is_spent(V value) {
@@ -47,7 +47,7 @@ void add_values(Builders& to) {
 }
 
 /// With no outputs, it is drawn up to those that it seems to have.
-std::string draw(G source, const Names& inputs, const Names& outputs, int depth) {
+std::string draw(G source, const Renames& inputs, const Renames& outputs, int depth) {
   const core::Graph& graph = Handles::unwrap(source).graph();
   core::DrawOptions options{.depth = depth};
   for (const auto& [key, name] : inputs) {

@@ -225,16 +225,16 @@ constexpr MessageType kSignatureEntry{kSignatureEntryFields};
 // Collections.
 constexpr FieldType kAnyFields[] = {{"type_url", 1, kBytes}, {"value", 2, kBytes}};
 constexpr FieldType kBytesListFields[] = {{"value", 1, kBytes}};
-constexpr MessageType kBytesList{kBytesListFields};
+constexpr MessageType kBytesListType{kBytesListFields};
 constexpr FieldType kInt64ListFields[] = {{"value", 1, kInt64}};
-constexpr MessageType kInt64List{kInt64ListFields};
+constexpr MessageType kInt64ListType{kInt64ListFields};
 constexpr FieldType kFloatListFields[] = {{"value", 1, kFloat}};
-constexpr MessageType kFloatList{kFloatListFields};
+constexpr MessageType kFloatListType{kFloatListFields};
 constexpr FieldType kAnyListFields[] = {message("value", 1, kAnyType)};
 constexpr MessageType kAnyList{kAnyListFields};
 constexpr FieldType kCollectionFields[] = {
-    message("node_list", 1, kBytesList), message("bytes_list", 2, kBytesList),
-    message("int64_list", 3, kInt64List), message("float_list", 4, kFloatList),
+    message("node_list", 1, kBytesListType), message("bytes_list", 2, kBytesListType),
+    message("int64_list", 3, kInt64ListType), message("float_list", 4, kFloatListType),
     message("any_list", 5, kAnyList),
 };
 constexpr MessageType kCollection{kCollectionFields};

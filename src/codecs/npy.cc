@@ -17,7 +17,7 @@ namespace {
 
 static_assert(std::endian::native == std::endian::little);
 
-constexpr std::string_view kMagic = "\x93NUMPY";
+constexpr std::string_view kNpyMagic = "\x93NUMPY";
 constexpr size_t kHeaderAlignment = 64;
 
 struct TypeCode {
@@ -40,7 +40,7 @@ struct ItemType {
   bool is_big_endian;
 };
 
-void check(bool condition, std::string_view problem) {
+void check_npy(bool condition, std::string_view problem) {
   if (!condition) fail(Code::kDataLoss, "the .npy data is damaged: {}", problem);
 }
 
@@ -51,7 +51,7 @@ std::string_view skip(std::string_view text, std::string_view characters) {
 /// The header, which is a Python dictionary, from the value of `key` on.
 std::string_view field(std::string_view header, std::string_view key) {
   const size_t position = header.find(key);
-  check(position != std::string_view::npos, fmt::format("its header has no '{}'", key));
+  check_npy(position != std::string_view::npos, fmt::format("its header has no '{}'", key));
   return skip(skip(header.substr(position + key.size()), "'\" "), ": ");
 }
 
@@ -80,13 +80,13 @@ ItemType parse_item_type(std::string_view text) {
 }
 
 Shape parse_shape(std::string_view text) {
-  check(text.starts_with('('), "its shape is not a tuple");
+  check_npy(text.starts_with('('), "its shape is not a tuple");
   Shape shape;
   text = skip(text.substr(1), " ");
   while (!text.starts_with(')')) {
     int64_t size = -1;
     const char* end = std::from_chars(text.data(), text.data() + text.size(), size).ptr;
-    check(size >= 0 && shape.rank() < kMaxRank, "its shape is not a list of sizes");
+    check_npy(size >= 0 && shape.rank() < kMaxRank, "its shape is not a list of sizes");
     shape.push_back(size);
     text = skip(text.substr(end - text.data()), "L, ");  // Python 2 wrote 3 as 3L.
   }
@@ -106,7 +106,7 @@ std::string utf8_from_utf32(std::string_view words) {
   for (size_t i = 0; i < words.size(); i += sizeof(char32_t)) {
     char32_t code = 0;
     std::memcpy(&code, &words[i], sizeof(code));
-    check(code <= 0x10FFFF, "a string is not Unicode");
+    check_npy(code <= 0x10FFFF, "a string is not Unicode");
     append_utf8(code, text);
   }
   return text;
@@ -145,11 +145,11 @@ std::string encode_header(std::string_view code, const Shape& shape) {
   for (const int64_t size : shape) sizes += fmt::format("{},", size);
   std::string header =
       fmt::format("{{'descr': '<{}', 'fortran_order': False, 'shape': ({})}}", code, sizes);
-  const size_t used = kMagic.size() + 4 + header.size() + 1;
+  const size_t used = kNpyMagic.size() + 4 + header.size() + 1;
   header.append(round_up(used, kHeaderAlignment) - used, ' ') += '\n';
   const std::string version_and_length{1, 0, static_cast<char>(header.size()),
                                        static_cast<char>(header.size() >> 8)};
-  return std::string(kMagic) + version_and_length + header;
+  return std::string(kNpyMagic) + version_and_length + header;
 }
 
 std::string encode_strings(const Tensor& tensor) {
@@ -165,27 +165,27 @@ std::string encode_strings(const Tensor& tensor) {
 
 }  // namespace
 
-bool is_npy(std::string_view bytes) { return bytes.starts_with(kMagic); }
+bool is_npy(std::string_view bytes) { return bytes.starts_with(kNpyMagic); }
 
 Tensor decode_npy(std::string_view bytes) {
   require(is_npy(bytes), "it is not in NumPy's .npy format");
-  bytes.remove_prefix(kMagic.size());
-  check(bytes.size() >= 6, "it ends within its header");
+  bytes.remove_prefix(kNpyMagic.size());
+  check_npy(bytes.size() >= 6, "it ends within its header");
   const int version = static_cast<unsigned char>(bytes[0]);
   require(version >= 1 && version <= 3, "version {} of the .npy format is not supported", version);
   const size_t length_size = version == 1 ? 2 : 4;
   uint32_t header_size = 0;
   std::memcpy(&header_size, &bytes[2], length_size);
   bytes.remove_prefix(2 + length_size);
-  check(header_size <= bytes.size(), "it ends within its header");
+  check_npy(header_size <= bytes.size(), "it ends within its header");
 
   const std::string_view header = bytes.substr(0, header_size);
   const ItemType type = parse_item_type(field(header, "descr"));
   const Shape shape = parse_shape(field(header, "shape"));
   const auto count = static_cast<size_t>(shape.element_count());
   std::string_view items = bytes.substr(header_size);
-  check(count <= items.size() / type.size,
-        fmt::format("it ends after {} of its {} elements", items.size() / type.size, count));
+  check_npy(count <= items.size() / type.size,
+            fmt::format("it ends after {} of its {} elements", items.size() / type.size, count));
   items = items.substr(0, count * type.size);
 
   std::string swapped;

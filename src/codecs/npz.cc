@@ -32,7 +32,7 @@ constexpr uint64_t kDeflated = 8;
 constexpr uint64_t kBestDeflateRatio = 1032;
 constexpr std::string_view kSuffix = ".npy";
 
-void check(bool condition, std::string_view problem) {
+void check_zip(bool condition, std::string_view problem) {
   if (!condition) fail(Code::kDataLoss, "the .npz archive is damaged: {}", problem);
 }
 
@@ -49,7 +49,7 @@ class Cursor : public ByteCursor {
     return *this;
   }
   void expect(std::string_view signature) {
-    check(take(signature.size()) == signature, "a record is not where the directory says");
+    check_zip(take(signature.size()) == signature, "a record is not where the directory says");
   }
 };
 
@@ -60,7 +60,7 @@ struct Directory {
 
 Directory find_directory(std::string_view bytes) {
   const size_t end = bytes.rfind(kEnd, bytes.size() - std::min(bytes.size(), kEndSize));
-  check(end != std::string_view::npos, "it has no directory, so it may be cut short");
+  check_zip(end != std::string_view::npos, "it has no directory, so it may be cut short");
   if (end >= kZip64LocatorSize &&
       bytes.substr(end - kZip64LocatorSize).starts_with(kZip64Locator)) {
     Cursor locator(bytes, end - kZip64LocatorSize, kZip64Locator);
@@ -87,7 +87,7 @@ uint64_t checksum_of(std::string_view bytes) {
 }
 
 std::string inflate_all(std::string_view deflated, uint64_t size) {
-  check(size / kBestDeflateRatio <= deflated.size(), "an array's size is impossible");
+  check_zip(size / kBestDeflateRatio <= deflated.size(), "an array's size is impossible");
   check_allocation(static_cast<int64_t>(size), 1, "the decompressed array");
   std::string bytes(size, '\0');
   z_stream stream{};
@@ -101,7 +101,7 @@ std::string inflate_all(std::string_view deflated, uint64_t size) {
     status = inflate(&stream, Z_NO_FLUSH);
   }
   inflateEnd(&stream);
-  check(status == Z_STREAM_END, "an array cannot be decompressed");
+  check_zip(status == Z_STREAM_END, "an array cannot be decompressed");
   return bytes;
 }
 
@@ -181,7 +181,7 @@ Tensor NpzReader::read(size_t index) const try {
 
   std::string inflated;
   if (member.method == kDeflated) content = inflated = inflate_all(content, member.size);
-  check(checksum_of(content) == member.checksum, "the checksum is wrong");
+  check_zip(checksum_of(content) == member.checksum, "the checksum is wrong");
   return decode_npy(content);
 } catch (...) {
   throw current_error(fmt::format("array '{}'", names_[index]));

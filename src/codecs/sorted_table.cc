@@ -11,7 +11,7 @@
 namespace tenon {
 namespace {
 
-constexpr std::string_view kMagic = "\x57\xfb\x80\x8b\x24\x75\x47\xdb";
+constexpr std::string_view kTableMagic = "\x57\xfb\x80\x8b\x24\x75\x47\xdb";
 constexpr int64_t kFooterSize = 48;
 // After each block come its compression and a checksum.
 constexpr uint64_t kTrailerSize = 5;
@@ -80,7 +80,7 @@ std::string append_block(std::string& file, const std::map<std::string, std::str
 
 bool SortedTable::recognizes(const File& file) {
   return file.size() >= kFooterSize &&
-         read_range(file, file.size() - kMagic.size(), kMagic.size()) == kMagic;
+         read_range(file, file.size() - kTableMagic.size(), kTableMagic.size()) == kTableMagic;
 }
 
 SortedTable::SortedTable(std::unique_ptr<File> file) : file_(std::move(file)) {
@@ -143,8 +143,8 @@ std::string encode_sorted_table(const std::map<std::string, std::string>& entrie
   const std::string data = append_block(file, entries);
   std::string footer = append_block(file, {});
   footer += append_block(file, {{entries.empty() ? "" : entries.rbegin()->first, data}});
-  footer.resize(kFooterSize - kMagic.size());
-  return file.append(footer).append(kMagic);
+  footer.resize(kFooterSize - kTableMagic.size());
+  return file.append(footer).append(kTableMagic);
 }
 
 }  // namespace tenon

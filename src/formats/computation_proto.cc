@@ -22,7 +22,7 @@ enum : uint32_t { kTypeUrl = 1, kValue = 2 };
 namespace type_field {
 enum : uint32_t { kFunction = 1, kStruct = 2, kSequence = 3, kTensor = 4 };
 }
-namespace function_field {
+namespace function_type_field {
 enum : uint32_t { kParameter = 1, kResult = 2 };
 }
 namespace element_field {
@@ -108,10 +108,10 @@ Type decode_type(std::string_view wire, int depth) {
     }
     case type_field::kFunction: {
       std::optional<Type> parameter;
-      if (!find_bytes(member.bytes, function_field::kParameter).empty()) {
-        parameter = part(member.bytes, function_field::kParameter);
+      if (!find_bytes(member.bytes, function_type_field::kParameter).empty()) {
+        parameter = part(member.bytes, function_type_field::kParameter);
       }
-      return Type::function(parameter, part(member.bytes, function_field::kResult));
+      return Type::function(parameter, part(member.bytes, function_type_field::kResult));
     }
     default: fail(Code::kUnimplemented, "types of the kind '{}' are not supported", member.kind);
   }
@@ -142,9 +142,9 @@ std::string encode_type(const Type& type) {
       return one_field(type_field::kSequence, one_field(kElement, encode_type(type.element())));
     case Type::Kind::kFunction:
       if (const std::optional<Type> parameter = type.parameter()) {
-        wire.bytes(function_field::kParameter, encode_type(*parameter));
+        wire.bytes(function_type_field::kParameter, encode_type(*parameter));
       }
-      wire.bytes(function_field::kResult, encode_type(type.result()));
+      wire.bytes(function_type_field::kResult, encode_type(type.result()));
       return one_field(type_field::kFunction, wire.take());
     case Type::Kind::kStruct: break;
   }

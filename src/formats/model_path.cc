@@ -17,9 +17,9 @@ using Kind = FileSystem::Kind;
 constexpr int kDeepestSearch = 3;
 
 bool has_model_ending(std::string_view name) {
-  constexpr std::string_view kEndings[] = {".pb", ".pbtxt", ".meta", ".graphdef"};
+  constexpr std::string_view kModelEndings[] = {".pb", ".pbtxt", ".meta", ".graphdef"};
   return !has_foreign_name(name) &&
-         std::ranges::any_of(kEndings, [&](auto ending) { return name.ends_with(ending); });
+         std::ranges::any_of(kModelEndings, [&](auto ending) { return name.ends_with(ending); });
 }
 
 /// The names that are numbers, highest first.

@@ -10,7 +10,7 @@
 namespace tenon::core {
 namespace {
 
-namespace signature_field {
+namespace signature_def_field {
 enum : uint32_t { kInput = 1, kOutput = 2, kMethod = 3, kDefault = 4 };
 }
 namespace info_field {
@@ -138,23 +138,23 @@ void encode_entries(WireWriter& wire, uint32_t number, Entries entries, std::str
 }  // namespace
 
 Signature decode_signature_def(std::string_view wire, const Graph& graph) {
-  return {decode_entries(wire, signature_field::kInput, graph),
-          decode_entries(wire, signature_field::kOutput, graph)};
+  return {decode_entries(wire, signature_def_field::kInput, graph),
+          decode_entries(wire, signature_def_field::kOutput, graph)};
 }
 
 std::string encode_signature_def(const Signature& signature, std::string_view original) {
   WireWriter wire;
-  encode_entries(wire, signature_field::kInput, signature.inputs, original);
-  encode_entries(wire, signature_field::kOutput, signature.outputs, original);
+  encode_entries(wire, signature_def_field::kInput, signature.inputs, original);
+  encode_entries(wire, signature_def_field::kOutput, signature.outputs, original);
   // TensorFlow Serving wants to be told how a signature is called.
-  wire.bytes(signature_field::kMethod, original.empty()
-                                           ? "tensorflow/serving/predict"
-                                           : find_bytes(original, signature_field::kMethod));
-  for_each_bytes(original, signature_field::kDefault, [&](std::string_view entry) {
+  wire.bytes(signature_def_field::kMethod,
+             original.empty() ? "tensorflow/serving/predict"
+                              : find_bytes(original, signature_def_field::kMethod));
+  for_each_bytes(original, signature_def_field::kDefault, [&](std::string_view entry) {
     const auto& inputs = signature.inputs;
     if (std::ranges::find(inputs, decode_map_entry(entry).key, &SignatureEntry::key) !=
         inputs.end()) {
-      wire.bytes(signature_field::kDefault, entry);
+      wire.bytes(signature_def_field::kDefault, entry);
     }
   });
   return wire.take();

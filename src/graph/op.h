@@ -37,7 +37,7 @@ class InputSet {
   uint32_t bits_ = 0;
 };
 
-/// All there is to an op. docs/architecture.md shows how to write one.
+/// All there is to an op. docs/contributing.md shows how to write one.
 struct OpDef {
   /// In the notation of schema.h. A name that starts with `_` is internal to plans.
   std::string_view schema;

@@ -27,7 +27,7 @@ namespace {
 
 constexpr size_t kMostKernels = 512;
 constexpr size_t kMostRandomKernels = 4096;
-constexpr size_t kMostPlans = 64;
+constexpr size_t kMostCallPlans = 64;
 
 using Kind = AttrValue::Kind;
 
@@ -344,7 +344,7 @@ class EagerContext::State {
   FunctionLibrary functions_;
   Recent<Kernel> kernels_{kMostKernels};
   Recent<Kernel> random_kernels_{kMostRandomKernels};
-  Recent<Planned> plans_{kMostPlans};
+  Recent<Planned> plans_{kMostCallPlans};
 };
 
 EagerContext::EagerContext(SessionConfig config)

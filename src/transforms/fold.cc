@@ -21,7 +21,7 @@ namespace {
 // How many bytes folding a node may add to a file.
 constexpr int64_t kMostGrowth = 1024;
 // A node with more control inputs than this stands for them itself, so that the pass stays linear.
-constexpr size_t kMostGates = 4;
+constexpr size_t kMostListedGates = 4;
 
 // Maximum and Minimum are not here: of 0 and -0, they choose by position.
 constexpr std::array<std::string_view, 11> kCommutative = {
@@ -231,7 +231,7 @@ class Folder {
     if (is_plain_[id]) return {};
     const Node& node = builder_.node(id);
     const bool only_waits = (node.op == "NoOp" || node.op == "Const") && !node.fault;
-    return only_waits && node.controls.size() <= kMostGates ? node.controls : Gates{id};
+    return only_waits && node.controls.size() <= kMostListedGates ? node.controls : Gates{id};
   }
 
   /// The gates that are open exactly when the node can run.

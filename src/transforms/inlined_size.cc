@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "transforms/node_kinds.h"
+
 namespace tenon::core {
 namespace {
 
@@ -18,23 +20,11 @@ struct Count {
 Count start_count(const Function* function, const Body& body, const FunctionLibrary& library,
                   ControlFlow control_flow) {
   Count count{function, std::ssize(body.nodes)};
-  const auto add = [&](const std::string& name) {
-    const auto found = library.find(name);
-    if (found != library.end()) count.callees.push_back(found->second.get());
-  };
   for (const Node& node : body.nodes) {
     if (node.fault || !is_inlined(node, library, control_flow)) continue;
-    if (node.def == nullptr) {
-      add(node.op);
-      continue;
-    }
-    for (const Attr& attr : node.attrs) {
-      if (attr.name.starts_with('_')) continue;
-      if (attr.value.holds<FunctionAttr>()) add(attr.value.get<FunctionAttr>().name);
-      if (!attr.value.holds<std::vector<FunctionAttr>>()) continue;
-      for (const FunctionAttr& branch : attr.value.get<std::vector<FunctionAttr>>()) {
-        add(branch.name);
-      }
+    for (const FunctionAttr& callee : callees_of(node, library)) {
+      const auto found = library.find(callee.name);
+      if (found != library.end()) count.callees.push_back(found->second.get());
     }
   }
   return count;

@@ -24,8 +24,8 @@ Optimizer choose_optimizer(const std::string& name, const Operand& rate) {
 
 json train(const json& request) {
   const Model model = Model::load(request.at("path"));
-  const Session session = model.session();
-  Graph graph = model.graph();
+  const tenon::Session session = model.session();
+  tenon::Graph graph = model.graph();
   const Signature& signature = model.signatures().at("serving_default");
   const auto& [input_key, input] = *signature.inputs.begin();
   const auto& [output_key, output] = *signature.outputs.begin();

@@ -54,7 +54,7 @@ def test_a_parent_project_gets_an_optimised_library_and_nothing_else(tmp_path):
     own = commands.pop(str(tmp_path / "classify.cc"))
     assert re.findall(r" -[DOWf]\S*", own) == []
     for file, command in commands.items():
-        assert file.startswith(f"{ROOT}/src/")
+        assert file.startswith(f"{ROOT}/src/") or "/tenon.dir/Unity/" in file
         level = "3" if file.startswith(f"{ROOT}/src/kernels/") else "2"
         assert re.findall(r" -O(\S)", command)[-1] == level
     assert "CMAKE_BUILD_TYPE:STRING=\n" in (tmp_path / "build/CMakeCache.txt").read_text()

@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <fstream>
 
+#include "expectations.h"
 #include "tenon/tenon.h"
 
 namespace tenon {
@@ -54,10 +55,6 @@ Model model_in_memory() {
 }
 
 Tensor row(float first, float second) { return Tensor::of<float>({1, 2}, {first, second}); }
-
-std::vector<float> floats(const Tensor& tensor) {
-  return {tensor.values<float>().begin(), tensor.values<float>().end()};
-}
 
 std::string read_through(const Model& model, const std::string& path) {
   return model.session().run({{"path", Tensor::scalar(path)}}, {"text"})[0].item<std::string>();

@@ -2,6 +2,7 @@
 
 #include <cstdio>
 
+#include "expectations.h"
 #include "tenon/tenon.h"
 
 namespace tenon {
@@ -9,8 +10,6 @@ namespace {
 
 using testing::HasSubstr;
 using testing::ThrowsMessage;
-
-auto refuses(const std::string& cause) { return ThrowsMessage<Error>(HasSubstr(cause)); }
 
 Tensor vector_of(std::initializer_list<float> values) {
   return Tensor::of({std::ssize(values)}, values);

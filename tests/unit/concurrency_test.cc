@@ -8,6 +8,7 @@
 #include <latch>
 #include <thread>
 
+#include "expectations.h"
 #include "random_graph.h"
 #include "tenon/tenon.h"
 
@@ -17,10 +18,6 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr int kThreads = 8;
-
-std::vector<float> floats(const Tensor& tensor) {
-  return {tensor.values<float>().begin(), tensor.values<float>().end()};
-}
 
 /// Whether all the elements are one number, which lies within these bounds.
 testing::AssertionResult is_uniform(const Tensor& tensor, int least, int most) {

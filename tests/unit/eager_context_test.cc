@@ -15,7 +15,7 @@ using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::ThrowsMessage;
 
-std::vector<float> floats(const Tensor& tensor) {
+std::vector<float> as_floats(const Tensor& tensor) {
   const Tensor wide = cast(tensor, f32);
   return {wide.values<float>().begin(), wide.values<float>().end()};
 }
@@ -32,12 +32,12 @@ void define(EagerContext& context, const std::string& name, const std::string& o
 TEST(EagerContext, InfersAttributesAndLeavesItsInputsAlone) {
   EagerContext context({});
   const Tensor x = Tensor::of({2}, {1.0F, 2.0F});
-  EXPECT_THAT(floats(context.run("AddN", {}, {x, x, x})[0]), ElementsAre(3, 6));
-  EXPECT_THAT(floats(context.run("Neg", {}, {x})[0]), ElementsAre(-1, -2));
-  EXPECT_THAT(floats(x), ElementsAre(1, 2));
+  EXPECT_THAT(as_floats(context.run("AddN", {}, {x, x, x})[0]), ElementsAre(3, 6));
+  EXPECT_THAT(as_floats(context.run("Neg", {}, {x})[0]), ElementsAre(-1, -2));
+  EXPECT_THAT(as_floats(x), ElementsAre(1, 2));
   const Tensor half = context.run("Square", {}, {cast(x, DType::kFloat16)})[0];
   EXPECT_EQ(half.dtype(), DType::kFloat16);
-  EXPECT_THAT(floats(half), ElementsAre(1, 4));
+  EXPECT_THAT(as_floats(half), ElementsAre(1, 4));
   EXPECT_THAT([&] { context.run("Add", {}, {x, cast(x, i32)}); },
               ThrowsMessage<Error>(HasSubstr("Add: input 1 ('y') must be float32")));
 }
@@ -61,7 +61,7 @@ TEST(EagerContext, AnAnonymousResourceDiesWithItsLastHandle) {
 TEST(EagerContext, ASeededOpGoesOnUntilTheCachesAreCleared) {
   EagerContext context({});
   const auto draw = [&] {
-    return floats(
+    return as_floats(
         context.run("RandomUniform", {{"dtype", f32}, {"seed", 7}}, {Tensor::of({1}, {3})})[0]);
   };
   const std::vector<float> first = draw();
@@ -76,9 +76,9 @@ TEST(EagerContext, APlanGoesWithAnyFunctionThatItCalls) {
   define(context, "inner", "Neg");
   define(context, "outer", "inner");
   const auto call = [&] { return context.run("outer", {}, {Tensor::scalar(3.0F)})[0]; };
-  EXPECT_THAT(floats(call()), ElementsAre(-3));
+  EXPECT_THAT(as_floats(call()), ElementsAre(-3));
   define(context, "inner", "Square");
-  EXPECT_THAT(floats(call()), ElementsAre(9));
+  EXPECT_THAT(as_floats(call()), ElementsAre(9));
   define(context, "inner", "outer");
   EXPECT_THAT(call, ThrowsMessage<Error>(HasSubstr("recurses: calls are nested too deeply")));
   const std::weak_ptr<const Function> inner = context.function("inner");
@@ -97,7 +97,7 @@ TEST(ThreadedEagerContext, ServesManyThreads) {
     threads.emplace_back([&context, axis] {
       for (int i = 0; i < 500; ++i) {
         const Tensor sum = context.run("Sum", {}, {Tensor::ones({2, 3}), Tensor::scalar(axis)})[0];
-        ASSERT_EQ(floats(context.run("negate", {}, {sum})[0]),
+        ASSERT_EQ(as_floats(context.run("negate", {}, {sum})[0]),
                   std::vector<float>(3 - axis, -2 - axis));
         if (i % 100 == 0) define(context, "negate", "Neg");
       }

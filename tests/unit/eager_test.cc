@@ -3,6 +3,7 @@
 
 #include <thread>
 
+#include "expectations.h"
 #include "tenon/tenon.h"
 
 namespace tenon {
@@ -14,17 +15,11 @@ using testing::HasSubstr;
 using testing::Pointwise;
 using testing::ThrowsMessage;
 
-std::vector<float> floats(const Tensor& tensor) {
-  return {tensor.values<float>().begin(), tensor.values<float>().end()};
-}
-
 std::vector<float> floats(const Value& value) { return floats(to_tensor(value)); }
 
 Tensor numbers(std::initializer_list<float> values) {
   return Tensor::of({std::ssize(values)}, values);
 }
-
-auto refuses(const std::string& part) { return ThrowsMessage<Error>(HasSubstr(part)); }
 
 TEST(Eager, ComputesAtOnce) {
   const Eager eager;

@@ -1,5 +1,6 @@
 #include <gmock/gmock.h>
 
+#include "expectations.h"
 #include "tenon/tenon.h"
 
 namespace tenon {
@@ -12,10 +13,6 @@ using testing::HasSubstr;
 using testing::Not;
 using testing::ThrowsMessage;
 
-std::vector<float> floats(const Tensor& tensor) {
-  return {tensor.values<float>().begin(), tensor.values<float>().end()};
-}
-
 float number(Evaluator& eval, const Value& value) { return eval.value(value).item<float>(); }
 
 std::vector<int64_t> runs(const Evaluator& eval, const std::vector<Value>& values) {
@@ -24,8 +21,6 @@ std::vector<int64_t> runs(const Evaluator& eval, const std::vector<Value>& value
   for (const Value& value : values) counts.push_back(eval.status(value).runs);
   return counts;
 }
-
-auto throws(const std::string& message) { return ThrowsMessage<Error>(HasSubstr(message)); }
 
 /// Counts what truly ran, whatever the evaluator believes.
 Value counted(const Value& x, int& calls) {
@@ -82,16 +77,17 @@ TEST_F(Evaluating, NamesWhatCannotBeAssignedOrRead) {
   const Value z = named(y + one, "z");
   const Value count = graph.input("count", DType::kInt32);
   Evaluator eval({z});
-  EXPECT_THAT([&] { eval.value(z); }, throws("the input 'y' has not been assigned"));
-  EXPECT_THAT([&] { eval.assign(one, 2); }, throws("'Const' cannot be assigned: it is a constant"));
-  EXPECT_THAT([&] { eval.assign(z, 2); }, throws("'z' cannot be assigned"));
+  EXPECT_THAT([&] { eval.value(z); }, refuses("the input 'y' has not been assigned"));
+  EXPECT_THAT([&] { eval.assign(one, 2); },
+              refuses("'Const' cannot be assigned: it is a constant"));
+  EXPECT_THAT([&] { eval.assign(z, 2); }, refuses("'z' cannot be assigned"));
   EXPECT_THAT([&] { eval.assign(y, Tensor::ones({2})); },
-              throws("'y' must be float32[], but was given float32[2]"));
-  EXPECT_THAT([&] { eval.assign(y, Tensor::scalar(1.0)); }, throws("was given float64[]"));
-  EXPECT_THAT([&] { eval.assign(y, Tensor()); }, throws("'y:0' was given no tensor"));
-  EXPECT_THAT([&] { eval.assign(count, 0.5); }, throws("0.5 cannot be held in int32"));
-  EXPECT_THAT([&] { eval.value(Graph().input("other", f32)); }, throws("another graph"));
-  EXPECT_THAT([&] { Evaluator(std::vector<Value>()); }, throws("at least one output"));
+              refuses("'y' must be float32[], but was given float32[2]"));
+  EXPECT_THAT([&] { eval.assign(y, Tensor::scalar(1.0)); }, refuses("was given float64[]"));
+  EXPECT_THAT([&] { eval.assign(y, Tensor()); }, refuses("'y:0' was given no tensor"));
+  EXPECT_THAT([&] { eval.assign(count, 0.5); }, refuses("0.5 cannot be held in int32"));
+  EXPECT_THAT([&] { eval.value(Graph().input("other", f32)); }, refuses("another graph"));
+  EXPECT_THAT([&] { Evaluator(std::vector<Value>()); }, refuses("at least one output"));
   eval.assign(y, 2);
   EXPECT_EQ(number(eval, z), 3);
 }
@@ -104,7 +100,7 @@ TEST_F(Evaluating, PropagatesShapesAndOutlivesAMismatch) {
   EXPECT_EQ(eval.status(product).shape, Shape({2, 5}));
   EXPECT_EQ(eval.status(product).runs, 0);
   eval.assign(x, Tensor::ones({2, 4}));
-  EXPECT_THAT([&] { eval.value(product); }, throws("float32[2,4]"));
+  EXPECT_THAT([&] { eval.value(product); }, refuses("float32[2,4]"));
   EXPECT_FALSE(eval.status(product).is_valid);
   eval.assign(x, Tensor::ones({7, 3}));
   EXPECT_EQ(eval.value(product).shape(), Shape({7, 5}));
@@ -136,8 +132,8 @@ TEST_F(Evaluating, FeedsOutputsBackAllAtOnce) {
   std::vector<float> fibonacci(6);
   for (float& term : fibonacci) term = eval.step()[0].item<float>();
   EXPECT_THAT(fibonacci, ElementsAre(1, 2, 3, 5, 8, 13));
-  EXPECT_THAT([&] { eval.feed_back(next, y); }, throws("'y:0' is fed back already"));
-  EXPECT_THAT([&] { eval.feed_back(y > 0, x); }, throws("cannot feed it: that is bool[]"));
+  EXPECT_THAT([&] { eval.feed_back(next, y); }, refuses("'y:0' is fed back already"));
+  EXPECT_THAT([&] { eval.feed_back(y > 0, x); }, refuses("cannot feed it: that is bool[]"));
 }
 
 TEST_F(Evaluating, SharesVariablesWithASession) {
@@ -180,7 +176,7 @@ TEST_F(Evaluating, KeepsAFrozenValueUntilItIsUnfrozen) {
   eval.unfreeze(doubled);
   EXPECT_EQ(number(eval, z), -9);
   eval.freeze(x);
-  EXPECT_THAT([&] { eval.assign(x, 2); }, throws("'x' cannot be assigned: it is frozen"));
+  EXPECT_THAT([&] { eval.assign(x, 2); }, refuses("'x' cannot be assigned: it is frozen"));
 }
 
 TEST_F(Evaluating, RecyclesIntermediatesUnlessTheyAreKept) {
@@ -266,8 +262,8 @@ TEST_F(Evaluating, RunsABranchAsAWhole) {
   EXPECT_EQ(eval.status(chosen).runs, 1);
   EXPECT_EQ(number(eval, negated), -1);
   eval.assign(y, -1);
-  EXPECT_THAT([&] { eval.value(negated); }, throws("in a branch that was not taken"));
-  EXPECT_THAT([&] { eval.freeze(negated); }, throws("inside a branch or a loop"));
+  EXPECT_THAT([&] { eval.value(negated); }, refuses("in a branch that was not taken"));
+  EXPECT_THAT([&] { eval.freeze(negated); }, refuses("inside a branch or a loop"));
   EXPECT_EQ(number(eval, z), 6);
 }
 

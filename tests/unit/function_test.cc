@@ -2,6 +2,7 @@
 
 #include <thread>
 
+#include "expectations.h"
 #include "tenon/tenon.h"
 #include "tensor/tensors.h"
 
@@ -20,7 +21,7 @@ using testing::ThrowsMessage;
 
 Spec scalar_spec() { return {f32, Shape::scalar()}; }
 
-Tensor floats(const std::vector<float>& numbers) {
+Tensor float_vector(const std::vector<float>& numbers) {
   return Tensor::of({std::ssize(numbers)}, numbers);
 }
 
@@ -31,10 +32,6 @@ std::vector<float> run(const Session& session, const Value& value, const TensorM
 
 std::vector<float> run(const Value& value, const TensorMap& feeds = {}) {
   return run(Session(value.graph()), value, feeds);
-}
-
-void expect_refused(const std::string& message, const std::function<void()>& action) {
-  EXPECT_THAT(action, ThrowsMessage<Error>(HasSubstr(message)));
 }
 
 auto has_op(const std::string& op) { return Contains(Field(&NodeInfo::op, op)); }
@@ -48,7 +45,7 @@ TEST(Trace, CapturesEachOuterValueOnceAndLeavesItsGraphAlone) {
   EXPECT_THAT(f.name(), MatchesRegex("__inference_my_layer_[0-9]+"));
   EXPECT_THAT(f.captures(), SizeIs(1));
   EXPECT_EQ(f.arguments().at(0).name, "rows");
-  const Value y = f(floats({1, 2}));
+  const Value y = f(float_vector({1, 2}));
   EXPECT_EQ(y.shape(), Shape({kUnknown}));
   EXPECT_THAT(graph.nodes(), has_op("PartitionedCall"));
   EXPECT_THAT(run(y, {{scale, Tensor::scalar(3.0F)}}), ElementsAre(4, 7));
@@ -102,7 +99,7 @@ TEST(ThreadedTrace, LeavesOtherThreadsAlone) {
 
 TEST(Trace, MakesVariablesInTheOuterGraph) {
   Graph graph;
-  const Value w = graph.variable("w", floats({4}));
+  const Value w = graph.variable("w", float_vector({4}));
   const Function step = trace("step", {}, [&] {
     const Value loss = sum(w * w);
     minimize(loss, trainable_variables(loss), Momentum{.learning_rate = 0.25, .momentum = 0.5});
@@ -119,14 +116,14 @@ TEST(Trace, MakesVariablesInTheOuterGraph) {
 
 TEST(Trace, TrainsWithAdamInSeveralFunctions) {
   Graph graph;
-  const Value w = graph.variable("w", floats({4}));
+  const Value w = graph.variable("w", float_vector({4}));
   const PolymorphicFunction step("step", [&](const Value& x) {
     minimize(sum(w * x), {w}, Adam{.learning_rate = 0.5});
     return w;
   });
   const Session session(graph);
   EXPECT_THAT(run(session, step(1.0)), ElementsAre(testing::FloatNear(3.5, 1e-4)));
-  EXPECT_THAT(run(session, step(floats({1}))), ElementsAre(testing::FloatNear(3, 1e-4)));
+  EXPECT_THAT(run(session, step(float_vector({1}))), ElementsAre(testing::FloatNear(3, 1e-4)));
 }
 
 TEST(Trace, RefusesAValueThatEscaped) {
@@ -167,7 +164,7 @@ TEST(Function, ChecksItsArguments) {
   expect_refused("takes 1 argument, not 2", [&] { f(any, any); });
   expect_refused("'x' must be float32[2], but is int32", [&] { f(cast(any, i32)); });
   expect_refused("but is float32[3]", [&] { f(ones(graph, {3})); });
-  expect_refused("[3] and [2]", [&] { run(f(any), {{any, floats({1, 2, 3})}}); });
+  expect_refused("[3] and [2]", [&] { run(f(any), {{any, float_vector({1, 2, 3})}}); });
   const Function pair =
       trace("pair", {scalar_spec()}, [](const Value& x) { return std::vector{x, x}; });
   expect_refused("has 2 results", [&] { pair(any); });
@@ -175,7 +172,7 @@ TEST(Function, ChecksItsArguments) {
 
 TEST(Function, TakesOnlyConstantsToAnotherGraph) {
   Graph home;
-  const Value weight = home.constant(floats({1, 2}));
+  const Value weight = home.constant(float_vector({1, 2}));
   const Value v = home.variable("v", 1.0);
   Graph other;
   const Value x = other.constant(Tensor::scalar(3.0F));
@@ -187,7 +184,7 @@ TEST(Function, TakesOnlyConstantsToAnotherGraph) {
 
 TEST(Function, GoesThroughBytes) {
   Graph graph;
-  const Value v = graph.variable("v", floats({1, 2}));
+  const Value v = graph.variable("v", float_vector({1, 2}));
   const Function f = trace("f", {scalar_spec()}, [&](const Value& x) {
     return cond(x > 0, [&] { return v * x; }, [&] { return -v; });
   });
@@ -270,26 +267,26 @@ TEST(Control, LoopsForEffectsAlone) {
     while_loop([&] { return v < 1000; }, [&] { assign(v, v * 2); }, {});
     return v;
   });
-  EXPECT_THAT(run(f(floats({1, 2, 3}))), ElementsAre(1284));
+  EXPECT_THAT(run(f(float_vector({1, 2, 3}))), ElementsAre(1284));
 }
 
 TEST(Control, GoesThroughNoSlices) {
   Graph graph;
   const Value xs = graph.input("xs", f32, {kUnknown});
-  const TensorMap feeds{{xs, floats({})}};
+  const TensorMap feeds{{xs, float_vector({})}};
   const auto add = [](const Value& a, const Value& b) { return a + b; };
   EXPECT_THAT(run(fold(add, {2}, {xs})[0], feeds), ElementsAre(2));
   EXPECT_THAT(run(running_fold(add, {2}, {xs})[0], feeds), IsEmpty());
   EXPECT_THAT(run(map(add, {xs, xs})[0], feeds), IsEmpty());
   expect_refused("an initial state is needed", [&] { fold(add, {}, {zeros(graph, {0})}); });
   const Value unequal = map(add, {xs, ones(graph, {2})})[0];
-  EXPECT_THROW(run(unequal, {{xs, floats({1})}}), Error);
+  EXPECT_THROW(run(unequal, {{xs, float_vector({1})}}), Error);
 }
 
 TEST(Control, WorksOnEagerValues) {
   const Eager eager;
   const Value v = eager.variable("v", 3.0);
-  const Value xs = eager.constant(floats({1, 2}));
+  const Value xs = eager.constant(float_vector({1, 2}));
   const Tape tape;
   const auto times_v = [&](const Value& x) { return x * v; };
   const Value power = while_loop([](const Value& x) { return x < 20; }, times_v, {v})[0];

@@ -1,6 +1,7 @@
 // What tests/operators cannot see: refusals, unknown ranks, and when callbacks are called.
 #include <gmock/gmock.h>
 
+#include "expectations.h"
 #include "tenon/tenon.h"
 
 namespace tenon {
@@ -9,10 +10,6 @@ namespace {
 using testing::AllOf;
 using testing::ElementsAre;
 using testing::HasSubstr;
-
-void expect_refused(const std::string& cause, const std::function<void()>& action) {
-  EXPECT_THAT(action, testing::ThrowsMessage<Error>(HasSubstr(cause)));
-}
 
 std::vector<float> computed(const Value& value, const TensorMap& feeds = {}) {
   const Tensor result = Session(value.graph()).run(feeds, {value})[0];

@@ -21,7 +21,7 @@ using Tensors = std::vector<Tensor>;
 constexpr unsigned kUsualGraphs = 40;
 // Of a tensor's largest element, or of 1. Fused steps sum in another order.
 constexpr float kRounding = 2e-4F;
-constexpr float kExact = 0;
+constexpr float kNoTolerance = 0;
 
 /// Gives `check` each graph and dice for its own use, and stops at the first that fails.
 template <class Check>
@@ -119,7 +119,8 @@ TEST(AnyGraph, GivesTheSameBitsWithAndWithoutReuse) {
     const bool fuses = !dice.one_in(3);
     expect_same_runs(
         random, dice, open_session(random.graph, {.threads = 1, .fuse = fuses}),
-        open_session(random.graph, {.threads = 1, .fuse = fuses, .reuse_buffers = false}), kExact);
+        open_session(random.graph, {.threads = 1, .fuse = fuses, .reuse_buffers = false}),
+        kNoTolerance);
   });
 }
 
@@ -142,7 +143,7 @@ TEST(AnyGraph, IsUnchangedByItsBinaryAndTextForms) {
     for (const Graph& read : {from_binary, from_text}) {
       const Session session(read, {.threads = 1});
       session.run({}, {}, initializers);
-      expect_same_runs(random, dice, session, Session(random.graph, {.threads = 1}), kExact);
+      expect_same_runs(random, dice, session, Session(random.graph, {.threads = 1}), kNoTolerance);
     }
   });
 }

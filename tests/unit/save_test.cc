@@ -8,6 +8,7 @@
 #include <sstream>
 
 #include "codecs/wire_writer.h"
+#include "expectations.h"
 #include "tenon/tenon.h"
 
 namespace tenon {
@@ -19,10 +20,6 @@ using testing::Each;
 using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::ThrowsMessage;
-
-std::vector<float> floats(const Tensor& tensor) {
-  return {tensor.values<float>().begin(), tensor.values<float>().end()};
-}
 
 class Save : public testing::Test {
  protected:

@@ -91,7 +91,7 @@ Value reshape_to(const Value& x, const Extents& extents) {
   return with_shape(emit("Reshape", {x, to_operand(extents)}), to_shape(extents));
 }
 
-Value shape_constant(Graph& graph, const Shape& shape) {
+Value shape_constant(tenon::Graph& graph, const Shape& shape) {
   require(shape.is_known(), "the shape {} must be fully known: give a vector of sizes instead",
           shape);
   return graph.constant(from_ints(shape.dims(), DType::kInt32));

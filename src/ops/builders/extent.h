@@ -57,6 +57,6 @@ Value with_shape(const Value& x, const Shape& shape);
 Value reshape_to(const Value& x, const Extents& extents);
 
 /// A fully known shape as a constant vector.
-Value shape_constant(Graph& graph, const Shape& shape);
+Value shape_constant(tenon::Graph& graph, const Shape& shape);
 
 }  // namespace tenon::core

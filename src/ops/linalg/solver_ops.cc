@@ -12,13 +12,13 @@ namespace tenon::core {
 namespace {
 
 template <class T>
-using Matrix = Eigen::Matrix<T, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
+using Dense = Eigen::Matrix<T, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
 
 template <class T>
-Matrix<T> matrix_at(const Tensor& batch, int64_t index) {
+Dense<T> matrix_at(const Tensor& batch, int64_t index) {
   const int64_t rows = batch.shape()[-2];
   const int64_t columns = batch.shape()[-1];
-  return Eigen::Map<const Matrix<T>>(batch.data<T>() + index * rows * columns, rows, columns);
+  return Eigen::Map<const Dense<T>>(batch.data<T>() + index * rows * columns, rows, columns);
 }
 
 /// Fills the output with `Solver::solve(op, matrix, right)` for each matrix of input 0. `right` is
@@ -34,9 +34,9 @@ void run_solver(Run& op) {
   visit_types<double, complex128>(wide, [&]<class T>() {
     op.threads().for_ranges(count, 500 + size * size * size, [&](int64_t begin, int64_t end) {
       for (int64_t i = begin; i < end; ++i) {
-        const Matrix<T> result =
+        const Dense<T> result =
             Solver::solve(op, matrix_at<T>(matrices, i),
-                          rights.is_valid() ? matrix_at<T>(rights, i) : Matrix<T>());
+                          rights.is_valid() ? matrix_at<T>(rights, i) : Dense<T>());
         std::copy_n(result.data(), result.size(), results.data<T>() + i * result.size());
       }
     });
@@ -46,9 +46,9 @@ void run_solver(Run& op) {
 
 struct Solve {
   template <class T>
-  static Matrix<T> solve(const OpContext& op, Matrix<T> matrix, const Matrix<T>& right) {
-    if (op.attr<bool>("adjoint")) matrix = Matrix<T>(matrix.adjoint());
-    const Eigen::PartialPivLU<Matrix<T>> factors(matrix);
+  static Dense<T> solve(const OpContext& op, Dense<T> matrix, const Dense<T>& right) {
+    if (op.attr<bool>("adjoint")) matrix = Dense<T>(matrix.adjoint());
+    const Eigen::PartialPivLU<Dense<T>> factors(matrix);
     for (int64_t i = 0; i < matrix.rows(); ++i) {
       require(factors.matrixLU()(i, i) != T(0), "the matrix is not invertible");
     }
@@ -58,28 +58,27 @@ struct Solve {
 
 struct Invert {
   template <class T>
-  static Matrix<T> solve(const OpContext& op, const Matrix<T>& matrix, const Matrix<T>& /*right*/) {
-    return Solve::solve<T>(op, matrix, Matrix<T>::Identity(matrix.rows(), matrix.rows()));
+  static Dense<T> solve(const OpContext& op, const Dense<T>& matrix, const Dense<T>& /*right*/) {
+    return Solve::solve<T>(op, matrix, Dense<T>::Identity(matrix.rows(), matrix.rows()));
   }
 };
 
 struct Determinant {
   template <class T>
-  static Matrix<T> solve(const OpContext& /*op*/, const Matrix<T>& matrix,
-                         const Matrix<T>& /*right*/) {
-    const T value =
-        matrix.size() == 0 ? T(1) : Eigen::PartialPivLU<Matrix<T>>(matrix).determinant();
-    return Matrix<T>::Constant(1, 1, value);
+  static Dense<T> solve(const OpContext& /*op*/, const Dense<T>& matrix,
+                        const Dense<T>& /*right*/) {
+    const T value = matrix.size() == 0 ? T(1) : Eigen::PartialPivLU<Dense<T>>(matrix).determinant();
+    return Dense<T>::Constant(1, 1, value);
   }
 };
 
 struct Cholesky {
   /// As in TensorFlow, a matrix that is not positive definite gives NaN and no error.
   template <class T>
-  static Matrix<T> solve(const OpContext& /*op*/, const Matrix<T>& matrix,
-                         const Matrix<T>& /*right*/) {
-    const Eigen::LLT<Matrix<T>> factors(matrix);
-    Matrix<T> lower = factors.matrixLLT();
+  static Dense<T> solve(const OpContext& /*op*/, const Dense<T>& matrix,
+                        const Dense<T>& /*right*/) {
+    const Eigen::LLT<Dense<T>> factors(matrix);
+    Dense<T> lower = factors.matrixLLT();
     if (factors.info() != Eigen::Success) lower.fill(std::numeric_limits<double>::quiet_NaN());
     lower.template triangularView<Eigen::StrictlyUpper>().setZero();
     return lower;

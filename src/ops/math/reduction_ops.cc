@@ -175,7 +175,7 @@ void vjp_product(Vjp& op) {
 }
 
 /// Equal extremes share the gradient evenly.
-void vjp_extreme(Vjp& op) {
+void vjp_reduce_extreme(Vjp& op) {
   const Value& x = op.input(0);
   const Value chosen = cast(equal(x, aligned(op, op.output(0))), x.dtype());
   op.set_gradient(0, chosen * aligned(op, op.cotangent(0) / reapply(op, "Sum", 0, chosen)));
@@ -204,10 +204,10 @@ void register_reduction_ops(OpRegistry& registry) {
                 run_plain<Reduction::kProduct>, vjp_product),
       reduction("Min(input: T, reduction_indices: Tidx) -> (output: T) "
                 "where keep_dims: bool = false, T: real, Tidx: index = int32",
-                run_plain<Reduction::kMinimum>, vjp_extreme),
+                run_plain<Reduction::kMinimum>, vjp_reduce_extreme),
       reduction("Max(input: T, reduction_indices: Tidx) -> (output: T) "
                 "where keep_dims: bool = false, T: real, Tidx: index = int32",
-                run_plain<Reduction::kMaximum>, vjp_extreme),
+                run_plain<Reduction::kMaximum>, vjp_reduce_extreme),
       reduction("All(input: bool, reduction_indices: Tidx) -> (output: bool) "
                 "where keep_dims: bool = false, Tidx: index = int32",
                 run_plain<Reduction::kMinimum>),

@@ -74,7 +74,7 @@ void run_from_tensor(Run& op) {
   output_items(op, prepared_element_shape(op, 1), unstack(op.input(0)));
 }
 
-void run_split(Run& op) {
+void run_list_split(Run& op) {
   output_items(op, prepared_element_shape(op, 1),
                split(op.input(0), op.input(2).values<int64_t>()));
 }
@@ -93,7 +93,7 @@ void scatter(TensorList& list, const Tensor& tensor, std::span<const int32_t> pl
   }
 }
 
-void run_scatter(Run& op) {
+void run_list_scatter(Run& op) {
   const int64_t size = op.input_count() > 3 ? number(op, 3) : kUnknown;
   TensorList& list =
       output_list(op, op.dtype(0), prepared_element_shape(op, 2), size == kUnknown ? 0 : size);
@@ -160,13 +160,13 @@ void run_stack(Run& op) {
   *storage<ObjectPtr>(spent) = *storage<ObjectPtr>(handle);
 }
 
-void infer_gather(Infer& op) {
+void infer_list_gather(Infer& op) {
   op.set_output(0, concat({op.shape(1).element_count()}, element_shape(op, 2)));
 }
 
-void run_gather(Run& op) { output_gathered(op, indices(op, 1)); }
+void run_list_gather(Run& op) { output_gathered(op, indices(op, 1)); }
 
-void infer_concat(Infer& op) {
+void infer_list_concat(Infer& op) {
   Shape shape = op.input_count() > 1 ? element_shape(op, 1) : op.attr<Shape>("element_shape");
   with_rank_at_least(shape, 1, "an item to join");
   shape.set(0, kUnknown);
@@ -174,7 +174,7 @@ void infer_concat(Infer& op) {
   op.set_output(1, {kUnknown});
 }
 
-void run_concat(Run& op) {
+void run_list_concat(Run& op) {
   const TensorList& list = input_list(op, op.output_dtype(0));
   const auto unset_lengths =
       op.input_count() > 2 ? op.input(2).values<int64_t>() : std::span<const int64_t>();
@@ -303,16 +303,16 @@ void register_list_ops(OpRegistry& registry) {
       list_op(
           "TensorListSplit(tensor: element_dtype, element_shape: shape_type, lengths: int64) -> "
           "(output_handle: variant) where element_dtype: type, shape_type: index",
-          infer_scalars, run_split, vjp_split),
+          infer_scalars, run_list_split, vjp_split),
       list_op(
           "TensorListScatter(tensor: element_dtype, indices: int32, element_shape: shape_type) -> "
           "(output_handle: variant) where element_dtype: type, shape_type: index",
-          infer_scalars, run_scatter, vjp_scatter),
+          infer_scalars, run_list_scatter, vjp_scatter),
       list_op(
           "TensorListScatterV2(tensor: element_dtype, indices: int32, element_shape: shape_type, "
           "num_elements: int32) -> (output_handle: variant) "
           "where element_dtype: type, shape_type: index",
-          infer_scalars, run_scatter, vjp_scatter),
+          infer_scalars, run_list_scatter, vjp_scatter),
       list_op("TensorListScatterIntoExistingList(input_handle: variant, tensor: element_dtype, "
               "indices: int32) -> (output_handle: variant) where element_dtype: type",
               infer_scalars, run_scatter_into, vjp_scatter_into),
@@ -337,15 +337,15 @@ void register_list_ops(OpRegistry& registry) {
           infer_stack, run_stack, vjp_stack),
       list_op("TensorListGather(input_handle: variant, indices: int32, element_shape: int32) -> "
               "(values: element_dtype) where element_dtype: type",
-              infer_gather, run_gather, vjp_gather_items),
+              infer_list_gather, run_list_gather, vjp_gather_items),
       list_op("TensorListConcat(input_handle: variant) -> (tensor: element_dtype, lengths: int64) "
               "where element_dtype: type, element_shape: shape = unknown",
-              infer_concat, run_concat, vjp_concat),
+              infer_list_concat, run_list_concat, vjp_concat),
       list_op(
           "TensorListConcatV2(input_handle: variant, element_shape: shape_type, leading_dims: "
           "int64) "
           "-> (tensor: element_dtype, lengths: int64) where element_dtype: type, shape_type: index",
-          infer_concat, run_concat, vjp_concat),
+          infer_list_concat, run_list_concat, vjp_concat),
       {"TensorListLength(input_handle: variant) -> (length: int32)", infer_scalars, run_length},
       {"TensorListElementShape(input_handle: variant) -> (element_shape: shape_type) "
        "where shape_type: index",

@@ -57,7 +57,7 @@ class Stack final : public Holder {
 
 Stack& stack(const Run& op) { return object_of<Stack>(op.input(0)); }
 
-void run_create(Run& op) {
+void run_stack_create(Run& op) {
   auto made = std::make_shared<Stack>(op.attr<DType>("elem_type"), op.input(0).item<int32_t>());
   op.set_output(0, object_tensor(DType::kResource, std::move(made)));
 }
@@ -71,7 +71,7 @@ void run_push(Run& op) {
 
 void run_pop(Run& op) { op.set_output(0, stack(op).pop(op.output_dtype(0))); }
 
-void run_close(Run& op) { stack(op).close(); }
+void run_stack_close(Run& op) { stack(op).close(); }
 
 }  // namespace
 
@@ -80,13 +80,13 @@ void register_stack_ops(OpRegistry& registry) {
   registry.add({
       {"StackV2(max_size: int32) -> (handle: resource) "
        "where elem_type: type, stack_name: string = ''",
-       infer_scalars, run_create, kHandle},
+       infer_scalars, run_stack_create, kHandle},
       {"StackPushV2(handle: resource, elem: T) -> (output: T) "
        "where T: type, swap_memory: bool = false",
        infer_push, run_push, kWrite},
       {"StackPopV2(handle: resource) -> (elem: elem_type) where elem_type: type", nullptr, run_pop,
        kWrite},
-      {"StackCloseV2(handle: resource) -> ()", nullptr, run_close, kWrite},
+      {"StackCloseV2(handle: resource) -> ()", nullptr, run_stack_close, kWrite},
   });
 }
 

@@ -72,7 +72,7 @@ GatherAxes gather_axes(const OpContext& op) {
 }
 
 // The variable's shape may change while its handle's does not, so the plan is made each time.
-void run_gather(Run& op) {
+void run_variable_gather(Run& op) {
   const GatherAxes axes = op.prepared([&] { return gather_axes(op); });
   const Tensor table = variable_at(op, 0).read(op.output_dtype(0));
   Tensor& output = op.allocate_output(0, gathered_shape(table.shape(), op.shape(1), axes));
@@ -88,7 +88,7 @@ constexpr OpDef kGather{
         [](Infer& op) {
           op.set_output(0, gathered_shape(op.held_shape(0), op.shape(1), gather_axes(op)));
         },
-    .run = run_gather,
+    .run = run_variable_gather,
     .effect = Effect::kRead,
     .vjp = vjp_gather,
 };
@@ -154,7 +154,7 @@ int64_t check_scatter(const Shape& shape, std::span<const int64_t> rows, const R
 }
 
 template <Update kHow>
-void run_scatter(Run& op) {
+void run_variable_scatter(Run& op) {
   const Ints rows = to_ints(op.input(1));
   Tensor updates = op.input(2);
   check_free_of_handles(updates, Variable::kKind);
@@ -179,7 +179,7 @@ template <Update kHow>
 constexpr OpDef scattering(std::string_view schema) {
   return {.schema = schema,
           .infer = infer_reference,
-          .run = run_scatter<kHow>,
+          .run = run_variable_scatter<kHow>,
           .effect = Effect::kWrite};
 }
 

@@ -40,14 +40,14 @@ void infer_cross(Infer& op) {
   op.set_output(2, {2});
 }
 
-struct Column {
+struct CrossedColumn {
   Tensor values;
   Ints splits;
 };
 
-std::vector<Column> read_columns(const Run& op) {
+std::vector<CrossedColumn> read_columns(const Run& op) {
   const auto [sparse, dense] = count_columns(op);
-  std::vector<Column> columns;
+  std::vector<CrossedColumn> columns;
   int64_t rows = kUnknown;
   for (int i = 0; i < sparse + dense; ++i) {
     const int input = 2 * sparse + i;
@@ -64,7 +64,7 @@ std::vector<Column> read_columns(const Run& op) {
 
 // Sets the outputs. `combine(choice, values, i, meter)` writes the `i`th value, given the place of
 // the chosen value in each column.
-void cross(Run& op, const std::vector<Column>& columns,
+void cross(Run& op, const std::vector<CrossedColumn>& columns,
            FunctionRef<void(const Ints&, Tensor&, int64_t, TextMeter&)> combine) {
   const int64_t rows = std::ssize(columns[0].splits) - 1;
   Ints lengths(columns.size());
@@ -95,7 +95,7 @@ void cross(Run& op, const std::vector<Column>& columns,
 }
 
 void cross_as_text(Run& op, std::string_view separator) {
-  const std::vector<Column> columns = read_columns(op);
+  const std::vector<CrossedColumn> columns = read_columns(op);
   cross(op, columns, [&](const Ints& choice, Tensor& values, int64_t index, TextMeter& meter) {
     std::string& text = values.data<std::string>()[index];
     for (size_t i = 0; i < columns.size(); ++i) {
@@ -121,7 +121,7 @@ void cross_as_hashes(Run& op) {
   const uint64_t key = op.attr<int64_t>("hash_key");
   const int64_t wanted = op.attr<int64_t>("num_buckets");
   const uint64_t buckets = wanted > 0 ? wanted : std::numeric_limits<int64_t>::max();
-  const std::vector<Column> columns = read_columns(op);
+  const std::vector<CrossedColumn> columns = read_columns(op);
   cross(op, columns, [&](const Ints& choice, Tensor& values, int64_t index, TextMeter&) {
     poll_interruption(std::ssize(columns));
     uint64_t hash = key;
