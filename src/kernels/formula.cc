@@ -17,6 +17,8 @@ using Kind = Term::Kind;
 
 // A few registers of this size fit the L1 cache, and a call of a loop is lost in it.
 constexpr int64_t kBlockFloats = 1024;
+// Rows so short that this many fit a block cost less to copy together than to call loops for.
+constexpr int64_t kFewestGatheredRows = 8;
 
 void copy_loop(const void* const* inputs, void* output, int64_t count, float /*parameter*/) {
   std::memmove(output, inputs[0], count * sizeof(float));
@@ -244,10 +246,14 @@ void FormulaPlan::run(std::span<const float* const> inputs, float* output, float
   }
 }
 
+bool FormulaPlan::is_one_loop() const {
+  return passes_[0].instructions.size() == 1 && constants_.empty();
+}
+
 void FormulaPlan::apply(float* values, int64_t count) const {
   const Pass& pass = passes_[0];
-  if (const Instruction& only = pass.instructions[0];
-      pass.instructions.size() == 1 && constants_.empty()) {
+  if (is_one_loop()) {
+    const Instruction& only = pass.instructions[0];
     const void* operands[] = {values, values};
     return only.loop(operands, values, count, only.parameter);
   }
@@ -259,7 +265,23 @@ void FormulaPlan::apply(float* values, int64_t count) const {
 void Epilogue::run_activation(float* block, int64_t rows, int64_t columns,
                               int64_t row_stride) const {
   if (columns == row_stride) return activation->apply(block, rows * columns);
-  for (int64_t r = 0; r < rows; ++r) activation->apply(block + r * row_stride, columns);
+  const int64_t rows_at_once = kBlockFloats / columns;
+  if (rows_at_once < kFewestGatheredRows || activation->is_one_loop()) {
+    for (int64_t r = 0; r < rows; ++r) activation->apply(block + r * row_stride, columns);
+    return;
+  }
+  alignas(64) std::array<float, kBlockFloats> gathered;
+  for (int64_t first = 0; first < rows; first += rows_at_once) {
+    const int64_t count = std::min(rows_at_once, rows - first);
+    float* const top = block + first * row_stride;
+    for (int64_t r = 0; r < count; ++r) {
+      std::copy_n(top + r * row_stride, columns, gathered.data() + r * columns);
+    }
+    activation->apply(gathered.data(), count * columns);
+    for (int64_t r = 0; r < count; ++r) {
+      std::copy_n(gathered.data() + r * columns, columns, top + r * row_stride);
+    }
+  }
 }
 
 void FormulaPlan::run_rows(const Pass& pass, const float** arrays, int64_t begin,

@@ -54,6 +54,8 @@ class FormulaPlan {
            const Threads& threads) const;
   /// In place, on this thread.
   void apply(float* values, int64_t count) const;
+  /// Whether `apply` costs a single call, however few the values.
+  bool is_one_loop() const;
 
  private:
   class Compiler;

@@ -23,6 +23,9 @@ using namespace math;
 constexpr int kPanelVectors = HWY_TARGET <= HWY_AVX3 || HWY_ARCH_ARM_A64 ? 4 : 2;
 // Multiply-adds that must be independent to keep two units with a latency of four busy.
 constexpr int kSumsInFlight = 8;
+// Where a vector is a whole cache line, weights leave the L2 cache too late unless they are asked
+// for this far ahead.
+constexpr int kFloatsAhead = 256;
 
 /// Finishes sums that do not fill their vectors. A vector may be read beyond the last.
 HWY_NOINLINE void store_ragged(const float* sums, int rows, int width, const TileJob& job,
@@ -165,6 +168,9 @@ class Tile {
     TENON_UNROLLED
     for (int v = 0; v < kVectors; ++v) {
       across[v] = load(weights + v * kLanes);
+      if constexpr (kRows > 1 && kLanes == kFloatsPerCacheLine) {
+        __builtin_prefetch(weights + v * kLanes + kFloatsAhead);
+      }
     }
     TENON_UNROLLED
     for (int r = 0; r < kRows; ++r) {

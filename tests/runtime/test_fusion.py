@@ -101,6 +101,11 @@ def test_endings(ending):
     check(lambda x: ENDINGS[ending](dense(x)), ROWS, steps=[PRODUCT])
 
 
+@pytest.mark.parametrize("ending", ["silu", "gelu_by_tanh"])
+def test_endings_of_a_product_that_is_cut_into_columns(ending):
+    check(lambda x: ENDINGS[ending](x @ weight(400, 203) / 20), sample(41, 400), steps=[PRODUCT])
+
+
 @each_product
 @pytest.mark.parametrize("activation", [tf.nn.relu6, tf.nn.silu])
 def test_whole_block(product, x, step, activation):
