@@ -95,3 +95,54 @@ def test_what_may_fail_stays_in_a_loop_that_never_runs():
         return repeat(count, lambda _, h: tf.reshape(x @ weight(WIDTH + 1, UNITS), h.shape))
 
     assert PRODUCT not in before_the_loop(check(run, SEQUENCE[0], np.array(0, np.int32)))
+
+
+def count_thrice(starts, steps, limit):
+    def body(*counters):
+        *counters, total = counters
+        grown = [counter + step for counter, step in zip(counters, steps, strict=True)]
+        return [*grown, 2 * total + sum(counters)]
+
+    return tf.while_loop(lambda i, *_: i < limit, body, [*starts, limit])
+
+
+@pytest.mark.parametrize(
+    ("starts", "steps", "distinct"),
+    [
+        ((2, 2, 2), (3, 3, 3), 1),
+        ((2, 1, 2), (3, 3, 3), 2),
+        ((2, 2, 2), (3, 3, 4), 2),
+        ((2, 3, 2), (3, 2, 2), 3),
+    ],
+)
+@pytest.mark.parametrize("limit", [0, 12])
+def test_counters_that_count_alike_become_one(starts, steps, distinct, limit):
+    found = check(lambda n: count_thrice(starts, steps, n), np.array(limit, np.int32))
+    assert found.count("Merge") == distinct + 1
+
+
+def test_a_counter_keeps_what_it_waits_for():
+    def run(limit):
+        def body(i, j):
+            with tf.control_dependencies([tf.raw_ops.Assert(condition=i < 3, data=["too far"])]):
+                later = j + 1
+            return i + 1, later
+
+        return tf.while_loop(lambda i, _: i < limit, body, [0, 0])
+
+    graph, feeds, fetches = build(run, [np.array(5, np.int32)])
+    with pytest.raises(TenonError, match="too far"):
+        Session(graph).run(fetches, feeds)
+
+
+@pytest.mark.parametrize("fed", [(), (0,), (1,), (0, 1)])
+@pytest.mark.parametrize("limits", [(3, 5), (5, 3), (4, 0)])
+def test_two_limits_become_one(limits, fed):
+    def run(x, *given):
+        own, most = (given[i] if i in fed else limits[i] for i in range(2))
+        return tf.while_loop(
+            lambda i, _: i < own, lambda i, y: [i + 1, 2 * y], [0, x], maximum_iterations=most
+        )
+
+    steps = check(run, sample(3), *(np.array(limit, np.int32) for limit in limits), declared=True)
+    assert (steps.count("Less"), steps.count("Merge")) == (1, 2)

@@ -168,13 +168,35 @@ Replacement batch_joined_steps(Rewrite& rewrite, const Node& product) {
   return rewrite.add("AddV2", {of_input, of_state});
 }
 
+// A counter that is held below two limits is held below the lesser.
+Replacement join_limits(Rewrite& rewrite, const Node& both) {
+  const Node* first = rewrite.absorbable(both.inputs[0], "Less");
+  const Node* second = rewrite.absorbable(both.inputs[1], "Less");
+  if (first == nullptr || second == nullptr || first->inputs[0] != second->inputs[0]) {
+    return std::nullopt;
+  }
+  std::vector<Output> limits{first->inputs[1], second->inputs[1]};
+  std::optional<Invariant> entry;
+  std::vector<NodeId> awaited;
+  for (Output& limit : limits) {
+    if (!rewrite.is_weight(limit)) {
+      entry = as_invariant(rewrite, limit);
+      if (!entry) return std::nullopt;
+      limit = entry->outside;
+      awaited.insert(awaited.end(), entry->enter->controls.begin(), entry->enter->controls.end());
+    }
+    const Fact& fact = rewrite.fact(limit);
+    if (!kIndex.contains(fact.dtype) || fact.shape.rank() != 0) return std::nullopt;
+  }
+  const Output lesser = rewrite.add_after("Minimum", std::move(limits), {}, std::move(awaited));
+  return rewrite.add("Less", {first->inputs[0], entry ? entry->admit(rewrite, lesser) : lesser});
+}
+
 constexpr Rule kLoopRules[] = {
-    {"MatMul", batch_steps}, {"MatMul", batch_joined_steps},
-    {"MatMul", move_out},    {"BatchMatMulV2", move_out},
-    {"BiasAdd", move_out},   {"Transpose", move_out},
-    {"Tanh", move_out},      {"Sigmoid", move_out},
-    {"Relu", move_out},      {"Exp", move_out},
-    {"Neg", move_out},
+    {"LogicalAnd", join_limits}, {"MatMul", batch_steps},     {"MatMul", batch_joined_steps},
+    {"MatMul", move_out},        {"BatchMatMulV2", move_out}, {"BiasAdd", move_out},
+    {"Transpose", move_out},     {"Tanh", move_out},          {"Sigmoid", move_out},
+    {"Relu", move_out},          {"Exp", move_out},           {"Neg", move_out},
 };
 
 }  // namespace
@@ -182,6 +204,7 @@ constexpr Rule kLoopRules[] = {
 Body lighten_loops(Body body) {
   const auto enters = [](const Node& node) { return flow_of(node) == Flow::kEnter; };
   if (std::ranges::none_of(body.nodes, enters)) return body;
+  share_counters(body);
   return apply_rules(std::move(body), kLoopRules);
 }
 

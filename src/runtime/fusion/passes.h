@@ -11,6 +11,8 @@ namespace tenon::core {
 /// Gives Einsums and products of transposed tensors the forms that later passes know, and makes one
 /// step of attention.
 Body arrange_products(Body body);
+/// Makes one of a loop's counters serve for all that count alike. The others are left unread.
+void share_counters(Body& body);
 /// Takes out of loops what does not change in them, and the products of their inputs' steps.
 Body lighten_loops(Body body);
 /// Packs weights, and folds scales, biases, padding, residuals and clamps into their products.
