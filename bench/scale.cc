@@ -162,7 +162,8 @@ void train_and_save(int64_t count) {
   const Model model = Model::load("model", {.session = kOneThread});
   save_checkpoint(model.session(), "checkpoint");
   restore_checkpoint(model.session(), "checkpoint");
-  expect(model.run(feeds).at("y"), count / 2, "the sum");
+  const int64_t half = count / 2;
+  expect(model.run(feeds).at("y"), half, "the sum");
 }
 
 /// One function reads them all, and one loop assigns them all.

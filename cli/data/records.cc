@@ -244,7 +244,8 @@ bool is_table(const std::string& path) {
   if (ending != ".json") return is_csv_ending(ending) || ending == ".jsonl" || ending == ".ndjson";
   const std::unique_ptr<File> file = disk()->open(path);
   TextStream text(*file);
-  return take_token_start(text) == '[' && take_token_start(text) == '{';
+  if (take_token_start(text) != '[') return false;
+  return take_token_start(text) == '{';
 }
 
 std::unique_ptr<Records> open_records(const std::string& path, Names expected,

@@ -47,8 +47,8 @@ std::string bracketed(std::span<const int64_t> numbers) {
 std::string byte_size(double bytes) {
   if (bytes < 1000) return fmt::format("{:.0f} B", bytes);
   const char* prefix = "kMGTPE";
-  for (bytes /= 1000; bytes >= 1000 && prefix[1] != '\0'; bytes /= 1000) ++prefix;
-  return fmt::format("{:.1f} {}B", bytes, *prefix);
+  for (; bytes >= 1e6 && prefix[1] != '\0'; ++prefix) bytes /= 1000;
+  return fmt::format("{:.1f} {}B", bytes / 1000, *prefix);
 }
 
 std::string quoted_list(std::span<const std::string> names, size_t limit) {

@@ -15,7 +15,7 @@
 namespace tenon::core {
 namespace {
 
-using Kind = FileSystem::Kind;
+using PathKind = FileSystem::Kind;
 
 constexpr std::string_view kStateFile = "checkpoint";
 // In these endings, '#' stands for a digit or for a pattern's question mark.
@@ -31,7 +31,7 @@ bool has_ending(std::string_view path, std::string_view ending) {
 
 /// The pattern that names all the shards of the V1 checkpoint with this prefix.
 std::optional<std::string> shard_pattern(const FileSystem& files, const std::string& prefix) {
-  if (files.kind(parent_path(prefix)) != Kind::kFolder) return std::nullopt;
+  if (files.kind(parent_path(prefix)) != PathKind::kFolder) return std::nullopt;
   const std::string stem = base_name(prefix);
   for (const std::string& name : files.list(parent_path(prefix))) {
     if (name.size() == stem.size() + kShardEnding.size() && name.starts_with(stem) &&
@@ -47,7 +47,7 @@ std::optional<std::string> shard_pattern(const FileSystem& files, const std::str
 std::optional<std::string> latest_checkpoint(const FileSystem& files, const std::string& folder) {
   constexpr uint32_t kLatestPathField = 1;
   const std::string state_path = join_path(folder, kStateFile);
-  if (files.kind(state_path) != Kind::kFile) return std::nullopt;
+  if (files.kind(state_path) != PathKind::kFile) return std::nullopt;
   std::string latest;
   try {
     std::string storage;
@@ -79,7 +79,7 @@ std::string checkpoint_of_folder(const FileSystem& files, const std::string& fol
   const std::string prefix = checkpoint_prefix(path);
   const std::string folder = parent_path(path);
   std::vector<std::string> others;
-  if (files.kind(folder) == Kind::kFolder) {
+  if (files.kind(folder) == PathKind::kFolder) {
     for (const std::string& name : files.list(folder)) {
       if (has_ending(name, kDataEnding) && checkpoint_prefix(name) == base_name(prefix)) {
         fail(Code::kNotFound,
@@ -89,7 +89,7 @@ std::string checkpoint_of_folder(const FileSystem& files, const std::string& fol
     others = checkpoints_in(files, folder);
   }
   const std::string advice = others.empty() ? "" : "; its folder has " + quoted_list(others);
-  if (files.kind(path) != Kind::kFile) {
+  if (files.kind(path) != PathKind::kFile) {
     fail(Code::kNotFound, "the checkpoint '{}' does not exist: there is no '{}.index'{}", path,
          prefix, advice);
   }
@@ -110,7 +110,7 @@ std::optional<std::string> checkpoint_at(const FileSystem& files, const std::str
   std::string prefix = checkpoint_prefix(path);
   if (is_checkpoint(files, prefix)) return prefix;
   // A prefix may itself end as one of the files does.
-  if (files.kind(path + ".index") == Kind::kFile) return path;
+  if (files.kind(path + ".index") == PathKind::kFile) return path;
   return shard_pattern(files, prefix);
 }
 
@@ -128,9 +128,9 @@ std::string find_checkpoint(const FileSystem& files, const std::string& path) {
   if (!path.ends_with('/')) {
     if (auto found = checkpoint_at(files, path)) return *found;
   }
-  const Kind kind = files.kind(path);
-  if (kind == Kind::kFolder) return checkpoint_of_folder(files, path);
-  if (kind == Kind::kFile && base_name(path) == kStateFile) {
+  const PathKind kind = files.kind(path);
+  if (kind == PathKind::kFolder) return checkpoint_of_folder(files, path);
+  if (kind == PathKind::kFile && base_name(path) == kStateFile) {
     return checkpoint_of_folder(files, parent_path(path));
   }
   refuse_checkpoint(files, path);

@@ -12,7 +12,7 @@
 namespace tenon::core {
 namespace {
 
-using Kind = FileSystem::Kind;
+using PathKind = FileSystem::Kind;
 
 /// What describes a SavedModel, and would be wrong for the next one.
 constexpr std::array<std::string_view, 7> kModelParts{
@@ -27,11 +27,11 @@ std::string without_ending(std::string path) {
 }
 
 void check_replaceable(const FileSystem& files, const std::string& folder) {
-  if (files.kind(folder) == Kind::kFile) {
+  if (files.kind(folder) == PathKind::kFile) {
     fail(Code::kFailedPrecondition, "it is a file, and a SavedModel is a folder");
   }
   const auto has = [&](const char* name) {
-    return files.kind(join_path(folder, name)) == Kind::kFile;
+    return files.kind(join_path(folder, name)) == PathKind::kFile;
   };
   if (!has("saved_model.pb") && !has("saved_model.pbtxt") && !files.list(folder).empty()) {
     fail(Code::kFailedPrecondition,
@@ -54,7 +54,7 @@ void write_checkpoint(const std::string& prefix, std::span<const SavedTensor> te
 void write_with_checkpoint(const std::string& path, std::string_view content,
                            std::span<const SavedTensor> tensors) {
   const std::shared_ptr<FileSystem> files = disk();
-  if (files->kind(path) == Kind::kFolder) {
+  if (files->kind(path) == PathKind::kFolder) {
     fail(Code::kFailedPrecondition, "'{}' is a folder, not a file", path);
   }
   const StagedFile staged(*files, path);
@@ -65,7 +65,7 @@ void write_with_checkpoint(const std::string& path, std::string_view content,
 
 void write_saved_model(const std::string& folder, FunctionRef<void(const std::string&)> fill) {
   const std::shared_ptr<FileSystem> files = disk();
-  const bool exists = files->kind(folder) != Kind::kMissing;
+  const bool exists = files->kind(folder) != PathKind::kMissing;
   const std::string target = real_path(folder);
   if (exists) check_replaceable(*files, target);
   StagingFolder staging(target);

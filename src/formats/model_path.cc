@@ -11,7 +11,7 @@
 namespace tenon::core {
 namespace {
 
-using Kind = FileSystem::Kind;
+using PathKind = FileSystem::Kind;
 
 // How far below the given folder a model is looked for, as in export/1/model.savedmodel.
 constexpr int kDeepestSearch = 3;
@@ -37,11 +37,11 @@ std::vector<std::string> versions_among(std::vector<std::string> names) {
 /// The files that `folder` could mean.
 std::vector<std::string> models_in(const FileSystem& files, const std::string& folder, int depth) {
   for (const char* name : {"saved_model.pb", "saved_model.pbtxt"}) {
-    if (files.kind(join_path(folder, name)) == Kind::kFile) return {join_path(folder, name)};
+    if (files.kind(join_path(folder, name)) == PathKind::kFile) return {join_path(folder, name)};
   }
   const auto below = [&](const std::string& name) {
     const std::string path = join_path(folder, name);
-    const bool may_enter = depth < kDeepestSearch && files.kind(path) == Kind::kFolder;
+    const bool may_enter = depth < kDeepestSearch && files.kind(path) == PathKind::kFolder;
     return may_enter ? models_in(files, path, depth + 1) : std::vector<std::string>();
   };
   std::vector<std::string> names = files.list(folder);
@@ -52,7 +52,7 @@ std::vector<std::string> models_in(const FileSystem& files, const std::string& f
   std::vector<std::string> found;
   for (const std::string& name : names) {
     const std::string path = join_path(folder, name);
-    if (has_model_ending(name) && files.kind(path) == Kind::kFile) found.push_back(path);
+    if (has_model_ending(name) && files.kind(path) == PathKind::kFile) found.push_back(path);
     for (std::string& inner : below(name)) found.push_back(std::move(inner));
   }
   return found;
@@ -62,7 +62,7 @@ std::vector<std::string> models_in(const FileSystem& files, const std::string& f
   const std::vector<std::string> names = files.list(folder);
   if (names.empty())
     fail(Code::kNotFound, "the folder '{}' is empty, so it holds no model", folder);
-  if (files.kind(join_path(folder, "variables")) == Kind::kFolder) {
+  if (files.kind(join_path(folder, "variables")) == PathKind::kFolder) {
     fail(Code::kNotFound,
          "'{}' has a SavedModel's variables, but not its saved_model.pb; copy the whole folder",
          folder);
@@ -72,7 +72,7 @@ std::vector<std::string> models_in(const FileSystem& files, const std::string& f
     const std::string path = join_path(folder, name);
     const bool is_other_model = name == "model.json" || name.ends_with(".h5") ||
                                 name.ends_with(".keras") || name.ends_with(".tflite");
-    if (is_other_model && files.kind(path) == Kind::kFile) {
+    if (is_other_model && files.kind(path) == PathKind::kFile) {
       refuse_foreign_content(path, read_head(*files.open(path)));
     }
   }
@@ -87,7 +87,7 @@ std::vector<std::string> models_in(const FileSystem& files, const std::string& f
     fail(Code::kNotFound, "'{}' is a URL; download the model and give its path", path);
   }
   const std::string folder = parent_path(path);
-  if (files.kind(folder) != Kind::kFolder) {
+  if (files.kind(folder) != PathKind::kFolder) {
     fail(Code::kNotFound, "'{}' does not exist: there is no such folder as '{}'", path, folder);
   }
   if (checkpoint_at(files, path) == path) refuse_checkpoint_as_model(files, path);
@@ -103,9 +103,9 @@ std::vector<std::string> models_in(const FileSystem& files, const std::string& f
 
 std::string find_model_file(const FileSystem& files, const std::string& path) {
   require(!path.empty(), "the model's path is empty");
-  const Kind kind = files.kind(path);
-  if (kind == Kind::kFile) return path;
-  if (kind == Kind::kMissing) refuse_missing(files, path);
+  const PathKind kind = files.kind(path);
+  if (kind == PathKind::kFile) return path;
+  if (kind == PathKind::kMissing) refuse_missing(files, path);
   const std::vector<std::string> found = models_in(files, path, 0);
   if (found.empty()) refuse_folder(files, path);
   if (found.size() > 1) {

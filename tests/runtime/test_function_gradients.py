@@ -312,8 +312,9 @@ def chain(length, op, is_closed=False):
         node = made.node_def.add(name="n", op=op, input=["x", "x"] if op == "If" else ["x"])
         for name in ("Tin", "Tout"):
             node.attr[name].list.type.append("DT_DOUBLE")
-        for name in ("then_branch", "else_branch") if op == "If" else ("f",):
-            node.attr[name].func.name = f"f{(i + 1) % length}"
+        node.attr["then_branch" if op == "If" else "f"].func.name = f"f{(i + 1) % length}"
+        if op == "If":  # With the next function on both sides, the size would be refused first.
+            node.attr["else_branch"].func.name = f"f{length - 1}"
         made.ret["y"] = "n:output:0"
     next(node for node in problem.graph_def.node if "f" in node.attr).attr["f"].func.name = "f0"
     problem.open()

@@ -75,7 +75,7 @@ struct Format {
 
 using Work = std::function<void()>;
 
-const Format kFormats[] = {
+constexpr Format kFormats[] = {
     {"GraphDef",
      [](const Version& version, const fs::path& folder) -> Work {
        Graph graph;
@@ -111,7 +111,7 @@ const Format kFormats[] = {
      [](const fs::path& folder) { return y_of_model(folder / "model"); }, true},
 };
 
-void PrintTo(const Format& format, std::ostream* out) { *out << format.name; }
+std::ostream& operator<<(std::ostream& out, const Format& format) { return out << format.name; }
 
 /// What a listing shows of a folder: no hidden names, and links marked.
 std::set<std::string> listing(const fs::path& folder) {

@@ -262,6 +262,19 @@ def test_rank():
     assert_refused(graph_of(lambda: tf.reshape(1.0, hidden([1] * 255))), "254")
 
 
+@meets("An empty tensor that an op works on")
+def test_empty_tensor():
+    def sum_of_nothing(columns):
+        return graph_of(lambda: tf.reduce_sum(tf.fill(hidden([0, columns]), 1.0)))
+
+    assert_runs(sum_of_nothing(2**18), limits="tensor_bytes=1M")
+    assert_refused(
+        sum_of_nothing(2**18 + 1),
+        "though it has no elements: " + limit_of("tensor_bytes", 2**20),
+        limits="tensor_bytes=1M",
+    )
+
+
 @meets("A graph's file")
 def test_message_size():
     assert_unit_test_passes("WireWriter.RefusesAMessageOverTwoGigabytes", memory=3 << 30)

@@ -80,7 +80,7 @@ class Generator {
   }
 
   Value dense(const Value& x, const Values& /*scope*/) {
-    const Shape shape = x.shape();
+    const Shape& shape = x.shape();
     const int64_t columns = some_channels();
     switch (dice_.below(3)) {
       case 0: return product(x, columns);
@@ -182,7 +182,7 @@ class Generator {
   }
 
   Value rearrangement(const Value& x, const Values& /*scope*/) {
-    const Shape shape = x.shape();
+    const Shape& shape = x.shape();
     switch (dice_.below(4)) {
       case 0: return transpose(x, {0, 2, 1, 3});
       case 1: return reshape(x, images(shape[2], shape[1], shape[3]));
@@ -240,7 +240,7 @@ class Generator {
 
   /// A recurrent cell that goes down the rows.
   Value recurrence(const Value& x, const Values& /*scope*/) {
-    const Shape shape = x.shape();
+    const Shape& shape = x.shape();
     const Value rows = reshape(transpose(x, {1, 0, 2, 3}), {shape[1], kUnknown, shape[3]});
     const bool joins = dice_.one_in(2);
     const auto cell = [&](const Value& state, const Value& row) {
