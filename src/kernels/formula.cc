@@ -5,6 +5,7 @@
 #include "kernels/formula.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 
 #include "kernels/epilogue.h"
@@ -32,6 +33,31 @@ std::vector<Shape> block_shapes(std::span<const Term> terms) {
     shapes.push_back(term.kind == Kind::kConstant ? Shape::scalar() : Shape{kBlockFloats});
   }
   return shapes;
+}
+
+/// Turns divisions by constants into products, which are several times quicker. That may change a
+/// last bit, as the product before an activation does anyway.
+std::vector<Term> with_reciprocals(std::span<const Term> given) {
+  std::vector<Term> terms(given.begin(), given.end());
+  std::vector<int> readers(terms.size());
+  for (const Term& term : terms) {
+    const bool rounds = term.unary == Unary::kFloor || term.unary == Unary::kCeil ||
+                        term.unary == Unary::kRound || term.unary == Unary::kSign;
+    if (term.kind == Kind::kUnary && rounds) return terms;
+    for (const int32_t operand : term.operands) {
+      if (operand >= 0) ++readers[operand];
+    }
+  }
+  for (Term& term : terms) {
+    if (term.kind != Kind::kBinary || term.binary != Binary::kDiv) continue;
+    Term& divisor = terms[term.operands[1]];
+    if (divisor.kind == Kind::kConstant && readers[term.operands[1]] == 1 &&
+        std::isnormal(divisor.number) && std::isnormal(1 / divisor.number)) {
+      divisor.number = 1 / divisor.number;
+      term.binary = Binary::kMul;
+    }
+  }
+  return terms;
 }
 
 }  // namespace
@@ -224,7 +250,8 @@ FormulaPlan::FormulaPlan(std::span<const Term> terms, std::span<const Shape> sha
   Compiler(terms, shapes, *this).run();
 }
 
-FormulaPlan::FormulaPlan(std::span<const Term> terms) : FormulaPlan(terms, block_shapes(terms)) {}
+FormulaPlan::FormulaPlan(std::span<const Term> terms)
+    : FormulaPlan(with_reciprocals(terms), block_shapes(terms)) {}
 
 void FormulaPlan::run(std::span<const float* const> inputs, float* output, float* workspace,
                       const Threads& threads) const {

@@ -93,12 +93,22 @@ ENDINGS = {
     "mish": lambda y: y * tf.tanh(tf.nn.softplus(y)),
     "clamp_last": lambda y: tf.nn.relu(tf.tanh(y)),
     "inverse": lambda y: 2 / (y + 50),
+    "huge_divisor": lambda y: tf.tanh(y) * 1e38 / 3e38,
 }
 
 
 @pytest.mark.parametrize("ending", ENDINGS)
 def test_endings(ending):
     check(lambda x: ENDINGS[ending](dense(x)), ROWS, steps=[PRODUCT])
+
+
+def test_a_quotient_that_is_rounded_is_exact():
+    """In float32, 41 times its reciprocal is less than 1."""
+    x = np.arange(1, 9, dtype=np.float32).reshape(4, 2) * 41
+    graph, feeds, fetches = build(lambda x: tf.floor(tf.abs(x @ tf.eye(2)) / 41), [x])
+    session = Session(graph)
+    assert_same(session.run(fetches, feeds)[0], x // 41)
+    assert session.steps == [PRODUCT]
 
 
 @pytest.mark.parametrize("ending", ["silu", "gelu_by_tanh"])
