@@ -357,6 +357,39 @@ void multiply(const Matrix& left, const Gemm& gemm, const Threads& threads) {
   useful.for_each(ceil_div(gemm.columns, share), SharedSweep{left, gemm, share});
 }
 
+void multiply_small_groups(const Matrix& left, const Gemm& gemm) {
+  if (gemm.rows == 0) return;
+  const Microkernels& kernels = microkernels();
+  const int64_t columns = gemm.columns / gemm.groups;
+  const int64_t group_floats = packed_size(gemm.depth, columns);
+  const EvenSplit tiles(gemm.rows, ceil_div(gemm.rows, kTileRows));
+  for (int64_t column = 0; column < columns; column += kernels.panel_columns) {
+    const int64_t used = std::min(kernels.panel_columns, columns - column);
+    const int64_t vectors = ceil_div(used, kernels.lanes);
+    for (int64_t first = 0; first < tiles.count(); first = tiles.end_of_equals(first)) {
+      const Range top = tiles[first];
+      Segment segment{.rows = {}, .start = 0, .length = static_cast<int32_t>(gemm.depth)};
+      for (int64_t r = 0; r < top.size(); ++r) {
+        segment.rows[r] = left.data + (top.begin + r) * left.row_stride;
+      }
+      TileJob job{};
+      job.segments = {&segment, 1};
+      job.left_step = top.size() * left.row_stride;
+      job.tile_rows = tiles.end_of_equals(first) - first;
+      job.weight_stride = vectors * kernels.lanes;
+      job.panel_count = 1;
+      job.output.row_stride = gemm.out_stride;
+      job.ragged_columns = used < job.weight_stride ? used : 0;
+      for (int64_t group = 0; group < gemm.groups; ++group) {
+        job.left_offset = group * gemm.depth;
+        job.upcoming = job.weights = gemm.right.data + group * group_floats + column * gemm.depth;
+        job.output.out = gemm.out + top.begin * gemm.out_stride + group * columns + column;
+        kernels.tiles[top.size() - 1][vectors - 1](job);
+      }
+    }
+  }
+}
+
 void multiply_each(int64_t count, double multiply_adds, const Threads& threads,
                    FunctionRef<void(int64_t, const Threads&)> product) {
   const bool shares_out_products = count % threads.count() == 0 || count > 4 * threads.count();

@@ -96,6 +96,10 @@ void multiply(FunctionRef<int64_t(LeftTile&)> locate, const Gemm& gemm, const Th
 /// `left` is not packed, and has the groups' operands side by side.
 void multiply(const Matrix& left, const Gemm& gemm, const Threads& threads);
 
+/// For groups whose products are so small that blocking them would cost as much as they do. Each
+/// group's columns are packed by themselves, one after another. There is no epilogue.
+void multiply_small_groups(const Matrix& left, const Gemm& gemm);
+
 /// Calls `product` for each of `count` products of `multiply_adds` each, with the threads that it
 /// is to use: they share out whole products if that keeps them all busy.
 void multiply_each(int64_t count, double multiply_adds, const Threads& threads,

@@ -24,7 +24,7 @@ constexpr int kPanelVectors = HWY_TARGET <= HWY_AVX3 || HWY_ARCH_ARM_A64 ? 4 : 2
 // Multiply-adds that must be independent to keep two units with a latency of four busy.
 constexpr int kSumsInFlight = 8;
 // Where a vector is a whole cache line, weights leave the L2 cache too late unless they are asked
-// for this far ahead.
+// for this far ahead. A tile of one row or one vector has no loads to spare for that.
 constexpr int kFloatsAhead = 256;
 
 /// Finishes sums that do not fill their vectors. A vector may be read beyond the last.
@@ -168,7 +168,7 @@ class Tile {
     TENON_UNROLLED
     for (int v = 0; v < kVectors; ++v) {
       across[v] = load(weights + v * kLanes);
-      if constexpr (kRows > 1 && kLanes == kFloatsPerCacheLine) {
+      if constexpr (kRows > 1 && kVectors > 1 && kLanes == kFloatsPerCacheLine) {
         __builtin_prefetch(weights + v * kLanes + kFloatsAhead);
       }
     }

@@ -164,8 +164,15 @@ constexpr double kWorthwhileShare = 0.75;
 // The tiles that are transformed and multiplied together.
 constexpr int64_t kFewestBlockTiles = 24;
 constexpr int64_t kMostBlockTiles = 72;
+// In input channels times output channels.
+constexpr int64_t kLargestSmallFilter = 32 * 64;
 // Keeps a block's rows, whose length is often a power of two, out of each other's cache sets.
 constexpr int64_t kRowGap = 16;
+
+/// Whether the whole transformed filter stays in the L2 cache, and each point's product is brief.
+bool is_small_filter(int64_t inputs, int64_t outputs) {
+  return inputs * outputs <= kLargestSmallFilter;
+}
 
 /// The tiles, as a window that moves in steps of their size.
 Window tiling(Window window) {
@@ -222,15 +229,18 @@ class Winograd {
     };
     for_each_tile(inputs_,
                   [&](int64_t i, const Odometer& tile) { read(tile, points + i * input_stride); });
-    multiply({points, input_stride},
-             {.rows = tiles.size(),
-              .depth = inputs_,
-              .columns = kPoints * outputs_,
-              .right = Matrix::packed(packed_),
-              .out = products,
-              .out_stride = output_stride,
-              .groups = kPoints},
-             threads);
+    const Gemm gemm{.rows = tiles.size(),
+                    .depth = inputs_,
+                    .columns = kPoints * outputs_,
+                    .right = Matrix::packed(packed_),
+                    .out = products,
+                    .out_stride = output_stride,
+                    .groups = kPoints};
+    if (is_small_filter(inputs_, outputs_)) {
+      multiply_small_groups({points, input_stride}, gemm);
+    } else {
+      multiply({points, input_stride}, gemm, threads);
+    }
     for_each_tile(outputs_, [&](int64_t i, const Odometer& tile) {
       write(tile, products + i * output_stride);
     });
@@ -315,7 +325,10 @@ Tensor pack_for_winograd(const Convolution& convolution, const float* filter, co
   const int64_t inputs = convolution.input_channels;
   const int64_t outputs = convolution.output_channels;
   const int64_t columns = kPoints * outputs;
-  Tensor packed = lasting_tensor(DType::kFloat32, {packed_size(inputs, columns)});
+  const int64_t parts = is_small_filter(inputs, outputs) ? kPoints : 1;
+  const int64_t part_columns = columns / parts;
+  const int64_t part_floats = packed_size(inputs, part_columns);
+  Tensor packed = lasting_tensor(DType::kFloat32, {parts * part_floats});
   auto* to = packed.data<float>();
   threads.for_ranges(inputs, static_cast<double>(columns), [&](int64_t begin, int64_t end) {
     std::vector<float> points(kRowsAtOnce * columns);
@@ -326,7 +339,10 @@ Tensor pack_for_winograd(const Convolution& convolution, const float* filter, co
         (filter + row * outputs, inputs * outputs, scales, outputs,
          points.data() + (row - first) * columns);
       }
-      pack_rows({points.data(), columns}, rows, inputs, columns, nullptr, to);
+      for (int64_t part = 0; part < parts; ++part) {
+        pack_rows({points.data() + part * part_columns, columns}, rows, inputs, part_columns,
+                  nullptr, to + part * part_floats);
+      }
     }
   });
   return packed;

@@ -32,7 +32,8 @@ TEST(Winograd, WinsWithEnoughPixelsAndChannels) {
 
 TEST(ThreadedWinograd, EqualsTheDirectSumOrDeclines) {
   for (const Convolution& convolution :
-       {square(1, 16, 16), square(7, 19, 45), square(13, 33, 17, 3)}) {
+       {square(1, 16, 16), square(7, 19, 45), square(13, 33, 17, 3), square(9, 17, 83),
+        square(6, 47, 70)}) {
     for (const int thread_count : {1, 3}) {
       const Threads threads(thread_count);
       const int64_t outputs = convolution.output_channels;
