@@ -60,10 +60,33 @@ std::string_view WireField::fixed_values(size_t width) const {
 }
 
 WireFields& WireFields::operator++() {
+  if (rest_.empty()) {
+    field_.number_ = 0;
+    return *this;
+  }
+  // Most fields have one byte of tag, and one of value or length.
+  const auto tag = static_cast<uint8_t>(rest_[0]);
+  const auto next = static_cast<uint8_t>(rest_.size() > 1 ? rest_[1] : 0x80);
+  const auto type = static_cast<WireType>(tag & 7);
+  const size_t length = type == WireType::kBytes ? next : 0;
+  if (tag >= 8 && (tag | next) < 0x80 && length + 2 <= rest_.size() &&
+      (type == WireType::kBytes || type == WireType::kVarint)) {
+    field_.number_ = tag >> 3;
+    field_.type_ = type;
+    field_.varint_ = next;
+    field_.bytes_ = {rest_.data() + 2, length};
+    rest_.remove_prefix(length + 2);
+  } else {
+    take_any_field();
+  }
+  return *this;
+}
+
+[[gnu::noinline]] void WireFields::take_any_field() {
   try {
     protozero::pbf_reader reader(rest_.data(), rest_.size());
-    field_.number_ = reader.next() ? reader.tag() : 0;
-    if (field_.number_ == 0) return *this;
+    reader.next();
+    field_.number_ = reader.tag();
     field_.type_ = static_cast<WireType>(reader.wire_type());
     if (field_.type_ == WireType::kVarint) {
       field_.varint_ = reader.get_uint64();
@@ -79,7 +102,6 @@ WireFields& WireFields::operator++() {
   } catch (const protozero::exception& cause) {
     refuse_damaged(cause);
   }
-  return *this;
 }
 
 std::string_view find_bytes(std::string_view message, uint32_t number) {
@@ -112,6 +134,12 @@ void for_each_bytes(std::string_view message, uint32_t number,
   for (const WireField& field : WireFields(message)) {
     if (field.number() == number) visit(field.bytes());
   }
+}
+
+size_t count_fields(std::string_view message, uint32_t number) {
+  size_t count = 0;
+  for (const WireField& field : WireFields(message)) count += field.number() == number ? 1 : 0;
+  return count;
 }
 
 MapEntry decode_map_entry(std::string_view entry) {

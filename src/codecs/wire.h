@@ -60,6 +60,8 @@ class WireFields {
   bool operator==(std::default_sentinel_t /*end*/) const { return field_.number_ == 0; }
 
  private:
+  void take_any_field();
+
   std::string_view rest_;
   WireField field_;
 };
@@ -74,6 +76,8 @@ std::string_view peek_bytes(std::string_view message, uint32_t number);
 /// Visits each string or nested message with this number.
 void for_each_bytes(std::string_view message, uint32_t number,
                     FunctionRef<void(std::string_view)> visit);
+
+size_t count_fields(std::string_view message, uint32_t number);
 
 /// An entry of a map from strings to strings or messages.
 struct MapEntry {

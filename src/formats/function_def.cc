@@ -89,6 +89,7 @@ class BodyDecoder {
       : function_(function), callees_(callees), signature_(decode_signature(function)) {}
 
   Body decode() && {
+    body_.nodes.reserve(signature_.inputs.size() + count_fields(function_, function_field::kNode));
     add_arguments();
     describe_arguments();
     add_nodes();
@@ -97,10 +98,11 @@ class BodyDecoder {
   }
 
  private:
-  using Ids = std::unordered_map<std::string, NodeId>;
+  /// The keys are the names in `body_`, whose nodes never move.
+  using Ids = std::unordered_map<std::string_view, NodeId>;
 
   static NodeId find(const Ids& ids, std::string_view name) {
-    const auto found = ids.find(std::string(name));
+    const auto found = ids.find(name);
     return found == ids.end() ? kNoNode : found->second;
   }
 
@@ -112,9 +114,9 @@ class BodyDecoder {
   }
 
   void add(Node node, Ids& ids) {
-    const bool is_new = ids.emplace(node.name, static_cast<NodeId>(body_.nodes.size())).second;
-    require(is_new, "two nodes are named '{}'", node.name);
-    body_.nodes.push_back(std::move(node));
+    const auto id = static_cast<NodeId>(body_.nodes.size());
+    const std::string& name = body_.nodes.emplace_back(std::move(node)).name;
+    require(ids.emplace(name, id).second, "two nodes are named '{}'", name);
   }
 
   void add_arguments() {

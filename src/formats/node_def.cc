@@ -236,6 +236,7 @@ Attrs decode_attrs(std::string_view message, uint32_t number) {
 Node decode_node(std::string_view wire) {
   Node node;
   std::vector<Attr> attrs;
+  attrs.reserve(count_fields(wire, node_field::kAttr));
   std::optional<Error> fault;
   WireWriter unheld;
   const auto add_attr = [&](const MapEntry& entry) {

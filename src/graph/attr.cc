@@ -7,6 +7,17 @@
 #include "base/fail.h"
 
 namespace tenon::core {
+namespace {
+
+/// Most attributes are a dtype, a flag or a small count, which need no memory of their own.
+template <class T>
+constexpr auto kSmallValues = [] {
+  std::array<T, 32> values{};
+  for (size_t i = 0; i < values.size(); ++i) values[i] = static_cast<T>(i);
+  return values;
+}();
+
+}  // namespace
 
 template <class T>
 void AttrValue::hold(T value) {
@@ -15,6 +26,12 @@ void AttrValue::hold(T value) {
     if (value.empty()) return;
   }
   kind_ = kind_of<T>();
+  if constexpr (std::is_integral_v<T> || std::is_enum_v<T>) {
+    if (const auto index = static_cast<uint64_t>(value); index < kSmallValues<T>.size()) {
+      value_ = {std::shared_ptr<const void>(), &kSmallValues<T>[index]};
+      return;
+    }
+  }
   value_ = std::make_shared<const T>(std::move(value));
 }
 

@@ -195,17 +195,19 @@ class Hoister {
     }
     if (flow_of(old) == Flow::kMerge) return merge_image(id, std::move(gates));
 
-    Node node = old;
-    for (Output& input : node.inputs) {
+    std::vector<Output> inputs = old.inputs;
+    for (Output& input : inputs) {
       const Source source = source_of(input);
       if (source.is_dead()) return {.is_dead = true};
       input = source.value;
       include(gates, source.gates);
     }
-    if (!node.fault && only_hands_on(node)) return bypassed(node.inputs, std::move(gates));
-    if (!node.fault && unwritten_reads_[id] != kNoNode) {
-      return variable_image(node, body_.nodes[unwritten_reads_[id]], std::move(gates));
+    if (!old.fault && only_hands_on(old)) return bypassed(inputs, std::move(gates));
+    if (!old.fault && unwritten_reads_[id] != kNoNode) {
+      return variable_image(old, inputs[0], body_.nodes[unwritten_reads_[id]], std::move(gates));
     }
+    Node node = old;
+    node.inputs = std::move(inputs);
     if (flow == Flow::kSwitch && node.inputs.size() == 2) return switch_image(node, gates);
 
     const bool reads_weights = std::all_of(node.inputs.begin(), node.inputs.end(),
@@ -233,8 +235,7 @@ class Hoister {
     return image;
   }
 
-  Image variable_image(const Node& read, const Node& variable, Gates gates) {
-    const Output handle = read.inputs[0];
+  Image variable_image(const Node& read, Output handle, const Node& variable, Gates gates) {
     const Fact& fact = builder_.fact(handle);
     const Shape& shape = read.op == "_ReadRef" ? fact.shape : fact.held_shape;
     const AttrValue* stated = read.find_attr("dtype");

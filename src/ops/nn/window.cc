@@ -68,11 +68,11 @@ Ints to_channels_first(ImageLayout layout) {
 }  // namespace
 
 Ints ImageLayout::spatial_entries(std::span<const int64_t> list, std::string_view name) const {
-  const std::string text = bracketed(list);
-  require(std::ssize(list) == rank(), "{} {} must have {} entries", name, text, rank());
-  require(std::ranges::min(list) > 0, "{} {} must be positive", name, text);
+  if (std::ssize(list) != rank()) fail("{} {} must have {} entries", name, bracketed(list), rank());
+  if (std::ranges::min(list) <= 0) fail("{} {} must be positive", name, bracketed(list));
   if (list[0] != 1 || list[channel_axis()] != 1) {
-    fail(Code::kUnimplemented, "{} {} must be 1 for the batch and the channels", name, text);
+    fail(Code::kUnimplemented, "{} {} must be 1 for the batch and the channels", name,
+         bracketed(list));
   }
   const auto spatial = list.subspan(spatial_axis(0), spatial_rank);
   return {spatial.begin(), spatial.end()};
@@ -108,7 +108,7 @@ Window slide_window(const OpContext& op, const Shape& input, const WindowSteps& 
   int64_t taps = 1;
   for (int i = 0; i < layout.spatial_rank; ++i) {
     const int at = layout.spatial_axis(i);
-    require(steps.sizes[i] != 0, "the window {} must not be empty", bracketed(steps.sizes));
+    if (steps.sizes[i] == 0) fail("the window {} must not be empty", bracketed(steps.sizes));
     taps = multiply_dims(taps, steps.sizes[i]);
     WindowAxis& axis = window.axes[kWindowRank - layout.spatial_rank + i];
     axis = {.input = image[at],
