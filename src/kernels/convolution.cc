@@ -22,28 +22,28 @@ int64_t locate_patches(const Convolution& convolution, const float* input, LeftT
   const WindowAxis& width = window.width();
   const int64_t rows = tile.rows.size();
 
-  // Taps side by side are one run of memory, unless the image's edge cuts through them.
-  bool joins_taps = width.dilation == 1 && convolution.groups == 1;
+  // Taps side by side are one run of memory, as far as they are inside the image for every row.
+  Range joined{0, width.dilation == 1 && convolution.groups == 1 ? width.size : 0};
   std::array<Patch, kTileRows> patches;
   Odometer pixel = output_pixel(window, tile.rows.begin);
   const int64_t first_column = pixel[2];
   for (int64_t r = 0; r < rows; ++r, pixel.advance()) {
     patches[r] = Patch(window, pixel);
-    joins_taps &= patches[r].left() >= 0 && patches[r].left() + width.size <= width.input;
+    joined.begin = std::max(joined.begin, -patches[r].left());
+    joined.end = std::min(joined.end, width.input - patches[r].left());
   }
   const int64_t group_inputs = convolution.group_inputs();
-  const int64_t run_taps = joins_taps ? width.size : 1;
-  const int64_t run_length = run_taps * group_inputs;
   input += tile.group * group_inputs;
 
   int64_t count = 0;
-  int64_t skipped = tile.depth.begin % run_length;
-  Odometer tap = window_tap(window, tile.depth.begin / run_length * run_taps);
-  for (int64_t start = 0; start < tile.depth.size(); tap.advance(run_taps), skipped = 0) {
+  int64_t skipped = tile.depth.begin % group_inputs;
+  Odometer tap = window_tap(window, tile.depth.begin / group_inputs);
+  for (int64_t start = 0, taps = 0; start < tile.depth.size(); tap.advance(taps), skipped = 0) {
+    taps = tap[2] >= joined.begin && tap[2] < joined.end ? joined.end - tap[2] : 1;
     Segment& segment = tile.segments[count];
     segment.start = static_cast<int32_t>(start);
     segment.length =
-        static_cast<int32_t>(std::min(run_length - skipped, tile.depth.size() - start));
+        static_cast<int32_t>(std::min(taps * group_inputs - skipped, tile.depth.size() - start));
     start += segment.length;
     bool reads_image = false;
     for (int64_t r = 0; r < rows; ++r) {
@@ -54,7 +54,7 @@ int64_t locate_patches(const Convolution& convolution, const float* input, LeftT
     }
     if (reads_image) ++count;
   }
-  if (joins_taps && first_column + rows <= width.output) {
+  if (joined.size() == width.size && first_column + rows <= width.output) {
     const int64_t last_inside = (width.input + width.pad_before - width.size) / width.stride;
     mark_alike(convolution, first_column, std::min(width.output, last_inside + 1), tile);
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <memory>
 
+#include "kernels/dots.h"
 #include "kernels/transpose.h"
 
 namespace tenon::kernels {
@@ -22,6 +23,7 @@ static_assert(kBlockFloats >= kBlockDepth * kMostPanelColumns);
 
 struct Workspace {
   alignas(64) std::array<float, kBlockFloats> panels;
+  alignas(64) std::array<float, kMostDotColumns * kBlockDepth> columns;
   LeftTile left;
 };
 
@@ -97,6 +99,9 @@ class Task {
     for (int64_t begin = 0; begin == 0 || begin < gemm_.depth; begin += block_depth) {
       left.depth = {begin, std::min(begin + block_depth, gemm_.depth)};
       lay_strips(left.depth);
+      const bool is_narrow = strip_count_ == 1 && 2 * columns_.size() <= kernels_.lanes &&
+                             tiles_.count() > columns_.size();
+      if (is_narrow) lay_columns(left.depth);
       const int64_t most_rows = kGroupFloats / (left.depth.size() + columns_.size());
       left.alike_end = 0;
       size_t segment_count = 0;
@@ -111,9 +116,10 @@ class Task {
         const int64_t limit = std::min(left.alike_end, top.begin + most_rows);
         const int64_t end = std::clamp(first + (limit - top.begin) / top.size(), first + 1,
                                        tiles_.end_of_equals(first));
-        for (int i = 0; i < strip_count_; ++i) {
-          run_strip(strips_[i], {first, end}, std::span(left.segments).first(segment_count));
-        }
+        const std::span segments = std::span(left.segments).first(segment_count);
+        const bool by_dots = is_narrow && dots_win(segments, columns_.size(), kernels_.lanes);
+        for (int i = 0; i < strip_count_; ++i)
+          run_strip(strips_[i], {first, end}, segments, by_dots);
         if (left.depth.end == gemm_.depth) {
           gemm_.epilogue.activate(gemm_.out + top.begin * gemm_.out_stride + columns_.begin,
                                   (end - first) * top.size(), columns_.size(), gemm_.out_stride);
@@ -153,6 +159,14 @@ class Task {
              workspace_.panels.data() + offset * depth.size(), Threads(1));
       }
     }
+  }
+
+  /// Transposes the only strip, for `multiply_by_dots`.
+  void lay_columns(Range depth) {
+    const Strip& strip = strips_[0];
+    transpose_words(reinterpret_cast<const uint32_t*>(strip.weights + strip.skipped),
+                    strip.weight_stride, reinterpret_cast<uint32_t*>(workspace_.columns.data()),
+                    kBlockDepth, depth.size(), columns_.size());
   }
 
   /// `packed` holds the columns `held`, each `depth` deep.
@@ -196,7 +210,8 @@ class Task {
     upcoming_share_ = depth.size() * kernels_.panel_columns / sharers;
   }
 
-  void run_strip(const Strip& strip, Range tiles, std::span<const Segment> segments) const {
+  void run_strip(const Strip& strip, Range tiles, std::span<const Segment> segments,
+                 bool by_dots) const {
     const LeftTile& left = workspace_.left;
     const Epilogue& epilogue = gemm_.epilogue;
     const Range top = rows_of(tiles.begin);
@@ -212,8 +227,8 @@ class Task {
         .left_offset = (top.begin - left.rows.begin) * left.row_step,
         .left_step = top.size() * left.row_step,
         .tile_rows = tiles.size(),
-        .weights = strip.weights,
-        .weight_stride = strip.weight_stride,
+        .weights = by_dots ? workspace_.columns.data() : strip.weights,
+        .weight_stride = by_dots ? kBlockDepth : strip.weight_stride,
         .panel_stride = strip.panel_stride,
         .panel_count = strip.panel_count,
         .upcoming = prefetches ? strip.upcoming + tiles.begin * upcoming_share_ : strip.weights,
@@ -228,6 +243,7 @@ class Task {
         .skipped_lanes = strip.skipped,
         .ragged_columns = strip.is_ragged ? strip.columns.size() : 0,
     };
+    if (by_dots) return multiply_by_dots(job, top.size());
     kernels_.tiles[top.size() - 1][strip.vectors - 1](job);
   }
 

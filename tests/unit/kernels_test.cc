@@ -321,6 +321,28 @@ TEST(Kernels, Products) {
   }
 }
 
+TEST(Kernels, ProductsOfFewColumns) {
+  for (const int64_t columns : {1, 2, 3, 4, 7, 8}) {
+    for (const int64_t depth : {131, 1100}) {
+      check(kSummed, [&](Trial& trial) {
+        const Value x = trial.input({59, depth});
+        const Value layer = matmul(x, trial.weights({depth, columns})) + trial.weights({columns});
+        return Values{relu6(layer + flip(trial.input({59, columns}))),
+                      matmul(x, trial.input({columns, depth}), {.transpose_b = true})};
+      });
+    }
+  }
+}
+
+TEST(Kernels, ProductsOfFewColumnsKeepNaNToItsRow) {
+  check(kSummed, [](Trial& trial) {
+    std::vector<float> numbers(20 * 67, 1);
+    numbers[3 * 67] = Limits32::quiet_NaN();
+    numbers[9 * 67 - 1] = Limits32::infinity();
+    return Values{relu(matmul(trial.input({20, 67}, numbers), trial.weights({67, 1})))};
+  });
+}
+
 TEST(Kernels, Attention) {
   check(kSummed, [](Trial& trial) {
     trial.expect_step("_Attention");
@@ -359,6 +381,9 @@ TEST(Kernels, Convolutions) {
   };
   check_layer({2, 9, 11, 3}, {3, 3, 3, 21}, with({.strides = {2}, .padding = Padding::kSame}));
   check_layer({1, 7, 8, 19}, {3, 2, 19, 5}, with({.padding = Padding::kSame}));
+  check_layer({1, 4, 23, 9}, {3, 21, 9, 2}, with({.padding = Padding::kSame}));
+  check_layer({2, 1, 150, 1}, {1, 70, 1, 1}, with({.strides = {2}, .padding = Padding::kSame}));
+  check_layer({1, 6, 7, 120}, {2, 2, 40, 3}, with({}));
   check_layer({1, 5, 7, 32}, {1, 1, 32, 70}, with({}));
   check_layer({1, 9, 9, 5}, {3, 3, 5, 16}, with({.dilations = {2}}));
   check_layer({1, 4, 5, 6, 2}, {2, 3, 3, 2, 9}, with({.padding = Padding::kSame}));
