@@ -55,8 +55,12 @@ Audio read_samples(std::string_view chunk, const Format& format) {
   const uint64_t width = format.bits / 8;
   const auto frames = static_cast<int64_t>(chunk.size() / width) / format.channels;
   Tensor samples = uninitialized(DType::kFloat32, {frames, format.channels});
-  ByteCursor cursor(chunk);
-  for (float& sample : samples.values<float>()) sample = to_sample(cursor.fixed(width), format);
+  const char* next = chunk.data();
+  for (float& sample : samples.values<float>()) {
+    uint64_t word = 0;
+    for (uint64_t i = 0; i < width; ++i) word |= uint64_t{static_cast<uint8_t>(*next++)} << (8 * i);
+    sample = to_sample(word, format);
+  }
   return {std::move(samples), format.sample_rate};
 }
 
