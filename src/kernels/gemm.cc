@@ -118,8 +118,9 @@ class Task {
                                        tiles_.end_of_equals(first));
         const std::span segments = std::span(left.segments).first(segment_count);
         const bool by_dots = is_narrow && dots_win(segments, columns_.size(), kernels_.lanes);
-        for (int i = 0; i < strip_count_; ++i)
+        for (int i = 0; i < strip_count_; ++i) {
           run_strip(strips_[i], {first, end}, segments, by_dots);
+        }
         if (left.depth.end == gemm_.depth) {
           gemm_.epilogue.activate(gemm_.out + top.begin * gemm_.out_stride + columns_.begin,
                                   (end - first) * top.size(), columns_.size(), gemm_.out_stride);
