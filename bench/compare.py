@@ -261,7 +261,9 @@ def parse_options() -> Options:
 def main() -> None:
     options = parse_options()
     results = json.loads(options.results.read_text()) if options.results.exists() else {}
-    results["machine"] = describe_machine()
+    # The stated peak must be the one that the speed table's shares are of.
+    if "speed" in options.parts or "machine" not in results:
+        results["machine"] = describe_machine()
     print("A ratio is the best of the other figures over Tenon's, so more than 1 is a win.")
     for part in options.parts:
         tables: dict[str, list[Row]] = {}
