@@ -52,7 +52,7 @@ std::vector<Fact> infer_node(const Node& node, std::span<const Fact* const> inpu
   return outputs;
 }
 
-bool widens_halves(const Op& op, const AttrSchema& attr) {
+bool upcasts_half(const Op& op, const AttrSchema& attr) {
   return op.effect == Effect::kPure && !op.native_halves && !attr.is_list && !attr.dtypes.empty();
 }
 

@@ -15,6 +15,6 @@ std::vector<Fact> infer_node(const Node& node, std::span<const Fact* const> inpu
 
 /// Whether plans compute the type attribute `attr` of this op through float32 when it is a half
 /// type.
-bool widens_halves(const Op& op, const AttrSchema& attr);
+bool upcasts_half(const Op& op, const AttrSchema& attr);
 
 }  // namespace tenon::core

@@ -154,7 +154,7 @@ class Kernel {
  public:
   explicit Kernel(Node node) : node_(std::move(node)), outputs_(output_ports(node_)) {
     for (const AttrSchema& attr : node_.def->signature().attrs) {
-      if (!widens_halves(*node_.def, attr) || !kHalves.contains(node_.attr<DType>(attr.name)))
+      if (!upcasts_half(*node_.def, attr) || !kHalves.contains(node_.attr<DType>(attr.name)))
         continue;
       node_.attrs.set(attr.name, DType::kFloat32);
       wide_inputs_ = input_ports(node_);
@@ -199,7 +199,7 @@ class Kernel {
  private:
   Node node_;  // With float32 for the half types that are computed through it.
   std::vector<Port> outputs_;
-  std::vector<Port> wide_inputs_;  // Empty if nothing is widened.
+  std::vector<Port> wide_inputs_;  // Empty if nothing is upcast.
   std::unique_ptr<bool[]> all_true_;
   std::unique_ptr<Resources> own_resources_;
   std::atomic<bool> is_running_ = false;

@@ -42,7 +42,7 @@ void Evaluator::cover_graph() {
   wishes_.resize(graph_.size());
   states_.resize(graph_.size());
   dependence_.roles.resize(graph_.size());
-  survey_ = nullptr;
+  inferred_ = nullptr;
   // A gradient gives more outputs to the calls, conditionals and loops that it passes through.
   for (const NodeId id : dependence_.order) {
     const Node& node = graph_[id];
@@ -77,7 +77,7 @@ void Evaluator::catch_up() {
 void Evaluator::analyze(Environment& environment) {
   dependence_ = find_dependence(graph_, wishes_);
   parts_.clear();
-  survey_ = nullptr;
+  inferred_ = nullptr;
   variables_.clear();
   for (const NodeId id : dependence_.variables) {
     variables_.push_back(variable_for(graph_[id], environment.resources()));
@@ -89,7 +89,7 @@ void Evaluator::analyze(Environment& environment) {
 }
 
 void Evaluator::drop_values(NodeId id) {
-  survey_ = nullptr;  // It may share them.
+  inferred_ = nullptr;  // It may share them.
   NodeState& state = states_[id];
   for (Tensor& value : state.values) pool_.recycle(value);
   state.values.clear();
@@ -342,7 +342,7 @@ Evaluator::Part& Evaluator::cached_part(std::span<const NodeId> work,
 
 /// Holds the results that are kept, and gives the others.
 std::vector<Tensor> Evaluator::run(const Part& part, std::span<const NodeId> work) {
-  survey_ = nullptr;
+  inferred_ = nullptr;
   std::vector<Tensor> results = part.executable->run(
       [&](size_t i) { return held(part.arguments[i]); }, nullptr, &placements_);
   for (auto id = work.rbegin(); id != work.rend(); ++id) {
@@ -380,28 +380,28 @@ const std::vector<NodeId>& Evaluator::used_nodes() {
   return dependence_.order;
 }
 
-const Evaluator::Survey& Evaluator::survey() {
+const Evaluator::Inferred& Evaluator::inferred() {
   catch_up();
-  if (survey_) return *survey_;
-  auto survey = std::make_unique<Survey>();
-  survey->facts.resize(graph_.size());
+  if (inferred_) return *inferred_;
+  auto inferred = std::make_unique<Inferred>();
+  inferred->facts.resize(graph_.size());
   for (NodeId id = 0; id < graph_.size(); ++id) {
     for (const Tensor& value : states_[id].values) {
-      survey->facts[id].push_back({value.dtype(), value.shape(), value});
+      inferred->facts[id].push_back({value.dtype(), value.shape(), value});
     }
   }
   for (const NodeId id : dependence_.order) {
-    if (!states_[id].is_held) survey->facts[id] = infer(id, *survey);
+    if (!states_[id].is_held) inferred->facts[id] = infer(id, *inferred);
     for (int32_t index = 0; index < dependence_.roles[id].output_count; ++index) {
       if (const void* block = block_of({id, index})) {
-        survey->block_numbers.emplace(block, std::ssize(survey->block_numbers));
+        inferred->block_numbers.emplace(block, std::ssize(inferred->block_numbers));
       }
     }
   }
-  return *(survey_ = std::move(survey));
+  return *(inferred_ = std::move(inferred));
 }
 
-std::vector<Fact> Evaluator::infer(NodeId id, const Survey& known) const {
+std::vector<Fact> Evaluator::infer(NodeId id, const Inferred& known) const {
   Node node = graph_[id];
   if (node.def == nullptr || node.fault) return {};
   std::vector<const Fact*> inputs;
@@ -424,10 +424,10 @@ const void* Evaluator::block_of(Output output) const {
   return output.index == 0 ? state.block : nullptr;
 }
 
-const Fact& Evaluator::fact(Output output) { return fact_in(survey().facts, output); }
+const Fact& Evaluator::fact(Output output) { return fact_in(inferred().facts, output); }
 
 ValueStatus Evaluator::status(Output output) {
-  const Survey& known = survey();
+  const Inferred& known = inferred();
   const NodeState& state = states_[output.node];
   const Role& role = dependence_.roles[output.node];
   ValueStatus status{.shape = fact_in(known.facts, output).shape,

@@ -69,7 +69,7 @@ class Evaluator {
   };
 
   /// What is only worked out for those who ask.
-  struct Survey {
+  struct Inferred {
     std::vector<std::vector<Fact>> facts;
     std::map<const void*, int> block_numbers;
   };
@@ -91,8 +91,8 @@ class Evaluator {
   std::vector<Tensor> run(const Part& part, std::span<const NodeId> work);
   const Tensor& held(Output output) const;
 
-  const Survey& survey();
-  std::vector<Fact> infer(NodeId id, const Survey& known) const;
+  const Inferred& inferred();
+  std::vector<Fact> infer(NodeId id, const Inferred& known) const;
   const void* block_of(Output output) const;
 
   Session& session_;
@@ -109,7 +109,7 @@ class Evaluator {
   std::map<std::vector<int32_t>, Part> parts_;  // By their nodes and fetches.
   uint64_t walks_ = 0;
   std::vector<Placement> placements_;  // Of the last run.
-  std::unique_ptr<Survey> survey_;
+  std::unique_ptr<Inferred> inferred_;
 };
 
 }  // namespace tenon::core

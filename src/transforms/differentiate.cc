@@ -14,10 +14,10 @@
 #include "ops/state/variable.h"
 #include "ops/vjp.h"
 #include "tenon/gradient.h"
+#include "transforms/function_gradient.h"
 #include "transforms/inline.h"
 #include "transforms/node_kinds.h"
 #include "transforms/prune.h"
-#include "transforms/widen.h"
 
 namespace tenon {
 namespace core {

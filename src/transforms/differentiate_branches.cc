@@ -9,8 +9,8 @@
 
 #include "base/fail.h"
 #include "ops/builders/emit.h"
+#include "transforms/function_gradient.h"
 #include "transforms/node_kinds.h"
-#include "transforms/widen.h"
 
 namespace tenon::core {
 
@@ -55,7 +55,7 @@ class BranchDerivative {
     if (wanted_.empty()) return gradients;
     const std::shared_ptr<const FunctionPair> pair = find_or_build();
     if (pair->inputs.empty()) return gradients;
-    widen(site_, pair->forward, std::span(pair->outputs).subspan(site_.cotangents.size()));
+    extend_forward(site_, pair->forward, std::span(pair->outputs).subspan(site_.cotangents.size()));
 
     std::vector<Value> inputs;
     if (!is_call_) inputs.push_back(site_.input(0));

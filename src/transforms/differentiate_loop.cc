@@ -11,8 +11,8 @@
 #include "base/function_ref.h"
 #include "graph/op.h"
 #include "ops/vjp.h"
+#include "transforms/function_gradient.h"
 #include "transforms/node_kinds.h"
-#include "transforms/widen.h"
 
 namespace tenon::core {
 namespace {
@@ -58,8 +58,8 @@ class LoopDerivative {
     const Backward backward = draft_backward(std::move(pullback.body), needs);
     const Twins step = add_twins(graph_, callees_[0], step_.draft, backward.step);
     const Twins test = add_twins(graph_, callees_[1], draft_forward_test(), backward.test);
-    widen(site_, {step.forward, test.forward}, std::span(variables_).subspan(count_),
-          added_inputs_);
+    extend_forward(site_, {step.forward, test.forward}, std::span(variables_).subspan(count_),
+                   added_inputs_);
     const std::vector<Value> results =
         add_backward(site_, {step.backward, test.backward}, first_values(counter, backward),
                      {{"output_shapes", backward.shapes}});

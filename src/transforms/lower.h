@@ -6,7 +6,7 @@
 namespace tenon::core {
 
 /// Brings a body that is in dependency order to the one form that plans are made from: calls
-/// inlined, refs read, half types widened, weights hoisted and types resolved.
+/// inlined, refs read, half types upcast, weights hoisted and types resolved.
 Body lower(Body body, const FunctionLibrary& library);
 
 }  // namespace tenon::core

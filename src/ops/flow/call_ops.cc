@@ -18,14 +18,15 @@ void run_call(Run& op) {
   for (int i = 0; i < op.output_count(); ++i) op.set_output(i, std::move(results[i]));
 }
 
-/// Their derivatives change the node and make functions, which no rule can: see transforms/widen.h.
-void vjp_by_widening(Vjp& /*op*/) {
+/// Their derivatives change the node and make functions, which no rule can: see
+/// transforms/function_gradient.h.
+void vjp_of_function(Vjp& /*op*/) {
   fail(Code::kUnimplemented, "it can be differentiated only as a node of a graph");
 }
 
 /// Whatever the op's name says, only the function's body can show that it has no effects.
 constexpr OpDef calling(std::string_view schema, void (*run)(Run&) = nullptr) {
-  return {.schema = schema, .run = run, .effect = Effect::kWrite, .vjp = vjp_by_widening};
+  return {.schema = schema, .run = run, .effect = Effect::kWrite, .vjp = vjp_of_function};
 }
 
 }  // namespace

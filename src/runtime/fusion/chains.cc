@@ -13,60 +13,60 @@ namespace {
 constexpr int64_t kSmallImage = 8 * 1024;
 
 /// Winograd's method blocks its own work, and alone it lets the next layer overwrite a residual.
-bool may_take_winograd(const Survey& survey, const Node& convolution) {
+bool may_take_winograd(const BodyEditor& editor, const Node& convolution) {
   try {
-    const Layer layer(convolution, survey.fact(convolution.inputs[kFusedInput]).shape);
+    const Layer layer(convolution, editor.fact(convolution.inputs[kFusedInput]).shape);
     return kernels::suits_winograd(layer.plan.convolution);
   } catch (const Error&) {
     return false;  // The layer raises it, if it ever runs.
   }
 }
 
-bool is_layer(const Survey& survey, const Node& node) {
+bool is_layer(const BodyEditor& editor, const Node& node) {
   if (!is_fused_product(node)) return false;
   if (node.op == "_FusedProduct") return true;
   if (node.attr<std::string>("data_format") != "NHWC") return false;
   return node.op == "_FusedDepthwise" ? node.attr<Shape>("filter_shape")[-1] == 1
-                                      : !may_take_winograd(survey, node);
+                                      : !may_take_winograd(editor, node);
 }
 
 int64_t weight_count(const Node& layer) {
   return layer.attr<Shape>("filter_shape").element_count();
 }
 
-bool can_precede(const Survey& survey, NodeId id, const Node& later) {
-  const Node& earlier = survey.node(id);
-  if (!is_layer(survey, earlier) || earlier.inputs.size() > kFusedResidual) return false;
+bool can_precede(const BodyEditor& editor, NodeId id, const Node& later) {
+  const Node& earlier = editor.node(id);
+  if (!is_layer(editor, earlier) || earlier.inputs.size() > kFusedResidual) return false;
   if (earlier.op == "_FusedProduct" || later.op == "_FusedProduct") return earlier.op == later.op;
-  const int64_t image_size = subshape(survey.fact({id, 0}).shape, 1).element_count();
+  const int64_t image_size = subshape(editor.fact({id, 0}).shape, 1).element_count();
   return image_size == kUnknown || image_size > kSmallImage;
 }
 
-Node chain_node(const Survey& survey, const std::shared_ptr<Chain>& chain) {
+Node chain_node(const BodyEditor& editor, const std::shared_ptr<Chain>& chain) {
   Node node = make_node("_Chain", {chain->layers.front().inputs[kFusedInput]});
   for (const Node& layer : chain->layers) {
     node.inputs.insert(node.inputs.end(), layer.inputs.begin() + kFusedWeights, layer.inputs.end());
     node.controls.insert(node.controls.end(), layer.controls.begin(), layer.controls.end());
   }
   std::vector<DType> dtypes;
-  for (const Output input : node.inputs) dtypes.push_back(survey.fact(input).dtype);
+  for (const Output input : node.inputs) dtypes.push_back(editor.fact(input).dtype);
   node.attrs = {{"T", dtypes}, {"chain", object_tensor(DType::kVariant, chain)}};
   return node;
 }
 
 }  // namespace
 
-void link_chains(Survey& survey) {
-  std::vector<int> readers = survey.count_readers();
-  for (NodeId last = survey.size() - 1; last >= 0; --last) {
-    if (readers[last] == 0 || !is_layer(survey, survey.node(last))) continue;
+void link_chains(BodyEditor& editor) {
+  std::vector<int> readers = editor.count_readers();
+  for (NodeId last = editor.size() - 1; last >= 0; --last) {
+    if (readers[last] == 0 || !is_layer(editor, editor.node(last))) continue;
     std::vector<NodeId> members{last};
-    int64_t weights = weight_count(survey.node(last));
+    int64_t weights = weight_count(editor.node(last));
     while (members.size() < kernels::kMostBandedLayers) {
-      const Node& later = survey.node(members.back());
+      const Node& later = editor.node(members.back());
       const NodeId earlier = later.inputs[kFusedInput].node;
-      if (readers[earlier] != 1 || !can_precede(survey, earlier, later)) break;
-      weights += weight_count(survey.node(earlier));
+      if (readers[earlier] != 1 || !can_precede(editor, earlier, later)) break;
+      weights += weight_count(editor.node(earlier));
       if (weights > kernels::kMostBandedWeights) break;
       readers[earlier] = 0;
       members.push_back(earlier);
@@ -74,9 +74,9 @@ void link_chains(Survey& survey) {
     if (members.size() == 1) continue;
     auto chain = std::make_shared<Chain>();
     for (auto id = members.rbegin(); id != members.rend(); ++id) {
-      chain->layers.push_back(survey.node(*id));
+      chain->layers.push_back(editor.node(*id));
     }
-    survey.replace(last, chain_node(survey, chain));
+    editor.replace(last, chain_node(editor, chain));
   }
 }
 

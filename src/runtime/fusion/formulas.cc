@@ -77,15 +77,15 @@ const Term* find_term(std::string_view op) {
   return found != terms.end() ? &found->second : nullptr;
 }
 
-std::optional<float> constant_at(const Survey& survey, Output output) {
-  return survey.is_weight(output) ? known_scalar(survey.fact(output)) : std::nullopt;
+std::optional<float> constant_at(const BodyEditor& editor, Output output) {
+  return editor.is_weight(output) ? known_scalar(editor.fact(output)) : std::nullopt;
 }
 
 /// Whether `axis` is known to name the last axis of `operand` alone, and that axis to be short.
-bool runs_along_rows(const Survey& survey, Output operand, Output axis) {
-  const Shape& shape = survey.fact(operand).shape;
-  const Tensor& axes = survey.fact(axis).value;
-  if (shape.rank() < 1 || shape[-1] < 1 || shape[-1] > kLongestRow || !survey.is_weight(axis) ||
+bool runs_along_rows(const BodyEditor& editor, Output operand, Output axis) {
+  const Shape& shape = editor.fact(operand).shape;
+  const Tensor& axes = editor.fact(axis).value;
+  if (shape.rank() < 1 || shape[-1] < 1 || shape[-1] > kLongestRow || !editor.is_weight(axis) ||
       !axes.is_valid() || axes.size() != 1 || axes.rank() > 1) {
     return false;
   }
@@ -93,28 +93,28 @@ bool runs_along_rows(const Survey& survey, Output operand, Output axis) {
   return index == -1 || index == shape.rank() - 1;
 }
 
-bool is_plain_bias(const Survey& survey, const Node& node) {
-  const Shape& value = survey.fact(node.inputs[0]).shape;
+bool is_plain_bias(const BodyEditor& editor, const Node& node) {
+  const Shape& value = editor.fact(node.inputs[0]).shape;
   return node.attr<std::string>("data_format") == "NHWC" && value.rank() >= 2 &&
-         value[-1] != kUnknown && survey.fact(node.inputs[1]).shape == Shape{value[-1]};
+         value[-1] != kUnknown && editor.fact(node.inputs[1]).shape == Shape{value[-1]};
 }
 
 /// The term that computes a node, without its operands.
-std::optional<Term> term_for(const Survey& survey, NodeId id) {
-  const Node& node = survey.node(id);
+std::optional<Term> term_for(const BodyEditor& editor, NodeId id) {
+  const Node& node = editor.node(id);
   const Term* found = find_term(node.op);
-  if (found == nullptr || node.fault || survey.is_weight({id, 0}) ||
-      survey.fact({id, 0}).dtype != DType::kFloat32 ||
-      (node.op == "BiasAdd" && !is_plain_bias(survey, node)) ||
+  if (found == nullptr || node.fault || editor.is_weight({id, 0}) ||
+      editor.fact({id, 0}).dtype != DType::kFloat32 ||
+      (node.op == "BiasAdd" && !is_plain_bias(editor, node)) ||
       (found->kind == Kind::kReduction &&
-       !runs_along_rows(survey, node.inputs[0], node.inputs[1]))) {
+       !runs_along_rows(editor, node.inputs[0], node.inputs[1]))) {
     return std::nullopt;
   }
   Term term = *found;
   if (node.op == "LeakyRelu") term.number = node.attr<float>("alpha");
   if (node.op != "Pow") return term;
   const std::optional<Unary> power =
-      kernels::fixed_power(constant_at(survey, node.inputs[1]).value_or(0));
+      kernels::fixed_power(constant_at(editor, node.inputs[1]).value_or(0));
   return power ? std::optional(unary(*power)) : std::nullopt;
 }
 
@@ -127,14 +127,14 @@ bool drops_axis(const Node& node, const Term& term) {
 /// Writes down the formula of one group.
 class Composer {
  public:
-  explicit Composer(const Survey& survey) : survey_(survey) {}
+  explicit Composer(const BodyEditor& editor) : editor_(editor) {}
 
   /// Members come in dependency order.
   void add(NodeId id, Term term) {
-    const Node& node = survey_.node(id);
+    const Node& node = editor_.node(id);
     controls_.insert(controls_.end(), node.controls.begin(), node.controls.end());
     for (int i = 0; i < operand_count(term); ++i) term.operands[i] = operand(node.inputs[i]);
-    const Shape& rows = survey_.fact(node.inputs[0]).shape;
+    const Shape& rows = editor_.fact(node.inputs[0]).shape;
     int32_t result = push(simplified(term), {describe(node), rows});
     if (node.op == "Mean") {
       Term division = binary(Binary::kDiv);
@@ -177,21 +177,21 @@ class Composer {
   int32_t operand(Output output) {
     const auto known = terms_by_output_.find({output.node, output.index});
     if (known != terms_by_output_.end()) return known->second;
-    if (const std::optional<float> value = constant_at(survey_, output)) return constant(*value);
-    const Node& split = survey_.node(output.node);
-    if (split.op != "Split" || split.fault || survey_.is_weight(output) ||
-        !runs_along_rows(survey_, split.inputs[1], split.inputs[0]) ||
-        survey_.fact(output).shape.rank() < 1) {
+    if (const std::optional<float> value = constant_at(editor_, output)) return constant(*value);
+    const Node& split = editor_.node(output.node);
+    if (split.op != "Split" || split.fault || editor_.is_weight(output) ||
+        !runs_along_rows(editor_, split.inputs[1], split.inputs[0]) ||
+        editor_.fact(output).shape.rank() < 1) {
       return input(output);
     }
     controls_.insert(controls_.end(), split.controls.begin(), split.controls.end());
-    const int64_t length = survey_.fact(output).shape[-1];
+    const int64_t length = editor_.fact(output).shape[-1];
     return terms_by_output_[{output.node, output.index}] =
                push({.kind = Kind::kPart,
                      .operands = {input(split.inputs[1]), -1},
                      .start = output.index * length,
                      .length = length},
-                    {describe(split), survey_.fact(split.inputs[1]).shape});
+                    {describe(split), editor_.fact(split.inputs[1]).shape});
   }
 
   bool is_product(const Term& candidate) const {
@@ -239,7 +239,7 @@ class Composer {
     }
   }
 
-  const Survey& survey_;
+  const BodyEditor& editor_;
   std::shared_ptr<Formula> formula_ = std::make_shared<Formula>();
   std::map<std::pair<NodeId, int32_t>, int32_t> terms_by_output_;
   std::vector<Output> inputs_;
@@ -248,12 +248,12 @@ class Composer {
 
 class Grouper {
  public:
-  explicit Grouper(Survey& survey)
-      : survey_(survey), readers_(survey.count_readers()), claims_(survey.size()) {}
+  explicit Grouper(BodyEditor& editor)
+      : editor_(editor), readers_(editor.count_readers()), claims_(editor.size()) {}
 
   void run() {
-    for (NodeId id = survey_.size() - 1; id >= 0; --id) {
-      const std::optional<Term> term = readers_[id] > 0 ? term_for(survey_, id) : std::nullopt;
+    for (NodeId id = editor_.size() - 1; id >= 0; --id) {
+      const std::optional<Term> term = readers_[id] > 0 ? term_for(editor_, id) : std::nullopt;
       if (term) join(id, *term);
     }
     for (const Group& group : groups_) replace(group);
@@ -272,7 +272,7 @@ class Grouper {
   bool is_read_by_one_group(NodeId id) const { return claims_[id].count == readers_[id]; }
 
   void join(NodeId id, const Term& term) {
-    const Node& node = survey_.node(id);
+    const Node& node = editor_.node(id);
     size_t group = claims_[id].group;
     if (!is_read_by_one_group(id) || std::ssize(groups_[group]) == kMostMembers ||
         drops_axis(node, term)) {
@@ -287,7 +287,7 @@ class Grouper {
   }
 
   void replace(const Group& group) {
-    Composer composer(survey_);
+    Composer composer(editor_);
     for (auto member = group.rbegin(); member != group.rend(); ++member) {
       composer.add(member->first, member->second);
     }
@@ -297,11 +297,11 @@ class Grouper {
     const NodeId product =
         inputs.size() == 1 && !works_on_rows ? product_behind(inputs[0]) : kNoNode;
     if (product != kNoNode) {
-      Node activated = survey_.node(product);
+      Node activated = editor_.node(product);
       activated.attrs.set("formula", composer.finish());
       if (product == inputs[0].node) return replace(root, std::move(activated), composer);
-      survey_.replace(product, std::move(activated));
-      replace(root, survey_.node(inputs[0].node), composer);
+      editor_.replace(product, std::move(activated));
+      replace(root, editor_.node(inputs[0].node), composer);
     } else if (!inputs.empty() && (group.size() > 1 || composer.has(Kind::kPart))) {
       const Attrs attrs{{"N", std::ssize(inputs)}, {"formula", composer.finish()}};
       replace(root, make_node("_Formula", inputs, attrs), composer);
@@ -311,21 +311,21 @@ class Grouper {
   void replace(NodeId root, Node node, const Composer& composer) {
     node.controls.insert(node.controls.end(), composer.controls().begin(),
                          composer.controls().end());
-    survey_.replace(root, std::move(node));
+    editor_.replace(root, std::move(node));
   }
 
   /// The fused product whose result, reshaped or not, is a group's input and nothing else's.
   NodeId product_behind(Output input) const {
-    if (!is_read_by_one_group(input.node) || survey_.is_weight(input)) return kNoNode;
+    if (!is_read_by_one_group(input.node) || editor_.is_weight(input)) return kNoNode;
     NodeId id = input.node;
-    if (is_reshape(survey_.node(id))) {
-      id = survey_.node(id).inputs[0].node;
+    if (is_reshape(editor_.node(id))) {
+      id = editor_.node(id).inputs[0].node;
       if (readers_[id] != 1) return kNoNode;
     }
-    return is_fused_product(survey_.node(id)) ? id : kNoNode;
+    return is_fused_product(editor_.node(id)) ? id : kNoNode;
   }
 
-  Survey& survey_;
+  BodyEditor& editor_;
   const std::vector<int> readers_;
   std::vector<Claim> claims_;
   // A group comes before those that it reads, so it never meets a node that was replaced.
@@ -334,6 +334,6 @@ class Grouper {
 
 }  // namespace
 
-void gather_formulas(Survey& survey) { Grouper(survey).run(); }
+void gather_formulas(BodyEditor& editor) { Grouper(editor).run(); }
 
 }  // namespace tenon::core

@@ -15,10 +15,10 @@ Body fuse(Body body) {
   body = arrange_products(std::move(body));
   body = lighten_loops(std::move(body));
   body = fuse_products(std::move(body));
-  Survey survey(raise_strides(std::move(body)));
-  gather_formulas(survey);
-  link_chains(survey);
-  return std::move(survey).finish();
+  BodyEditor editor(raise_strides(std::move(body)));
+  gather_formulas(editor);
+  link_chains(editor);
+  return std::move(editor).finish();
 }
 
 }  // namespace tenon::core

@@ -3,8 +3,8 @@
 
 #include <optional>
 
+#include "transforms/body_editor.h"
 #include "transforms/rewrite.h"
-#include "transforms/survey.h"
 
 namespace tenon::core {
 
@@ -20,9 +20,9 @@ Body fuse_products(Body body);
 /// Keeps convolutions from computing pixels that only strided readers would skip.
 Body raise_strides(Body body);
 /// Makes formulas of elementwise ops. One that follows a product alone becomes its activation.
-void gather_formulas(Survey& survey);
+void gather_formulas(BodyEditor& editor);
 /// Joins fused products that follow each other, so that they can run a band of rows at a time.
-void link_chains(Survey& survey);
+void link_chains(BodyEditor& editor);
 
 /// The value of a float32 scalar, if it is known.
 std::optional<float> known_scalar(const Fact& fact);

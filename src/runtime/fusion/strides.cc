@@ -30,13 +30,13 @@ bool subsamples(const Node& node) {
 
 class StrideRaiser {
  public:
-  explicit StrideRaiser(Survey& survey)
-      : survey_(survey), readers_(survey.count_readers()), subsamplers_(survey.size()) {}
+  explicit StrideRaiser(BodyEditor& editor)
+      : editor_(editor), readers_(editor.count_readers()), subsamplers_(editor.size()) {}
 
   void run() {
-    for (NodeId id = survey_.size() - 1; id >= 0; --id) {
+    for (NodeId id = editor_.size() - 1; id >= 0; --id) {
       if (can_take_stride(id)) take_stride(id);
-      const Node& node = survey_.node(id);
+      const Node& node = editor_.node(id);
       if (subsamples(node) && has_known_size({id, 0})) {
         subsamplers_[node.inputs[0].node].push_back(id);
       }
@@ -44,17 +44,17 @@ class StrideRaiser {
   }
 
  private:
-  const Ints& strides_of(NodeId id) const { return survey_.node(id).attr<Ints>("strides"); }
+  const Ints& strides_of(NodeId id) const { return editor_.node(id).attr<Ints>("strides"); }
 
   /// A node with a known size is also known to have sound attributes.
   bool has_known_size(Output image) const {
-    const Shape& shape = survey_.fact(image).shape;
+    const Shape& shape = editor_.fact(image).shape;
     return shape.rank() == 4 && shape[1] != kUnknown && shape[2] != kUnknown;
   }
 
   bool can_take_stride(NodeId id) const {
     const std::vector<NodeId>& readers = subsamplers_[id];
-    const Node& node = survey_.node(id);
+    const Node& node = editor_.node(id);
     const auto agrees = [&](NodeId reader) { return strides_of(reader) == strides_of(readers[0]); };
     return !readers.empty() && std::ssize(readers) == readers_[id] &&
            std::ranges::all_of(readers, agrees) && is_image_convolution(node) &&
@@ -66,11 +66,11 @@ class StrideRaiser {
   void take_stride(NodeId id) {
     const Ints strides = strides_of(subsamplers_[id][0]);
     for (const NodeId reader : subsamplers_[id]) {
-      Node node = survey_.node(reader);
+      Node node = editor_.node(reader);
       node.attrs.set("strides", unit_strides());
-      survey_.replace(reader, std::move(node));
+      editor_.replace(reader, std::move(node));
     }
-    Node node = survey_.node(id);
+    Node node = editor_.node(id);
     node.attrs.set("strides", strides);
     // SAME pads less at a larger stride.
     const Shape filter = node.attr<Shape>("filter_shape");
@@ -84,12 +84,12 @@ class StrideRaiser {
           make_node("MaxPool", {node.inputs[kFusedResidual]},
                     {{"ksize", unit_strides()}, {"strides", strides}, {"padding", "VALID"}});
       pick.name = node.name;
-      node.inputs[kFusedResidual] = survey_.append(std::move(pick));
+      node.inputs[kFusedResidual] = editor_.append(std::move(pick));
     }
-    survey_.replace(id, std::move(node));
+    editor_.replace(id, std::move(node));
   }
 
-  Survey& survey_;
+  BodyEditor& editor_;
   const std::vector<int> readers_;
   std::vector<std::vector<NodeId>> subsamplers_;  // For each node, those of its readers.
 };
@@ -98,9 +98,9 @@ class StrideRaiser {
 
 Body raise_strides(Body body) {
   if (std::ranges::none_of(body.nodes, subsamples)) return body;
-  Survey survey(std::move(body));
-  StrideRaiser(survey).run();
-  return std::move(survey).finish();
+  BodyEditor editor(std::move(body));
+  StrideRaiser(editor).run();
+  return std::move(editor).finish();
 }
 
 }  // namespace tenon::core

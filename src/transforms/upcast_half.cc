@@ -1,4 +1,4 @@
-#include "transforms/halves.h"
+#include "transforms/upcast_half.h"
 
 #include <utility>
 
@@ -10,24 +10,24 @@
 namespace tenon::core {
 namespace {
 
-/// The node's attributes, with float32 for each half type that is to be widened. False if none is.
-bool widen_attrs(const Node& node, Attrs& widened) {
+/// The node's attributes, with float32 for each half type that is to be upcast. False if none is.
+bool upcast_attrs(const Node& node, Attrs& upcast) {
   bool changed = false;
   for (const Attr& attr : node.attrs) {
     if (!attr.value.holds<DType>() || !kHalves.contains(attr.value.get<DType>())) continue;
     const AttrSchema* declared = node.def->signature().find_attr(attr.name);
-    if (declared == nullptr || !widens_halves(*node.def, *declared) ||
+    if (declared == nullptr || !upcasts_half(*node.def, *declared) ||
         !declared->dtypes.contains(attr.value.get<DType>())) {
       continue;
     }
-    if (!std::exchange(changed, true)) widened = node.attrs;
-    widened.set(attr.name, DType::kFloat32);
+    if (!std::exchange(changed, true)) upcast = node.attrs;
+    upcast.set(attr.name, DType::kFloat32);
   }
   return changed;
 }
 
 /// Appends the float32 twin of a node between casts, and returns what is to stand in its place.
-Node add_widened(Body& body, const Node& narrow, Attrs widened_attrs) {
+Node add_upcast(Body& body, const Node& narrow, Attrs float_attrs) {
   const auto cast = [&](Output value, DType from, DType to) {
     if (from == to) return value;
     Node node = make_node("Cast", {value}, {{"SrcT", from}, {"DstT", to}});
@@ -35,7 +35,7 @@ Node add_widened(Body& body, const Node& narrow, Attrs widened_attrs) {
     return append(body, std::move(node));
   };
   Node wide = narrow;
-  wide.attrs = std::move(widened_attrs);
+  wide.attrs = std::move(float_attrs);
   const std::vector<Port> narrow_inputs = input_ports(narrow);
   const std::vector<Port> wide_inputs = input_ports(wide);
   const std::vector<Port> narrow_outputs = output_ports(narrow);
@@ -55,13 +55,13 @@ Node add_widened(Body& body, const Node& narrow, Attrs widened_attrs) {
 
 }  // namespace
 
-Body widen_halves(Body body) {
+Body upcast_half(Body body) {
   const size_t count = body.nodes.size();
   for (size_t id = 0; id < count; ++id) {
-    Attrs widened;
-    if (body.nodes[id].def == nullptr || !widen_attrs(body.nodes[id], widened)) continue;
+    Attrs upcast;
+    if (body.nodes[id].def == nullptr || !upcast_attrs(body.nodes[id], upcast)) continue;
     try {
-      Node results = add_widened(body, Node(body.nodes[id]), std::move(widened));
+      Node results = add_upcast(body, Node(body.nodes[id]), std::move(upcast));
       body.nodes[id] = std::move(results);
     } catch (const Error& error) {
       set_fault(body.nodes[id], error);

@@ -1,4 +1,4 @@
-#include "transforms/survey.h"
+#include "transforms/body_editor.h"
 
 #include <algorithm>
 #include <utility>
@@ -7,7 +7,8 @@
 
 namespace tenon::core {
 
-Survey::Survey(Body body) : results_(std::move(body.results)), effects_(std::move(body.effects)) {
+BodyEditor::BodyEditor(Body body)
+    : results_(std::move(body.results)), effects_(std::move(body.effects)) {
   std::vector<std::pair<NodeId, std::vector<Output>>> merges;
   for (Node& node : body.nodes) {
     const auto is_back_edge = [&](Output input) { return input.node >= size(); };
@@ -20,7 +21,7 @@ Survey::Survey(Body body) : results_(std::move(body.results)), effects_(std::mov
   for (auto& [id, inputs] : merges) builder_.edit(id).inputs = std::move(inputs);
 }
 
-std::vector<int> Survey::count_readers() const {
+std::vector<int> BodyEditor::count_readers() const {
   std::vector<int> counts(size(), 0);
   for (const Output result : results_) ++counts[result.node];
   for (const NodeId effect : effects_) ++counts[effect];
@@ -33,7 +34,7 @@ std::vector<int> Survey::count_readers() const {
   return counts;
 }
 
-void Survey::replace(NodeId id, Node node) {
+void BodyEditor::replace(NodeId id, Node node) {
   std::ranges::sort(node.controls);
   node.controls.erase(std::unique(node.controls.begin(), node.controls.end()), node.controls.end());
   Node& old = builder_.edit(id);
@@ -41,7 +42,7 @@ void Survey::replace(NodeId id, Node node) {
   old = std::move(node);
 }
 
-Body Survey::finish() && {
+Body BodyEditor::finish() && {
   return std::move(builder_).finish(std::move(results_), std::move(effects_));
 }
 

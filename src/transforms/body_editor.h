@@ -8,10 +8,10 @@
 namespace tenon::core {
 
 /// A body with what is known of its tensors, whose nodes may be replaced where they stand.
-class Survey {
+class BodyEditor {
  public:
   /// The body is in dependency order.
-  explicit Survey(Body body);
+  explicit BodyEditor(Body body);
 
   NodeId size() const { return builder_.size(); }
   const Node& node(NodeId id) const { return builder_.node(id); }

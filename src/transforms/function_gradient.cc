@@ -1,4 +1,4 @@
-#include "transforms/widen.h"
+#include "transforms/function_gradient.h"
 
 #include <algorithm>
 #include <atomic>
@@ -99,8 +99,8 @@ Twins add_twins(Graph& graph, const FunctionAttr& callee, const Draft& forward,
   return twins;
 }
 
-void widen(const Site& site, const std::vector<FunctionAttr>& callees,
-           std::span<const Fact> outputs, const std::vector<Value>& inputs) {
+void extend_forward(const Site& site, const std::vector<FunctionAttr>& callees,
+                    std::span<const Fact> outputs, const std::vector<Value>& inputs) {
   Node node = site.node;
   std::vector<DType> dtypes;
   if (node.def == nullptr) {

@@ -67,8 +67,8 @@ Twins add_twins(Graph& graph, const FunctionAttr& callee, const Draft& forward,
                 const Draft& backward);
 
 /// Gives the node other functions, more outputs and, if it is a loop, as many more inputs.
-void widen(const Site& site, const std::vector<FunctionAttr>& callees,
-           std::span<const Fact> outputs, const std::vector<Value>& inputs = {});
+void extend_forward(const Site& site, const std::vector<FunctionAttr>& callees,
+                    std::span<const Fact> outputs, const std::vector<Value>& inputs = {});
 
 /// Adds a node of the same kind as the site's.
 std::vector<Value> add_backward(const Site& site, const std::vector<FunctionAttr>& callees,
