@@ -2,9 +2,9 @@
 #include "c_api/attributes.h"
 #include "c_api/graph.h"
 #include "codecs/tensor_proto.h"
-#include "formats/graph_import.h"
 #include "graph/known_ports.h"
 #include "ops/registry.h"
+#include "protos/graph_import.h"
 
 using namespace tenon;
 using namespace tenon::c_api;

@@ -3,7 +3,7 @@
 
 #include "c_api/graph.h"
 #include "codecs/wire.h"
-#include "formats/function_def.h"
+#include "protos/function_def.h"
 #include "tensor/shapes.h"
 
 using namespace tenon;

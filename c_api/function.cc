@@ -3,10 +3,10 @@
 #include <unordered_map>
 
 #include "c_api/graph.h"
-#include "formats/function_def.h"
-#include "formats/function_edits.h"
-#include "formats/node_def.h"
 #include "ops/registry.h"
+#include "protos/function_def.h"
+#include "protos/function_edits.h"
+#include "protos/node_def.h"
 #include "transforms/prune.h"
 
 using namespace tenon;

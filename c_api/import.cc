@@ -2,8 +2,8 @@
 #include <algorithm>
 
 #include "c_api/graph.h"
-#include "formats/graph_import.h"
 #include "ops/registry.h"
+#include "protos/graph_import.h"
 #include "transforms/extract.h"
 
 using namespace tenon;

@@ -4,9 +4,9 @@
 
 #include "c_api/graph.h"
 #include "codecs/tensor_proto.h"
-#include "formats/graph_def.h"
-#include "formats/node_def.h"
 #include "graph/known_ports.h"
+#include "protos/graph_def.h"
+#include "protos/node_def.h"
 
 using namespace tenon;
 using namespace tenon::c_api;

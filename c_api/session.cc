@@ -14,9 +14,9 @@
 #include "c_api/boundary.h"
 #include "c_api/graph.h"
 #include "codecs/wire.h"
-#include "formats/meta_graph.h"
-#include "formats/model.h"
-#include "formats/model_file.h"
+#include "models/model.h"
+#include "models/proto_file.h"
+#include "protos/meta_graph.h"
 
 using namespace tenon;
 using namespace tenon::c_api;
@@ -79,7 +79,7 @@ std::string saved_model_file(const std::string& folder) {
 
 void fill_with_meta_graph(TF_Buffer* buffer, const std::string& path,
                           const core::LoadedModel& model) {
-  const core::ModelFile file(*disk(), path);
+  const core::ProtoFile file(*disk(), path);
   const size_t chosen = core::choose_tags(model.tag_sets, model.tags);
   fill_buffer(buffer, core::split_saved_model(file.wire()).at(chosen));
 }

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "arguments.h"
-#include "formats/write.h"
+#include "models/write.h"
 
 namespace tenon::cli {
 

@@ -10,7 +10,7 @@
 #include "base/printable.h"
 #include "base/staging.h"
 #include "commands.h"
-#include "formats/dot.h"
+#include "drawing/dot.h"
 #include "job.h"
 #include "layout.h"
 

@@ -4,10 +4,10 @@
 
 #include "base/fail.h"
 #include "base/text.h"
-#include "formats/endpoints.h"
-#include "formats/node_sets.h"
-#include "formats/signature.h"
+#include "graph/node_sets.h"
 #include "layout.h"
+#include "models/endpoints.h"
+#include "models/signature.h"
 
 namespace tenon::cli {
 namespace {

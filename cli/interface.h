@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "arguments.h"
-#include "formats/model.h"
+#include "models/model.h"
 
 namespace tenon::cli {
 

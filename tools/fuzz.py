@@ -21,10 +21,16 @@ SEEDS = WORK / "seeds"
 TARGETS = sorted(path.stem for path in (ROOT / "tests/fuzz").glob("*.cc"))
 
 # The strings in these files make a target's dictionary.
-MODEL_SOURCES = ["formats/*.cc", "transforms/*.cc", "runtime/**/*.cc", "ops/**/*_ops.cc"]
+MODEL_SOURCES = [
+    "protos/*.cc",
+    "models/*.cc",
+    "transforms/*.cc",
+    "runtime/**/*.cc",
+    "ops/**/*_ops.cc",
+]
 DICTIONARY_SOURCES = {
     "arrays": ["codecs/csv.cc", "codecs/np[yz].cc"],
-    "checkpoint": ["formats/checkpoint_path.cc"],
+    "checkpoint": ["models/checkpoint_path.cc"],
     "text": ["codecs/message_types.cc", "codecs/text_format.cc"],
     "wire": MODEL_SOURCES,
 }

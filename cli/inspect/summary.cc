@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cctype>
 
-#include "formats/endpoints.h"
-#include "formats/node_sets.h"
+#include "graph/node_sets.h"
 #include "layout.h"
+#include "models/endpoints.h"
 #include "transforms/infer_shapes.h"
 
 namespace tenon::cli {

@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "formats/computation_proto.h"
 #include "inspect/census.h"
 #include "interface.h"
+#include "protos/computation_proto.h"
 
 namespace tenon::cli {
 

@@ -4,8 +4,8 @@
 
 #include "api/handles.h"
 #include "builders.h"
-#include "formats/dot.h"
-#include "formats/endpoints.h"
+#include "drawing/dot.h"
+#include "models/endpoints.h"
 #include "ops/builders/emit.h"
 #include "tenon/tenon.h"
 

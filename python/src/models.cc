@@ -7,10 +7,10 @@
 #include "api/handles.h"
 #include "base/fail.h"
 #include "binding.h"
-#include "formats/endpoints.h"
-#include "formats/node_sets.h"
-#include "formats/signature.h"
-#include "formats/write.h"
+#include "graph/node_sets.h"
+#include "models/endpoints.h"
+#include "models/signature.h"
+#include "models/write.h"
 #include "tenon/model.h"
 
 namespace tenon::python {

@@ -8,10 +8,10 @@
 #include "api/handles.h"
 #include "base/disk.h"
 #include "base/fail.h"
-#include "formats/computation_proto.h"
-#include "formats/graph_def.h"
-#include "formats/type.h"
 #include "graph/op.h"
+#include "protos/computation_proto.h"
+#include "protos/computation_type.h"
+#include "protos/graph_def.h"
 #include "transforms/extract.h"
 #include "transforms/prune.h"
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
-#include "formats/type.h"
 #include "ops/data/dataset.h"
+#include "protos/computation_type.h"
 
 namespace tenon {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "api/handles.h"
 #include "api/tracing.h"
-#include "formats/function_def.h"
+#include "protos/function_def.h"
 #include "runtime/eager_builder.h"
 #include "runtime/tape.h"
 

@@ -6,7 +6,7 @@
 #include "api/handles.h"
 #include "base/fail.h"
 #include "base/printable.h"
-#include "formats/dot.h"
+#include "drawing/dot.h"
 #include "ops/builders/emit.h"
 #include "runtime/evaluator.h"
 

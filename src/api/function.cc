@@ -8,10 +8,10 @@
 #include "api/handles.h"
 #include "api/tracing.h"
 #include "base/text.h"
-#include "formats/function_def.h"
 #include "ops/builders/emit.h"
 #include "ops/builders/extent.h"
 #include "ops/registry.h"
+#include "protos/function_def.h"
 #include "transforms/infer_shapes.h"
 
 namespace tenon {

@@ -6,11 +6,11 @@
 #include "api/handles.h"
 #include "base/fail.h"
 #include "base/memory_files.h"
-#include "formats/graph_def.h"
-#include "formats/model_file.h"
+#include "models/proto_file.h"
 #include "ops/builders/emit.h"
 #include "ops/registry.h"
 #include "ops/state/variable.h"
+#include "protos/graph_def.h"
 #include "transforms/prune.h"
 #include "transforms/trace.h"
 

@@ -2,8 +2,8 @@
 
 #include "api/handles.h"
 #include "base/fail.h"
-#include "formats/merge_models.h"
-#include "formats/signature.h"
+#include "models/merge_models.h"
+#include "models/signature.h"
 #include "tenon/merge.h"
 
 namespace tenon {

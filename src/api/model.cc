@@ -4,7 +4,7 @@
 #include "base/fail.h"
 #include "base/interruption.h"
 #include "base/memory_files.h"
-#include "formats/signature.h"
+#include "models/signature.h"
 #include "tensor/tensors.h"
 #include "transforms/prune.h"
 #include "transforms/splice.h"

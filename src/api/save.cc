@@ -6,8 +6,8 @@
 #include "base/disk.h"
 #include "base/fail.h"
 #include "base/paths.h"
-#include "formats/saver.h"
-#include "formats/write.h"
+#include "models/saver.h"
+#include "models/write.h"
 #include "transforms/prune.h"
 
 namespace tenon {

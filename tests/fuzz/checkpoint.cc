@@ -10,9 +10,9 @@
 #include "codecs/checkpoint_v2.h"
 #include "codecs/crc32c.h"
 #include "codecs/sorted_table.h"
-#include "formats/checkpoint_path.h"
 #include "harness.h"
 #include "message_mutator.h"
+#include "models/checkpoint_path.h"
 
 namespace tenon::fuzz {
 namespace {

@@ -9,13 +9,13 @@
 
 #include "base/interruption.h"
 #include "base/memory_files.h"
-#include "formats/dot.h"
-#include "formats/endpoints.h"
-#include "formats/graph_def.h"
-#include "formats/graph_import.h"
-#include "formats/origin.h"
+#include "drawing/dot.h"
 #include "harness.h"
+#include "models/endpoints.h"
+#include "models/source_metadata.h"
 #include "ops/state/variable.h"
+#include "protos/graph_def.h"
+#include "protos/graph_import.h"
 #include "runtime/executable.h"
 #include "transforms/prune.h"
 

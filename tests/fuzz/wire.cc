@@ -1,9 +1,9 @@
 // Binary protobuf: a GraphDef, MetaGraph or SavedModel, a typed computation, or a tf.Example.
 #include "codecs/example.h"
-#include "formats/computation_proto.h"
-#include "formats/model_file.h"
 #include "message_mutator.h"
 #include "models.h"
+#include "models/proto_file.h"
+#include "protos/computation_proto.h"
 #include "tenon/computation.h"
 
 namespace tenon::fuzz {

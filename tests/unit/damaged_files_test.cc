@@ -12,9 +12,9 @@
 #include "codecs/npz.h"
 #include "codecs/sorted_table.h"
 #include "codecs/text_format.h"
-#include "formats/endpoints.h"
-#include "formats/graph_def.h"
-#include "formats/outline.h"
+#include "drawing/diagram.h"
+#include "models/endpoints.h"
+#include "protos/graph_def.h"
 #include "tenon/limits.h"
 #include "tenon/model.h"
 
@@ -173,7 +173,7 @@ constexpr const char* kFalseArgument = R"(name: 'a' op: '_Arg'
 
 TEST_F(DamagedFile, GraphWithAnArgument) {
   const core::Graph graph = graph_of("node { "s + kFalseArgument + " }");
-  EXPECT_EQ(core::outline_of(graph, {.outputs = {{"a", {0, 0}}}}).boxes.size(), 2);
+  EXPECT_EQ(core::diagram_of(graph, {.outputs = {{"a", {0, 0}}}}).boxes.size(), 2);
 
   const Model model =
       Model::from_memory({{"model.pbtxt", "graph_def { node { "s + kFalseArgument + R"( } }

@@ -8,7 +8,7 @@
 #include "api/handles.h"
 #include "codecs/text_format.h"
 #include "codecs/text_printer.h"
-#include "formats/graph_def.h"
+#include "protos/graph_def.h"
 #include "random_graph.h"
 #include "tenon/tenon.h"
 

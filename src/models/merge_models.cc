@@ -1,0 +1,393 @@
+#include "models/merge_models.h"
+
+#include <algorithm>
+#include <set>
+#include <utility>
+
+#include "base/confined_files.h"
+#include "base/memory_files.h"
+#include "base/paths.h"
+#include "base/text.h"
+#include "graph/node_sets.h"
+#include "graph/op.h"
+#include "models/signature.h"
+#include "models/source_metadata.h"
+#include "ops/state/table.h"
+#include "ops/state/variable.h"
+#include "protos/meta_graph_fields.h"
+#include "transforms/merge_names.h"
+
+namespace tenon::core {
+namespace {
+
+using Entries = std::vector<SignatureEntry>;
+using Strings = std::vector<std::string>;
+
+constexpr const char* kAssetFolder = "assets";
+
+Strings each(std::span<const SignatureEntry> entries, std::string SignatureEntry::* member) {
+  Strings texts;
+  for (const SignatureEntry& entry : entries) texts.push_back(entry.*member);
+  return texts;
+}
+
+/// Pairs the outputs of one part with the inputs of the next.
+class Matcher {
+ public:
+  Matcher(std::span<const ModelPart> parts, size_t first)
+      : outputs_(parts[first].signature.outputs),
+        inputs_(parts[first + 1].signature.inputs),
+        giver_(describe_graph(first, parts[first].name)),
+        taker_(describe_graph(first + 1, parts[first + 1].name)),
+        sources_(inputs_.size()) {}
+
+  /// Says whether the two parts have its ends.
+  bool connect(const Connection& connection) {
+    const SignatureEntry* output = match_entry(outputs_, connection.output);
+    const SignatureEntry* input = match_entry(inputs_, connection.input);
+    if (output == nullptr || input == nullptr) return false;
+    const SignatureEntry*& source = sources_[input - inputs_.data()];
+    require(source == nullptr || source == output, "the input {} is connected to two outputs",
+            end_of(*input, taker_).label);
+    source = output;
+    return true;
+  }
+
+  Entries finish() && {
+    match_keys();
+    match_positions();
+    Entries sources;
+    for (size_t i = 0; i < inputs_.size(); ++i) {
+      check_joint(end_of(*sources_[i], giver_), end_of(inputs_[i], taker_));
+      sources.push_back(*sources_[i]);
+    }
+    return sources;
+  }
+
+ private:
+  static JointEnd end_of(const SignatureEntry& entry, const std::string& owner) {
+    const bool is_alias = parse_tensor_name(entry.key).node != parse_tensor_name(entry.tensor).node;
+    const std::string tensor = is_alias ? fmt::format(" ('{}')", entry.tensor) : "";
+    return {fmt::format("'{}'{} of {}", entry.key, tensor, owner), entry.dtype, entry.shape};
+  }
+
+  void match_keys() {
+    std::map<std::string_view, const SignatureEntry*> by_key;
+    for (const SignatureEntry& output : outputs_) by_key.emplace(output.key, &output);
+    for (size_t i = 0; i < inputs_.size(); ++i) {
+      if (sources_[i] == nullptr) sources_[i] = by_key[inputs_[i].key];
+    }
+  }
+
+  void match_positions() {
+    require(!inputs_.empty(), "{} has no input for the outputs of {}", taker_, giver_);
+    const std::set<const SignatureEntry*> taken(sources_.begin(), sources_.end());
+    std::vector<const SignatureEntry*> spare;
+    Strings offered;
+    for (const SignatureEntry& output : outputs_) {
+      if (taken.contains(&output)) continue;
+      spare.push_back(&output);
+      offered.push_back(output.key);
+    }
+    Strings wanted;
+    for (size_t i = 0; i < inputs_.size(); ++i) {
+      if (sources_[i] != nullptr) continue;
+      if (wanted.size() < spare.size()) sources_[i] = spare[wanted.size()];
+      wanted.push_back(inputs_[i].key);
+    }
+    if (wanted.empty() || wanted.size() == offered.size()) return;
+    fail("cannot tell what feeds {} of {}, since {} has {} to spare; connect an output to each",
+         quoted_list(wanted), taker_, giver_, offered.empty() ? "no output" : quoted_list(offered));
+  }
+
+  const Entries& outputs_;
+  const Entries& inputs_;
+  std::string giver_;
+  std::string taker_;
+  std::vector<const SignatureEntry*> sources_;  // By input.
+};
+
+const std::string* shared_name_of(const Node& node) {
+  const AttrValue* name = node.attrs.find("shared_name");
+  return name != nullptr && name->holds<std::string>() ? &name->get<std::string>() : nullptr;
+}
+
+/// What `roots` need, with the functions that they call and the resources that those name.
+Graph needed_part(const Graph& graph, std::vector<NodeId> roots) {
+  std::vector<Node> nodes;
+  const std::vector<bool> is_needed = ancestors(graph, roots);
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    if (is_needed[id]) nodes.push_back(graph[id]);
+  }
+  FunctionLibrary functions = functions_used(nodes, graph.functions);
+  std::set<std::string_view> named;
+  for (const auto& [key, function] : functions) {
+    for (const Node& node : function->body().nodes) {
+      if (const std::string* name = shared_name_of(node)) named.insert(*name);
+    }
+  }
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    const std::string* name = shared_name_of(graph[id]);
+    if (name != nullptr && named.contains(name->empty() ? graph[id].name : *name)) {
+      roots.push_back(id);
+    }
+  }
+  Graph part = copy_nodes(graph, ancestors(graph, std::move(roots)));
+  part.functions = std::move(functions);
+  return part;
+}
+
+/// The checkpoint's contents for an unknown op, such as a dense table, were never read.
+void refuse_unread_state(const Graph& whole, const Saver& saver, const Graph& part) {
+  const std::vector<bool> is_restored = ancestors(whole, {node_of(whole, saver.restore_op)});
+  for (NodeId id = 0; id < whole.size(); ++id) {
+    const Node& node = whole[id];
+    if (is_restored[id] && node.def == nullptr && node.op.find("Table") != std::string::npos &&
+        part.find(node.name) != kNoNode) {
+      fail(Code::kUnimplemented, "{} would lose its contents, since its op is not supported",
+           describe(node));
+    }
+  }
+}
+
+ObjectPtr copy_table(const Table& table, const std::string& name) {
+  auto copy = std::make_shared<Table>(name, table.type());
+  if (table.is_initialized()) {
+    const auto [keys, values] = table.contents();
+    copy->import(keys, values);
+  }
+  return copy;
+}
+
+/// Hands on what one part's session and files hold.
+class Source {
+ public:
+  Source(const ModelPart& part, size_t position)
+      : part_(part),
+        session_(*part.session),
+        scope_(merged_scope(position)),
+        contents_(contents_of(nullptr, part.session)) {}
+
+  GraphSpec spec(std::span<const SignatureEntry> outputs) {
+    GraphSpec spec{.graph = nullptr,
+                   .inputs = each(part_.signature.inputs, &SignatureEntry::tensor),
+                   .outputs = each(outputs, &SignatureEntry::tensor),
+                   .name = part_.name};
+    const Graph& graph = session_.graph();
+    std::vector<NodeId> roots;
+    for (const Strings* names : {&spec.inputs, &spec.outputs, &contents_.init_ops}) {
+      for (const std::string& name : *names) roots.push_back(node_of(graph, name));
+    }
+    for (const AssetFile& asset : contents_.assets) roots.push_back(node_of(graph, asset.tensor));
+    spec.graph = kept_ = std::make_shared<Graph>(
+        part_.keeps_all_nodes ? copy_nodes(graph, std::vector<bool>(graph.size(), true))
+                              : needed_part(graph, std::move(roots)));
+    if (const SourceMetadata* origin = source_metadata_of(&session_)) {
+      refuse_unread_state(graph, origin->saver, *kept_);
+    }
+    return spec;
+  }
+
+  /// Tells `origin` of the part's set-up, files and checkpoint keys.
+  void describe(Graph& merged, SourceMetadata& origin,
+                const std::shared_ptr<FileSystem>& files) const {
+    if (const SourceMetadata* own = source_metadata_of(&session_)) {
+      origin.format = std::max(origin.format, own->format);
+    }
+    ModelContents& contents = origin.contents;
+    for (const std::string& op : contents_.init_ops) {
+      const NodeId id = node_of(merged, scoped(op));
+      if (id != kNoNode) contents.init_ops.push_back(merged[id].name);
+    }
+    for (const auto& [key, names] : contents_.collections) {
+      if (!part_.keeps_all_nodes || key == kMainOp || key == kLegacyInitOp) continue;
+      for (const std::string& name : names) contents.collections[key].push_back(scoped(name));
+    }
+    for (const AssetFile& asset : contents_.assets) {
+      const std::string path = new_path(asset);
+      const bool is_copied = files->kind(path) != FileSystem::Kind::kMissing;
+      if (asset.files && !is_copied) copy_asset(asset, *files, path);
+      contents.assets.push_back(
+          {scoped(asset.tensor), new_filename(asset), asset.files ? files : nullptr, path});
+    }
+    add_places(merged, *origin.places);
+  }
+
+  void copy_state(Resources& resources) const {
+    session_.enter([](Environment&) {});  // This gives built variables their first values.
+    for (const Node& node : *kept_) copy_resource(node, resources);
+    for (const auto& [name, function] : kept_->functions) {
+      for (const Node& node : function->body().nodes) copy_resource(node, resources);
+    }
+  }
+
+ private:
+  std::string scoped(std::string_view name) const { return fmt::format("{}/{}", scope_, name); }
+  std::string new_filename(const AssetFile& asset) const { return scope_ + "_" + asset.filename; }
+  std::string new_path(const AssetFile& asset) const {
+    return join_path(kAssetFolder, new_filename(asset));
+  }
+
+  void add_places(const Graph& merged, StoredPlaces& all) const {
+    const Graph& graph = session_.graph();
+    StoredPlaces places = stored_places(session_);
+    std::ranges::move(find_bindings(graph), std::back_inserter(places.variables));
+    // The node that a saver assigns may be another name for the one that is kept.
+    std::map<std::string, NodeId> variables;
+    for (const Node& node : *kept_) {
+      if (is_variable(node)) variables.emplace(variable_key(node), merged.find(scoped(node.name)));
+    }
+    for (Binding& binding : places.variables) {
+      const auto kept = variables.extract(variable_key(graph[binding.variable]));
+      if (kept.empty()) continue;
+      binding.variable = kept.mapped();
+      binding.source.key = scoped(binding.source.key);
+      all.variables.push_back(std::move(binding));
+    }
+    for (const auto& [table, keys, values] : places.tables) {
+      const NodeId id = merged.find(scoped(graph[table].name));
+      if (id != kNoNode) all.tables.push_back({id, {scoped(keys.key)}, {scoped(values.key)}});
+    }
+  }
+
+  void copy_resource(const Node& node, Resources& resources) const {
+    if (node.def == nullptr || node.def->effect != Effect::kHandle || node.fault) return;
+    Node moved = node;
+    move_into_scope(moved, scope_);
+    if (is_variable(node)) {
+      const auto variable =
+          std::static_pointer_cast<Variable>(session_.resources().find(variable_key(node)));
+      if (variable && variable->is_initialized()) {
+        variable_for(moved, resources)->assign(follow_assets(variable->read()));
+      }
+    } else if (const ObjectPtr table = session_.resources().find(table_key(node))) {
+      resources.find_or_create(table_key(moved), [&] {
+        return copy_table(static_cast<const Table&>(*table), moved.name);
+      });
+    }
+  }
+
+  /// A model's set-up may have left the path of an asset in a variable.
+  Tensor follow_assets(Tensor value) const {
+    if (value.dtype() != DType::kString || value.shape().rank() != 0) return value;
+    for (const AssetFile& asset : contents_.assets) {
+      const auto rest = path_within(asset.path, *value.data<std::string>());
+      if (!rest) continue;
+      return Tensor::scalar(rest->empty() ? new_path(asset) : join_path(new_path(asset), *rest));
+    }
+    return value;
+  }
+
+  const ModelPart& part_;
+  Session& session_;
+  std::string scope_;
+  ModelContents contents_;
+  std::shared_ptr<const Graph> kept_;
+};
+
+class ModelMerger {
+ public:
+  /// The outputs of the first parts are those in `joints`, where it has them.
+  ModelMerger(std::span<const ModelPart> parts, const Joints& joints) : parts_(parts) {
+    for (size_t k = 0; k < parts.size(); ++k) sources_.emplace_back(parts[k], k);
+    for_each_source([&](Source& source, size_t k) {
+      specs_.push_back(source.spec(k < joints.size() ? joints[k] : parts[k].signature.outputs));
+    });
+  }
+
+  std::span<const GraphSpec> specs() const { return specs_; }
+
+  LoadedModel finish(const MergedGraph& merged, Signature signature, SessionConfig config) && {
+    for (Entries* entries : {&signature.inputs, &signature.outputs}) {
+      std::ranges::sort(*entries, {}, &SignatureEntry::key);
+    }
+    Graph& graph = *merged.graph;
+    const auto origin = std::make_shared<SourceMetadata>();
+    origin->node_count = graph.size();
+    origin->places.emplace();
+    const std::shared_ptr<FileSystem> files = memory_files();
+    config.files = confined_files(files, {kAssetFolder});
+    const auto session = std::make_shared<Session>(merged.graph, std::move(config));
+    for_each_source([&](const Source& source, size_t) {
+      source.describe(graph, *origin, files);
+      source.copy_state(session->resources());
+    });
+
+    ModelContents& contents = origin->contents;
+    Node& init = graph.edit(graph.find(merged.init_op));
+    for (const std::string& op : contents.init_ops) init.controls.push_back(graph.find(op));
+    if (!contents.init_ops.empty()) contents.init_ops = {init.name};
+    if (origin->format == ModelFormat::kSavedModel) contents.tags = {"serve"};
+    contents.signatures = {{"serving_default", std::move(signature)}};
+    attach_source_metadata(*session, origin);
+    return {.format = origin->format,
+            .path = {},
+            .tags = contents.tags,
+            .tag_sets = {},
+            .signatures = contents.signatures,
+            .graph = merged.graph,
+            .session = session};
+  }
+
+ private:
+  void for_each_source(FunctionRef<void(Source&, size_t)> work) {
+    for (size_t k = 0; k < sources_.size(); ++k) {
+      try {
+        work(sources_[k], k);
+      } catch (const Error&) {
+        throw current_error(describe_graph(k, parts_[k].name));
+      }
+    }
+  }
+
+  std::span<const ModelPart> parts_;
+  std::vector<Source> sources_;
+  std::vector<GraphSpec> specs_;
+};
+
+void add_entries(Entries& merged, const Entries& entries, const NameMap& names,
+                 const std::string& prefix) {
+  for (const SignatureEntry& entry : entries) {
+    merged.push_back({prefix + entry.key, names.at(entry.tensor), entry.dtype, entry.shape});
+  }
+}
+
+}  // namespace
+
+Joints find_joints(std::span<const ModelPart> parts, std::span<const Connection> connections) {
+  std::vector<Matcher> matchers;
+  for (size_t first = 0; first + 1 < parts.size(); ++first) matchers.emplace_back(parts, first);
+  for (const Connection& connection : connections) {
+    bool is_used = false;
+    for (Matcher& matcher : matchers) is_used |= matcher.connect(connection);
+    require(is_used, "no model with an output '{}' is followed by one with an input '{}'",
+            connection.output, connection.input);
+  }
+  Joints joints;
+  for (Matcher& matcher : matchers) joints.push_back(std::move(matcher).finish());
+  return joints;
+}
+
+LoadedModel concatenate_models(std::span<const ModelPart> parts, SessionConfig config) {
+  ModelMerger merger(parts, {});
+  const MergedGraph merged = concatenate_graphs(merger.specs());
+  Signature signature;
+  for (size_t k = 0; k < parts.size(); ++k) {
+    const std::string prefix = merged_scope(k) + "_";
+    add_entries(signature.inputs, parts[k].signature.inputs, merged.input_names[k], prefix);
+    add_entries(signature.outputs, parts[k].signature.outputs, merged.output_names[k], prefix);
+  }
+  return std::move(merger).finish(merged, std::move(signature), std::move(config));
+}
+
+LoadedModel chain_models(std::span<const ModelPart> parts, const Joints& joints,
+                         SessionConfig config) {
+  ModelMerger merger(parts, joints);
+  const MergedGraph merged = chain_graphs(merger.specs());
+  Signature signature;
+  add_entries(signature.inputs, parts.front().signature.inputs, merged.input_names.front(), "");
+  add_entries(signature.outputs, parts.back().signature.outputs, merged.output_names.back(), "");
+  return std::move(merger).finish(merged, std::move(signature), std::move(config));
+}
+
+}  // namespace tenon::core

@@ -1,0 +1,78 @@
+#include "models/signature.h"
+
+#include <algorithm>
+
+#include "base/fail.h"
+#include "base/text.h"
+
+namespace tenon::core {
+namespace {
+
+/// `owner` has things of the `kind`, and `name` picks none of them.
+[[noreturn]] void refuse_choice(std::string_view owner, std::string_view kind,
+                                std::string_view name, std::span<const std::string> choices) {
+  if (choices.empty()) fail(Code::kNotFound, "{} has no {}s", owner, kind);
+  if (name.empty()) fail("{} has several {}s; name one of {}", owner, kind, quoted_list(choices));
+  fail(Code::kNotFound, "{} has no {} '{}', only {}{}", owner, kind, name, quoted_list(choices),
+       suggest(name, choices));
+}
+
+const SignatureEntry& find_entry(std::span<const SignatureEntry> entries, std::string_view kind,
+                                 std::string_view name) {
+  if (name.empty() && entries.size() == 1) return entries.front();
+  if (const SignatureEntry* entry = match_entry(entries, name)) return *entry;
+  std::vector<std::string> keys;
+  keys.reserve(entries.size());
+  for (const SignatureEntry& entry : entries) keys.push_back(entry.key);
+  refuse_choice("the signature", kind, name, keys);
+}
+
+}  // namespace
+
+const std::string& choose_signature(const LoadedModel& model, std::string_view key) {
+  const auto& signatures = model.signatures;
+  auto found = signatures.find(std::string(key.empty() ? "serving_default" : key));
+  if (found == signatures.end() && key.empty()) {
+    // TensorFlow Hub's modules have their own name for it.
+    found = signatures.size() == 1 ? signatures.begin() : signatures.find("default");
+  }
+  if (found != signatures.end()) return found->first;
+  std::vector<std::string> keys;
+  keys.reserve(signatures.size());
+  for (const auto& [known, signature] : signatures) keys.push_back(known);
+  refuse_choice("the model", "signature", key, keys);
+}
+
+const SignatureEntry* match_entry(std::span<const SignatureEntry> entries, std::string_view name) {
+  for (const SignatureEntry& entry : entries) {
+    if (entry.key == name) return &entry;
+  }
+  const TensorName wanted = parse_tensor_name(name);
+  for (const SignatureEntry& entry : entries) {
+    const TensorName offered = parse_tensor_name(entry.tensor);
+    if (offered.node == wanted.node && offered.index == wanted.index) return &entry;
+  }
+  return nullptr;
+}
+
+const SignatureEntry& find_input(const Signature& signature, std::string_view name) {
+  return find_entry(signature.inputs, "input", name);
+}
+
+const SignatureEntry& find_output(const Signature& signature, std::string_view name) {
+  return find_entry(signature.outputs, "output", name);
+}
+
+std::string describe_call(std::string_view key, const Signature& signature,
+                          std::span<const Feed> feeds) {
+  std::vector<std::string> unfed;
+  for (const SignatureEntry& input : signature.inputs) {
+    if (std::ranges::find(feeds, input.tensor, &Feed::name) == feeds.end()) {
+      unfed.push_back(input.key);
+    }
+  }
+  return fmt::format("signature '{}'{}{}", key, unfed.empty() ? "" : ", called without ",
+                     quoted_list(unfed));
+}
+
+}  // namespace tenon::core

@@ -1,0 +1,274 @@
+#include "models/write.h"
+
+#include <algorithm>
+#include <set>
+
+#include "base/disk.h"
+#include "base/fail.h"
+#include "base/memory_files.h"
+#include "base/paths.h"
+#include "codecs/text_printer.h"
+#include "graph/node_sets.h"
+#include "models/saver.h"
+#include "models/source_metadata.h"
+#include "models/staged_write.h"
+#include "ops/registry.h"
+#include "protos/graph_def.h"
+#include "protos/meta_graph_fields.h"
+
+namespace tenon::core {
+namespace {
+
+bool have_same_interface(const ModelContents& a, const ModelContents& b) {
+  const auto same_entries = [](const auto& x, const auto& y) {
+    return std::ranges::equal(x, y, [](const SignatureEntry& p, const SignatureEntry& q) {
+      return p.key == q.key && p.tensor == q.tensor;
+    });
+  };
+  const auto same_signature = [&](const auto& x, const auto& y) {
+    return x.first == y.first && same_entries(x.second.inputs, y.second.inputs) &&
+           same_entries(x.second.outputs, y.second.outputs);
+  };
+  return std::ranges::equal(a.signatures, b.signatures, same_signature) &&
+         a.init_ops == b.init_ops &&
+         std::ranges::equal(a.assets, b.assets, {}, &AssetFile::filename, &AssetFile::filename);
+}
+
+void write_copy(const File& file, FileSystem& files, const std::string& to) {
+  const std::string content = file.read();
+  const std::string_view whole = content;
+  files.write(to, {&whole, 1});
+}
+
+class Writer {
+ public:
+  Writer(const ModelContents& contents, const WriteRequest& request)
+      : contents_(contents),
+        request_(request),
+        source_(source_metadata_of(contents.session.get())),
+        has_own_graph_(source_ != nullptr && contents.graph.get() == &contents.session->graph()),
+        has_own_interface_(has_own_graph_ && have_same_interface(contents, source_->contents)) {}
+
+  void write() && {
+    std::string wire = encode();
+    if (!is_saved_model()) {
+      const bool is_bare = request_.format == ModelFormat::kGraphDef;
+      return write_file(std::move(wire), is_bare ? kGraphDefType : kMetaGraphDefType);
+    }
+    write_saved_model(request_.path,
+                      [&](const std::string& folder) { fill(*disk(), folder, wire); });
+  }
+
+  /// For a place that holds nothing yet. The path is a SavedModel's, or a MetaGraph's prefix.
+  void write_into(FileSystem& files) && {
+    const std::string wire = encode();
+    if (is_saved_model()) return fill(files, request_.path, wire);
+    const std::string_view whole = wire;
+    files.write(request_.path + ".meta", {&whole, 1});
+    if (checkpoint_) save_checkpoint(files, request_.path, *checkpoint_);
+  }
+
+ private:
+  std::string encode() {
+    choose_nodes();
+    if (request_.format == ModelFormat::kGraphDef) return encode_graph_def(meta_.graph);
+    describe_interface();
+    describe_setup();
+    describe_state();
+    std::string wire = encode_meta_graph(meta_, extras_);
+    if (is_saved_model()) return encode_saved_model(wire);
+    return wire;
+  }
+
+  bool is_saved_model() const { return request_.format == ModelFormat::kSavedModel; }
+  bool was_saved_model() const {
+    return source_ != nullptr && source_->format == ModelFormat::kSavedModel;
+  }
+
+  std::vector<NodeId> roots() const {
+    const Graph& graph = *contents_.graph;
+    std::vector<NodeId> roots;
+    const auto add = [&](const std::string& name) { roots.push_back(node_of(graph, name)); };
+    for (const auto& [key, signature] : contents_.signatures) {
+      for (const SignatureEntry& input : signature.inputs) add(input.tensor);
+      for (const SignatureEntry& output : signature.outputs) add(output.tensor);
+    }
+    for (const auto& [key, names] : contents_.collections) std::ranges::for_each(names, add);
+    for (const AssetFile& asset : contents_.assets) add(asset.tensor);
+    std::ranges::for_each(contents_.init_ops, add);
+    for (NodeId id = 0; has_own_interface_ && id < source_->node_count; ++id) roots.push_back(id);
+    return roots;
+  }
+
+  void choose_nodes() {
+    const Graph& graph = *contents_.graph;
+    meta_.graph = copy_nodes(
+        graph, contents_.prune ? ancestors(graph, roots()) : std::vector<bool>(graph.size(), true));
+    extras_.has_original_nodes = contents_.prune ? has_own_interface_ : has_own_graph_;
+    // Only TensorFlow 2's loader moves nodes off a device that the machine lacks.
+    for (NodeId id = 0; is_saved_model() && id < meta_.graph.size(); ++id) {
+      meta_.graph.edit(id).device.clear();
+    }
+  }
+
+  void describe_interface() {
+    const Graph& graph = meta_.graph;
+    const auto is_gone = [&](const std::string& name) { return node_of(graph, name) == kNoNode; };
+    if (source_ != nullptr) meta_.rest = source_->rest;
+    const bool needs_tags = contents_.tags.empty() && is_saved_model() && !was_saved_model();
+    extras_.tags = needs_tags ? Tags{"serve"} : contents_.tags;
+
+    meta_.signatures = contents_.signatures;
+    for (const auto& [key, signature] : meta_.signatures) {
+      for (const auto* entries : {&signature.inputs, &signature.outputs}) {
+        for (const SignatureEntry& entry : *entries) {
+          require(extras_.has_original_nodes || !is_gone(entry.tensor),
+                  "'{}' of the signature '{}' is '{}', which the graph does not have", entry.key,
+                  key, entry.tensor);
+        }
+      }
+    }
+    meta_.collections = contents_.collections;
+    for (auto& [key, names] : meta_.collections) std::erase_if(names, is_gone);
+    for (const AssetFile& asset : contents_.assets) {
+      if (!has_own_interface_ && is_gone(asset.tensor)) continue;
+      assets_.push_back(&asset);
+      meta_.assets.push_back({asset.tensor, asset.filename});
+    }
+  }
+
+  /// Unlike the newer signature, the collection serves every loader even without an object graph.
+  void describe_setup() {
+    Graph& graph = meta_.graph;
+    std::vector<std::string>& ops = meta_.init_ops = contents_.init_ops;
+    std::erase_if(ops, [&](const std::string& name) { return node_of(graph, name) == kNoNode; });
+    auto& collections = meta_.collections;
+    if (ops.empty() || (!is_saved_model() && collections[kTableInitializers] == ops)) return;
+    if (ops.size() > 1) {
+      Node all = make_node("NoOp");
+      for (const std::string& name : ops) all.controls.push_back(node_of(graph, name));
+      for (all.name = "init_all"; graph.find(all.name) != kNoNode;) all.name += '_';
+      ops = {all.name};
+      graph.add(std::move(all));
+    }
+    if (collections[kLegacyInitOp] != ops) collections[kMainOp] = ops;
+  }
+
+  void describe_state() {
+    const SavedState state(meta_.graph, contents_.session.get(), meta_.init_ops);
+    if (is_saved_model() && !was_saved_model() && state.has_variables() && !state.has_values()) {
+      fail(Code::kFailedPrecondition,
+           "a SavedModel holds its variables' values, and none of them has one; give a checkpoint");
+    }
+    const bool has_checkpoint = is_saved_model() || state.has_values();
+    const bool had_saver = source_ != nullptr && !source_->saver.restore_op.empty();
+    extras_.has_original_saver =
+        had_saver &&
+        (has_checkpoint ? source_->other_state && state.is_served_by(meta_.graph, source_->saver)
+                        : extras_.has_original_nodes);
+    extras_.is_unchanged = has_own_interface_ && extras_.has_original_saver;
+    if (extras_.has_original_saver) {
+      if (has_checkpoint) checkpoint_ = state.tensors(*source_->other_state);
+      return;
+    }
+    if (is_saved_model() && !state.has_variables() && !state.has_tables()) return;
+    meta_.saver = state.add_saver(meta_.graph, !has_checkpoint);
+    extras_.variables = state.describe_variables(meta_.graph);
+    if (has_checkpoint) checkpoint_ = state.tensors({});
+  }
+
+  void write_file(std::string content, const MessageType& type) const {
+    if (request_.is_text) content = wire_to_text(content, type);
+    if (checkpoint_) return write_with_checkpoint(request_.path, content, *checkpoint_);
+    const std::string_view whole = content;
+    disk()->write(request_.path, {&whole, 1});
+  }
+
+  void fill(FileSystem& files, const std::string& folder, std::string_view wire) const {
+    files.write(join_path(folder, "saved_model.pb"), {&wire, 1});
+    if (checkpoint_) save_checkpoint(files, join_path(folder, "variables/variables"), *checkpoint_);
+    std::set<std::string> copied;
+    for (const AssetFile* asset : assets_) {
+      if (!asset->files || !copied.insert(asset->filename).second) continue;
+      require(path_within(".", asset->filename).has_value(),
+              "the asset '{}' would lie outside the assets folder", asset->filename);
+      copy_asset(*asset, files, join_path(join_path(folder, "assets"), asset->filename));
+    }
+    if (extras_.is_unchanged && source_->keras_metadata) {
+      write_copy(*source_->keras_metadata, files, join_path(folder, kKerasMetadata));
+    }
+  }
+
+  const ModelContents& contents_;
+  const WriteRequest& request_;
+  const SourceMetadata* source_;
+  bool has_own_graph_;
+  bool has_own_interface_;
+  MetaGraph meta_;
+  MetaGraphExtras extras_;
+  std::vector<const AssetFile*> assets_;
+  std::optional<std::vector<SavedTensor>> checkpoint_;
+};
+
+}  // namespace
+
+void copy_asset(const AssetFile& asset, FileSystem& files, const std::string& to) {
+  for (std::vector<std::pair<std::string, std::string>> pending{{asset.path, to}};
+       !pending.empty();) {
+    const auto [source, target] = std::move(pending.back());
+    pending.pop_back();
+    if (asset.files->kind(source) != FileSystem::Kind::kFolder) {
+      write_copy(*asset.files->open(source), files, target);
+      continue;
+    }
+    for (const std::string& name : asset.files->list(source)) {
+      pending.emplace_back(join_path(source, name), join_path(target, name));
+    }
+  }
+}
+
+ModelContents contents_of(const LoadedModel& model) {
+  return contents_of(model.graph, model.session);
+}
+
+ModelContents contents_of(std::shared_ptr<const Graph> graph, std::shared_ptr<Session> session) {
+  const SourceMetadata* source = source_metadata_of(session.get());
+  ModelContents contents = source != nullptr ? source->contents : ModelContents();
+  contents.graph = std::move(graph);
+  contents.session = std::move(session);
+  return contents;
+}
+
+void write_model(const ModelContents& contents, const WriteRequest& request) {
+  require(!request.path.empty(), "the path to write to is empty");
+  try {
+    Writer(contents, request).write();
+  } catch (const std::exception&) {
+    throw current_error(fmt::format("cannot save '{}'", request.path));
+  }
+}
+
+std::map<std::string, std::string> pack_model(const LoadedModel& model) {
+  ModelContents contents = contents_of(model);
+  contents.signatures = model.signatures;
+  const bool is_saved_model = model.format == ModelFormat::kSavedModel;
+  const WriteRequest request = is_saved_model ? WriteRequest{".", ModelFormat::kSavedModel}
+                                              : WriteRequest{"model", ModelFormat::kMetaGraph};
+  const std::shared_ptr<FileSystem> memory = memory_files();
+  Writer(contents, request).write_into(*memory);
+
+  std::map<std::string, std::string> files;
+  for (std::vector<std::string> pending = memory->list("."); !pending.empty();) {
+    const std::string path = std::move(pending.back());
+    pending.pop_back();
+    if (memory->kind(path) == FileSystem::Kind::kFolder) {
+      for (const std::string& name : memory->list(path)) pending.push_back(join_path(path, name));
+    } else {
+      files[path] = memory->read(path);
+      memory->remove(path);
+    }
+  }
+  return files;
+}
+
+}  // namespace tenon::core
