@@ -1,11 +1,11 @@
-"""Nothing that was released disappears or changes, and nothing becomes public by accident."""
+"""What the user docs show changes only with an upgrade step. Nothing is promised by accident."""
 
 import importlib
 import sys
 
 import pytest
 from declarations import declarations
-from public_api import LISTS, SURFACES, compare, python_package
+from public_api import LISTS, SURFACES, compare, documented, python_package, subject, upgrade_steps
 
 
 @pytest.mark.parametrize("name", SURFACES)
@@ -18,12 +18,51 @@ def verdicts(listed, lines):
     return {problem.split(": ")[1] for problem in compare(listed, lines)}
 
 
-def test_recording_adds_lines_and_removes_none(tmp_path):
+def test_recording_adds_lines_and_keeps_broken_promises(tmp_path):
     listed = tmp_path / "list.txt"
     assert compare(listed, ["b"]) == ["list.txt: not recorded: b"]
     assert compare(listed, ["b"], records=True) == []
     assert compare(listed, ["a"], records=True) == ["list.txt: gone or changed: b"]
     assert listed.read_text() == "a\nb\n"
+
+
+CHANGELOG = """# Changelog
+## Unreleased
+### Python
+- `tenon.fold(f)` is now `tenon.reduce(f)`. A scan works as before, and so does `scanner`.
+## 0.1
+- `tenon.scan` takes a state.
+"""
+
+
+def test_recording_removes_only_what_has_an_upgrade_step(tmp_path):
+    listed = tmp_path / "list.txt"
+    listed.write_text("tenon.fold(#0 f)\ntenon.scan(#0 f)\n")
+    problems = compare(listed, ["tenon.reduce(#0 f)"], True, upgrade_steps(CHANGELOG))
+    assert problems == ["list.txt: gone or changed: tenon.scan(#0 f)"]
+    assert listed.read_text() == "tenon.reduce(#0 f)\ntenon.scan(#0 f)\n"
+
+
+@pytest.mark.parametrize(
+    ("line", "name"),
+    [
+        ("tenon/array.h tenon: Value stack(const std::vector<Value>&, std::int64_t = 0)", "stack"),
+        ("tenon/a.h tenon::Options: #1 std::function<void(int)> report = {}", "report"),
+        ("tenon/error.h tenon: class Error : public std::runtime_error", "Error"),
+        ("tenon.Code.ABORTED = 10", "ABORTED"),
+        ("tenon.Model.run(... timeout=None)", "run"),
+        ("tenon run --batch-size VALUE", "--batch-size"),
+        ("tenon merge compose #0 VALUE required", "compose"),
+        ("tenon bench --json: .profile.nodes[].flops", "flops"),
+        ("Abs has a gradient", "Abs"),
+    ],
+)
+def test_the_subject_of_a_line(line, name):
+    assert subject(line) == name
+
+
+def test_what_only_developers_are_told_is_not_promised():
+    assert documented(["TENON_LIMITS", "TENON_LIMIT", "TENON_BENCH_MODELS"]) == ["TENON_LIMITS"]
 
 
 SAME, ADDED = set(), {"not recorded"}

@@ -1,9 +1,13 @@
 #!/usr/bin/env python3
-"""Compares all that is public in the build with the lists in tests/released.
+"""Compares what the user docs show of this build with the lists in tests/released.
 
-A listed line is a promise, and must stay true. One that is new becomes a promise when --record
-adds it. Nothing here removes a line. Lines are cut so that what is compatible, such as a further
-option or keyword, only adds some.
+A listed line is a promise to programs. --record adds the lines that are new. It removes a line that
+is no longer true only if the "Unreleased" section of CHANGELOG.md names its subject, since a break
+needs an upgrade step. A line that no release has had may simply be deleted.
+
+The API reference shows every public C++ and Python name, the list of ops every op, and --help every
+flag. A CMake option or an environment variable counts only if a page names it. Lines are cut so
+that a compatible change, such as a further option or keyword, only adds some.
 """
 
 import argparse
@@ -25,6 +29,7 @@ from declarations import declarations
 ROOT = Path(__file__).resolve().parents[1]
 BUILD = ROOT / "build"
 LISTS = ROOT / "tests/released"
+DEVELOPER_PAGES = ("architecture.md", "contributing.md", "performance.md")
 
 
 def output(*words: str | Path) -> str:
@@ -179,6 +184,35 @@ def python() -> Iterator[str]:
     return python_package(importlib.import_module("tenon"))
 
 
+def subject(line: str) -> str:
+    """The name that a line is about, as a page or the changelog would write it."""
+    text = re.sub(r"^#\d+ ", "", line.split(": ", 1)[-1])
+    if flag := re.search(r"--[\w-]+", text):
+        return flag[0]
+    while (shorter := re.sub(r"<[^<>()]*(\([^<>()]*\))?>", "", text)) != text:
+        text = shorter
+    head = re.split(r"\(|@| = | : | #| is | has | derives ", text)[0]
+    return str(re.findall(r"\w+", head)[-1])
+
+
+def is_named_in(text: str, line: str) -> bool:
+    """Only code counts, in backquotes or in a block, since many names are also ordinary words."""
+    code = " ".join(re.findall(r"(?s)```.*?```|`[^`]+`", text))
+    return re.search(rf"(?<![\w-]){re.escape(subject(line))}(?![\w-])", code) is not None
+
+
+def documented(lines: Iterable[str]) -> list[str]:
+    pages = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
+    text = "\n".join(page.read_text("utf-8") for page in pages if page.name not in DEVELOPER_PAGES)
+    return [line for line in lines if is_named_in(text, line)]
+
+
+def upgrade_steps(changelog: str) -> str:
+    """The section for the coming release."""
+    section = re.search(r"(?ms)^## Unreleased$(.*?)(?=^## |\Z)", changelog)
+    return section[1] if section else ""
+
+
 SURFACES: dict[str, Callable[[], Iterable[str]]] = {
     "cpp": lambda: declarations(ROOT / "include", "c++"),
     "c": lambda: declarations(ROOT / "c_api/include", "c"),
@@ -186,18 +220,18 @@ SURFACES: dict[str, Callable[[], Iterable[str]]] = {
     "python": python,
     "command": command,
     "command_json": command_json,
-    "cmake_options": cmake_options,
-    "environment": environment,
+    "cmake_options": lambda: documented(cmake_options()),
+    "environment": lambda: documented(environment()),
     "ops": ops,
 }
 
 
-def compare(path: Path, lines: Iterable[str], records: bool = False) -> list[str]:
-    """What is wrong with `lines`, held against the list at `path`."""
+def compare(path: Path, lines: Iterable[str], records: bool = False, steps: str = "") -> list[str]:
+    """What is wrong with `lines`, held against the list at `path`. `steps` excuse what is gone."""
     present = set(lines)
     listed = set(path.read_text("utf-8").splitlines()) if path.exists() else set()
     if records:
-        listed |= present
+        listed = present | {line for line in listed - present if not is_named_in(steps, line)}
         path.write_text("".join(f"{line}\n" for line in sorted(listed)), "utf-8")
     gone = [f"{path.name}: gone or changed: {line}" for line in sorted(listed - present)]
     return gone + [f"{path.name}: not recorded: {line}" for line in sorted(present - listed)]
@@ -205,17 +239,18 @@ def compare(path: Path, lines: Iterable[str], records: bool = False) -> list[str
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--record", action="store_true", help="add what is new to the lists")
+    parser.add_argument("--record", action="store_true", help="bring the lists up to date")
     records = parser.parse_args().record
-    LISTS.mkdir(exist_ok=True)
+    steps = upgrade_steps((ROOT / "CHANGELOG.md").read_text("utf-8"))
     problems = [
         problem
         for name, surface in SURFACES.items()
-        for problem in compare(LISTS / f"{name}.txt", surface(), records)
+        for problem in compare(LISTS / f"{name}.txt", surface(), records, steps)
     ]
     if problems:
         print(*problems, sep="\n")
-        print("Bring back what is gone. Record what is new with tools/public_api.py --record.")
+        print("Bring back what is gone or, if users gain, give its upgrade step in CHANGELOG.md.")
+        print("Then run tools/public_api.py --record.")
     return 1 if problems else 0
 
 
