@@ -1,92 +1,68 @@
-"""Measures Tenon beside TensorFlow, ONNX Runtime and OpenVINO, and checks every result.
+"""Measures Tenon beside TensorFlow, ONNX Runtime, OpenVINO and LiteRT, and checks every result.
 
 parts:
-  speed          the time of a warm run, on seven models
-  start          the time and memory from loading to the first result
+  speed          the time of a warm run, on ten models
+  start          the time and memory from loading to the first result, also after a pause
   architectures  as speed, on five other models, at two batch sizes
-  avx2           as speed, limited to AVX2, on a machine that has more
   batches        Tenon on alternating batch sizes, against steady ones
+  avx2           as speed, limited to AVX2, on a machine that has more
+  builds         this build of Tenon beside the one that --against names
   cases          Tenon and TensorFlow on each case under --cases
+
+Without a part, it runs builds if --against is given, speed if a model is, and else the first four.
 """
 
 import argparse
+import contextlib
 import functools
 import importlib.metadata
 import json
 import re
+import statistics
 import subprocess
-import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 from case_times import time_case
-from peers import PEERS, PeerTimer, new_process, process_for, routes_of
-from workload import (
-    BATCH_SIZES,
-    BUILD,
-    OTHER_ARCHITECTURES,
-    TENON,
-    Start,
-    TenonTimer,
-    Workload,
-    print_row,
-)
+from peers import PEERS, ROUTES, TENON_MODULE, RouteTimer, new_process, process_for, routes_of
+from preparation import write_missing_conversions, write_missing_models
+from report import RESULTS, Row, print_table, save
+from tenon_timers import Start, TenonTimer
+from workload import BATCH_SIZES, BUILD, OTHER_ARCHITECTURES, TENON, THREAD_COUNTS, Workload
 
-THREAD_COUNTS = (1, 2)
 TURN_SECONDS = 0.03
 LEAST_ROUNDS = 3
-STARTS = 3
-# A route that is this many times slower than the best peer's needs no further rounds.
+# A route that starts this many times slower than the best peer's needs no further starts.
 HOPELESS = 2
+# Starts after a pause take long, so they are only for peers that come this close to the best one.
+CLOSE = 1.5
 
-# A line of a table, by column. Tables are saved as they are printed.
-Row = dict[str, Any]
-Rows = Iterator[tuple[str, Row]]
+# A part gives tables, each with its name.
+Tables = Iterator[tuple[str, Iterable[Row]]]
 Options = argparse.Namespace
 
 TITLES = {
     "speed": "Milliseconds per run",
     "start": "Milliseconds from loading to the first result",
-    "growth": "Megabytes by which that makes the process grow",
-    "peak": "The process's peak megabytes, which for a peer include Python",
+    "growth": "Megabytes by which that makes the process grow, beside the weights' own size",
+    "idle": "Milliseconds from loading to the first result, after the machine has been idle",
     "architectures": "Milliseconds per run of other architectures",
-    "avx2": "Milliseconds per run with AVX2 alone, to which ONNX Runtime cannot be limited",
     "batches": "Tenon's milliseconds for one run at each of two batch sizes",
+    "avx2": "Milliseconds per run with AVX2 alone, beside the peers that can be limited to it",
+    "builds": "This build and the other, from Python: ms per run, ms to start, and MB of growth",
     "cases": "Milliseconds per run of each case",
 }
 
 
-def run_script(script: str, names: list[str]) -> None:
-    if names:
-        subprocess.run([sys.executable, Path(__file__).with_name(script), *names], check=True)
-
-
-def write_missing_models(names: list[str]) -> None:
-    missing = [name for name in names if not Workload.at_each_batch_size(name)[-1].is_written()]
-    run_script("models.py", missing)
-
-
-def prepare(options: Options, usual: tuple[str, ...]) -> list[str]:
-    """The chosen models, or else the usual ones, written and converted."""
+def prepare(options: Options, usual: Iterable[str], converts: bool = True) -> list[Workload]:
+    """The chosen models, or else the usual ones, at each of their batch sizes."""
     names: list[str] = options.models or list(usual)
     write_missing_models(names)
-    unconverted = [n for n in names if not Workload.at_each_batch_size(n)[-1].converted.exists()]
-    run_script("conversions.py", unconverted)
-    return names
-
-
-def try_route(
-    route: str, workload: Workload, threads: int, process: ProcessPoolExecutor
-) -> PeerTimer | None:
-    """A route that fails, or gives a wrong result, is reported and left out."""
-    try:
-        return PeerTimer(route, workload, threads, process)
-    except SystemExit as failure:
-        print(f"  ({' '.join(str(failure).split())[:200]})")
-        return None
+    if converts and options.peers:
+        write_missing_conversions(names)
+    return [each for name in names for each in Workload.at_each_batch_size(name)]
 
 
 def take_turns(timers: Sequence[Callable[[float], float]], seconds: float) -> list[float]:
@@ -107,24 +83,25 @@ def comparison(ours: float, theirs: list[tuple[str, float]], peers: list[str]) -
     return row | {"Ratio": min(figure for _, figure in theirs) / ours if theirs else None}
 
 
-def race(options: Options, names: list[str], only_avx2: bool = False) -> Iterator[Row]:
-    peers = [peer for peer in options.peers if not (only_avx2 and peer == "ONNX Runtime")]
-    for workload in (each for name in names for each in Workload.at_each_batch_size(name)):
+def load_routes(
+    routes: list[str], workload: Workload, threads: int, only_avx2: bool
+) -> list[RouteTimer]:
+    """All at once. Gives those that work, and the working fallbacks of the others."""
+    timers = [RouteTimer(r, workload, threads, process_for(r, threads, only_avx2)) for r in routes]
+    working = [timer for timer in timers if timer.works()]
+    fallbacks = [timer.fallback for timer in timers if timer.fallback and timer not in working]
+    return working + (load_routes(fallbacks, workload, threads, only_avx2) if fallbacks else [])
+
+
+def race(options: Options, workloads: list[Workload], only_avx2: bool = False) -> Iterator[Row]:
+    peers = [p for p in options.peers if not only_avx2 or p in ("TensorFlow", "OpenVINO")]
+    for workload in workloads:
         for threads in options.threads:
-            timers = [
-                (peer, timer)
-                for peer in peers
-                for route in routes_of(peer)
-                if (
-                    timer := try_route(
-                        route, workload, threads, process_for(peer, threads, only_avx2)
-                    )
-                )
-            ]
+            timers = load_routes(routes_of(*peers), workload, threads, only_avx2)
             with TenonTimer([workload], threads, only_avx2) as tenon:
-                turns = [tenon.time, *(timer.time for _, timer in timers)]
+                turns = [tenon.time, *(timer.time for timer in timers)]
                 ours, *times = take_turns(turns, options.seconds)
-            theirs = [(peer, best) for (peer, _), best in zip(timers, times, strict=True)]
+            theirs = [(timer.peer, best) for timer, best in zip(timers, times, strict=True)]
             setting = {"Model": workload.name, "Batch": workload.batch_size, "Threads": threads}
             yield setting | comparison(ours, theirs, peers)
 
@@ -141,97 +118,164 @@ def peak(threads: int) -> tuple[float, str]:
 @functools.cache
 def flops(name: str) -> float:
     workload = Workload.named(name)
-    words = [str(workload.saved_model), "--input", str(workload.input), "--profile", "--json"]
+    words = [str(workload.saved_model), *workload.input_flags(), "--profile", "--json"]
     return float(json.loads(subprocess.check_output([TENON, "bench", *words]))["profile"]["flops"])
 
 
-def speed(options: Options) -> Rows:
-    for row in race(options, prepare(options, tuple(BATCH_SIZES))):
+def speed(options: Options) -> Tables:
+    def with_rate(row: Row) -> Row:
         rate = flops(row["Model"]) / row["Tenon"] / 1e6
-        yield "speed", row | {"GFLOP/s": rate, "% of peak": 100 * rate / peak(row["Threads"])[0]}
+        return row | {"GFLOP/s": rate, "% of peak": 100 * rate / peak(row["Threads"])[0]}
+
+    yield "speed", map(with_rate, race(options, prepare(options, BATCH_SIZES)))
 
 
-def architectures(options: Options) -> Rows:
-    for row in race(options, prepare(options, OTHER_ARCHITECTURES)):
-        yield "architectures", row
+def architectures(options: Options) -> Tables:
+    yield "architectures", race(options, prepare(options, OTHER_ARCHITECTURES))
 
 
-def avx2(options: Options) -> Rows:
+def avx2(options: Options) -> Tables:
     if not peak(1)[1].startswith("AVX3"):
         print("\nThis machine has no AVX-512, so there is nothing to limit to AVX2.")
         return
-    names = prepare(options, (*BATCH_SIZES, *OTHER_ARCHITECTURES))
-    for row in race(options, names, only_avx2=True):
-        yield "avx2", row
+    workloads = prepare(options, (*BATCH_SIZES, *OTHER_ARCHITECTURES))
+    yield "avx2", race(options, workloads, only_avx2=True)
 
 
-def starts(workload: Workload, threads: int, peers: list[str]) -> list[tuple[str, Start]]:
-    """Of Tenon and each route, several times and each time in a new process."""
-    found = []
-    routes = [(peer, route) for peer in peers for route in routes_of(peer)]
-    routes = [pair for pair in routes if pair[1] != "TensorFlow's function"]  # It starts slower.
-    for _ in range(STARTS):
-        with TenonTimer([workload], threads) as tenon:
-            found.append(("Tenon", tenon.start))
-        latest = {}
-        for peer, route in routes:
-            with new_process() as process:
-                if timer := try_route(route, workload, threads, process):
-                    found.append((peer, timer.start))
-                    latest[peer, route] = timer.start.milliseconds
-        routes = [pair for pair, taken in latest.items() if taken < HOPELESS * min(latest.values())]
-    return found
+class Starts:
+    """Several starts of Tenon and of some routes, by turns and each in a new process."""
+
+    def __init__(self, options: Options, workload: Workload, routes: list[str], pause: float):
+        self.workload, self.threads = workload, max(options.threads)
+        self.ours: list[Start] = []
+        self.theirs: dict[str, list[Start]] = defaultdict(list)
+        for _ in range(options.starts):
+            with TenonTimer([workload], self.threads, pause=pause) as tenon:
+                self.ours.append(tenon.start)
+            for route in routes:
+                self.start_route(route, pause)
+            routes = self.contenders(HOPELESS)
+
+    def start_route(self, route: str, pause: float) -> None:
+        with new_process() as process:
+            timer = RouteTimer(route, self.workload, self.threads, process, pause)
+            works = timer.works()
+        if works:
+            self.theirs[route].append(timer.start)
+        elif timer.fallback:
+            self.start_route(timer.fallback, pause)
+
+    def contenders(self, factor: float) -> list[str]:
+        """The routes that take less than `factor` times as long as the quickest, which is first."""
+        best = {route: min(starts).milliseconds for route, starts in self.theirs.items()}
+        hopeful = [route for route in best if best[route] < factor * min(best.values())]
+        return sorted(hopeful, key=best.__getitem__)
+
+    def compare(self, figure: Callable[[list[Start]], float], peers: list[str]) -> Row:
+        theirs = [(ROUTES[route].peer, figure(starts)) for route, starts in self.theirs.items()]
+        return comparison(figure(self.ours), theirs, peers)
 
 
-def start(options: Options) -> Rows:
-    names, threads = prepare(options, tuple(BATCH_SIZES)), max(options.threads)
-    found = {name: starts(Workload.named(name), threads, options.peers) for name in names}
-    for field, table in enumerate(("start", "growth", "peak")):
-        for name in names:
-            ours = min(each[field] for runtime, each in found[name] if runtime == "Tenon")
-            theirs = [(runtime, each[field]) for runtime, each in found[name] if runtime != "Tenon"]
-            row = comparison(ours, theirs, options.peers)
-            yield table, {"Model": name, "Threads": threads} | row
+def start(options: Options) -> Tables:
+    routes = [r for r in routes_of(*options.peers) if r != "TensorFlow's function"]  # It is slower.
+    measured: list[Starts] = []
+
+    def times() -> Iterator[Row]:
+        for workload in prepare(options, BATCH_SIZES):
+            measured.append(starts := Starts(options, workload, routes, pause=0))
+            row = starts.compare(lambda each: min(each).milliseconds, options.peers)
+            yield {"Model": workload.name, "Threads": starts.threads} | row
+
+    def growth(starts: Starts) -> Row:
+        row = starts.compare(lambda each: min(s.growth_megabytes for s in each), options.peers)
+        return {"Model": starts.workload.name, "Weights": starts.workload.weight_megabytes()} | row
+
+    def after_a_pause(warm: Starts) -> Row:
+        quickest = {ROUTES[route].peer: route for route in reversed(warm.contenders(CLOSE))}
+        starts = Starts(options, warm.workload, list(quickest.values()), options.pause)
+        row = starts.compare(
+            lambda each: statistics.median(s.milliseconds for s in each), options.peers
+        )
+        return {"Model": warm.workload.name, "Threads": starts.threads} | row
+
+    yield "start", times()
+    yield "growth", map(growth, measured)
+    if options.pause:
+        yield "idle", map(after_a_pause, measured)
 
 
-def batches(options: Options) -> Rows:
-    names = [name for name in OTHER_ARCHITECTURES if name in (options.models or [name])]
-    write_missing_models(names)
-    for name in names:
+def batches(options: Options) -> Tables:
+    def measure(name: str) -> Row:
         with TenonTimer(Workload.at_each_batch_size(name), max(options.threads)) as tenon:
             turns = [
                 functools.partial(tenon.time, inputs=inputs) for inputs in ((0,), (1,), (0, 1))
             ]
             small, large, both = take_turns(turns, options.seconds / 2)
         row = {"Steady": small + large, "Alternating": both, "Ratio": (small + large) / both}
-        yield "batches", {"Model": name, "Threads": max(options.threads)} | row
+        return {"Model": name, "Threads": max(options.threads)} | row
+
+    names = [name for name in OTHER_ARCHITECTURES if name in (options.models or [name])]
+    write_missing_models(names)
+    yield "batches", map(measure, names)
 
 
-def cases(options: Options) -> Rows:
-    for path in sorted(options.cases.rglob("case.json")) if options.cases else []:
-        for threads in options.threads:
-            job = process_for("TensorFlow", threads).submit(time_case, path.parent, threads)
-            ours, theirs = job.result()
-            row = comparison(ours, [("TensorFlow", theirs)], ["TensorFlow"])
-            yield "cases", {"Case": path.parent.name, "Threads": threads} | row
+def builds(options: Options) -> Tables:
+    def in_new_processes(workload: Workload, threads: int) -> list[tuple[float, float, float]]:
+        """For this build and the other: the time of a run, and the time and growth of the start."""
+        with contextlib.ExitStack() as processes:
+            timers, starts = [], []
+            for build in (BUILD, options.against):
+                process = processes.enter_context(new_process(build=build))
+                timers.append(RouteTimer(TENON_MODULE, workload, threads, process))
+                starts.append(timers[-1].start)
+            times = take_turns([timer.time for timer in timers], options.seconds / options.starts)
+        return [(taken, *start) for taken, start in zip(times, starts, strict=True)]
+
+    def measure(workload: Workload, threads: int) -> Row:
+        # Where a process's memory happens to lie moves its times by a few percent, so each build
+        # gets several processes.
+        trials = [in_new_processes(workload, threads) for _ in range(options.starts)]
+        this, other = ([*map(min, zip(*each, strict=True))] for each in zip(*trials, strict=True))
+        row = {"Model": workload.name, "Batch": workload.batch_size, "Threads": threads}
+        row |= {"This": this[0], "Other": other[0], "Ratio": other[0] / this[0]}
+        row |= {"This start": this[1], "Other start": other[1]}
+        return row | {"This MB": this[2], "Other MB": other[2]}
+
+    workloads = prepare(options, BATCH_SIZES, converts=False)
+    yield "builds", (measure(each, threads) for each in workloads for threads in options.threads)
 
 
-PARTS = {part.__name__: part for part in (speed, start, architectures, avx2, batches, cases)}
+def cases(options: Options) -> Tables:
+    def measure(folder: Path, threads: int) -> Row:
+        ours, theirs = process_for("cases", threads).submit(time_case, folder, threads).result()
+        row = comparison(ours, [("TensorFlow", theirs)], ["TensorFlow"])
+        return {"Case": folder.name, "Threads": threads} | row
+
+    folders = sorted(path.parent for path in options.cases.rglob("case.json"))
+    yield "cases", (measure(folder, threads) for folder in folders for threads in options.threads)
 
 
-def describe_machine() -> Row:
+USUAL_PARTS = (speed, start, architectures, batches)
+PARTS = {part.__name__: part for part in (*USUAL_PARTS, avx2, builds, cases)}
+
+
+def describe_machine(options: Options) -> Row:
     processors = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    installed = {each.name: each.version for each in importlib.metadata.distributions()}
+    installed = {
+        each.name.replace("_", "-"): each.version for each in importlib.metadata.distributions()
+    }
     versions = {
-        "TensorFlow": installed.get("tensorflow_cpu") or installed.get("tensorflow"),
+        "TensorFlow": installed.get("tensorflow-cpu") or installed.get("tensorflow"),
         "ONNX Runtime": installed.get("onnxruntime"),
         "OpenVINO": installed.get("openvino"),
+        "LiteRT": installed.get("ai-edge-litert"),
     }
     return {
         "processor": processors[0] if processors else "an unnamed processor",
         "instructions": peak(1)[1].replace("AVX3", "AVX-512"),
         "peak_gflops": peak(1)[0],
         "versions": versions,
+        "options": " ".join(f"--{n} {vars(options)[n]:g}" for n in ("seconds", "starts", "pause")),
     }
 
 
@@ -243,38 +287,42 @@ def parse_options() -> Options:
     add = parser.add_argument
     add("words", nargs="*", metavar="PART|MODEL", help=f"the models are {', '.join(models)}")
     add("--threads", type=int, nargs="+", default=THREAD_COUNTS)
-    add("--peers", nargs="*", choices=PEERS, default=PEERS)
+    add("--peers", nargs="*", choices=PEERS, default=PEERS, help="give none to time Tenon alone")
     add("--seconds", type=float, default=3, help="how long the rounds go on for each line")
+    add("--starts", type=int, default=3, help="how often each runtime or build is started")
+    add("--pause", type=float, default=4, help="seconds of idleness before a start, or 0 for none")
+    add("--against", type=Path, metavar="FOLDER", help="another build folder of Tenon")
     add("--cases", type=Path, metavar="FOLDER")
-    add("--results", type=Path, default=BUILD / "bench/results.json", help="is updated by table")
+    add("--results", type=Path, default=RESULTS, help="is updated by table")
     options = parser.parse_args()
     if unknown := [word for word in options.words if word not in (*PARTS, *models)]:
         parser.error(f"there is no part or model called {unknown[0]}")
-    if "cases" in options.words and not (options.cases and any(options.cases.rglob("case.json"))):
-        parser.error("--cases must name a folder that holds cases")
+    if options.starts < 1 or options.pause < 0:
+        parser.error("--starts must be at least 1, and --pause at least 0")
     options.models = [word for word in options.words if word in models]
     options.parts = [word for word in options.words if word in PARTS]
-    options.parts = options.parts or (["speed"] if options.models else list(PARTS))
+    if options.against and "builds" not in options.parts:
+        options.parts.append("builds")
+    usual = ["speed"] if options.models else [part.__name__ for part in USUAL_PARTS]
+    options.parts = options.parts or usual
+    if "cases" in options.parts and not (options.cases and any(options.cases.rglob("case.json"))):
+        parser.error("--cases must name a folder that holds cases")
+    if "builds" in options.parts:
+        for build in (BUILD, options.against):
+            if not (build and (build / "python/tenon").is_dir()):
+                parser.error("builds needs python/tenon in this build, and in --against FOLDER")
     return options
 
 
 def main() -> None:
     options = parse_options()
-    results = json.loads(options.results.read_text()) if options.results.exists() else {}
-    # The stated peak must be the one that the speed table's shares are of.
-    if "speed" in options.parts or "machine" not in results:
-        results["machine"] = describe_machine()
     print("A ratio is the best of the other figures over Tenon's, so more than 1 is a win.")
     for part in options.parts:
-        tables: dict[str, list[Row]] = {}
-        for table, row in PARTS[part](options):
-            if table not in tables:
-                print(f"\n{TITLES[table]}.\n")
-                print_row(*row)
-            print_row(*row.values())
-            tables.setdefault(table, []).append(row)
-        results |= tables
-        options.results.write_text(json.dumps(results, indent=1) + "\n")
+        for name, rows in PARTS[part](options):
+            save(name, print_table(TITLES[name], rows), options.results)
+        # The stated peak must be the one that the speed table's shares are of.
+        if part == "speed":
+            save("machine", describe_machine(options), options.results)
 
 
 if __name__ == "__main__":

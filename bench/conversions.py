@@ -1,49 +1,78 @@
-"""Converts models for ONNX Runtime and OpenVINO, with fixed shapes: conversions.py MODEL..."""
+"""Converts models for ONNX Runtime, OpenVINO and LiteRT: conversions.py MODEL...
+
+Each conversion has fixed shapes and float32 weights. One that exists already is left alone.
+"""
 
 import sys
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
 import tf2onnx
-from peers import fixed_graph, import_openvino
-from workload import INPUT_NODE, OUTPUT_NODE, Workload
+from onnx import numpy_helper
+from peers import fixed_graph, import_openvino, input_named, tensor_names
+from workload import OUTPUT_NODE, TRAINED, Workload
 
 OPSET = 18
 
 
+def restore_gelu(graph: Any) -> None:
+    """tf2onnx makes a product of GELU's division, but ONNX Runtime fuses only the division."""
+    constants = {tensor.name: tensor for tensor in graph.initializer}
+    erf_inputs = {node.input[0] for node in graph.node if node.op_type == "Erf"}
+    for node in graph.node:
+        if node.op_type == "Mul" and node.output[0] in erf_inputs and node.input[1] in constants:
+            factor = numpy_helper.to_array(constants[node.input[1]])
+            node.op_type, node.input[1] = "Div", f"{node.name}/divisor"
+            graph.initializer.append(numpy_helper.from_array(np.array(1 / factor), node.input[1]))
+
+
 def to_onnx(workload: Workload, path: Path) -> None:
     """From the frozen graph, since tf2onnx turns a SavedModel's captured tensors into inputs."""
+    inputs = workload.inputs()
     converted, _ = tf2onnx.convert.from_graph_def(
-        fixed_graph(tf, workload, np.load(workload.input)),
-        input_names=[f"{INPUT_NODE}:0"],
+        fixed_graph(tf, workload, inputs),
+        input_names=tensor_names(inputs),
         output_names=[f"{OUTPUT_NODE}:0"],
         opset=OPSET,
     )
+    restore_gelu(converted.graph)
     path.write_bytes(converted.SerializeToString())
 
 
 def to_ir(workload: Workload, source: Path, path: Path) -> None:
-    openvino = import_openvino()
+    openvino, inputs = import_openvino(), workload.inputs()
     model = openvino.Core().read_model(str(source))
-    model.reshape(list(np.load(workload.input).shape))
+    model.reshape({port: list(input_named(port.any_name, inputs).shape) for port in model.inputs})
     openvino.save_model(model, str(path), compress_to_fp16=False)
+
+
+def to_tflite(workload: Workload, path: Path) -> None:
+    source = workload.fixed_loops if workload.fixed_loops.exists() else workload.frozen
+    shapes = {name: list(value.shape) for name, value in workload.inputs().items()}
+    converter = tf.compat.v1.lite.TFLiteConverter.from_frozen_graph(
+        str(source), list(shapes), [OUTPUT_NODE], shapes
+    )
+    path.write_bytes(converter.convert())
 
 
 def convert(workload: Workload) -> None:
     """A conversion that fails leaves its reason in place of its file."""
+    # Of a trained model's two forms, only the frozen graph has the peers' spelling of GELU.
+    original = workload.frozen if workload.name in TRAINED else workload.saved_model
     conversions: dict[Path, Callable[[Path], None]] = {
         workload.onnx: lambda path: to_onnx(workload, path),
         workload.ir_from_onnx: lambda path: to_ir(workload, workload.onnx, path),
-        workload.ir_from_tensorflow: lambda path: to_ir(workload, workload.saved_model, path),
+        workload.ir_from_tensorflow: lambda path: to_ir(workload, original, path),
+        workload.tflite: lambda path: to_tflite(workload, path),
     }
-    for path, write in conversions.items():
+    for path in workload.missing_conversions():
         try:
-            write(path)
+            conversions[path](path)
         except Exception as error:  # The converters raise many kinds.
             path.with_suffix(".failure").write_text(f"{error}\n")
-    workload.converted.touch()
 
 
 if __name__ == "__main__":

@@ -3,8 +3,9 @@
 import json
 import subprocess
 
-from compare import write_missing_models
-from workload import BATCH_SIZES, TENON, Workload, print_row
+from preparation import write_missing_models
+from report import print_row
+from workload import BATCH_SIZES, TENON, Workload
 
 
 def main() -> None:
@@ -13,7 +14,7 @@ def main() -> None:
     print_row("model", "held", "no reuse", "share")
     for name in BATCH_SIZES:
         workload = Workload.named(name)
-        options = ["--json", "--input", str(workload.input)]
+        options = ["--json", *workload.input_flags()]
         report = json.loads(subprocess.check_output([TENON, "bench", workload.frozen, *options]))
         held, whole = report["activation_bytes"], report["activation_bytes_without_reuse"]
         print_row(name, held / 1e6, whole / 1e6, f"{held / whole:.0%}")

@@ -1,7 +1,6 @@
-"""Writes the benchmark models: models.py [MODEL...]
+"""Writes the benchmark models that have seeded random weights: models.py [MODEL...]
 
-Each has seeded random weights, and goes in a folder of its own under $TENON_BENCH_MODELS,
-or else build/bench/models.
+Each goes in a folder of its own under $TENON_BENCH_MODELS, or else build/bench/models.
 """
 
 import shutil
@@ -13,10 +12,11 @@ from typing import Any
 import keras
 import numpy as np
 import tensorflow as tf
+from freezing import erf_gelu, freeze, total_bytes
 from keras import layers
-from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
-from workload import INPUT_NODE, Array, Workload
+from workload import Array, Workload
 
+INPUT = "x"
 VOCABULARY_SIZE = 30_522
 
 
@@ -37,9 +37,6 @@ def stacked_lstm() -> Any:
 def text_encoder(depth: int = 6, width: int = 384, heads: int = 12, length: int = 128) -> Any:
     """Has MiniLM-L6's sizes, and GELU spelt with Erf as in BERT's graphs."""
 
-    def gelu(value: Any) -> Any:
-        return 0.5 * value * (1.0 + tf.math.erf(value / np.sqrt(2.0).item()))
-
     def add_and_normalize(state: Any, update: Any) -> Any:
         return layers.LayerNormalization()(state + update)
 
@@ -48,7 +45,8 @@ def text_encoder(depth: int = 6, width: int = 384, heads: int = 12, length: int 
     for _ in range(depth):
         attention = layers.MultiHeadAttention(heads, width // heads)
         state = add_and_normalize(state, attention(state, state))
-        state = add_and_normalize(state, layers.Dense(width)(layers.Dense(4 * width, gelu)(state)))
+        hidden = layers.Dense(4 * width, erf_gelu)(state)
+        state = add_and_normalize(state, layers.Dense(width)(hidden))
     return keras.Model(tokens, layers.GlobalAveragePooling1D()(state))
 
 
@@ -123,22 +121,23 @@ def generate(name: str) -> None:
     keras.utils.set_random_seed(1)
     model = ARCHITECTURES[name]()
     imitate_training(model)
-    signature = [tf.TensorSpec(model.inputs[0].shape, model.inputs[0].dtype, INPUT_NODE)]
+    signature = [tf.TensorSpec(model.inputs[0].shape, model.inputs[0].dtype, INPUT)]
 
-    @tf.function(input_signature=signature)  # type: ignore[untyped-decorator]
-    def predict(x: Any) -> Any:
-        return model(x, training=False)
+    def trace(spec: Any) -> Any:
+        return tf.function(lambda x: model(x, training=False)).get_concrete_function(spec)
 
     workload = Workload.named(name)
     shutil.rmtree(workload.folder, ignore_errors=True)
     model.export(str(workload.saved_model), input_signature=signature, verbose=False)
-    frozen = convert_variables_to_constants_v2(
-        predict.get_concrete_function(), lower_control_flow=False
-    )
-    graph = frozen.graph.as_graph_def().SerializeToString()
+    predict = trace(*signature)
+    graph = freeze(predict)
     for workload in Workload.at_each_batch_size(name):
         value = random_input(model, workload.batch_size)
-        workload.write(graph, value, predict(value).numpy())
+        if any(isinstance(layer, layers.RNN) for layer in model.layers):
+            fixed = tf.TensorSpec(value.shape, value.dtype, INPUT)
+            workload.fixed_loops.write_bytes(freeze(trace(fixed)))
+        expected = predict(tf.constant(value)).numpy()
+        workload.write(graph, {INPUT: value}, expected, total_bytes(model.weights))
 
 
 if __name__ == "__main__":

@@ -6,9 +6,10 @@ import subprocess
 import sys
 import timeit
 
-import numpy as np
-from compare import write_missing_models
-from workload import BUILD, Workload, print_row, time_tenon
+from preparation import write_missing_models
+from report import print_row
+from tenon_timers import time_tenon
+from workload import BUILD, Workload
 
 ROUNDS = 9
 CALLS = 2000
@@ -19,8 +20,7 @@ def call_microseconds(workload: Workload) -> float:
     import tenon
 
     model = tenon.load(workload.saved_model, threads=1)
-    (key,) = model.signatures["serving_default"].inputs
-    value = np.load(workload.input)
+    ((key, value),) = workload.inputs().items()
     (result,) = model(value).values()
     workload.check(result, "Python")
     timer = timeit.Timer(f"model({key}=value)", globals={"model": model, "value": value})

@@ -1,14 +1,16 @@
 // Keeps a model loaded, so that a script can time it in short turns. It answers each line of its
-// input with one line. I and J are positions in the list of input files.
+// input with one line. I and J are positions in the list of folders, each of which holds a
+// NAME.npy for every input of the model.
 //
 //   wait                  nothing, once the program has started
-//   load                  the milliseconds from loading to the first input's result
-//   save I PATH           writes an input's result
-//   time SECONDS I [J...] the median milliseconds that it takes to run those inputs in turn
+//   load                  the milliseconds from loading to the first folder's result
+//   save I PATH           writes a folder's latest result, running it first if there is none
+//   time SECONDS I [J...] the median milliseconds that it takes to run those folders in turn
 #include <hwy/targets.h>
 
 #include <algorithm>
 #include <chrono>
+#include <filesystem>
 #include <fstream>
 #include <iostream>
 #include <iterator>
@@ -29,25 +31,39 @@ double milliseconds_since(Clock::time_point start) {
   return std::chrono::duration<double, std::milli>(Clock::now() - start).count();
 }
 
-TensorMap read_input(const char* path) {
-  std::ostringstream bytes;
-  bytes << std::ifstream(path, std::ios::binary).rdbuf();
-  return {{"x", decode_npy(bytes.view())}};
+struct Batch {
+  TensorMap inputs;
+  TensorMap outputs;
+};
+
+Batch read_batch(const char* folder) {
+  Batch batch;
+  for (const std::filesystem::path& path : std::filesystem::directory_iterator(folder)) {
+    std::ostringstream bytes;
+    bytes << std::ifstream(path, std::ios::binary).rdbuf();
+    batch.inputs.emplace(path.stem().string(), decode_npy(bytes.view()));
+  }
+  return batch;
 }
 
-double median_time(const Model& model, const std::vector<TensorMap>& turn, double seconds) {
+void run(const Model& model, Batch& batch) {
+  batch.outputs.clear();  // So that the run can reuse their memory, as the peers' runs do.
+  batch.outputs = model.run(batch.inputs);
+}
+
+double median_time(const Model& model, const std::vector<Batch*>& turn, double seconds) {
   std::vector<double> times;
   const Clock::time_point first = Clock::now();
   do {
     const Clock::time_point start = Clock::now();
-    for (const TensorMap& input : turn) model.run(input);
+    for (Batch* batch : turn) run(model, *batch);
     times.push_back(milliseconds_since(start));
   } while (milliseconds_since(first) < 1e3 * seconds);
   std::ranges::sort(times);
   return times[times.size() / 2];
 }
 
-void serve(const std::string& path, int threads, const std::vector<TensorMap>& inputs) {
+void serve(const std::string& path, int threads, std::vector<Batch>& batches) {
   std::optional<Model> model;
   for (std::string line; std::getline(std::cin, line); std::cout << '\n' << std::flush) {
     std::istringstream words(line);
@@ -55,19 +71,20 @@ void serve(const std::string& path, int threads, const std::vector<TensorMap>& i
     words >> command;
     if (command == "load") {
       const Clock::time_point start = Clock::now();
-      model.emplace(Model::load(path, {.session = {.threads = threads}})).run(inputs.at(0));
+      run(model.emplace(Model::load(path, {.session = {.threads = threads}})), batches.at(0));
       std::cout << milliseconds_since(start);
     } else if (command == "save") {
-      size_t input = 0;
+      size_t position = 0;
       std::string destination;
-      std::getline(words >> input >> std::ws, destination);
-      std::ofstream(destination, std::ios::binary)
-          << encode_npy(model.value().run(inputs.at(input)).begin()->second);
+      std::getline(words >> position >> std::ws, destination);
+      Batch& batch = batches.at(position);
+      if (batch.outputs.empty()) run(model.value(), batch);
+      std::ofstream(destination, std::ios::binary) << encode_npy(batch.outputs.begin()->second);
     } else if (command == "time") {
       double seconds = 0;
-      std::vector<TensorMap> turn;
+      std::vector<Batch*> turn;
       words >> seconds;
-      for (size_t input = 0; words >> input;) turn.push_back(inputs.at(input));
+      for (size_t position = 0; words >> position;) turn.push_back(&batches.at(position));
       median_time(model.value(), turn, kWarmUpShare * seconds);
       std::cout << median_time(model.value(), turn, seconds);
     }
@@ -78,14 +95,14 @@ void serve(const std::string& path, int threads, const std::vector<TensorMap>& i
 
 int main(int argc, char** argv) try {
   if (argc < 5) {
-    std::cerr << "usage: timer SAVED_MODEL THREADS best|avx2 INPUT.npy...\n";
+    std::cerr << "usage: timer SAVED_MODEL THREADS best|avx2 INPUT_FOLDER...\n";
     return 2;
   }
   // Highway gives the better targets the lower bits.
   if (std::string_view(argv[3]) == "avx2") hwy::DisableTargets(HWY_AVX2 - 1);
-  std::vector<TensorMap> inputs;
-  std::transform(argv + 4, argv + argc, std::back_inserter(inputs), read_input);
-  serve(argv[1], std::stoi(argv[2]), inputs);
+  std::vector<Batch> batches;
+  std::transform(argv + 4, argv + argc, std::back_inserter(batches), read_batch);
+  serve(argv[1], std::stoi(argv[2]), batches);
 } catch (const std::exception& error) {
   std::cerr << "timer: " << error.what() << '\n';
   return 1;

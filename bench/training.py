@@ -10,13 +10,14 @@ import json
 import math
 import statistics
 import subprocess
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
-from compare import THREAD_COUNTS, write_missing_models
 from peers import import_tensorflow, process_for, run_times
-from workload import BUILD, TOLERANCE, Array, Workload, print_row
+from preparation import write_missing_models
+from report import Row, print_table, save
+from workload import BUILD, THREAD_COUNTS, TOLERANCE, Array, Workload
 
 # As in train_step.cc. A convolution is followed by pooling, and the first shape is the input's.
 NETWORKS: dict[str, list[tuple[int, ...]]] = {
@@ -86,7 +87,7 @@ def tensorflow_step(name: str, threads: int) -> tuple[Callable[[], Array], list[
 
 def time_tensorflow(name: str, threads: int) -> tuple[float, list[float]]:
     step, losses = tensorflow_step(name, threads)
-    return 1e3 * statistics.median(run_times(step, TIMED_SECONDS, 1)), losses
+    return 1e3 * statistics.median(run_times(step, TIMED_SECONDS)[0]), losses
 
 
 def time_round(name: str, threads: int) -> tuple[float, float]:
@@ -101,19 +102,21 @@ def time_round(name: str, threads: int) -> tuple[float, float]:
     return ours["milliseconds"], theirs
 
 
+def compare(rounds: int) -> Iterator[Row]:
+    for name, (batch, *_) in NETWORKS.items():
+        for threads in THREAD_COUNTS:
+            times = [time_round(name, threads) for _ in range(rounds)]
+            ours, theirs = map(min, zip(*times, strict=True))
+            setting = {"Network": name, "Batch": batch[0], "Threads": threads}
+            yield setting | {"Tenon": ours, "TensorFlow": theirs, "Ratio": theirs / ours}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=3)
     rounds = parser.parse_args().rounds
     write_missing_models([LOADED])
-
-    print("Milliseconds per step of training.\n")
-    print_row("network", "batch", "threads", "Tenon", "TensorFlow", "speed-up")
-    for name, (batch, *_) in NETWORKS.items():
-        for threads in THREAD_COUNTS:
-            times = [time_round(name, threads) for _ in range(rounds)]
-            ours, theirs = map(min, zip(*times, strict=True))
-            print_row(name, batch[0], threads, ours, theirs, f"{theirs / ours:.2f}x")
+    save("training", print_table("Milliseconds per step of training", compare(rounds)))
 
 
 if __name__ == "__main__":

@@ -1,12 +1,15 @@
 #!/usr/bin/env python3
-"""Writes the tables of docs/performance.md, and its chart, from the results of `./dev bench`.
+"""Writes the tables of docs/performance.md, its chart and the README's summary of it, from the
+results of `./dev bench`.
 
 A table goes between `<!-- NAME -->` and `<!-- end -->`. One that was not measured is left alone.
 """
 
 import argparse
 import json
+import operator
 import re
+from collections.abc import Callable
 from html import escape
 from pathlib import Path
 from typing import Any
@@ -21,10 +24,19 @@ COLORS = {
     "Tenon": "#e8702a",
     "OpenVINO": "#4a8fd4",
     "ONNX Runtime": "#4fa89b",
+    "LiteRT": "#a07cc5",
     "TensorFlow": "#8d96a0",
 }
-LABEL_WIDTH, PANEL_WIDTH, BAR_WIDTH = 128, 346, 250
+LABEL_WIDTH, PANEL_WIDTH, BAR_WIDTH = 136, 346, 250
 TOP, BAR_PITCH, GROUP_GAP = 92, 14, 16
+
+HEADLINE_MODELS = {
+    "resnet50_trained": "ResNet-50",
+    "mobilenet_v2": "MobileNetV2",
+    "efficientnet_b0": "EfficientNet-B0",
+    "minilm": "MiniLM-L6",
+    "lstm": "A two-layer LSTM",
+}
 
 
 def number(value: float) -> str:
@@ -35,7 +47,7 @@ def cell(column: str, value: Any) -> str:
     if value is None:
         return "n/a"
     if isinstance(value, str):
-        return f"`{value}`"
+        return f"`{value}`" if re.fullmatch(r"[a-z0-9_]+", value) else value
     if isinstance(value, int):
         return f"{value:,}"
     if column == "Ratio":
@@ -53,8 +65,37 @@ def machine_text(machine: Row) -> str:
     peers = ", ".join(f"{name} {version}" for name, version in machine["versions"].items())
     return (
         f"Measured on {machine['processor']} with {machine['instructions']}, where one core peaks "
-        f"at {machine['peak_gflops']:.0f} GFLOP/s.\nThe peers are {peers}."
+        f"at {machine['peak_gflops']:.0f} GFLOP/s.\nThe peers are {peers}.\n"
+        f"The options were `{machine['options']}`."
     )
+
+
+def headline(results: Row) -> str:
+    """The ratios of a few well-known models."""
+
+    def ratios(name: str, model: str, ratio: Callable[[Row], float]) -> str:
+        rows = [row for row in results[name] if row["Model"] == model]
+        return ", ".join(f"{ratio(row):.1f}\N{MULTIPLICATION SIGN}" for row in rows)
+
+    best_peer = operator.itemgetter("Ratio")
+    rows = [
+        {
+            "Model": title,
+            "Speed against TensorFlow": ratios("speed", m, lambda r: r["TensorFlow"] / r["Tenon"]),
+            "Speed against the best peer": ratios("speed", m, best_peer),
+            "First result": ratios("start", m, best_peer),
+            "Memory": ratios("growth", m, best_peer),
+        }
+        for m, title in HEADLINE_MODELS.items()
+    ]
+    machine = results["machine"]
+    return f"{table(rows)}\n\nMeasured on {machine['processor']} with {machine['instructions']}."
+
+
+def is_complete(rows: list[Row]) -> bool:
+    """Whether a table has every peer, and the models that the README names."""
+    models = {row["Model"] for row in rows}
+    return models >= HEADLINE_MODELS.keys() and rows[0].keys() >= COLORS.keys()
 
 
 def text(x: float, y: float, words: str, attributes: str = "") -> str:
@@ -115,21 +156,28 @@ def chart(rows: list[Row]) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("results", type=Path, nargs="?", default=ROOT / "build/bench/results.json")
-    parser.add_argument("--page", type=Path, default=ROOT / "docs/performance.md")
+    parser.add_argument("--root", type=Path, default=ROOT, help="the folder of the README")
     arguments = parser.parse_args()
     results = json.loads(arguments.results.read_text())
 
+    contents = {name: table(rows) for name, rows in results.items() if name != "machine"}
+    if "machine" in results:
+        contents["machine"] = machine_text(results["machine"])
+    if all(name in results and is_complete(results[name]) for name in ("speed", "start", "growth")):
+        contents["headline"] = headline(results)
+
     def fill(place: re.Match[str]) -> str:
         name = place[1]
-        if name not in results:
+        if name not in contents:
+            print(f"The table {name} was not measured, and is left as it was.")
             return place[0]
-        content = machine_text(results[name]) if name == "machine" else table(results[name])
-        return f"<!-- {name} -->\n{content}\n\n<!-- end -->"
+        return f"<!-- {name} -->\n{contents[name]}\n\n<!-- end -->"
 
-    page = arguments.page.read_text()
-    arguments.page.write_text(re.sub(r"(?s)<!-- (\w+) -->\n.*?<!-- end -->", fill, page))
+    for page in (arguments.root / "README.md", arguments.root / "docs/performance.md"):
+        filled = re.sub(r"(?s)<!-- (\w+) -->\n.*?<!-- end -->", fill, page.read_text("utf-8"))
+        page.write_text(filled, "utf-8")
     if "speed" in results:
-        arguments.page.with_suffix(".svg").write_text(chart(results["speed"]))
+        (arguments.root / "docs/performance.svg").write_text(chart(results["speed"]), "utf-8")
 
 
 if __name__ == "__main__":
