@@ -79,12 +79,13 @@ def parameter_names(cursor: Any) -> set[int]:
     return places
 
 
-def text_of(cursor: Any) -> str:
+def text_of(cursor: Any, keeps_names: bool = False) -> str:
+    """The declaration without its body, and without its parameters' names unless asked."""
     unit, start, end = cursor.translation_unit, cursor.extent.start, cursor.extent.end
     # By offsets, since a declaration's own extent may start in a macro's definition.
     extent = unit.get_extent(start.file.name, (start.offset, end.offset))
     body_starts = {"{", ":"} if cursor.kind in FUNCTIONS else {"{"} if cursor.kind in TYPES else ()
-    names = parameter_names(cursor)
+    names = set() if keeps_names else parameter_names(cursor)
     words, depth = [], 0
     for token in unit.get_tokens(extent=extent):
         word = token.spelling
