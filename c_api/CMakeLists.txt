@@ -15,6 +15,9 @@ set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 set_target_properties(tensorflow PROPERTIES LINK_DEPENDS ${exports})
 target_link_options(tensorflow PRIVATE
   LINKER:--version-script=${exports} ${tenon_shared_link_options})
+tenon_isolate(tensorflow ${TENON_PYTHON3})
+# A link to the built library, or a copy of it, still finds its private libraries.
+set_property(TARGET tensorflow APPEND PROPERTY INSTALL_RPATH ${compat})
 
 # Some clients link this too, but take no symbol from it.
 file(CONFIGURE OUTPUT empty.cc CONTENT "")
@@ -32,6 +35,9 @@ configure_file(tensorflow.pc.in tensorflow.pc @ONLY)
 
 set(home lib/tenon/compat)
 install(TARGETS tensorflow tensorflow_framework LIBRARY DESTINATION ${home}/lib COMPONENT compat)
+install(CODE "file(RPATH_CHANGE OLD_RPATH \"\$ORIGIN:${compat}\" NEW_RPATH \$ORIGIN
+  FILE \"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}/${home}/lib/libtensorflow.so.2\")" COMPONENT compat)
+tenon_install_private_libraries(tensorflow DESTINATION ${home}/lib COMPONENT compat)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/tensorflow.pc
   DESTINATION ${home}/lib/pkgconfig COMPONENT compat)
 install(DIRECTORY include DESTINATION ${home} COMPONENT compat)

@@ -3,6 +3,7 @@
 include(${CMAKE_CURRENT_LIST_DIR}/notices.cmake)
 
 install(TARGETS tenon_python DESTINATION tenon)
+tenon_install_private_libraries(tenon_python DESTINATION tenon)
 install(TARGETS tenon_command DESTINATION tenon/bin)
 install(PROGRAMS cli/launcher.py DESTINATION ${SKBUILD_SCRIPTS_DIR} RENAME tenon)
 

@@ -36,6 +36,7 @@ target_link_libraries(tenon_python PRIVATE tenon_internal)
 target_link_options(tenon_python PRIVATE LINKER:--version-script=${exports})
 set_target_properties(tenon_python PROPERTIES
   OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package} LINK_DEPENDS ${exports})
+tenon_isolate(tenon_python ${Python_EXECUTABLE})
 set_source_files_properties(src/module.cc PROPERTIES
   COMPILE_DEFINITIONS TENON_VERSION="${PROJECT_VERSION}")
 

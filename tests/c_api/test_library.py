@@ -52,10 +52,12 @@ def test_it_prints_nothing_and_leaks_nothing():
     assert re.fullmatch(r"0 of \d+ checks failed on Tenon\n", output(PROGRAM, LD_PRELOAD=sanitizer))
 
 
-def test_stripped_it_is_at_most_ten_megabytes(tmp_path):
+def test_stripped_and_with_its_libraries_it_is_at_most_ten_megabytes(tmp_path):
     output("strip", "-o", tmp_path / "stripped", LIBRARY)
-    assert (tmp_path / "stripped").stat().st_size <= 10e6
-    assert not re.search(r"NEEDED.*tenon", output("readelf", "--dynamic", LIBRARY))
+    files = [tmp_path / "stripped", *LIBRARY.parent.glob("*-tenon.so*")]
+    assert sum(path.stat().st_size for path in files) <= 10e6
+    assert ctypes.CDLL(str(files[0])).TF_DataTypeSize(2) == 8
+    assert not re.search(r"NEEDED.*libtenon", output("readelf", "--dynamic", LIBRARY))
 
 
 def test_a_failed_allocation_is_reported_wherever_it_happens():
@@ -101,6 +103,7 @@ def test_a_client_builds_with_pkg_config(tmp_path, is_installed):
         output("cmake", "--install", BUILD, "--component", "compat", "--prefix", tmp_path)
         assert [path.name for path in (tmp_path / "lib").iterdir()] == ["tenon"]
         folder = tmp_path / "lib/tenon/compat/lib"
+        assert str(BUILD) not in output("readelf", "--dynamic", folder / LIBRARY.name)
     flags = output(
         "pkg-config", "--cflags", "--libs", "tensorflow", PKG_CONFIG_PATH=str(folder / "pkgconfig")
     )

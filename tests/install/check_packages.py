@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from install import user
+from install import hosts, user
 from install.user import BUILD, DEMO, ROOT, launch, run
 
 PACKAGES = BUILD / "packages"
@@ -35,8 +35,14 @@ def check_python(environment):
     user.check_command(environment / "bin/tenon")
     version = run(environment / "bin/tenon", "--version").split()[1]
     installed = run(environment / "bin/pip", "freeze").splitlines()
-    assert [re.split(r"\W", line)[0] for line in installed] == ["numpy", "tenon"]
-    assert list(environment.glob(f"lib/*/site-packages/tenon-{version}.dist-info"))
+    assert [re.split(r"[= ]", line)[0] for line in installed] == ["numpy", "tenon-runtime"]
+    assert list(environment.glob(f"lib/*/site-packages/tenon_runtime-{version}.dist-info"))
+
+    requirements = (ROOT / "tests/requirements.txt").read_text()
+    wanted = re.findall(r"^(?:tensorflow|pillow)\S*", requirements, re.MULTILINE)
+    run(environment / "bin/pip", "install", "--no-compile", *wanted)
+    for order in hosts.IMPORT_ORDERS:
+        hosts.check_beside_tensorflow(environment / "bin/python", order, environment)
 
 
 def test_the_wheel(environment):
