@@ -32,10 +32,17 @@ Feature decode_feature(std::string_view message) {
 void for_each_feature(std::string_view example,
                       FunctionRef<void(std::string_view, const Feature&)> visit) {
   for_each_bytes(example, kOnlyField, [&](std::string_view features) {
-    for_each_bytes(features, kOnlyField, [&](std::string_view bytes) {
-      const MapEntry entry = decode_map_entry(bytes);
-      visit(entry.key, decode_feature(entry.value));
-    });
+    // Like TensorFlow's parser of examples, this refuses another wire type. To skip it would give
+    // the feature its default.
+    for (const WireField& entry : WireFields(features)) {
+      if (entry.number() != kOnlyField) continue;
+      MapEntry feature;
+      for (const WireField& field : WireFields(entry.bytes())) {
+        if (field.number() == 1) feature.key = field.bytes();
+        if (field.number() == 2) feature.value = field.bytes();
+      }
+      visit(feature.key, decode_feature(feature.value));
+    }
   });
 }
 

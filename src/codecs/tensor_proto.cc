@@ -42,7 +42,7 @@ constexpr int64_t kRefOffset = 100;
 int64_t decode_dim(std::string_view wire) {
   int64_t size = 0;
   for (const WireField& field : WireFields(wire)) {
-    if (field.number() == dim_field::kSize) size = field.integer();
+    if (field.tag() == varint_tag(dim_field::kSize)) size = field.integer();
   }
   return size;
 }
@@ -50,18 +50,23 @@ int64_t decode_dim(std::string_view wire) {
 /// The repeated field that lists a dtype's values.
 struct ValueList {
   uint32_t number;
-  size_t fixed_width = 0;  // Zero for varints and strings.
+  WireType item = WireType::kVarint;
+
+  /// Zero for varints and strings.
+  size_t fixed_width() const {
+    return item == WireType::kFixed32 ? 4 : item == WireType::kFixed64 ? 8 : 0;
+  }
 };
 
 ValueList value_list(DType dtype) {
   switch (dtype) {
-    case DType::kFloat32: return {tensor_field::kFloats, 4};
-    case DType::kFloat64: return {tensor_field::kDoubles, 8};
-    case DType::kComplex64: return {tensor_field::kComplex64s, 4};
-    case DType::kComplex128: return {tensor_field::kComplex128s, 8};
+    case DType::kFloat32: return {tensor_field::kFloats, WireType::kFixed32};
+    case DType::kFloat64: return {tensor_field::kDoubles, WireType::kFixed64};
+    case DType::kComplex64: return {tensor_field::kComplex64s, WireType::kFixed32};
+    case DType::kComplex128: return {tensor_field::kComplex128s, WireType::kFixed64};
     case DType::kFloat16:
     case DType::kBFloat16: return {tensor_field::kHalfBits};
-    case DType::kString: return {tensor_field::kStrings};
+    case DType::kString: return {tensor_field::kStrings, WireType::kBytes};
     case DType::kBool: return {tensor_field::kBools};
     case DType::kInt64: return {tensor_field::kInt64s};
     case DType::kUInt32: return {tensor_field::kUInt32s};
@@ -117,9 +122,9 @@ int64_t read_listed_values(std::string_view wire, Tensor& tensor) {
     filled += count;
   };
   for (const WireField& field : WireFields(wire)) {
-    if (field.number() != list.number) continue;
-    if (list.fixed_width != 0) {
-      const std::string_view bytes = field.fixed_values(list.fixed_width);
+    if (!field.lists(list.number, list.item)) continue;
+    if (list.fixed_width() != 0) {
+      const std::string_view bytes = field.fixed_values(list.fixed_width());
       append(bytes.data(), bytes.size());
     } else if (tensor.dtype() != DType::kString) {
       field.for_each_integer([&](int64_t value) {
@@ -162,7 +167,7 @@ void require_storable(DType dtype) {
 /// Lists one element, which stands for all of them.
 void list_element(WireWriter& wire, DType dtype, std::string_view element) {
   const ValueList list = value_list(dtype);
-  if (list.fixed_width != 0) {
+  if (list.fixed_width() != 0) {
     wire.bytes(list.number, element);
     return;
   }
@@ -181,8 +186,9 @@ DType decode_dtype(int64_t number) {
 Shape decode_shape_proto(std::string_view wire) {
   Shape shape;
   for (const WireField& field : WireFields(wire)) {
-    if (field.number() == shape_field::kDim) shape.push_back(decode_dim(field.bytes()));
-    if (field.number() == shape_field::kUnknownRank && field.boolean()) return Shape::unknown();
+    if (field.tag() == bytes_tag(shape_field::kDim)) shape.push_back(decode_dim(field.bytes()));
+    if (field.tag() == varint_tag(shape_field::kUnknownRank) && field.boolean())
+      return Shape::unknown();
   }
   return shape;
 }
@@ -191,8 +197,8 @@ Tensor decode_tensor_proto(std::string_view wire) {
   DType dtype = DType::kInvalid;
   Shape shape;
   for (const WireField& field : WireFields(wire)) {
-    if (field.number() == tensor_field::kDType) dtype = decode_dtype(field.integer());
-    if (field.number() == tensor_field::kShape) shape = decode_shape_proto(field.bytes());
+    if (field.tag() == varint_tag(tensor_field::kDType)) dtype = decode_dtype(field.integer());
+    if (field.tag() == bytes_tag(tensor_field::kShape)) shape = decode_shape_proto(field.bytes());
   }
   return decode_tensor_proto(wire, dtype, std::move(shape));
 }

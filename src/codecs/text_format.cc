@@ -1,5 +1,6 @@
 #include "codecs/text_format.h"
 
+#include <cctype>
 #include <charconv>
 #include <limits>
 #include <optional>
@@ -7,6 +8,7 @@
 #include <protozero/varint.hpp>
 #include <vector>
 
+#include "base/edit_distance.h"
 #include "base/fail.h"
 #include "base/limits.h"
 #include "base/text.h"
@@ -42,6 +44,32 @@ std::optional<double> parse_real(std::string_view word) {
   return is_tiny ? 0 : std::numeric_limits<double>::infinity();
 }
 
+/// A field's name without its underscores and capitals, so that "floatVal" equals "float_val".
+std::string bare_name(std::string_view name) {
+  std::string bare;
+  for (const unsigned char c : name) {
+    if (c != '_') bare += static_cast<char>(std::tolower(c));
+  }
+  return bare;
+}
+
+/// How far `name` is from the known one, if it is likelier a slip than a newer TensorFlow's field.
+/// Newer fields add whole words, as "object_graph_def" did to "graph_def".
+std::optional<size_t> slip_distance(std::string_view name, std::string_view known) {
+  constexpr size_t kShortestPart = 3;
+  constexpr size_t kShortestForTwoEdits = 6;
+  constexpr size_t kLongestSlip = 64;
+  if (name.size() > kLongestSlip) return std::nullopt;
+  const std::string typed = bare_name(name);
+  const std::string meant = bare_name(known);
+  const size_t edits = edit_distance(typed, meant);
+  const bool is_shortened = typed.size() >= kShortestPart && meant.find(typed) != std::string::npos;
+  const bool is_spelt_out = known.size() >= kShortestPart && name.starts_with(known) &&
+                            name.find('_', known.size()) == std::string_view::npos;
+  const bool is_misspelt = edits <= (meant.size() >= kShortestForTwoEdits ? 2 : 1);
+  return is_misspelt || is_shortened || is_spelt_out ? std::optional(edits) : std::nullopt;
+}
+
 class Transcoder {
  public:
   explicit Transcoder(std::string_view text) : scanner_(text) {}
@@ -67,9 +95,12 @@ class Transcoder {
 
   void field(const MessageType* type) {
     if (!scanner_.take('[')) {
+      const size_t start = scanner_.position();
       const std::string_view name =
           scanner_.word(depth_ > 0 ? "a field or a closing brace" : "a field");
-      return values(type != nullptr ? type->find(name) : nullptr);
+      const FieldType* known = type != nullptr ? type->find(name) : nullptr;
+      if (type != nullptr && known == nullptr) refuse_near_miss(*type, name, start);
+      return values(known);
     }
     // Brackets hold the name of an extension, or the type of an Any that is written out in full.
     const std::string_view url = scanner_.word("a type's name");
@@ -79,6 +110,21 @@ class Transcoder {
     delimited(type->find("type_url")->number, [&] { wire_ += url; });
     const FieldType content{"value", type->find("value")->number, FieldKind::kMessage, packed};
     values(&content);
+  }
+
+  /// Skipping a misspelt field would give it its default, such as a constant of zeros.
+  void refuse_near_miss(const MessageType& type, std::string_view name, size_t start) const {
+    std::string_view nearest;
+    size_t least = SIZE_MAX;
+    for (const FieldType& known : type.fields) {
+      if (const size_t edits = slip_distance(name, known.name).value_or(SIZE_MAX); edits < least) {
+        least = edits;
+        nearest = known.name;
+      }
+    }
+    if (nearest.empty()) return;
+    scanner_.fail_at(start,
+                     fmt::format("there is no field '{}'; did you mean '{}'?", name, nearest));
   }
 
   /// All that follows a field's name.
@@ -195,7 +241,7 @@ class Transcoder {
   }
 
   void tag(uint32_t number, WireType type) {
-    protozero::add_varint_to_buffer(&wire_, number << 3 | static_cast<uint32_t>(type));
+    protozero::add_varint_to_buffer(&wire_, wire_tag(number, type));
   }
 
   void varint_field(uint32_t number, uint64_t value) {

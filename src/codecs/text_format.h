@@ -9,8 +9,8 @@
 
 namespace tenon {
 
-/// The message in wire format, without the fields that `type` does not list. Errors give the line
-/// and column.
+/// The message in wire format, without the fields that `type` does not list. One whose name is
+/// close to a listed one's is refused. Errors give the line and column.
 std::string text_to_wire(std::string_view text, const MessageType& type);
 
 /// The first of `types` to know one of the text's outermost fields, or null if none does before the

@@ -52,6 +52,16 @@ std::string quoted(std::string_view bytes) {
   return text += '"';
 }
 
+WireType wire_type(FieldKind kind) {
+  switch (kind) {
+    case FieldKind::kBytes:
+    case FieldKind::kMessage: return WireType::kBytes;
+    case FieldKind::kFloat: return WireType::kFixed32;
+    case FieldKind::kDouble: return WireType::kFixed64;
+    default: return WireType::kVarint;
+  }
+}
+
 class Printer {
  public:
   std::string print(std::string_view wire, const MessageType& type) && {
@@ -63,7 +73,9 @@ class Printer {
   void fields(std::string_view wire, const MessageType& type) {
     for (const WireField& field : WireFields(wire)) {
       const auto known = std::ranges::find(type.fields, field.number(), &FieldType::number);
-      if (known != type.fields.end()) values(field, *known);
+      if (known != type.fields.end() && field.lists(known->number, wire_type(known->kind))) {
+        values(field, *known);
+      }
     }
   }
 

@@ -2,7 +2,8 @@
 
 #include <bit>
 #include <cstring>
-#include <protozero/pbf_reader.hpp>
+#include <protozero/varint.hpp>
+#include <vector>
 
 #include "base/fail.h"
 
@@ -11,10 +12,61 @@ namespace {
 
 static_assert(std::endian::native == std::endian::little, "wire numbers are copied as they lie");
 
-[[noreturn]] void refuse_damaged(const protozero::exception& cause) {
-  const bool is_cut = dynamic_cast<const protozero::end_of_buffer_exception*>(&cause) != nullptr;
+constexpr auto kGroupEnd = static_cast<WireType>(4);
+/// As in protobuf's own readers.
+constexpr size_t kDeepestGroup = 100;
+
+[[noreturn]] void refuse_damaged(bool is_cut) {
   fail(Code::kDataLoss, "the protobuf data {}",
        is_cut ? "ends in the middle of a field" : "has a malformed field");
+}
+
+struct FieldHeader {
+  uint32_t number;
+  WireType type;
+  /// A varint's value.
+  uint64_t value;
+  /// How many more bytes belong to the field. A group's are not counted.
+  uint64_t length;
+};
+
+// protozero's own reader refuses groups and the numbers 19000 to 19999, which protobuf skips.
+FieldHeader take_header(std::string_view& bytes) {
+  const uint64_t tag = take_varint(bytes);
+  if (tag < 8 || tag > UINT32_MAX) refuse_damaged(false);
+  FieldHeader header{static_cast<uint32_t>(tag >> 3), static_cast<WireType>(tag & 7), 0, 0};
+  switch (header.type) {
+    case WireType::kVarint: header.value = take_varint(bytes); break;
+    case WireType::kFixed64: header.length = 8; break;
+    case WireType::kBytes: header.length = take_varint(bytes); break;
+    case WireType::kFixed32: header.length = 4; break;
+    case WireType::kGroup: break;
+    default:
+      if (header.type != kGroupEnd) refuse_damaged(false);
+  }
+  return header;
+}
+
+std::string_view take_bytes(std::string_view& bytes, uint64_t length) {
+  if (length > bytes.size()) refuse_damaged(true);
+  const std::string_view taken = bytes.substr(0, length);
+  bytes.remove_prefix(length);
+  return taken;
+}
+
+/// Removes the rest of a group whose start has been taken.
+void skip_group(std::string_view& bytes, uint32_t number) {
+  for (std::vector<uint32_t> open{number}; !open.empty();) {
+    const FieldHeader header = take_header(bytes);
+    take_bytes(bytes, header.length);
+    if (header.type == WireType::kGroup) {
+      if (open.size() == kDeepestGroup) refuse_damaged(false);
+      open.push_back(header.number);
+    } else if (header.type == kGroupEnd) {
+      if (header.number != open.back()) refuse_damaged(false);
+      open.pop_back();
+    }
+  }
 }
 
 }  // namespace
@@ -83,25 +135,13 @@ WireFields& WireFields::operator++() {
 }
 
 [[gnu::noinline]] void WireFields::take_any_field() {
-  try {
-    protozero::pbf_reader reader(rest_.data(), rest_.size());
-    reader.next();
-    field_.number_ = reader.tag();
-    field_.type_ = static_cast<WireType>(reader.wire_type());
-    if (field_.type_ == WireType::kVarint) {
-      field_.varint_ = reader.get_uint64();
-    } else if (field_.type_ == WireType::kBytes) {
-      const protozero::data_view view = reader.get_view();
-      field_.bytes_ = {view.data(), view.size()};
-    } else {
-      const char* start = reader.data().data();
-      reader.skip();
-      field_.bytes_ = {start, reader.data().data()};
-    }
-    rest_.remove_prefix(rest_.size() - reader.length());
-  } catch (const protozero::exception& cause) {
-    refuse_damaged(cause);
-  }
+  const FieldHeader header = take_header(rest_);
+  if (header.type == kGroupEnd) refuse_damaged(false);
+  if (header.type == WireType::kGroup) skip_group(rest_, header.number);
+  field_.number_ = header.number;
+  field_.type_ = header.type;
+  field_.varint_ = header.value;
+  field_.bytes_ = take_bytes(rest_, header.length);
 }
 
 std::string_view find_bytes(std::string_view message, uint32_t number) {
@@ -112,19 +152,19 @@ std::string_view find_bytes(std::string_view message, uint32_t number) {
 
 std::string_view peek_bytes(std::string_view message, uint32_t number) {
   try {
-    for (protozero::pbf_reader reader(message.data(), message.size()); reader.next();) {
-      if (reader.wire_type() == protozero::pbf_wire_type::length_delimited) {
-        const char* next = reader.data().data();
-        const uint64_t length = protozero::decode_varint(&next, message.data() + message.size());
-        const std::string_view bytes = message.substr(next - message.data(), length);
-        if (reader.tag() == number) return bytes;
-        // Every load looks at a file's start alone, and a first exception is slow.
-        if (bytes.size() < length) return {};
+    while (!message.empty()) {
+      const FieldHeader header = take_header(message);
+      if (header.number == number && header.type == WireType::kBytes) {
+        return message.substr(0, header.length);
       }
-      reader.skip();
+      // Every load looks at a file's start alone, and a first exception is slow.
+      if (header.length > message.size() || header.type == kGroupEnd) return {};
+      message.remove_prefix(header.length);
+      if (header.type == WireType::kGroup) skip_group(message, header.number);
     }
     return {};
-  } catch (const protozero::exception&) {
+  } catch (const Error& error) {
+    if (error.code() != Code::kDataLoss) throw;
     return {};
   }
 }
@@ -132,8 +172,16 @@ std::string_view peek_bytes(std::string_view message, uint32_t number) {
 void for_each_bytes(std::string_view message, uint32_t number,
                     FunctionRef<void(std::string_view)> visit) {
   for (const WireField& field : WireFields(message)) {
-    if (field.number() == number) visit(field.bytes());
+    if (field.tag() == bytes_tag(number)) visit(field.bytes());
   }
+}
+
+int64_t find_integer(std::string_view message, uint32_t number) {
+  int64_t last = 0;
+  for (const WireField& field : WireFields(message)) {
+    if (field.tag() == varint_tag(number)) last = field.integer();
+  }
+  return last;
 }
 
 size_t count_fields(std::string_view message, uint32_t number) {
@@ -145,8 +193,8 @@ size_t count_fields(std::string_view message, uint32_t number) {
 MapEntry decode_map_entry(std::string_view entry) {
   MapEntry decoded;
   for (const WireField& field : WireFields(entry)) {
-    if (field.number() == 1) decoded.key = field.bytes();
-    if (field.number() == 2) decoded.value = field.bytes();
+    if (field.tag() == bytes_tag(1)) decoded.key = field.bytes();
+    if (field.tag() == bytes_tag(2)) decoded.value = field.bytes();
   }
   return decoded;
 }
@@ -157,8 +205,10 @@ uint64_t take_varint(std::string_view& bytes) {
     const uint64_t value = protozero::decode_varint(&next, next + bytes.size());
     bytes.remove_prefix(next - bytes.data());
     return value;
-  } catch (const protozero::exception& cause) {
-    refuse_damaged(cause);
+  } catch (const protozero::end_of_buffer_exception&) {
+    refuse_damaged(true);
+  } catch (const protozero::exception&) {
+    refuse_damaged(false);
   }
 }
 

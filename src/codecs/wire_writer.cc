@@ -1,7 +1,6 @@
 #include "codecs/wire_writer.h"
 
 #include <limits>
-#include <protozero/pbf_reader.hpp>
 #include <protozero/pbf_writer.hpp>
 
 #include "base/fail.h"
@@ -43,13 +42,9 @@ WireWriter& WireWriter::fields(std::string_view wire) {
 }
 
 WireWriter& WireWriter::fields(std::string_view message, FunctionRef<bool(uint32_t)> is_wanted) {
-  // Walking the fields finds any damage before the plain reader meets it.
-  protozero::pbf_reader reader(message.data(), message.size());
-  for (const WireField& field : WireFields(message)) {
-    const char* start = reader.data().data();
-    reader.next();
-    reader.skip();
-    if (is_wanted(field.number())) fields({start, reader.data().data()});
+  for (WireFields next(message); next != WireFields::end(); ++next) {
+    if (is_wanted((*next).number())) fields(message.substr(0, message.size() - next.rest().size()));
+    message = next.rest();
   }
   return *this;
 }

@@ -64,7 +64,8 @@ Member decode_member(std::string_view message, std::span<const std::string_view>
                      std::string_view what) {
   Member member;
   for (const WireField& field : WireFields(message)) {
-    if (field.number() < kinds.size() && !kinds[field.number()].empty()) {
+    if (field.type() == WireType::kBytes && field.number() < kinds.size() &&
+        !kinds[field.number()].empty()) {
       member = {field.number(), kinds[field.number()], field.bytes()};
     }
   }
@@ -77,13 +78,12 @@ Type decode_tensor_type(std::string_view wire) {
   std::vector<int64_t> dims;
   bool has_rank = true;
   for (const WireField& field : WireFields(wire)) {
-    switch (field.number()) {
-      case tensor_field::kDType: dtype = decode_dtype(field.integer()); break;
-      case tensor_field::kDims:
-        field.for_each_integer([&](int64_t size) { dims.push_back(size); });
-        break;
-      case tensor_field::kUnknownRank: has_rank = !field.boolean(); break;
-      default: break;
+    if (field.tag() == varint_tag(tensor_field::kDType)) {
+      dtype = decode_dtype(field.integer());
+    } else if (field.lists(tensor_field::kDims)) {
+      field.for_each_integer([&](int64_t size) { dims.push_back(size); });
+    } else if (field.tag() == varint_tag(tensor_field::kUnknownRank)) {
+      has_rank = !field.boolean();
     }
   }
   return Type::tensor(dtype, has_rank ? Shape(dims) : Shape::unknown());

@@ -30,13 +30,15 @@ using OutputsByFunction = std::map<std::string, std::vector<ArgSchema>, std::les
 ArgSchema decode_arg(std::string_view wire) {
   ArgSchema arg;
   for (const WireField& field : WireFields(wire)) {
-    switch (field.number()) {
-      case arg_field::kName: arg.name = field.bytes(); break;
-      case arg_field::kType: arg.dtype = decode_dtype(field.integer()); break;
-      case arg_field::kTypeListAttr: arg.is_type_list = !field.bytes().empty(); [[fallthrough]];
-      case arg_field::kTypeAttr: arg.type_attr += field.bytes(); break;
-      case arg_field::kCountAttr: arg.count_attr = field.bytes(); break;
-      case arg_field::kIsRef: arg.is_ref = field.boolean(); break;
+    switch (field.tag()) {
+      case bytes_tag(arg_field::kName): arg.name = field.bytes(); break;
+      case varint_tag(arg_field::kType): arg.dtype = decode_dtype(field.integer()); break;
+      case bytes_tag(arg_field::kTypeListAttr):
+        arg.is_type_list = !field.bytes().empty();
+        [[fallthrough]];
+      case bytes_tag(arg_field::kTypeAttr): arg.type_attr += field.bytes(); break;
+      case bytes_tag(arg_field::kCountAttr): arg.count_attr = field.bytes(); break;
+      case varint_tag(arg_field::kIsRef): arg.is_ref = field.boolean(); break;
       default: break;
     }
   }
@@ -59,23 +61,21 @@ AttrSchema decode_attr_def(std::string_view wire) {
 Schema decode_signature(std::string_view function) {
   Schema schema;
   for (const WireField& field : WireFields(find_bytes(function, function_field::kSignature))) {
-    switch (field.number()) {
-      case signature_field::kName: schema.name = field.bytes(); break;
-      case signature_field::kInput: schema.inputs.push_back(decode_arg(field.bytes())); break;
-      case signature_field::kOutput: schema.outputs.push_back(decode_arg(field.bytes())); break;
-      case signature_field::kAttr: schema.attrs.push_back(decode_attr_def(field.bytes())); break;
+    switch (field.tag()) {
+      case bytes_tag(signature_field::kName): schema.name = field.bytes(); break;
+      case bytes_tag(signature_field::kInput):
+        schema.inputs.push_back(decode_arg(field.bytes()));
+        break;
+      case bytes_tag(signature_field::kOutput):
+        schema.outputs.push_back(decode_arg(field.bytes()));
+        break;
+      case bytes_tag(signature_field::kAttr):
+        schema.attrs.push_back(decode_attr_def(field.bytes()));
+        break;
       default: break;
     }
   }
   return schema;
-}
-
-int64_t find_integer(std::string_view message, uint32_t number) {
-  int64_t value = 0;
-  for (const WireField& field : WireFields(message)) {
-    if (field.number() == number) value = field.integer();
-  }
-  return value;
 }
 
 std::vector<std::string> output_names(const Node& node) {

@@ -19,9 +19,9 @@ enum : uint32_t { kProducer = 1, kMinConsumer = 2 };
 Versions decode_versions(std::string_view wire) {
   Versions versions;
   for (const WireField& field : WireFields(wire)) {
-    if (field.number() == versions_field::kProducer) {
+    if (field.tag() == varint_tag(versions_field::kProducer)) {
       versions.producer = static_cast<int32_t>(field.integer());
-    } else if (field.number() == versions_field::kMinConsumer) {
+    } else if (field.tag() == varint_tag(versions_field::kMinConsumer)) {
       versions.min_consumer = static_cast<int32_t>(field.integer());
     }
   }
@@ -52,10 +52,12 @@ GraphDefParts decode_graph_def_parts(std::string_view wire) {
   GraphDefParts parts;
   std::vector<std::string_view> libraries;
   for (const WireField& field : WireFields(wire)) {
-    switch (field.number()) {
-      case graph_field::kNode: parts.node_defs.push_back(field.bytes()); break;
-      case graph_field::kLibrary: libraries.push_back(field.bytes()); break;
-      case graph_field::kVersions: parts.versions = decode_versions(field.bytes()); break;
+    switch (field.tag()) {
+      case bytes_tag(graph_field::kNode): parts.node_defs.push_back(field.bytes()); break;
+      case bytes_tag(graph_field::kLibrary): libraries.push_back(field.bytes()); break;
+      case bytes_tag(graph_field::kVersions):
+        parts.versions = decode_versions(field.bytes());
+        break;
       default: break;
     }
   }

@@ -63,7 +63,7 @@ template <class T>
 AttrValue list_of_integers(std::string_view list, uint32_t number, FunctionRef<T(int64_t)> decode) {
   std::vector<T> values;
   for (const WireField& field : WireFields(list)) {
-    if (field.number() != number) continue;
+    if (!field.lists(number)) continue;
     field.for_each_integer([&](int64_t value) { values.push_back(decode(value)); });
   }
   return values;
@@ -80,7 +80,7 @@ AttrValue list_of_messages(std::string_view list, uint32_t number,
 AttrValue list_of_floats(std::string_view list) {
   std::vector<float> values;
   for (const WireField& field : WireFields(list)) {
-    if (field.number() != attr_field::kFloat) continue;
+    if (!field.lists(attr_field::kFloat, WireType::kFixed32)) continue;
     const std::string_view bytes = field.fixed_values(sizeof(float));
     for (size_t at = 0; at < bytes.size(); at += sizeof(float)) {
       std::memcpy(&values.emplace_back(), bytes.data() + at, sizeof(float));
@@ -89,9 +89,22 @@ AttrValue list_of_floats(std::string_view list) {
   return values;
 }
 
+/// The wire type of the items in this field of a list.
+WireType listed_type(uint32_t number) {
+  switch (number) {
+    case attr_field::kInt:
+    case attr_field::kBool:
+    case attr_field::kType: return WireType::kVarint;
+    case attr_field::kFloat: return WireType::kFixed32;
+    default: return WireType::kBytes;
+  }
+}
+
 AttrValue decode_list(std::string_view list, int depth) {
   for (const WireField& first : WireFields(list)) {
-    switch (const uint32_t number = first.number()) {
+    const uint32_t number = first.number();
+    if (!first.lists(number, listed_type(number))) continue;
+    switch (number) {
       case attr_field::kString:
         return list_of_messages<std::string>(list, number,
                                              [](auto bytes) { return std::string(bytes); });
@@ -121,17 +134,21 @@ AttrValue decode_list(std::string_view list, int depth) {
 AttrValue decode_value(std::string_view wire, int depth) {
   AttrValue value = EmptyList{};  // Early writers left an empty list out altogether.
   for (const WireField& field : WireFields(wire)) {
-    switch (field.number()) {
-      case attr_field::kList: value = decode_list(field.bytes(), depth); break;
-      case attr_field::kString: value = std::string(field.bytes()); break;
-      case attr_field::kInt: value = field.integer(); break;
-      case attr_field::kFloat: value = field.float32(); break;
-      case attr_field::kBool: value = field.boolean(); break;
-      case attr_field::kType: value = decode_dtype(field.integer()); break;
-      case attr_field::kShape: value = decode_shape_proto(field.bytes()); break;
-      case attr_field::kTensor: value = decode_tensor_proto(field.bytes()); break;
-      case attr_field::kPlaceholder: value = AttrPlaceholder{std::string(field.bytes())}; break;
-      case attr_field::kFunction: value = decode_function_attr(field.bytes(), depth); break;
+    switch (field.tag()) {
+      case bytes_tag(attr_field::kList): value = decode_list(field.bytes(), depth); break;
+      case bytes_tag(attr_field::kString): value = std::string(field.bytes()); break;
+      case varint_tag(attr_field::kInt): value = field.integer(); break;
+      case wire_tag(attr_field::kFloat, WireType::kFixed32): value = field.float32(); break;
+      case varint_tag(attr_field::kBool): value = field.boolean(); break;
+      case varint_tag(attr_field::kType): value = decode_dtype(field.integer()); break;
+      case bytes_tag(attr_field::kShape): value = decode_shape_proto(field.bytes()); break;
+      case bytes_tag(attr_field::kTensor): value = decode_tensor_proto(field.bytes()); break;
+      case bytes_tag(attr_field::kPlaceholder):
+        value = AttrPlaceholder{std::string(field.bytes())};
+        break;
+      case bytes_tag(attr_field::kFunction):
+        value = decode_function_attr(field.bytes(), depth);
+        break;
       default: break;
     }
   }
@@ -143,7 +160,7 @@ bool has_reference_type(std::string_view wire) {
   bool found = false;
   for (const std::string_view message : {wire, find_bytes(wire, attr_field::kList)}) {
     for (const WireField& field : WireFields(message)) {
-      if (field.number() != attr_field::kType) continue;
+      if (!field.lists(attr_field::kType)) continue;
       field.for_each_integer(
           [&](int64_t number) { found |= static_cast<int64_t>(decode_dtype(number)) != number; });
     }
@@ -254,12 +271,14 @@ Node decode_node(std::string_view wire) {
     unheld.map_entry(node_field::kAttr, entry.key, entry.value);
   };
   for (const WireField& field : WireFields(wire)) {
-    switch (field.number()) {
-      case node_field::kName: node.name = field.bytes(); break;
-      case node_field::kOp: node.op = field.bytes(); break;
-      case node_field::kDevice: node.device = field.bytes(); break;
-      case node_field::kAttr: add_attr(decode_map_entry(field.bytes())); break;
-      case node_field::kFullType: unheld.bytes(node_field::kFullType, field.bytes()); break;
+    switch (field.tag()) {
+      case bytes_tag(node_field::kName): node.name = field.bytes(); break;
+      case bytes_tag(node_field::kOp): node.op = field.bytes(); break;
+      case bytes_tag(node_field::kDevice): node.device = field.bytes(); break;
+      case bytes_tag(node_field::kAttr): add_attr(decode_map_entry(field.bytes())); break;
+      case bytes_tag(node_field::kFullType):
+        unheld.bytes(node_field::kFullType, field.bytes());
+        break;
       default: break;
     }
   }

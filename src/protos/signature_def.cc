@@ -30,10 +30,10 @@ using Entries = std::vector<SignatureEntry>;
 SignatureEntry decode_dense(std::string key, std::string_view info) {
   SignatureEntry entry{.key = std::move(key), .tensor = {}};
   for (const WireField& field : WireFields(info)) {
-    switch (field.number()) {
-      case info_field::kName: entry.tensor = field.bytes(); break;
-      case info_field::kDType: entry.dtype = decode_dtype(field.integer()); break;
-      case info_field::kShape: entry.shape = decode_shape_proto(field.bytes()); break;
+    switch (field.tag()) {
+      case bytes_tag(info_field::kName): entry.tensor = field.bytes(); break;
+      case varint_tag(info_field::kDType): entry.dtype = decode_dtype(field.integer()); break;
+      case bytes_tag(info_field::kShape): entry.shape = decode_shape_proto(field.bytes()); break;
       default: break;
     }
   }
@@ -63,7 +63,7 @@ std::string component_name(CompositeKind kind, size_t position) {
 void add_composite(std::string_view key, std::string_view composite, Entries& entries) {
   CompositeKind kind = CompositeKind::kOther;
   for (const WireField& field : WireFields(find_bytes(composite, composite_field::kTypeSpec))) {
-    if (field.number() == composite_field::kTypeSpecClass) {
+    if (field.tag() == varint_tag(composite_field::kTypeSpecClass)) {
       kind = static_cast<CompositeKind>(field.integer());
     }
   }

@@ -22,7 +22,7 @@ enum : uint32_t { kChild = 1, kVariable = 7, kChildId = 1, kChildName = 2, kIsTr
 Ints integers(std::string_view message, uint32_t number) {
   Ints found;
   for (const WireField& field : WireFields(message)) {
-    if (field.number() != number) continue;
+    if (!field.lists(number)) continue;
     field.for_each_integer([&](int64_t value) { found.push_back(value); });
   }
   return found;

@@ -104,6 +104,42 @@ def test_unknown_fields_are_skipped():
 
 
 @pytest.mark.parametrize(
+    ("known", "typed"),
+    [
+        *(
+            ("float_val", x)
+            for x in ["float_vals", "floatVal", "flaot_val", "float32_val", "float_values"]
+        ),
+        ("tensor_shape", "shape"),
+        ("dim", "dims"),
+        ("dim", "dimension"),
+        ("size", "Size"),
+        ("name", "nmae"),
+        ("attr", "attribute"),
+    ],
+)
+def test_a_misspelt_field_is_refused(known, typed):
+    Path("graph").write_text(constant("DT_FLOAT", 1, "float_val: 3").replace(known, typed, 1))
+    message = refusal("run", "graph", "-o", "c")
+    assert f"no field '{typed}'; did you mean '{known}'?" in message and "column" in message
+
+
+def fill(message, depth=0):
+    """Prints every field that TensorFlow has in a type of message, and in those below it."""
+    for field in message.fields:
+        if field.message_type is None:
+            yield f"{field.name}: " + ('"x"' if field.cpp_type == field.CPPTYPE_STRING else "0")
+        elif depth < 7:
+            yield f"{field.name} {{ {' '.join(fill(field.message_type, depth + 1))} }}"
+
+
+@pytest.mark.parametrize("message", [v1.GraphDef, v1.MetaGraphDef])
+def test_no_real_field_is_taken_for_a_misspelling(message):
+    Path("graph").write_text(" ".join(fill(message.DESCRIPTOR)) + " }")
+    assert "expected a field, but found '}'" in refusal("inspect", "graph")
+
+
+@pytest.mark.parametrize(
     ("text", "message"),
     [
         ('node {\n  name: "x\n}', "line 2, column 9: this string has no closing quote"),
