@@ -1,4 +1,5 @@
 #include "base/threads.h"
+#include "base/machine.h"
 
 #include <pthread.h>
 #include <sched.h>
@@ -22,14 +23,6 @@ constexpr int kMostThreads = 256;
 constexpr size_t kCacheLine = 64;
 // Long enough to bridge the serial steps between a model's parallel ones.
 constexpr std::chrono::microseconds kSpinTime{200};
-
-int available_cores() {
-#if defined(__linux__)
-  cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) return CPU_COUNT(&allowed);
-#endif
-  return static_cast<int>(std::thread::hardware_concurrency());
-}
 
 /// Spins until `done()` or until `kSpinTime` has passed. Says whether it is done.
 template <class Condition>

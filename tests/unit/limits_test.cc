@@ -105,5 +105,31 @@ TEST(Machine, HasNoMoreMemoryThanItsControlGroups) {
   std::filesystem::remove_all(root);
 }
 
+TEST(Machine, HasTheCpuQuotaOfItsControlGroups) {
+  const std::string root =
+      std::filesystem::temp_directory_path() / ("tenon-machine-" + std::to_string(getpid()));
+  const auto write = [&](const char* path, std::string_view text) {
+    disk()->write(root + path, {&text, 1});
+  };
+  write("/proc/self/cgroup", "0::/a/b\n");
+  write("/sys/fs/cgroup/a/b/cpu.max", "max 100000\n");
+  EXPECT_EQ(cpu_quota(root), INT64_MAX);
+  write("/sys/fs/cgroup/a/cpu.max", "250000 100000\n");
+  EXPECT_EQ(cpu_quota(root), 3);
+  write("/sys/fs/cgroup/cpu.max", "5000 50000\n");
+  EXPECT_EQ(cpu_quota(root), 1);
+
+  write("/proc/self/cgroup", "7:cpuset:/other\n4:cpu,cpuacct:/docker/1\n");
+  write("/sys/fs/cgroup/cpu,cpuacct/cpu.cfs_period_us", "100000\n");
+  write("/sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us", "-1\n");
+  EXPECT_EQ(cpu_quota(root), INT64_MAX);
+  write("/sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us", "400000\n");
+  EXPECT_EQ(cpu_quota(root), 4);
+  write("/sys/fs/cgroup/cpu/docker/1/cpu.cfs_period_us", "100000\n");
+  write("/sys/fs/cgroup/cpu/docker/1/cpu.cfs_quota_us", "200000\n");
+  EXPECT_EQ(cpu_quota(root), 2);
+  std::filesystem::remove_all(root);
+}
+
 }  // namespace
 }  // namespace tenon
