@@ -137,7 +137,10 @@ inline TF_DataType from_dtype(DType dtype) { return static_cast<TF_DataType>(dty
 /// Plain elements are shared, and stay alive with the result. The caller of the API may still write
 /// to them, so clone what must not change. Strings are copied.
 Tensor to_tensor(const TF_Tensor* tensor);
-/// A new tensor for the caller of the API, which shares plain elements with `tensor`.
+/// The tensor, or a copy if its plain elements are not aligned to 64 bytes, as those of a slice may
+/// not be. Clients count on that alignment.
+Tensor aligned(Tensor tensor);
+/// A new tensor for the caller of the API, which shares plain elements with `aligned(tensor)`.
 TF_Tensor* from_tensor(Tensor tensor);
 
 /// What a serialised ConfigProto asks for, with TensorFlow's leniency: any feed's shape, and any

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/disk.h"
+#include "base/paths.h"
 #include "c_api/boundary.h"
 #include "tensor/shapes.h"
 #include "tensorflow/c/c_api_experimental.h"
@@ -13,7 +14,7 @@ using namespace tenon;
 using namespace tenon::c_api;
 
 struct TF_CheckpointReader {
-  explicit TF_CheckpointReader(std::string_view prefix) : checkpoint(*disk(), std::string(prefix)) {
+  explicit TF_CheckpointReader(std::string_view prefix) : checkpoint(*disk(), local_path(prefix)) {
     for (const auto& [name, entry] : checkpoint.entries()) names.push_back(name.c_str());
   }
 

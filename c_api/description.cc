@@ -1,6 +1,7 @@
 // Building an operation.
 #include "c_api/attributes.h"
 #include "c_api/graph.h"
+#include "c_api/node_checks.h"
 #include "codecs/tensor_proto.h"
 #include "graph/known_ports.h"
 #include "ops/registry.h"
@@ -80,37 +81,23 @@ void add_argument(TF_Graph& graph, core::Node& node, const core::ArgSchema& arg,
           dtypes.size());
 }
 
-/// The builder checks only the nodes of ops.
-core::NodeId add_call(TF_Graph& graph, core::Node node) {
-  const auto ports = known_inputs(node, graph.nodes().functions);
-  require(ports.has_value(), "it lacks an attribute that its function needs");
-  for (size_t i = 0; i < ports->size(); ++i) {
-    const auto [arg, wanted] = (*ports)[i];
-    const DType given = graph.builder->fact(node.inputs[i]).dtype;
-    require(given == wanted || given == DType::kInvalid, "its input '{}' must be {}, but is {}",
-            arg->name, wanted, given);
-  }
-  return graph.nodes().add(std::move(node));
-}
-
 core::NodeId add_node(TF_Graph& graph, TF_OperationDescription& desc) {
   core::Node node = desc.node;
   if (node.def != nullptr && node.def->is_internal()) node.def = nullptr;
-  // Without a signature, the builder refuses the op and suggests others.
   const core::Schema* signature = find_signature(node, graph.nodes().functions);
-  if (signature != nullptr) {
-    require(desc.arguments.size() == signature->inputs.size(),
-            "it takes {} inputs, but was given {}", signature->inputs.size(),
-            desc.arguments.size());
-    for (size_t i = 0; i < desc.arguments.size(); ++i) {
-      add_argument(graph, node, signature->inputs[i], desc.arguments[i]);
-    }
+  // The builder refuses an unknown op, and suggests others.
+  if (signature == nullptr) return graph.builder->output(graph.builder->add(node)[0]).node;
+  require(desc.arguments.size() == signature->inputs.size(), "it takes {} inputs, but was given {}",
+          signature->inputs.size(), desc.arguments.size());
+  for (size_t i = 0; i < desc.arguments.size(); ++i) {
+    add_argument(graph, node, signature->inputs[i], desc.arguments[i]);
   }
   for (const TF_Operation* control : desc.controls) node.controls.push_back(graph.locate(control));
   core::drop_repeats(node.controls);
   if (!desc.colocations.empty()) node.attrs.set("_class", std::move(desc.colocations));
-  if (signature != nullptr && node.def == nullptr) return add_call(graph, std::move(node));
-  return graph.builder->output(graph.builder->add(std::move(node))[0]).node;
+  if (node.name.empty()) node.name = graph.builder->unused_name(node.op);
+  check_new_node(*graph.builder, node);
+  return graph.nodes().add(std::move(node));
 }
 
 }  // namespace

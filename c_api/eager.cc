@@ -13,13 +13,7 @@ namespace {
 
 bool allows_soft_placement(std::string_view config) {
   constexpr uint32_t kAllowSoftPlacement = 7;
-  bool allows = false;
-  for (const WireField& field : WireFields(config)) {
-    if (field.number() == kAllowSoftPlacement && field.type() == WireType::kVarint) {
-      allows = field.boolean();
-    }
-  }
-  return allows;
+  return find_integer(config, kAllowSoftPlacement) != 0;
 }
 
 using MakeFunction =

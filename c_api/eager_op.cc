@@ -270,7 +270,8 @@ void TFE_Execute(TFE_Op* op, TFE_TensorHandle** outputs, int* count, TF_Status* 
 
     std::vector<std::unique_ptr<TFE_TensorHandle>> results;
     for (Tensor& result : op->context->core.run(op->name, attrs, std::move(inputs))) {
-      results.push_back(std::make_unique<TFE_TensorHandle>(TFE_TensorHandle{std::move(result)}));
+      results.push_back(
+          std::make_unique<TFE_TensorHandle>(TFE_TensorHandle{aligned(std::move(result))}));
     }
     check_room(results.size());
     op->device = kDeviceName;

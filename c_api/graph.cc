@@ -16,7 +16,7 @@
 #include "protos/op_def.h"
 #include "runtime/constant.h"
 #include "tenon/array.h"
-#include "tenon/gradient.h"
+#include "transforms/differentiate.h"
 #include "transforms/extract.h"
 
 using namespace tenon;
@@ -133,6 +133,12 @@ void refuse_misleading_gradients(TF_Graph& graph, const std::vector<core::Output
   }
 }
 
+/// Sign is the one op for which TensorFlow's C API gives zeros, where Tenon gives no gradient.
+bool passes_sign(TF_Graph& graph, core::Output x, const std::vector<core::Output>& ys) {
+  return std::ranges::count(dependents_of(graph, {x}, sources_of(graph.nodes(), ys)), "Sign",
+                            &core::Node::op) > 0;
+}
+
 std::vector<Value> values_of(core::GraphBuilder& builder,
                              const std::vector<core::Output>& outputs) {
   std::vector<Value> values;
@@ -140,7 +146,8 @@ std::vector<Value> values_of(core::GraphBuilder& builder,
   return values;
 }
 
-/// Without `weights`, each y counts once.
+/// Without `weights`, each y counts once. The gradient of an x is invalid if every way to it is
+/// stopped.
 std::vector<Value> differentiate(core::GraphBuilder& builder, const std::string& scope,
                                  const std::vector<Value>& ys, const std::vector<Value>& xs,
                                  std::vector<Value> weights) {
@@ -148,7 +155,11 @@ std::vector<Value> differentiate(core::GraphBuilder& builder, const std::string&
       &(builder.name_prefix = scope + "/"), [](std::string* prefix) { prefix->clear(); });
   try {
     while (weights.size() < ys.size()) weights.push_back(ones_like(ys[weights.size()]));
-    return vjp(ys, xs, weights);
+    core::check_floating(ys);
+    core::check_floating(xs);
+    core::check_pairs(ys, weights, "cotangent");
+    core::Differentiation request{builder.graph()};
+    return core::pull_back(request, ys, xs, weights);
   } catch (const Error& error) {
     // TensorFlow's code for an op without a gradient.
     throw Error(error.code() == Code::kUnimplemented ? Code::kNotFound : error.code(),
@@ -384,8 +395,13 @@ void TF_AddGradientsWithPrefix(TF_Graph* graph, const char* prefix, TF_Output* y
     const std::vector<Value> gradients = differentiate(
         builder, gradient_scope(graph->nodes(), prefix), values_of(builder, ys),
         values_of(builder, xs), values_of(builder, graph->locate(dx, dx != nullptr ? ny : 0)));
-    std::ranges::transform(gradients, results.begin(), [&](const Value& gradient) {
-      return graph->output(builder.output(gradient));
-    });
+    for (size_t i = 0; i < xs.size(); ++i) {
+      Value gradient = gradients[i];
+      if (!gradient.is_valid() && passes_sign(*graph, xs[i], ys)) {
+        gradient = zeros_like(builder.value(xs[i]));
+      }
+      results[i] =
+          gradient.is_valid() ? graph->output(builder.output(gradient)) : TF_Output{nullptr, -1};
+    }
   });
 }

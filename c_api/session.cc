@@ -36,24 +36,12 @@ struct TF_Session {
 namespace tenon::c_api {
 namespace {
 
-/// Visits the fields of a message that the caller serialised, often by hand.
-void read_message(std::string_view proto, std::string_view complaint,
-                  FunctionRef<void(const WireField&)> visit) {
-  blame_argument(complaint, [&] {
-    for (const WireField& field : WireFields(proto)) visit(field);
-  });
-}
-
 StopConditions decode_run_options(const TF_Buffer* options) {
   constexpr uint32_t kTimeoutInMs = 2;
   if (options == nullptr) return {};
-  int64_t milliseconds = 0;
-  read_message(bytes_of(options, "the run options"), "the bytes are not a valid RunOptions",
-               [&](const WireField& field) {
-                 if (field.number() == kTimeoutInMs && field.type() == WireType::kVarint) {
-                   milliseconds = field.integer();
-                 }
-               });
+  const std::string_view proto = bytes_of(options, "the run options");
+  const int64_t milliseconds = blame_argument("the bytes are not a valid RunOptions",
+                                              [&] { return find_integer(proto, kTimeoutInMs); });
   if (milliseconds <= 0) return {};
   return {.timeout = std::chrono::milliseconds(milliseconds)};
 }
@@ -122,17 +110,14 @@ std::vector<Tensor> run(TF_Session& session, std::span<const TF_Output> inputs,
 
 core::SessionConfig decode_config(std::string_view proto) {
   constexpr uint32_t kIntraOpThreads = 2;
-  int threads = 0;
-  read_message(proto, "the bytes are not a valid ConfigProto", [&](const WireField& field) {
-    if (field.number() == kIntraOpThreads && field.type() == WireType::kVarint) {
-      threads = static_cast<int32_t>(field.integer());
-    }
-  });
+  auto threads = static_cast<int32_t>(blame_argument("the bytes are not a valid ConfigProto", [&] {
+    return find_integer(proto, kIntraOpThreads);
+  }));
   const char* from_environment = std::getenv("TF_NUM_INTRAOP_THREADS");
   if (threads == 0 && from_environment != nullptr) {
     std::from_chars(from_environment, from_environment + std::strlen(from_environment), threads);
   }
-  return {.threads = std::max(threads, 0), .check_feed_shapes = false, .files = disk()};
+  return {.threads = std::max(threads, 0), .check_feed_shapes = false, .files = disk_with_uris()};
 }
 
 }  // namespace tenon::c_api
@@ -175,7 +160,7 @@ TF_Session* TF_LoadSessionFromSavedModel(const TF_SessionOptions* options,
     for (const char* tag : array_of(tags, num_tags, "tags")) {
       wanted.emplace_back(text_of(tag, "a tag"));
     }
-    const std::string path = saved_model_file(std::string(text_of(folder, "the folder")));
+    const std::string path = saved_model_file(local_path(text_of(folder, "the folder")));
     core::LoadedModel model;
     run_within(stops, [&] {
       model = core::load_model({.path = path, .tags = wanted, .session = config_of(options)});
@@ -216,6 +201,8 @@ void TF_SessionRun(TF_Session* session, const TF_Buffer* run_options, const TF_O
               array_of(input_values, num_inputs, "input values"),
               array_of(outputs, num_outputs, "outputs"), array_of(targets, num_targets, "targets"));
     });
+    // The message is empty, but bindings take its data for a valid pointer.
+    if (run_metadata != nullptr) fill_buffer(run_metadata, {});
     give_each(results, output_values, num_outputs, TF_DeleteTensor,
               [](Tensor& result) { return from_tensor(std::move(result)); });
   });

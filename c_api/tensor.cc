@@ -2,11 +2,11 @@
 #include <algorithm>
 #include <cstring>
 #include <memory>
-#include <optional>
+#include <new>
 #include <utility>
 
 #include "c_api/boundary.h"
-#include "codecs/wire.h"
+#include "c_api/encoded_strings.h"
 #include "tensor/tensors.h"
 
 using namespace tenon;
@@ -61,6 +61,8 @@ class ForeignMemory final : public Object {
   void* arg_;
 };
 
+bool is_aligned(const void* data) { return reinterpret_cast<uintptr_t>(data) % kAlignment == 0; }
+
 Tensor allocate_bytes(size_t length) {
   return uninitialized(DType::kUInt8, {static_cast<int64_t>(length)});
 }
@@ -79,36 +81,6 @@ Shape shape_within(size_t length, TF_DataType dtype, const int64_t* dims, int nu
   Shape shape = full_shape(dims, num_dims);
   require(plain_size(dtype, shape) <= static_cast<int64_t>(length), "the data is too short");
   return shape;
-}
-
-/// Removes a varint length, and a string of that length, from the front of `encoded`.
-std::optional<std::string_view> take_string(std::string_view& encoded) {
-  uint64_t size = 0;
-  try {
-    size = take_varint(encoded);
-  } catch (const Error&) {
-    return std::nullopt;
-  }
-  if (size > encoded.size()) return std::nullopt;
-  const std::string_view string = encoded.substr(0, size);
-  encoded.remove_prefix(size);
-  return string;
-}
-
-/// Reads the layout of before TensorFlow 2.4, and says whether `bytes` are exactly that.
-bool read_encoded_strings(std::string_view bytes, std::span<std::string> strings) {
-  const size_t table_size = strings.size() * sizeof(uint64_t);
-  std::string_view rest = bytes.substr(std::min(table_size, bytes.size()));
-  if (rest.empty()) return false;
-  for (size_t i = 0; i < strings.size(); ++i) {
-    uint64_t offset = 0;
-    std::memcpy(&offset, bytes.data() + i * sizeof offset, sizeof offset);
-    if (offset != bytes.size() - table_size - rest.size()) return false;
-    const std::optional<std::string_view> string = take_string(rest);
-    if (!string) return false;
-    strings[i] = *string;
-  }
-  return rest.empty();
 }
 
 Tensor read_strings(const TF_Tensor& tensor) {
@@ -131,11 +103,11 @@ Tensor read_strings(const TF_Tensor& tensor) {
 void free_strings(void* data, size_t length, void* /*arg*/) {
   auto* strings = static_cast<TF_TString*>(data);
   for (TF_TString& string : std::span(strings, length / sizeof *strings)) TF_StringDealloc(&string);
-  delete[] strings;
+  ::operator delete[](strings, std::align_val_t{kAlignment});
 }
 
 Tensor write_strings(std::span<const std::string> strings) {
-  auto* element = new TF_TString[strings.size()]();
+  auto* element = new (std::align_val_t{kAlignment}) TF_TString[strings.size()]();
   ForeignMemory memory(element, strings.size() * sizeof *element, free_strings, nullptr);
   for (const std::string& string : strings) {
     char* bytes = TF_TString_ResizeUninitialized(element++, string.size());
@@ -157,11 +129,18 @@ Tensor to_tensor(const TF_Tensor* tensor) {
                      given.shape);
 }
 
+Tensor aligned(Tensor tensor) {
+  const bool is_usable =
+      !kPlain.contains(tensor.dtype()) || is_aligned(TensorStorage::data(tensor));
+  return is_usable ? std::move(tensor) : tensor.clone();
+}
+
 TF_Tensor* from_tensor(Tensor tensor) {
   const TF_DataType dtype = from_dtype(tensor.dtype());
   if (kObjects.contains(tensor.dtype())) {
     return new TF_Tensor{dtype, tensor.shape(), allocate_bytes(0), false, std::move(tensor)};
   }
+  tensor = aligned(std::move(tensor));
   return new TF_Tensor{dtype, tensor.shape(),
                        dtype == TF_STRING
                            ? write_strings(tensor.values<std::string>())
@@ -183,8 +162,7 @@ TF_Tensor* TF_NewTensor(TF_DataType dtype, const int64_t* dims, int num_dims, vo
     const std::string_view bytes = bytes_of(data, length, "the data");
     Shape shape = shape_within(length, dtype, dims, num_dims);
     // A string may refer to bytes by their distance from itself, so strings are never moved.
-    const bool is_usable =
-        dtype == TF_STRING || reinterpret_cast<uintptr_t>(data) % kAlignment == 0;
+    const bool is_usable = dtype == TF_STRING || is_aligned(data);
     if (data != nullptr && is_usable) {
       return new TF_Tensor{dtype, std::move(shape), std::move(memory).into_bytes(), true};
     }
@@ -272,36 +250,4 @@ size_t TF_StringGetCapacity(const TF_TString* string) {
 
 TF_TString_Type TF_StringGetType(const TF_TString* string) {
   return string ? TF_TString_GetType(string) : TF_TSTR_SMALL;
-}
-
-size_t TF_StringEncodedSize(size_t size) {
-  size_t total = size + 1;
-  for (size_t rest = size >> 7; rest > 0; rest >>= 7) ++total;
-  return total;
-}
-
-size_t TF_StringEncode(const char* data, size_t size, char* encoded, size_t room,
-                       TF_Status* status) {
-  return guard(status, [&] {
-    const std::string_view string = bytes_of(data, size, "the string");
-    const size_t needed = TF_StringEncodedSize(size);
-    require(needed <= room, "the string needs {} bytes, but there is room for {}", needed, room);
-    char* next = &deref(encoded, "the destination");
-    for (; size > 0x7f; size >>= 7) *next++ = static_cast<char>(size | 0x80);
-    *next++ = static_cast<char>(size);
-    std::ranges::copy(string, next);
-    return needed;
-  });
-}
-
-size_t TF_StringDecode(const char* encoded, size_t room, const char** data, size_t* size,
-                       TF_Status* status) {
-  return guard(status, [&] {
-    std::string_view rest = bytes_of(encoded, room, "the encoded string");
-    const std::optional<std::string_view> string = take_string(rest);
-    require(string.has_value(), "the encoded string is cut short");
-    deref(data, "the place for the string") = string->data();
-    deref(size, "the place for the size") = string->size();
-    return room - rest.size();
-  });
 }

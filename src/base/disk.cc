@@ -130,6 +130,7 @@ class Disk final : public FileSystem {
   std::string real_path(const std::string& path) const override { return tenon::real_path(path); }
 
   void write(const std::string& path, std::span<const std::string_view> parts) override {
+    refuse_uri(path);
     const std::optional<struct stat> old = status_of(path);
     if (old) require_regular(*old, "write", path);
     // Writing to a symbolic link replaces the file behind it, not the link.
@@ -152,6 +153,7 @@ class Disk final : public FileSystem {
   }
 
   void rename(const std::string& from, const std::string& to) override {
+    refuse_uri(to);
     const std::string folder = parent_path(to);
     make_folders(folder);
     const std::string action = fmt::format("rename '{}' to", from);
@@ -164,11 +166,40 @@ class Disk final : public FileSystem {
   }
 };
 
+class DiskWithUris final : public FileSystem {
+ public:
+  Kind kind(const std::string& path) const override { return disk_.kind(local_path(path)); }
+  std::vector<std::string> list(const std::string& folder) const override {
+    return disk_.list(local_path(folder));
+  }
+  std::unique_ptr<File> open(const std::string& path) const override {
+    return disk_.open(local_path(path));
+  }
+  std::string real_path(const std::string& path) const override {
+    return disk_.real_path(local_path(path));
+  }
+  void write(const std::string& path, std::span<const std::string_view> parts) override {
+    disk_.write(local_path(path), parts);
+  }
+  void rename(const std::string& from, const std::string& to) override {
+    disk_.rename(local_path(from), local_path(to));
+  }
+  void remove(const std::string& path) override { disk_.remove(local_path(path)); }
+
+ private:
+  Disk disk_;
+};
+
 }  // namespace
 
 std::shared_ptr<FileSystem> disk() {
   // Never destroyed, since other threads may use it while the process exits.
   static Disk* const files = new Disk;
+  return {std::shared_ptr<void>(), files};
+}
+
+std::shared_ptr<FileSystem> disk_with_uris() {
+  static DiskWithUris* const files = new DiskWithUris;
   return {std::shared_ptr<void>(), files};
 }
 

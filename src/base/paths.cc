@@ -1,6 +1,7 @@
 #include "base/paths.h"
 
 #include <algorithm>
+#include <cctype>
 #include <span>
 #include <vector>
 
@@ -67,6 +68,19 @@ std::optional<std::string> path_within(std::string_view folder, std::string_view
   const auto [unmatched, rest] = std::ranges::mismatch(outer, inner);
   if (unmatched != outer.end() || (rest != inner.end() && *rest == "..")) return std::nullopt;
   return join(std::span(rest, inner.end()), "/");
+}
+
+std::string_view uri_scheme(std::string_view path) {
+  const size_t end = path.find("://");
+  const std::string_view scheme = path.substr(0, end == std::string_view::npos ? 0 : end);
+  const auto is_allowed = [](unsigned char c) { return std::isalnum(c) != 0 || c == '+'; };
+  return std::ranges::all_of(scheme, is_allowed) ? scheme : std::string_view();
+}
+
+std::string local_path(std::string_view uri) {
+  constexpr std::string_view kStart = "file://";
+  if (!uri.starts_with(kStart)) return std::string(uri);
+  return std::string(uri.substr(std::min(uri.find('/', kStart.size()), uri.size())));
 }
 
 }  // namespace tenon

@@ -23,4 +23,11 @@ std::string normal_path(std::string_view path);
 /// lies outside. No relative path lies inside an absolute one, nor the reverse.
 std::optional<std::string> path_within(std::string_view folder, std::string_view path);
 
+/// The "gs" of "gs://bucket/model", or "" if `path` is no URI.
+std::string_view uri_scheme(std::string_view path);
+
+/// The path that a "file://" URI names, as TensorFlow reads it: the host is ignored, and nothing is
+/// unescaped. Any other text is unchanged.
+std::string local_path(std::string_view uri);
+
 }  // namespace tenon

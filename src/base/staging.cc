@@ -194,9 +194,9 @@ void attempt(FunctionRef<void()> work) noexcept {
 
 void copy_file(FileSystem& files, const std::string& from, const std::string& to) {
   const StagedFile staged(files, to);
-  const bool is_linked =
-      &files == disk().get() && ::linkat(AT_FDCWD, system_path(from), AT_FDCWD,
-                                         system_path(staged.path()), AT_SYMLINK_FOLLOW) == 0;
+  const bool is_linked = (&files == disk().get() || &files == disk_with_uris().get()) &&
+                         ::linkat(AT_FDCWD, system_path(local_path(from)), AT_FDCWD,
+                                  system_path(local_path(staged.path())), AT_SYMLINK_FOLLOW) == 0;
   if (!is_linked) {
     const std::string content = files.read(from);
     const std::string_view whole = content;

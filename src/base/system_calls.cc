@@ -48,6 +48,13 @@ const char* system_path(const std::string& path) {
   return path.c_str();
 }
 
+void refuse_uri(const std::string& path) {
+  if (const std::string_view scheme = uri_scheme(path); !scheme.empty()) {
+    fail(Code::kUnimplemented, "cannot write to a {}:// address; give a path on this machine",
+         scheme);
+  }
+}
+
 void make_folders(const std::string& folder) {
   for (size_t end = 0; end != std::string::npos;) {
     end = folder.find('/', end + 1);

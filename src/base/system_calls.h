@@ -13,6 +13,9 @@ namespace tenon {
 /// and so reach a file other than the one named.
 const char* system_path(const std::string& path);
 
+/// Throws if `path` is a URI, which the system would take for a folder with a name such as "gs:".
+void refuse_uri(const std::string& path);
+
 /// Makes a folder and those above it, as far as they are missing.
 void make_folders(const std::string& folder);
 

@@ -248,6 +248,8 @@ class ReversePass {
   std::map<uint64_t, std::vector<Value>> terms_;  // What each tensor's cotangent is the sum of.
 };
 
+}  // namespace
+
 void check_floating(const std::vector<Value>& values) {
   for (const Value& value : values) {
     if (kFloating.contains(value.dtype())) continue;
@@ -255,8 +257,6 @@ void check_floating(const std::vector<Value>& values) {
          value.dtype());
   }
 }
-
-}  // namespace
 
 std::vector<Value> pull_back(Differentiation& request, const std::vector<Value>& ys,
                              const std::vector<Value>& xs, const std::vector<Value>& cotangents) {

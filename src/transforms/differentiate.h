@@ -12,6 +12,8 @@
 
 namespace tenon::core {
 
+void check_floating(const std::vector<Value>& values);
+
 /// Throws unless each value has a partner of its dtype and shape. `kind` says what a partner is.
 void check_pairs(const std::vector<Value>& values, const std::vector<Value>& partners,
                  std::string_view kind);

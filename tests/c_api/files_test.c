@@ -1,5 +1,6 @@
 // SavedModels and checkpoints, and the functions that answer TF_UNIMPLEMENTED.
 #define _GNU_SOURCE
+#include <stdio.h>
 #include <string.h>
 
 #include "graph_tools.h"
@@ -15,6 +16,7 @@ static TF_Session* load(const char* folder, const char* tag, TF_Graph* graph,
 }
 
 static void checkpoint(const char* prefix) {
+  TF_SetStatus(status, TF_OK, "");
   TF_CheckpointReader* reader = TF_NewCheckpointReader(prefix, status);
   if (!CHECK_OK()) return;
   CHECK_INT(TF_CheckpointReaderSize(reader), 2);
@@ -76,6 +78,38 @@ static void saved_model(void) {
   TF_DeleteGraph(graph);
 }
 
+static void file_uris(void) {
+  char uri[4096];
+  snprintf(uri, sizeof uri, "file://%s", data_path("written/model"));
+  checkpoint(uri);
+
+  snprintf(uri, sizeof uri, "file://localhost%s", data_path("written/saved_model"));
+  TF_Graph* graph = TF_NewGraph();
+  TF_SessionOptions* options = TF_NewSessionOptions();
+  TF_Session* session = TF_LoadSessionFromSavedModel(options, NULL, uri, LIST(const char*, "serve"),
+                                                     graph, NULL, status);
+  TF_DeleteSessionOptions(options);
+  if (CHECK_OK()) {
+    const TF_Output prefix = output_named(graph, "save/PlaceholderWithDefault");
+    const TF_Operation* save = TF_GraphOperationByName(graph, "save/Identity");
+    snprintf(uri, sizeof uri, "file://%s", scratch_path("by_uri"));
+    TF_Tensor* value = STRINGS(SCALAR, uri);
+    for (int i = 0; i < 2; ++i) {
+      TF_SessionRun(session, NULL, &prefix, &value, 1, NULL, NULL, 0, &save, 1, NULL, status);
+      CHECK_OK();
+    }
+    TF_DeleteTensor(value);
+    checkpoint(scratch_path("by_uri"));
+
+    value = STRINGS(SCALAR, "nowhere://bucket/model");
+    TF_SessionRun(session, NULL, &prefix, &value, 1, NULL, NULL, 0, &save, 1, NULL, status);
+    CHECK_ERROR(TF_UNIMPLEMENTED, "nowhere://");
+    TF_DeleteTensor(value);
+    TF_DeleteSession(session, status);
+  }
+  TF_DeleteGraph(graph);
+}
+
 static void missing_files(void) {
   TF_Graph* graph = TF_NewGraph();
   CHECK(load("written/saved_model", "train", graph, NULL, NULL) == NULL);
@@ -111,6 +145,7 @@ static void lacking_features(void) {
 void test_files(void) {
   checkpoint(data_path("written/model"));
   saved_model();
+  file_uris();
   missing_files();
   if (on_tenon()) lacking_features();
 }

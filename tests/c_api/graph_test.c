@@ -116,6 +116,64 @@ static void test_references(TF_Graph* graph) {
   REFUSED(start_op(graph, "Assign", "a", INPUTS(pair, pair)), TF_INVALID_ARGUMENT, "reference");
 }
 
+static TF_Output add_cast(TF_Graph* graph, const char* name, TF_Output x, TF_DataType dtype) {
+  TF_OperationDescription* desc = start_op(graph, "Cast", name, INPUTS(x));
+  TF_SetAttrType(desc, "DstT", dtype);
+  return FINISH(desc);
+}
+
+static void check_run_fails(TF_Graph* graph, TF_Output output) {
+  CHECK(compute(graph, output, (TF_Output){0}, NULL) == NULL);
+  CHECK(TF_GetCode(status) != TF_OK);
+}
+
+static void test_nodes_that_only_a_run_refuses(TF_Graph* graph) {
+  const TF_Output one = add_constant(graph, "one", FLOATS(SCALAR, 1));
+  const TF_Output axis = add_constant(graph, "axis", INTS(SCALAR, 0));
+  const TF_Output image = add_constant(graph, "image", FLOATS(DIMS(1, 1, 1, 1), 1));
+  check_run_fails(graph, OP(graph, "ArgMax", "largest", INPUTS(one, axis)));
+
+  TF_OperationDescription* desc = start_op(graph, "MaxPool", "pooled", INPUTS(image));
+  TF_SetAttrIntList(desc, "ksize", DIMS(1, 1, 1, 2));
+  TF_SetAttrIntList(desc, "strides", DIMS(1, 1, 1, 1));
+  TF_SetAttrString(desc, "padding", BYTES("SAME"));
+  check_run_fails(graph, FINISH(desc));
+
+  const TF_Output handle = add_cast(graph, "handle", one, TF_RESOURCE);
+  CHECK_INT(TF_OperationOutputType(handle), TF_RESOURCE);
+  check_run_fails(graph, handle);
+  check_run_fails(graph, OP(graph, "Identity", "copy", INPUTS(handle)));
+  if (on_tenon()) CHECK_RESULT(graph, OP(graph, "Neg", "sound", INPUTS(one)), -1);
+}
+
+static void test_any_name(TF_Graph* graph) {
+  TF_Output last = add_constant(graph, "x", FLOATS(SCALAR, 2));
+  const char* const names[] = {"const/0/[1 2]", "_hidden", "x:0", "^x"};
+  for (int i = 0; i < COUNT(names); ++i) {
+    last = OP(graph, "Neg", names[i], INPUTS(last));
+    CHECK(TF_GraphOperationByName(graph, names[i]) == last.oper);
+    if (on_tenon()) CHECK_RESULT(graph, last, i % 2 == 0 ? -2 : 2);
+  }
+}
+
+static void test_stopped_gradients(TF_Graph* graph) {
+  const TF_Output x = add_constant(graph, "x", FLOATS(SCALAR, 3));
+  const TF_Output w = add_constant(graph, "w", FLOATS(SCALAR, 5));
+  TF_Output y = OP(graph, "Mul", "y", INPUTS(OP(graph, "StopGradient", "stop", INPUTS(x)), w));
+  TF_Output gradients[2];
+  TF_AddGradients(graph, &y, 1, (TF_Output[]){x, w}, 2, NULL, status, gradients);
+  CHECK_OK();
+  CHECK(gradients[0].oper == NULL && gradients[0].index == -1);
+  CHECK_RESULT(graph, gradients[1], 3);
+
+  y = OP(graph, "Floor", "floor", INPUTS(x));
+  TF_AddGradients(graph, &y, 1, (TF_Output[]){x}, 1, NULL, status, gradients);
+  CHECK(gradients[0].oper == NULL);
+  y = OP(graph, "Sign", "sign", INPUTS(x));
+  TF_AddGradients(graph, &y, 1, (TF_Output[]){x}, 1, NULL, status, gradients);
+  if (CHECK(gradients[0].oper != NULL)) CHECK_RESULT(graph, gradients[0], 0);
+}
+
 static void test_refusals(TF_Graph* graph) {
   const TF_Output pair = add_constant(graph, "pair", FLOATS(DIMS(2), 1, 2));
   const TF_Output three = add_constant(graph, "three", FLOATS(DIMS(3), 1, 2, 3));
@@ -128,8 +186,6 @@ static void test_refusals(TF_Graph* graph) {
   REFUSED(start_op(graph, "Add", "a", INPUTS(pair, three)), TF_INVALID_ARGUMENT, "[3]");
   REFUSED(start_op(graph, "Neg", "a", INPUTS({pair.oper, 1})), TF_INVALID_ARGUMENT, "no output 1");
   REFUSED(start_op(graph, "Cast", "a", INPUTS(pair)), TF_INVALID_ARGUMENT, "'DstT'");
-  if (on_tenon())
-    REFUSED(start_op(graph, "Neg", "a b", INPUTS(pair)), TF_INVALID_ARGUMENT, "'a b'");
 
   TF_OperationDescription* desc = TF_NewOperation(graph, "Neg", "a");
   TF_AddInputList(desc, INPUTS(pair));
@@ -353,8 +409,9 @@ static void test_null_and_bad_indices(TF_Graph* graph) {
 }
 
 void test_graph(void) {
-  RUN_EACH(test_edges, test_lists_of_inputs, test_references, test_refusals, test_shapes,
-           test_handle_shapes, test_constants, test_definitions, test_gradients,
-           test_growing_while_running, test_null_and_bad_indices);
+  RUN_EACH(test_edges, test_lists_of_inputs, test_references, test_nodes_that_only_a_run_refuses,
+           test_any_name, test_stopped_gradients, test_refusals, test_shapes, test_handle_shapes,
+           test_constants, test_definitions, test_gradients, test_growing_while_running,
+           test_null_and_bad_indices);
   TF_DeleteGraph(NULL);
 }

@@ -15,6 +15,13 @@ extern TF_Status* status;
 /// docs/libtensorflow.md lists.
 bool on_tenon(void);
 
+// TensorFlow's headers and library no longer have these.
+__attribute__((weak)) size_t TF_StringEncodedSize(size_t size);
+__attribute__((weak)) size_t TF_StringEncode(const char* data, size_t size, char* encoded,
+                                             size_t room, TF_Status* outcome);
+__attribute__((weak)) size_t TF_StringDecode(const char* encoded, size_t room, const char** data,
+                                             size_t* size, TF_Status* outcome);
+
 #define COUNT(array) ((int)(sizeof(array) / sizeof *(array)))
 /// Two arguments: an array of the values, and their number.
 #define LIST(type, ...) (type[]){__VA_ARGS__}, COUNT(((type[]){__VA_ARGS__}))

@@ -137,7 +137,7 @@ static void mistakes(void) {
   TF_SessionRun(session, &timeout, &input, &value, 1, &output, &result, 1, NULL, 0, metadata,
                 status);
   CHECK_OK();
-  CHECK_INT(metadata->length, 0);
+  CHECK(metadata->data != NULL && metadata->length == 0);
   TF_DeleteBuffer(metadata);
   TF_DeleteTensor(result);
 
@@ -185,6 +185,27 @@ static void feeds_stay_the_callers(void) {
   TF_DeleteGraph(graph);
 }
 
+static void results_are_aligned(void) {
+  TF_Graph* graph = TF_NewGraph();
+  const TF_Output x = add_placeholder(graph, "x", TF_FLOAT, DIMS(-1));
+  TF_OperationDescription* desc = start_op(
+      graph, "Split", "parts",
+      INPUTS(add_constant(graph, "axis", INTS(SCALAR, 0)), OP(graph, "Neg", "negated", INPUTS(x))));
+  TF_SetAttrInt(desc, "num_split", 2);
+  const TF_Output second = {FINISH(desc).oper, 1};
+  const int64_t sizes[] = {0, 2, 30002};
+  for (int i = 0; i < COUNT(sizes); ++i) {
+    TF_Tensor* fed = TF_AllocateTensor(TF_FLOAT, &sizes[i], 1, sizes[i] * sizeof(float));
+    for (int j = 0; j < sizes[i]; ++j) ((float*)TF_TensorData(fed))[j] = (float)j;
+    TF_Tensor* result = compute(graph, second, x, fed);
+    const float* data = TF_TensorData(result);
+    CHECK_INT((uintptr_t)data % 64, 0);
+    if (CHECK(data != NULL) && sizes[i] > 0) CHECK_INT(data[0], -sizes[i] / 2);
+    TF_DeleteTensor(result);
+  }
+  TF_DeleteGraph(graph);
+}
+
 static void strings(void) {
   TF_Graph* graph = TF_NewGraph();
   const TF_Output text = add_placeholder(graph, "text", TF_STRING, DIMS(-1));
@@ -213,7 +234,24 @@ static void strings(void) {
   TF_DeleteTensor(result);
   TF_StringDealloc(&block.kinds[1]);
 
+  // An emptied string keeps a capacity whose first byte reads as a length in the old layout.
+  TF_TString emptied;
+  memcpy(&emptied, (uint64_t[]){0, 271, (uintptr_t)&emptied}, sizeof emptied);
+  result = apply(
+      session, text,
+      TF_NewTensor(TF_STRING, SCALAR, &emptied, sizeof emptied, note_release, &is_released), loud);
+  CHECK_STRINGS(result, "!");
+  CHECK_INT((uintptr_t)TF_TensorData(result) % 64, 0);
+  TF_DeleteTensor(result);
+
   if (on_tenon()) {
+    // In the old layout these 15 bytes take as much room as a TF_TString.
+    TF_Tensor* encoded = TF_AllocateTensor(TF_STRING, SCALAR, 24);
+    TF_StringEncode(BYTES("fifteen letters"), (char*)TF_TensorData(encoded) + 8, 16, status);
+    result = apply(session, text, encoded, loud);
+    CHECK_STRINGS(result, "fifteen letters!");
+    TF_DeleteTensor(result);
+
     // Two offsets and two strings, as before TensorFlow 2.4.
     char old[] = "\0\0\0\0\0\0\0\0\4\0\0\0\0\0\0\0\3old\6layout";
     result = apply(session, text, TF_NewTensor(TF_STRING, DIMS(2), old, 27, NULL, NULL), loud);
@@ -348,6 +386,7 @@ void test_session(void) {
   graph_grows_and_goes_first();
   mistakes();
   feeds_stay_the_callers();
+  results_are_aligned();
   strings();
   options_and_devices();
   threads_run_while_the_graph_grows();

@@ -3,13 +3,6 @@
 
 #include "harness.h"
 
-// TensorFlow's headers and library no longer have these.
-__attribute__((weak)) size_t TF_StringEncodedSize(size_t size);
-__attribute__((weak)) size_t TF_StringEncode(const char* data, size_t size, char* encoded,
-                                             size_t room, TF_Status* outcome);
-__attribute__((weak)) size_t TF_StringDecode(const char* encoded, size_t room, const char** data,
-                                             size_t* size, TF_Status* outcome);
-
 static const char kLong[] = "longer than the twenty-two bytes that fit inside";
 
 static _Alignas(64) float memory[32] = {1, 2, 3, 4, 5};

@@ -59,7 +59,7 @@ TF_CAPI_EXPORT void TF_DeleteSession(TF_Session* session, TF_Status* status);
 
 /// Computes `outputs` and runs `targets`. The input tensors stay the caller's. `output_values` is
 /// overwritten with new tensors, or with NULLs on failure. `run_options` has no effect, and
-/// `run_metadata` stays empty.
+/// `run_metadata` must have no data, and gets a message of no bytes.
 TF_CAPI_EXPORT void TF_SessionRun(TF_Session* session, const TF_Buffer* run_options,
                                   const TF_Output* inputs, TF_Tensor* const* input_values,
                                   int num_inputs, const TF_Output* outputs,

@@ -20,7 +20,8 @@ TF_CAPI_EXPORT size_t TF_StringGetCapacity(const TF_TString* string);
 TF_CAPI_EXPORT TF_TString_Type TF_StringGetType(const TF_TString* string);
 
 // Before TensorFlow 2.4 a string tensor held a 64-bit offset for each element, and then the
-// elements, each a varint length and its bytes. Such a tensor may still be fed.
+// elements, each a varint length and its bytes. Such a tensor may still be fed. If it has just the
+// size of an array of TF_TString, its elements must come from `TF_StringEncode`.
 
 /// The room that a string of `size` bytes takes with its length.
 TF_CAPI_EXPORT size_t TF_StringEncodedSize(size_t size);
