@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cctype>
 
+#include "base/disk.h"
 #include "base/fail.h"
 #include "base/text.h"
 #include "commands.h"
@@ -71,6 +72,8 @@ class Converter {
       refuse_missing_values();
       if (has_signature || needs_signature) replace_signatures();
     }
+    contents_.keeps_other_graphs = !names_endpoints();
+    refuse_losing_in_place();
     core::write_model(contents_, request_);
     return report();
   }
@@ -272,12 +275,49 @@ class Converter {
     return rows;
   }
 
-  std::string report() const {
-    Rows facts{{"Wrote", request_.path}, {"Format", format_name(request_.format)}};
+  Names dropped_signatures() const {
     Names dropped = signature_keys(model_);
     std::erase_if(dropped,
                   [&](const std::string& key) { return contents_.signatures.contains(key); });
-    if (!dropped.empty()) facts.push_back({"Left out", listed("signature", dropped)});
+    return dropped;
+  }
+
+  /// Each as its tags, with commas between them.
+  Names dropped_graphs() const {
+    Names dropped;
+    if (writes(ModelFormat::kSavedModel) && contents_.keeps_other_graphs) return dropped;
+    for (const std::vector<std::string>& tags : model_.tag_sets) {
+      if (tags != model_.tags) dropped.push_back(join(tags, ","));
+    }
+    return dropped;
+  }
+
+  /// What is left out of a copy is still in the original. Over the original, the user must have
+  /// chosen what to keep.
+  void refuse_losing_in_place() const {
+    if (model_.path.empty() || disk()->real_path(model_.path) != disk()->real_path(request_.path)) {
+      return;
+    }
+    if (const Names lost = dropped_graphs(); !lost.empty()) {
+      fail("this would delete {} from '{}'; write the part that you chose to another path",
+           listed("graph", lost), request_.path);
+    }
+    const Names lost = dropped_signatures();
+    if (lost.empty() || names_endpoints() || !options_.model.signature.empty()) return;
+    fail(
+        "this would delete {} from '{}'; write to another path, or name the one to keep with "
+        "--signature",
+        listed("signature", lost), request_.path);
+  }
+
+  std::string report() const {
+    Rows facts{{"Wrote", request_.path}, {"Format", format_name(request_.format)}};
+    if (const Names dropped = dropped_signatures(); !dropped.empty()) {
+      facts.push_back({"Left out", listed("signature", dropped)});
+    }
+    if (const Names dropped = dropped_graphs(); !dropped.empty()) {
+      facts.push_back({"Left out", listed("graph", dropped)});
+    }
     const Names changed =
         names_where(graph(), [&](NodeId id) { return core::is_variable(graph()[id]); });
     if (options_.freeze && !changed.empty()) {

@@ -87,6 +87,27 @@ bool is_named_by_hash(const std::string& path) {
   return false;
 }
 
+bool is_version_folder(const FileSystem& files, const std::string& folder) {
+  const auto has = [&](const char* name) {
+    return files.kind(join_path(folder, name)) == FileSystem::Kind::kFile;
+  };
+  const std::string name = base_name(folder);
+  return !name.empty() && name.find_first_not_of("0123456789") == std::string::npos &&
+         (has("saved_model.pb") || has("saved_model.pbtxt"));
+}
+
+std::string first_name(const std::string& path) { return path.substr(0, path.find('/')); }
+
+/// Whether `real` lies in the folder `part`, such as "variables", of a version beside `home`.
+bool is_in_sibling_version(const FileSystem& files, const std::string& home,
+                           const std::string& part, const std::string& real) {
+  const std::string versions = parent_path(home);
+  const std::optional<std::string> below = path_within(versions, real);
+  if (!below || part.empty() || !is_version_folder(files, home)) return false;
+  const std::string sibling = join_path(versions, first_name(*below));
+  return path_within(join_path(sibling, part), real) && is_version_folder(files, sibling);
+}
+
 }  // namespace
 
 std::shared_ptr<FileSystem> confined_files(std::shared_ptr<const FileSystem> files,
@@ -95,7 +116,7 @@ std::shared_ptr<FileSystem> confined_files(std::shared_ptr<const FileSystem> fil
 }
 
 void check_links(const FileSystem& files, const std::string& main_file,
-                 std::span<const std::string> paths) {
+                 std::span<const std::string> paths, std::string_view advice) {
   const std::string home = files.real_path(parent_path(main_file));
   const std::string main = files.real_path(main_file);
   const std::string store = parent_path(main);
@@ -112,11 +133,14 @@ void check_links(const FileSystem& files, const std::string& main_file,
     const FileSystem::Kind kind = files.kind(path);
     if (kind == FileSystem::Kind::kMissing) continue;
     const std::string real = files.real_path(path);
-    if (!is_own(real)) {
+    const auto part = [&] {
+      return first_name(path_within(parent_path(main_file), path).value_or(""));
+    };
+    if (!is_own(real) && !is_in_sibling_version(files, home, part(), real)) {
       fail(Code::kPermissionDenied,
-           "cannot read '{}': a symbolic link leads out of the model's folder, to '{}'; if that "
-           "belongs to the model, put a copy in place of the link",
-           path, real);
+           "cannot read '{}': a symbolic link leads out of the model's folder, to '{}'; to allow "
+           "that, {}put a copy in place of the link, as 'cp -RL' does",
+           path, real, advice);
     }
     if (kind != FileSystem::Kind::kFolder) continue;
     // Links that lead round in circles would make a copy of the folder endless.

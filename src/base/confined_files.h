@@ -18,8 +18,10 @@ std::shared_ptr<FileSystem> confined_files(std::shared_ptr<const FileSystem> fil
 
 /// Throws `Code::kPermissionDenied` if a symbolic link takes one of `paths`, or anything inside
 /// them, out of the folder that holds `main_file`. Caches are made of links, so if `main_file` is a
-/// link too, the others may lead into the store that it leads into.
+/// link too, the others may lead into the store that it leads into. A numbered version of a
+/// SavedModel may link to the same part of a version beside it. `advice` is a way to allow a link,
+/// as in "do this, or ".
 void check_links(const FileSystem& files, const std::string& main_file,
-                 std::span<const std::string> paths);
+                 std::span<const std::string> paths, std::string_view advice = "");
 
 }  // namespace tenon

@@ -126,7 +126,10 @@ class Loader {
     // A checkpoint that the caller named has a folder of its own.
     const std::string index = *checkpoint_ + ".index";
     const std::string& main = files_->kind(index) == FileSystem::Kind::kFile ? index : *checkpoint_;
-    check_links(*files_, request_.checkpoint.empty() ? file_ : main, checkpoint_files);
+    check_links(*files_, request_.checkpoint.empty() ? file_ : main, checkpoint_files,
+                request_.checkpoint.empty()
+                    ? "name it as the checkpoint (--checkpoint, or the option 'checkpoint'), or "
+                    : "");
   }
 
   std::shared_ptr<FileSystem> own_files() const {
@@ -195,6 +198,7 @@ class Loader {
     source->rest = std::move(meta_.rest);
     if (checkpoint_) {
       source->other_state = read_other_state(*model_.graph, plan_, *files_, *checkpoint_);
+      source->checkpoint_index = files_->real_path(*checkpoint_ + ".index");
     } else if (plan_.is_function) {
       source->other_state.reset();
     }
@@ -211,6 +215,10 @@ class Loader {
     if (request_.initialize && is_saved_model() &&
         files_->kind(metadata) == FileSystem::Kind::kFile) {
       source->keras_metadata = files_->open(metadata);
+    }
+    if (request_.initialize && is_saved_model()) {
+      source->extras.emplace(files_, file_, model_.tag_sets,
+                             choose_tags(model_.tag_sets, model_.tags));
     }
     return source;
   }

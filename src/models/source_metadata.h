@@ -9,6 +9,7 @@
 
 #include "codecs/checkpoint_v2.h"
 #include "models/restore_plan.h"
+#include "models/saved_model_extras.h"
 #include "models/write.h"
 #include "protos/meta_graph.h"
 
@@ -42,6 +43,10 @@ struct SourceMetadata : Object {
   std::optional<std::vector<SavedTensor>> other_state = std::vector<SavedTensor>();
   /// Null if the model has none.
   std::unique_ptr<File> keras_metadata;
+  /// Set for a SavedModel that was loaded to be run.
+  std::optional<SavedModelExtras> extras;
+  /// The real path of the index that the variables were restored from, or empty.
+  std::string checkpoint_index;
 };
 
 void attach_source_metadata(Session& session, std::shared_ptr<SourceMetadata> source);

@@ -7,6 +7,7 @@
 #include "base/fail.h"
 #include "base/paths.h"
 #include "base/staging.h"
+#include "base/system_calls.h"
 #include "models/source_metadata.h"
 
 namespace tenon::core {
@@ -18,13 +19,6 @@ using PathKind = FileSystem::Kind;
 constexpr std::array<std::string_view, 7> kModelParts{
     "saved_model.pb", "saved_model.pbtxt", "variables",   "assets",
     "debug",          "fingerprint.pb",    kKerasMetadata};
-
-std::string without_ending(std::string path) {
-  for (const std::string_view ending : {".pbtxt", ".txt", ".pb", ".meta"}) {
-    if (path.ends_with(ending)) path.resize(path.size() - ending.size());
-  }
-  return path;
-}
 
 void check_replaceable(const FileSystem& files, const std::string& folder) {
   if (files.kind(folder) == PathKind::kFile) {
@@ -44,6 +38,13 @@ void check_replaceable(const FileSystem& files, const std::string& folder) {
 
 }  // namespace
 
+std::string checkpoint_beside(std::string path) {
+  for (const std::string_view ending : {".pbtxt", ".txt", ".pb", ".meta"}) {
+    if (path.ends_with(ending)) path.resize(path.size() - ending.size());
+  }
+  return path;
+}
+
 void write_checkpoint(const std::string& prefix, std::span<const SavedTensor> tensors,
                       std::span<const Replacement> companions) {
   require(!prefix.empty() && !prefix.ends_with('/'),
@@ -60,18 +61,22 @@ void write_with_checkpoint(const std::string& path, std::string_view content,
   const StagedFile staged(*files, path);
   files->write(staged.path(), {&content, 1});
   const Replacement graph{staged.path(), path};
-  write_checkpoint(without_ending(path), tensors, {&graph, 1});
+  write_checkpoint(checkpoint_beside(path), tensors, {&graph, 1});
 }
 
 void write_saved_model(const std::string& folder, FunctionRef<void(const std::string&)> fill) {
   const std::shared_ptr<FileSystem> files = disk();
+  refuse_uri(folder);
   const bool exists = files->kind(folder) != PathKind::kMissing;
   const std::string target = real_path(folder);
   if (exists) check_replaceable(*files, target);
   StagingFolder staging(target);
   fill(staging.path());
   if (!exists) return files->rename(staging.path(), target);
-  replace_folder(staging, target, [](const std::string& name) {
+  const bool has_extras =
+      files->kind(join_path(staging.path(), kExtraAssets)) != PathKind::kMissing;
+  replace_folder(staging, target, [&](const std::string& name) {
+    if (name == kExtraAssets) return !has_extras;
     return std::ranges::find(kModelParts, name) == kModelParts.end();
   });
 }

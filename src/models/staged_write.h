@@ -15,7 +15,10 @@ namespace tenon::core {
 void write_checkpoint(const std::string& prefix, std::span<const SavedTensor> tensors,
                       std::span<const Replacement> companions = {});
 
-/// A file, and a checkpoint beside it whose prefix is `path` without its ending.
+/// The prefix of the checkpoint that goes with a graph's file: `path` without its ending.
+std::string checkpoint_beside(std::string path);
+
+/// A file, and the checkpoint beside it.
 void write_with_checkpoint(const std::string& path, std::string_view content,
                            std::span<const SavedTensor> tensors);
 

@@ -46,6 +46,7 @@ class Writer {
       : contents_(contents),
         request_(request),
         source_(source_metadata_of(contents.session.get())),
+        saved_extras_(source_ != nullptr && source_->extras ? &*source_->extras : nullptr),
         has_own_graph_(source_ != nullptr && contents.graph.get() == &contents.session->graph()),
         has_own_interface_(has_own_graph_ && have_same_interface(contents, source_->contents)) {}
 
@@ -55,14 +56,24 @@ class Writer {
       const bool is_bare = request_.format == ModelFormat::kGraphDef;
       return write_file(std::move(wire), is_bare ? kGraphDefType : kMetaGraphDefType);
     }
-    write_saved_model(request_.path,
-                      [&](const std::string& folder) { fill(*disk(), folder, wire); });
+    keep_replaced_tensors(join_path(request_.path, "variables/variables"));
+    write_saved_model(request_.path, [&](const std::string& folder) {
+      fill(*disk(), folder, wire);
+      add_extra_files(folder);
+    });
   }
 
   /// For a place that holds nothing yet. The path is a SavedModel's, or a MetaGraph's prefix.
   void write_into(FileSystem& files) && {
     const std::string wire = encode();
-    if (is_saved_model()) return fill(files, request_.path, wire);
+    if (is_saved_model()) {
+      fill(files, request_.path, wire);
+      for (const char* part : {"assets", kExtraAssets}) {
+        if (saved_extras_ != nullptr && saved_extras_->can_copy(part))
+          saved_extras_->copy_part(part, files, request_.path);
+      }
+      return;
+    }
     const std::string_view whole = wire;
     files.write(request_.path + ".meta", {&whole, 1});
     if (checkpoint_) save_checkpoint(files, request_.path, *checkpoint_);
@@ -76,8 +87,57 @@ class Writer {
     describe_setup();
     describe_state();
     std::string wire = encode_meta_graph(meta_, extras_);
-    if (is_saved_model()) return encode_saved_model(wire);
-    return wire;
+    if (!is_saved_model()) return wire;
+    if (!has_other_graphs()) return encode_saved_model({{wire}});
+    add_state_of_other_graphs();
+    return saved_extras_->encode_with_other_graphs(wire, extras_.tags);
+  }
+
+  bool has_other_graphs() const {
+    return saved_extras_ != nullptr && contents_.keeps_other_graphs &&
+           !saved_extras_->other_tags(extras_.tags).empty();
+  }
+
+  /// They may read variables that this graph has lost, which keep their current values.
+  void add_state_of_other_graphs() {
+    Session& session = *contents_.session;
+    const SavedState state(session.graph(), &session, source_->contents.init_ops);
+    std::vector<SavedTensor> tensors =
+        state.tensors(checkpoint_.value_or(std::vector<SavedTensor>()));
+    saved_extras_->add_other_tensors(tensors);
+    if (checkpoint_ || !tensors.empty()) checkpoint_ = std::move(tensors);
+  }
+
+  /// A model that is written over its own checkpoint keeps the tensors that its graph does not
+  /// name, such as an optimiser's.
+  void keep_replaced_tensors(const std::string& prefix) {
+    const std::string index = prefix + ".index";
+    if (checkpoint_ && has_own_interface_ && disk()->kind(index) == FileSystem::Kind::kFile &&
+        disk()->real_path(index) == source_->checkpoint_index) {
+      add_stored_tensors(*disk(), prefix, *checkpoint_);
+    }
+  }
+
+  /// The files that the loaded SavedModel had and its graph does not declare.
+  void add_extra_files(const std::string& folder) const {
+    if (saved_extras_ == nullptr) return;
+    std::set<std::string> left_out;
+    for (const AssetFile& asset : source_->contents.assets) {
+      if (!has_other_graphs()) left_out.insert(asset.filename);
+    }
+    const std::shared_ptr<FileSystem> files = disk();
+    const std::string old_extras = join_path(request_.path, kExtraAssets);
+    const bool is_in_place = saved_extras_->is_home(*files, request_.path);
+    if (is_in_place && files->kind(request_.path) == FileSystem::Kind::kFolder) {
+      // People may have added assets since the model was loaded.
+      SavedModelExtras(files, join_path(request_.path, "saved_model.pb"), {extras_.tags}, 0)
+          .copy_part("assets", *files, folder, left_out);
+    }
+    saved_extras_->copy_part("assets", *files, folder, left_out);
+    if (saved_extras_->can_copy("debug")) saved_extras_->copy_part("debug", *files, folder);
+    if (!is_in_place || files->kind(old_extras) == FileSystem::Kind::kMissing) {
+      saved_extras_->copy_part(kExtraAssets, *files, folder);
+    }
   }
 
   bool is_saved_model() const { return request_.format == ModelFormat::kSavedModel; }
@@ -177,8 +237,9 @@ class Writer {
     if (has_checkpoint) checkpoint_ = state.tensors({});
   }
 
-  void write_file(std::string content, const MessageType& type) const {
+  void write_file(std::string content, const MessageType& type) {
     if (request_.is_text) content = wire_to_text(content, type);
+    keep_replaced_tensors(checkpoint_beside(request_.path));
     if (checkpoint_) return write_with_checkpoint(request_.path, content, *checkpoint_);
     const std::string_view whole = content;
     disk()->write(request_.path, {&whole, 1});
@@ -202,6 +263,7 @@ class Writer {
   const ModelContents& contents_;
   const WriteRequest& request_;
   const SourceMetadata* source_;
+  const SavedModelExtras* saved_extras_;
   bool has_own_graph_;
   bool has_own_interface_;
   MetaGraph meta_;
@@ -251,6 +313,8 @@ void write_model(const ModelContents& contents, const WriteRequest& request) {
 std::map<std::string, std::string> pack_model(const LoadedModel& model) {
   ModelContents contents = contents_of(model);
   contents.signatures = model.signatures;
+  // No tags come with the files, so this graph must be the one that a load chooses.
+  contents.keeps_other_graphs = contents.tags == Tags{"serve"};
   const bool is_saved_model = model.format == ModelFormat::kSavedModel;
   const WriteRequest request = is_saved_model ? WriteRequest{".", ModelFormat::kSavedModel}
                                               : WriteRequest{"model", ModelFormat::kMetaGraph};

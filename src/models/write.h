@@ -42,6 +42,8 @@ struct ModelContents {
   /// Write only the nodes that the fields above need. A loaded model whose graph, signatures and
   /// init ops are still its own keeps all the nodes of its file.
   bool prune = false;
+  /// Whether a SavedModel also gets the graphs with other tags that the loaded one had.
+  bool keeps_other_graphs = true;
 };
 
 /// Everything that it takes to write the model again.

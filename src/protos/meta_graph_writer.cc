@@ -192,11 +192,11 @@ std::string encode_meta_graph(const MetaGraph& meta, const MetaGraphExtras& extr
   return MetaGraphEncoder(meta, extras).encode();
 }
 
-std::string encode_saved_model(std::string_view meta_graph) {
-  return WireWriter()
-      .integer(saved_model_field::kSchemaVersion, 1)
-      .bytes(saved_model_field::kMetaGraph, meta_graph)
-      .take();
+std::string encode_saved_model(std::span<const std::string_view> meta_graphs) {
+  WireWriter wire;
+  wire.integer(saved_model_field::kSchemaVersion, 1);
+  for (const std::string_view graph : meta_graphs) wire.bytes(saved_model_field::kMetaGraph, graph);
+  return wire.take();
 }
 
 }  // namespace tenon::core

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -35,6 +36,6 @@ struct MetaGraphExtras {
 /// other members do not hold, as far as that still fits the graph.
 std::string encode_meta_graph(const MetaGraph& meta, const MetaGraphExtras& extras);
 
-std::string encode_saved_model(std::string_view meta_graph);
+std::string encode_saved_model(std::span<const std::string_view> meta_graphs);
 
 }  // namespace tenon::core

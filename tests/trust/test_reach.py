@@ -142,6 +142,44 @@ def test_a_link_out_of_the_folder_is_refused(part):
     assert_decoy_stays_unread()
 
 
+def as_versions():
+    Path("versions").mkdir()
+    Path("model").rename("versions/1")
+    Path("decoy").rename("versions/2")
+
+
+@pytest.mark.parametrize("parts", [["variables", "assets"], [DATA, INDEX, "assets/words.txt"]])
+def test_a_version_may_link_to_the_same_part_of_another(parts):
+    as_versions()
+    for part in parts:
+        link(f"versions/2/{part}", f"versions/1/{part}")
+    assert_is_whole("versions")
+    tenon("convert", "versions/2", "--to", "versions/2")
+    shutil.rmtree("versions/1")
+    assert_is_whole("versions")
+
+
+@pytest.mark.parametrize(
+    "target", ["1/words.txt", "words.txt", "7/assets/words.txt", "old/assets/words.txt"]
+)
+def test_a_version_may_link_to_nothing_else_beside_it(target):
+    as_versions()
+    shutil.copytree("versions/1", "versions/old")
+    Path("versions", target).parent.mkdir(parents=True, exist_ok=True)
+    Path("versions", target).write_text(DECOY)
+    link("versions/2/assets/words.txt", f"versions/{target}")
+    assert "to allow that, put a copy in place of the link" in refusal("run", "versions/2")
+
+
+def test_a_link_among_the_extra_assets_is_neither_copied_nor_lost():
+    Path("model/assets.extra").mkdir()
+    link("model/assets.extra/words.txt", "words.txt")
+    assert_is_whole("model")
+    assert "leads out" in refusal("convert", "model", "--to", "copy")
+    tenon("convert", "model", "--to", "model")
+    assert Path("model/assets.extra/words.txt").is_symlink()
+
+
 def test_a_link_is_not_copied_into_a_new_model():
     link("model/keras_metadata.pb", "words.txt")
     assert_decoy_stays_unread()
@@ -162,6 +200,7 @@ def test_links_in_a_circle_are_refused():
 
 def test_a_checkpoint_that_the_user_names_may_lie_anywhere():
     link("model/variables", "decoy/variables")
+    assert "--checkpoint" in refusal("run", "model")
     assert "6789" in tenon("run", "model", "--checkpoint", "model/variables/variables")
     link(f"decoy/{DATA}", "words.txt")
     assert "leads out" in refusal("run", "model", "--checkpoint", "decoy/variables/variables")
