@@ -5,7 +5,7 @@ set_target_properties(tenon_command PROPERTIES
   OUTPUT_NAME tenon RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 target_include_directories(tenon_command PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(tenon_command PRIVATE
-  tenon_internal CLI11::CLI11 nlohmann_json::nlohmann_json)
+  tenon_io CLI11::CLI11 nlohmann_json::nlohmann_json)
 
 # The command spends its time in the library, so its own code is built to be small.
 target_compile_options(tenon_command PRIVATE $<$<CONFIG:Release>:-Os>)

@@ -8,7 +8,10 @@
 #include <cmath>
 
 #include "base/text.h"
+#include "codecs/text_encoding.h"
+#include "data/input_file.h"
 #include "layout.h"
+#include "tenon/error.h"
 
 namespace tenon::cli {
 namespace {
@@ -19,7 +22,7 @@ constexpr const char* kRunFooter = R"(
 A NAME is a signature key or a tensor's name, and may be left out where only one is possible.
 A VALUE is a literal such as 0.5, true, "some text" or [[1,2],[3,4]], or a file: .npy, .npz,
 JSON, an image, WAV, or a table (.csv, .tsv or .jsonl) whose columns are named as the inputs are.
-A string input takes the bytes of a file as they are.
+A string input takes the bytes of a file as they are. A file may be a pipe, or - for standard input.
 
 Examples:
   tenon run saved_model/ -i cat.jpg --scale 1/255 --labels labels.txt
@@ -177,8 +180,36 @@ void add_pixel_options(CLI::App& command, PixelOptions& options) {
   command.add_flag("--bgr", options.is_bgr, "Feed the colours as blue, green, red")->group(group);
 }
 
+void add_text_options(CLI::App& command, TextOptions& options) {
+  const auto set_encoding = [&options](const std::string& name) {
+    try {
+      const TextDecoder is_known(name);
+    } catch (const Error& error) {
+      throw CLI::ValidationError("--encoding", error.what());
+    }
+    options.encoding = name;
+  };
+  const auto set_format = [&options](const std::string& name) {
+    options.format = format_in_name("." + name);
+    if (!options.format) {
+      throw CLI::ValidationError("--format", "'" + name + "' is not csv, json or jsonl");
+    }
+  };
+  command
+      .add_option_function<std::string>("--encoding", set_encoding,
+                                        "Of text without a byte order mark (default: UTF-8)")
+      ->type_name("NAME")
+      ->group("Text files");
+  command
+      .add_option_function<std::string>("--format", set_format,
+                                        "Of a pipe, or a file whose name does not say")
+      ->type_name("csv|json|jsonl")
+      ->group("Text files");
+}
+
 void add_table_options(CLI::App& command, TableOptions& options) {
   const auto set_mark = [&options](bool is_comma) { options.decimal_mark = is_comma ? ',' : '.'; };
+  const auto set_empty_rows = [&options](bool keeps) { options.keeps_empty_rows = keeps; };
   for (CLI::Option* option :
        {add_repeated(command, "--keep", "COLUMN", options.kept_columns,
                      "A column to copy to the results"),
@@ -187,6 +218,8 @@ void add_table_options(CLI::App& command, TableOptions& options) {
         add_count(command, "--header", options.header_row, "The header's row, or 0 for none", 0)
             ->type_name("ROW"),
         add_choice(command, "--decimal", "point", "comma", set_mark, "The decimal mark"),
+        add_choice(command, "--empty-rows", "skip", "keep", set_empty_rows,
+                   "What to do with a row whose cells are all empty"),
         add_count(command, "--batch-size", options.batch_size, "The most rows to run at once")}) {
     option->group("Tables");
   }
@@ -207,6 +240,7 @@ void add_job_options(CLI::App& command, RunOptions& options) {
             "The most threads to use (default: one per core)", 1, kMostThreads);
   add_model_options(command, options.model);
   add_pixel_options(command, options.pixels);
+  add_text_options(command, options.text);
 }
 
 void add_run_options(CLI::App& command, RunOptions& options) {

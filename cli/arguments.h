@@ -26,6 +26,15 @@ struct PixelOptions {
   bool is_bgr = false;
 };
 
+enum class TextFormat { kCsv, kJson, kJsonLines };
+
+struct TextOptions {
+  /// Of text that has no byte order mark.
+  std::string encoding = "UTF-8";
+  /// Of text whose name does not say.
+  std::optional<TextFormat> format;
+};
+
 struct TableOptions {
   std::vector<std::string> kept_columns;
   /// Separated by commas.
@@ -33,6 +42,8 @@ struct TableOptions {
   /// Zero means that there is no header.
   std::optional<int> header_row;
   std::optional<char> decimal_mark;
+  /// Unset means that they are skipped only where no result would lose its row by that.
+  std::optional<bool> keeps_empty_rows;
   /// Zero means as many rows as suit their size.
   int batch_size = 0;
 };
@@ -46,6 +57,7 @@ struct RunOptions {
   /// Zero means one for each core.
   int threads = 0;
   PixelOptions pixels;
+  TextOptions text;
   TableOptions table;
   std::string labels_path;
   /// Zero means five, or one for a table.

@@ -1,3 +1,4 @@
+// The JSON of --json. Data is read and written with io/json.h.
 #pragma once
 
 #include <nlohmann/json.hpp>
@@ -9,9 +10,6 @@
 namespace tenon::cli {
 
 using Json = nlohmann::ordered_json;
-
-/// Takes UTF-8 or UTF-16, and comments. An error gives the place and the cause.
-Json parse_json(std::string_view bytes);
 
 /// All ASCII, whatever bytes the strings hold.
 inline std::string json_text(const Json& json) {

@@ -1,6 +1,6 @@
 #include "base/printable.h"
 #include "commands.h"
-#include "data/results.h"
+#include "data/labels.h"
 #include "data/scoring.h"
 #include "job.h"
 #include "layout.h"
@@ -30,17 +30,19 @@ std::string top_classes(const Labels::Top& top) {
 
 void refuse_table_options(const TableOptions& options) {
   if (options.kept_columns.empty() && options.columns.empty() && !options.header_row &&
-      !options.decimal_mark && options.batch_size == 0) {
+      !options.decimal_mark && !options.keeps_empty_rows && options.batch_size == 0) {
     return;
   }
-  throw UsageError("--keep, --columns, --header, --decimal and --batch-size need a table as input");
+  throw UsageError(
+      "--keep, --columns, --header, --decimal, --empty-rows and --batch-size need a table as "
+      "input");
 }
 
 }  // namespace
 
 std::string execute(const RunOptions& options) {
   std::optional<Labels> labels;
-  if (!options.labels_path.empty()) labels.emplace(options.labels_path);
+  if (!options.labels_path.empty()) labels.emplace(options.labels_path, options.text);
   const core::LoadedModel model = load(options);
   const Job job(model, options, Job::MissingInputs::kRefuse);
   if (job.inputs().table) return score_table(job, options, labels);

@@ -1,4 +1,5 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
+list(FILTER sources EXCLUDE REGEX "/src/io/[^/]*$")
 
 # Each ops/**/NAME_ops.cc is a family, which ops/registry.cc registers by calling it.
 set(families "")
@@ -25,7 +26,7 @@ target_include_directories(tenon
   PRIVATE ${CMAKE_CURRENT_SOURCE_DIR} ${CMAKE_CURRENT_BINARY_DIR}/generated)
 target_include_directories(tenon SYSTEM PRIVATE ${TENON_LIBPROTOZERO_DEV})
 target_link_libraries(tenon PRIVATE
-  Threads::Threads fmt::fmt hwy::hwy Eigen3::Eigen JPEG::JPEG PNG::PNG ZLIB::ZLIB
+  Threads::Threads fmt::fmt hwy::hwy Eigen3::Eigen GIF::GIF JPEG::JPEG PNG::PNG ZLIB::ZLIB
   PkgConfig::tenon_re2 ${TENON_LIBFARMHASH_DEV})
 
 # Kernels are built for AVX-512, AVX2, SSE4 and NEON, and in Highway's portable form. Each release
@@ -42,3 +43,14 @@ add_library(tenon_internal INTERFACE)
 target_include_directories(tenon_internal INTERFACE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(tenon_internal INTERFACE tenon fmt::fmt hwy::hwy)
 target_compile_definitions(tenon_internal INTERFACE ${simd_targets})
+
+# The readers of users' data are a library of their own, so that what they depend on stays out of
+# libtenon, libtensorflow and the Python module.
+if(TENON_BUILD_COMMAND)
+  file(GLOB sources CONFIGURE_DEPENDS io/*.cc)
+  add_library(tenon_io STATIC ${sources})
+  tenon_compile_by_folder(tenon_io)
+  target_link_libraries(tenon_io
+    PUBLIC tenon_internal
+    PRIVATE PkgConfig::tenon_libzip simdjson::simdjson ZLIB::ZLIB)
+endif()

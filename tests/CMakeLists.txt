@@ -6,7 +6,7 @@ add_executable(unit_tests ${unit_tests})
 tenon_compile_by_folder(unit_tests)
 target_include_directories(unit_tests PRIVATE unit)
 target_compile_definitions(unit_tests PRIVATE TENON_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
-target_link_libraries(unit_tests PRIVATE tenon_internal GTest::gmock GTest::gtest_main)
+target_link_libraries(unit_tests PRIVATE tenon_io GTest::gmock GTest::gtest_main)
 add_test(NAME unit_tests COMMAND unit_tests --gtest_brief=1)
 
 # What the Python tests use to run graphs.
@@ -17,11 +17,11 @@ target_link_libraries(driver PRIVATE tenon_internal nlohmann_json::nlohmann_json
 
 # Runs and exports the expressions of docs/operators.md.
 add_executable(operator_table operators/operator_table.cc)
-target_link_libraries(operator_table PRIVATE tenon_internal)
+target_link_libraries(operator_table PRIVATE tenon_io)
 
 # Runs and exports traced functions, branches and loops.
 add_executable(function_programs functions/programs.cc)
-target_link_libraries(function_programs PRIVATE tenon_internal)
+target_link_libraries(function_programs PRIVATE tenon_io)
 
 add_subdirectory(c_api)
 
@@ -31,6 +31,6 @@ if(TENON_FUZZ)
 elseif(fuzz_sources)
   # Puts them in compile_commands.json, for clang-tidy.
   add_library(fuzz_objects OBJECT EXCLUDE_FROM_ALL ${fuzz_sources})
-  target_link_libraries(fuzz_objects PRIVATE tenon_internal)
+  target_link_libraries(fuzz_objects PRIVATE tenon_io)
 endif()
 add_subdirectory(trust)

@@ -29,7 +29,8 @@ MODEL_SOURCES = [
     "ops/**/*_ops.cc",
 ]
 DICTIONARY_SOURCES = {
-    "arrays": ["codecs/csv.cc", "codecs/np[yz].cc"],
+    "arrays": ["io/csv.cc", "codecs/npy.cc"],
+    "json": ["io/json.cc", "io/number_text.cc"],
     "checkpoint": ["models/checkpoint_path.cc"],
     "text": ["codecs/message_types.cc", "codecs/text_format.cc"],
     "wire": MODEL_SOURCES,

@@ -5,6 +5,7 @@ They are the project's own test files, and small files by TensorFlow, NumPy and 
 each part of their formats.
 """
 
+import gzip
 import io
 import os
 import struct
@@ -175,6 +176,14 @@ def arrays() -> Iterator[bytes]:
     ):
         for encoding in "utf-8-sig", "utf-16", "utf-16-be", "cp1252":
             yield text.encode(encoding, "replace")
+        yield gzip.compress(text.encode(), mtime=0)
+
+
+JSON_SEEDS = [
+    b"[[1, -2.5e3, 9007199254740993.0], [NaN, -Infinity, true]] // rows",
+    b'[{"x": [1], "name": "a\\"\\u00e9"}, /* none */ {"x": null, "name": {"b64": "/w=="}}]',
+    b'{"words": ["a", {"b64": "AAE="}], "n": 1e999}',
+]
 
 
 def wav(encoding: int, bits: int, extension: bytes = b"") -> bytes:
@@ -215,6 +224,7 @@ def main(folder: Path) -> None:
     seeds = {
         "arrays": list(arrays()),
         "checkpoint": saved,
+        "json": JSON_SEEDS,
         "media": list(media()),
         "ops": [np.random.default_rng(seed).bytes(32) for seed in range(500)],
         "text": [*own_files("*.pbtxt"), *map(str.encode, texts), texts[0].encode("utf-16")],

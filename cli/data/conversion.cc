@@ -1,5 +1,6 @@
 #include "data/conversion.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "tensor/quantized.h"
@@ -26,11 +27,16 @@ Tensor convert_input(const Tensor& value, DType dtype) {
           "it takes {}, but the value is {}", dtype, describe(value));
 
   const Tensor converted = cast(value, without_quantization(dtype));
-  const Tensor before = cast(value, DType::kComplex128);
-  const Tensor after = cast(converted, DType::kComplex128);
-  for (int64_t i = 0; i < value.size(); ++i) {
-    if (keeps_meaning(before.data<complex128>()[i], after.data<complex128>()[i], dtype)) continue;
-    fail("it takes {}, which cannot hold the value {}", dtype, to_string(view(value, i, {})));
+  constexpr int64_t kComparedAtOnce = 4096;
+  for (int64_t first = 0; first < value.size(); first += kComparedAtOnce) {
+    const int64_t count = std::min(kComparedAtOnce, value.size() - first);
+    const Tensor before = cast(view(value, first, {count}), DType::kComplex128);
+    const Tensor after = cast(view(converted, first, {count}), DType::kComplex128);
+    for (int64_t i = 0; i < count; ++i) {
+      if (keeps_meaning(before.data<complex128>()[i], after.data<complex128>()[i], dtype)) continue;
+      fail("it takes {}, which cannot hold the value {}", dtype,
+           to_string(view(value, first + i, {})));
+    }
   }
   return reinterpret(converted, dtype, value.shape());
 }

@@ -1,12 +1,10 @@
 #include "data/examples.h"
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 #include <cstdlib>
 
 #include "base/text.h"
-#include "data/conversion.h"
 #include "data/literal.h"
 #include "layout.h"
 #include "tensor/tensors.h"
@@ -46,29 +44,25 @@ std::string with_commas_between(const std::string& list) {
   return text;
 }
 
-/// As exactly as it can be held.
-Tensor parse_number(const std::string& plain) {
-  const char* const end = plain.data() + plain.size();
-  if (int64_t whole = 0;
-      std::from_chars(plain.data(), end, whole) == std::from_chars_result{end, std::errc()}) {
-    return Tensor::scalar(whole);
-  }
-  const Tensor number = parse_literal(plain, false);
-  const bool overflows = number.dtype() == f64 && std::isinf(number.item<double>()) &&
-                         plain.find("inf") == std::string::npos;
-  require(!overflows, "{} is too large", plain);
-  return number;
+bool is_list(const Cell& cell, bool takes_text) {
+  return cell.text.starts_with('[') && !(takes_text && cell.kind == Cell::Kind::kJsonString);
+}
+
+size_t text_size(const Record& record) {
+  size_t size = record.cells.size();
+  for (const Cell& cell : record.cells) size += cell.text.size();
+  return size;
 }
 
 }  // namespace
 
-ExampleReader::ExampleReader(const std::string& path, std::span<const Endpoint> open,
+ExampleReader::ExampleReader(InputFile& file, std::span<const Endpoint> open,
                              std::span<const Endpoint> required, const TableOptions& options)
     : numbers_(options.decimal_mark) {
   const std::vector<std::string> chosen = split(options.columns, ',');
   std::vector<std::string> expected = chosen.empty() ? names_of(open) : chosen;
   expected.insert(expected.end(), options.kept_columns.begin(), options.kept_columns.end());
-  records_ = open_records(path, expected, options);
+  records_ = open_records(file, expected, options);
   take_sample();
   for (const std::string& name : options.kept_columns) kept_.push_back(column_named(name));
   require(chosen.empty() || required.size() == 1,
@@ -102,10 +96,12 @@ ExampleReader::ExampleReader(const std::string& path, std::span<const Endpoint> 
 
 void ExampleReader::take_sample() {
   constexpr size_t kMostRows = 1000;
-  constexpr size_t kMostCells = 100'000;
-  const size_t rows =
-      std::clamp<size_t>(kMostCells / (records_->columns().size() + 1), 10, kMostRows);
-  for (Record record; sample_.size() < rows && records_->read(record);) sample_.push_back(record);
+  size_t size = 0;
+  for (Record record;
+       sample_.size() < kMostRows && size < 2 * kLookAheadBytes && records_->read(record);) {
+    size += text_size(record);
+    sample_.push_back(std::exchange(record, {}));
+  }
   require(!sample_.empty(), "the table has no rows below its header");
 }
 
@@ -118,9 +114,8 @@ size_t ExampleReader::column_named(const std::string& name) const {
 ExampleReader::Columns ExampleReader::columns_named_for(const Endpoint& input) const {
   if (const std::optional<size_t> found = records_->find_column(input.name)) {
     // A point's columns may be x, y and z, while the input that takes all three is x too.
-    const std::optional<std::string>& cell = sample_[0].cells[*found];
-    const bool is_one_of_many =
-        row_shape(input).element_count() > 1 && cell && NumberReader::is_number(*cell);
+    const bool is_one_of_many = row_shape(input).element_count() > 1 &&
+                                NumberReader::is_number(sample_[0].cells[*found].text);
     if (!is_one_of_many) return {*found};
   }
   Columns columns;
@@ -143,12 +138,12 @@ ExampleReader::Columns ExampleReader::remaining_columns(const Endpoint& input) c
   for (size_t i = 0; i < names.size(); ++i) {
     if (names[i].empty() || std::ranges::find(taken, i) != taken.end()) continue;
     const auto any_cell = [&](const auto& test) {
-      return std::ranges::any_of(
-          sample_, [&](const Record& record) { return record.cells[i] && test(*record.cells[i]); });
+      return std::ranges::any_of(sample_,
+                                 [&](const Record& record) { return test(record.cells[i].text); });
     };
-    const bool is_list = any_cell([](const std::string& cell) { return cell.starts_with('['); });
-    if (!takes_text && !is_list && !any_cell(NumberReader::is_number)) continue;
-    has_lists = has_lists || is_list;
+    const bool has_list = any_cell([](const std::string& cell) { return cell.starts_with('['); });
+    if (!takes_text && !has_list && !any_cell(NumberReader::is_number)) continue;
+    has_lists = has_lists || has_list;
     columns.push_back(i);
     found.push_back(names[i]);
   }
@@ -166,7 +161,10 @@ void ExampleReader::settle_decimal_mark() {
   for (const Record& record : sample_) {
     for (size_t i = 0; i < inputs_.size(); ++i) {
       if (inputs_[i].dtype == DType::kString) continue;
-      for (const size_t column : columns_[i]) numbers_.learn(record.cells[column].value_or(""));
+      for (const size_t column : columns_[i]) {
+        const Cell& cell = record.cells[column];
+        if (cell.kind != Cell::Kind::kJson) numbers_.learn(cell.text);
+      }
     }
   }
   if (records_->suggests_decimal_point()) numbers_.assume('.');
@@ -184,7 +182,7 @@ bool ExampleReader::read(Example& example) {
   for (size_t i = 0; i < inputs_.size(); ++i) {
     example.values.push_back(read_value(record, inputs_[i], columns_[i]));
   }
-  for (const size_t column : kept_) example.kept.push_back(record.cells[column].value_or(""));
+  for (const size_t column : kept_) example.kept.push_back(record.cells[column].text);
   return true;
 }
 
@@ -199,13 +197,13 @@ Tensor ExampleReader::read_value(const Record& record, const Endpoint& input,
   size_t column = 0;
   try {
     for (int64_t i = 0; i < count; ++i) {
-      const std::optional<std::string>& cell = record.cells[column = columns[i]];
-      require(cell && (takes_text || !cell->empty()), "the value is missing");
-      if (may_be_list && cell->starts_with('[')) {
-        const std::string list = takes_text ? *cell : with_commas_between(*cell);
-        value = convert_input(parse_literal(list, takes_text), input.dtype);
+      const Cell& cell = record.cells[column = columns[i]];
+      require(cell.kind != Cell::Kind::kMissing && (takes_text || !cell.text.empty()),
+              "the value is missing");
+      if (may_be_list && is_list(cell, takes_text)) {
+        value = read_list(cell, input.dtype);
       } else {
-        store(*cell, value, i);
+        store(cell, value, i);
       }
     }
     return fit_row(value, input);
@@ -215,23 +213,29 @@ Tensor ExampleReader::read_value(const Record& record, const Endpoint& input,
   }
 }
 
-void ExampleReader::store(const std::string& cell, Tensor& value, int64_t index) {
+Tensor ExampleReader::read_list(const Cell& cell, DType dtype) {
+  if (cell.kind == Cell::Kind::kJson) return json_.tensor(cell.text, dtype);
+  return parse_literal(dtype == DType::kString ? cell.text : with_commas_between(cell.text), dtype);
+}
+
+void ExampleReader::store(const Cell& cell, Tensor& value, int64_t index) {
   if (value.dtype() == DType::kString) {
-    value.data<std::string>()[index] = cell;
+    value.data<std::string>()[index] = cell.text;
     return;
   }
   std::string plain;
   try {
-    plain = numbers_.plain(cell);
+    plain = cell.kind == Cell::Kind::kJson ? cell.text : numbers_.plain(cell.text);
   } catch (const Error& error) {
-    if (!NumberReader::is_number(cell)) throw;
+    if (!NumberReader::is_number(cell.text)) throw;
     fail("{}; say which mark is meant with --decimal point or --decimal comma", error.what());
   }
-  if (value.dtype() == f32) {  // Nearly every cell takes this way, which makes no tensor.
-    value.data<float>()[index] = static_cast<float>(std::strtod(plain.c_str(), nullptr));
-    if (std::isfinite(value.data<float>()[index])) return;
-  }
-  copy_elements(convert_input(parse_number(plain), value.dtype()), 0, value, index, 1);
+  // Only in JSON, which has no other way to write it, does such a number stand for infinity.
+  const bool overflows = cell.kind != Cell::Kind::kJson &&
+                         plain.find_first_of("eE") != std::string::npos &&
+                         std::isinf(std::strtod(plain.c_str(), nullptr));
+  require(!overflows, "{} is too large", plain);
+  number_parser(value.dtype())(plain, storage<char>(value) + index * element_size(value.dtype()));
 }
 
 }  // namespace tenon::cli

@@ -3,9 +3,10 @@
 
 #include <deque>
 
-#include "codecs/csv.h"
 #include "data/inputs.h"
 #include "data/records.h"
+#include "io/csv.h"
+#include "io/json.h"
 
 namespace tenon::cli {
 
@@ -21,8 +22,8 @@ struct Example {
 class ExampleReader {
  public:
   /// The table may feed any of `open`, and must feed all of `required`.
-  ExampleReader(const std::string& path, std::span<const Endpoint> open,
-                std::span<const Endpoint> required, const TableOptions& options);
+  ExampleReader(InputFile& file, std::span<const Endpoint> open, std::span<const Endpoint> required,
+                const TableOptions& options);
 
   /// Those that the table feeds.
   const std::vector<Endpoint>& inputs() const { return inputs_; }
@@ -41,12 +42,14 @@ class ExampleReader {
   void settle_decimal_mark();
 
   Tensor read_value(const Record& record, const Endpoint& input, const Columns& columns);
-  void store(const std::string& cell, Tensor& value, int64_t index);
+  Tensor read_list(const Cell& cell, DType dtype);
+  void store(const Cell& cell, Tensor& value, int64_t index);
 
   std::unique_ptr<Records> records_;
   /// The first rows, which show what the columns hold.
   std::deque<Record> sample_;
   NumberReader numbers_;
+  JsonReader json_;
   Columns kept_;
   std::vector<Endpoint> inputs_;
   std::vector<Columns> columns_;  // Of each input.

@@ -4,16 +4,13 @@
 #include <filesystem>
 #include <random>
 
-#include "base/disk.h"
 #include "base/text.h"
 #include "codecs/npy.h"
-#include "codecs/npz.h"
-#include "codecs/wav.h"
 #include "data/conversion.h"
 #include "data/literal.h"
 #include "data/media.h"
-#include "data/records.h"
-#include "json.h"
+#include "io/json.h"
+#include "io/npz.h"
 #include "layout.h"
 #include "tensor/tensors.h"
 
@@ -25,19 +22,34 @@ struct Argument {
   std::string value;
 };
 
-/// Any text may be asked about, even text that is too long to be a path.
-bool is_file(const std::string& text) {
+// Any text may be asked about in these, even text that is too long to be a path.
+
+/// Whether `text` is standard input, or the path of anything at all.
+bool is_present(const std::string& text) {
   std::error_code ignored;
-  return !is_delimited(text) && std::filesystem::is_regular_file(text, ignored);
+  return text == kStandardInput ||
+         (!is_delimited(text) && exists(std::filesystem::symlink_status(text, ignored)));
 }
 
-/// Whether `value` is meant as a NumPy file, even one that is missing or damaged.
-bool names_numpy_file(const std::string& value) {
-  return !is_delimited(value) && (value.ends_with(".npy") || value.ends_with(".npz"));
+/// Whether `text` is evidently meant as a file, even if there is none.
+bool looks_like_path(const std::string& text) {
+  constexpr std::string_view kDataEndings[] = {
+      ".avif", ".bin", ".bmp",  ".flac", ".gif", ".gz",   ".heic", ".jpeg", ".jpg",
+      ".m4a",  ".mp3", ".mp4",  ".npy",  ".npz", ".ogg",  ".pb",   ".pdf",  ".png",
+      ".raw",  ".tif", ".tiff", ".txt",  ".wav", ".webp", ".xlsx", ".zip",  ".tfrecord"};
+  if (is_delimited(text)) return false;
+  std::error_code ignored;
+  const size_t slash = text.find('/', 1);
+  const bool starts_with_folder =
+      slash != std::string::npos &&
+      (text.starts_with("~/") || std::filesystem::is_directory(text.substr(0, slash), ignored));
+  return starts_with_folder || format_in_name(text) ||
+         std::ranges::count(kDataEndings, ending_of(text)) > 0;
 }
 
-/// Whether `value` is meant as a table, even one that is missing.
-bool names_table(const std::string& value) { return !is_delimited(value) && is_table(value); }
+bool has_numpy_ending(const std::string& path) {
+  return ending_of(path) == ".npy" || ending_of(path) == ".npz";
+}
 
 /// Names, paths and strings may all hold '=', so the model's own names decide where to split.
 Argument split_argument(const Interface& interface, const std::string& text) {
@@ -46,7 +58,7 @@ Argument split_argument(const Interface& interface, const std::string& text) {
   for (size_t i = first; i != std::string::npos; i = text.find('=', i + 1)) {
     if (interface.has_input(std::string_view(text).substr(0, i))) return split_at(i);
   }
-  const bool is_value = first == std::string::npos || is_delimited(text) || is_file(text);
+  const bool is_value = first == std::string::npos || is_delimited(text) || is_present(text);
   return is_value ? Argument{"", text} : split_at(first);
 }
 
@@ -68,129 +80,173 @@ Tensor fit_string(const Tensor& text, const Endpoint& input) {
 }
 
 /// The member that is named as `input` is, or else the only one.
-const Json& pick_member(const Json& object, const Endpoint& input) {
-  if (object.size() == 1) return object.front();
-  require(object.contains(input.name), "it has no key '{}'", input.name);
-  return object[input.name];
+const JsonValue& pick_member(std::span<const JsonValue> members, const Endpoint& input) {
+  if (members.size() == 1) return members[0];
+  const auto count = std::ranges::count(members, input.name, &JsonValue::key);
+  require(count == 1, "it has {} key '{}'", count == 0 ? "no" : "more than one", input.name);
+  return *std::ranges::find(members, input.name, &JsonValue::key);
 }
 
-Tensor json_value(const Json& json, const Endpoint& input) {
-  require(!json.is_object(), "expected a number, a string or a list, but found an object");
-  if (json.is_string()) return fit_string(Tensor::scalar(json.get<std::string>()), input);
-  return fit_string(parse_literal(json.dump(), input.dtype == DType::kString), input);
+/// Runs `work`, and puts the file's path in front of its error.
+template <class Work>
+auto naming(const InputFile& file, const Work& work) try {
+  return work();
+} catch (...) {
+  throw current_error(fmt::format("'{}'", file.path()));
 }
 
 class InputReader {
  public:
-  InputReader(const Interface& interface, const PixelOptions& pixels)
-      : interface_(interface), pixels_(pixels) {}
+  InputReader(const Interface& interface, const RunOptions& options,
+              const std::vector<core::NodeId>& roots)
+      : interface_(interface), options_(options), roots_(roots) {}
 
-  Inputs read(std::span<const std::string> arguments, const std::vector<core::NodeId>& roots) {
-    std::vector<std::string> unnamed;
-    for (const std::string& text : arguments) {
+  Inputs read() {
+    // A value without a name is for the one input that is left once all the others are given.
+    std::vector<std::pair<std::string, FilePtr>> unnamed;
+    for (const std::string& text : options_.inputs) {
       const Argument argument = split_argument(interface_, text);
       if (!argument.name.empty()) {
-        add_named(interface_.input(argument.name), argument.value);
-      } else if (names_table(argument.value)) {
-        add_table({argument.value, std::nullopt});
-      } else if (!add_archive(argument.value) && !add_json(argument.value, roots)) {
-        unnamed.push_back(argument.value);
+        add_value(interface_.input(argument.name), argument.value, nullptr);
+        continue;
+      }
+      const bool is_file = is_present(text) || (!is_delimited(text) && format_in_name(text));
+      const FilePtr file = is_file ? open_file(text) : nullptr;
+      if (!file || !naming(*file, [&] { return add_by_names(file); })) {
+        unnamed.emplace_back(text, file);
       }
     }
-    for (const std::string& value : unnamed) add_value(only_open_input(roots, value), value);
+    for (const auto& [value, file] : unnamed) add_value(only_open_input(value), value, file);
     return std::move(inputs_);
   }
 
  private:
+  using FilePtr = std::shared_ptr<InputFile>;
+  using enum InputFile::Kind;
+
+  FilePtr open_file(const std::string& path) {
+    std::error_code ignored;
+    require(!std::filesystem::is_directory(path, ignored),
+            "'{}' is a folder; to feed it as text, put it in quotes that reach tenon", path);
+    const bool is_standard_input =
+        path == kStandardInput || path == "/dev/stdin" || path == "/dev/fd/0";
+    const std::string name = is_standard_input ? std::string(kStandardInput) : path;
+    require(std::ranges::count(opened_streams_, name) == 0, "'{}' can be read only once", path);
+    auto file = std::make_shared<InputFile>(path, options_.text);
+    if (file->is_stream()) opened_streams_.push_back(name);
+    return file;
+  }
+
+  /// Null if `value` is a literal.
+  FilePtr open_if_file(const std::string& value, const Endpoint& input) {
+    if (is_present(value)) return open_file(value);
+    if (!looks_like_path(value)) return nullptr;
+    try {
+      return open_file(value);
+    } catch (const Error& error) {
+      if (input.dtype != DType::kString) throw;
+      fail(error.code(), "{}; to feed it as text, put it in quotes that reach tenon", error.what());
+    }
+  }
+
   template <class Read>
   void add(const Endpoint& input, const Read& read) try {
     const auto& given = inputs_.endpoints;
     require(std::ranges::find(given, input.tensor, &Endpoint::tensor) == given.end(),
             "it is given twice");
-    inputs_.values.push_back(convert_input(read(), input.dtype));
+    const Tensor value = read();
+    if (!value.is_valid()) return;
+    inputs_.values.push_back(convert_input(value, input.dtype));
     inputs_.endpoints.push_back(input);
   } catch (...) {
     throw current_error(fmt::format("input '{}'", input.name));
   }
 
-  Tensor read_file(const std::string& path, const Endpoint& input) {
-    const std::string bytes = disk()->read(path);
-    try {
-      if (is_npz(bytes)) return pick_array(NpzReader(bytes), input);
-      if (is_npy(bytes) || names_numpy_file(path)) return decode_npy(bytes);
-      if (input.dtype == DType::kString) return fit_string(Tensor::scalar(bytes), input);
-      if (is_image(bytes)) {
-        inputs_.has_image = true;
-        return image_input(bytes, input, pixels_);
-      }
-      if (is_wav(bytes)) return audio_input(bytes, input);
-      require(
-          ending_of(path) == ".json",
-          "it is not an image (PNG, JPEG, GIF or BMP), a WAV or a NumPy file, and its name does "
-          "not end in .json, .jsonl, .csv or .tsv");
-      const Json json = parse_json(bytes);
-      return json_value(json.is_object() ? pick_member(json, input) : json, input);
-    } catch (...) {
-      throw current_error(fmt::format("'{}'", path));
-    }
-  }
-
-  void add_value(const Endpoint& input, const std::string& value) {
+  /// `file` is that of `value`, if that has been opened.
+  void add_value(const Endpoint& input, const std::string& value, FilePtr file) {
     add(input, [&] {
-      if (is_file(value) || names_numpy_file(value)) return read_file(value, input);
-      return fit_string(parse_literal(value, input.dtype == DType::kString), input);
+      if (!file) file = open_if_file(value, input);
+      if (file) return naming(*file, [&] { return read_file(file, input); });
+      const bool is_word = value.find_first_of("[\"'") == std::string::npos &&
+                           natural_dtype(without_padding(value)) == DType::kInvalid;
+      require(!is_word || input.dtype == DType::kString, "'{}' is neither a file nor a number",
+              value);
+      return fit_string(parse_literal(value, input.dtype), input);
     });
   }
 
-  void add_named(const Endpoint& input, const std::string& value) {
-    if (input.dtype != DType::kString && names_table(value)) return add_table({value, input});
-    add_value(input, value);
+  /// Gives no tensor for a table, whose rows are read later.
+  Tensor read_file(const FilePtr& file, const Endpoint& input) {
+    const bool takes_bytes = input.dtype == DType::kString;
+    const InputFile::Kind kind = takes_bytes ? file->stored_kind() : file->kind();
+    if (kind == kNpy || (kind != kNpz && has_numpy_ending(file->path()))) {
+      return decode_npy(file->bytes());
+    }
+    if (kind == kNpz) return pick_array(NpzReader(file->bytes()), input);
+    if (takes_bytes) return fit_string(Tensor::scalar(file->bytes()), input);
+    if (kind == kImage) {
+      inputs_.has_image = true;
+      return image_input(file->bytes(), input, options_.pixels);
+    }
+    if (kind == kWav) return audio_input(file->bytes(), input);
+    if (kind == kJsonValue) {
+      const std::string text = file->text().take_all();
+      const JsonReader::Document json = json_.split(text);
+      const bool is_object = json.root.kind == JsonValue::Kind::kObject;
+      return json_value(is_object ? pick_member(json.parts, input) : json.root, input);
+    }
+    require(is_table(kind),
+            "it is not an image (PNG, JPEG, GIF or BMP), a WAV or a NumPy file, and its name does "
+            "not end in .json, .jsonl, .csv or .tsv; if it is text, give --format");
+    add_table({file, input});
+    return {};
+  }
+
+  Tensor json_value(const JsonValue& value, const Endpoint& input) {
+    return fit_string(json_.tensor(value.json, input.dtype), input);
   }
 
   void add_table(TableFile table) {
-    require(!inputs_.table, "only one table can be fed, but '{}' is a second", table.path);
+    require(!inputs_.table, "only one table can be fed, but this is a second");
     inputs_.table = std::move(table);
   }
 
-  /// Feeds a JSON object's members by their keys, or a list to the only input. False if there is
-  /// no such file.
-  bool add_json(const std::string& path, const std::vector<core::NodeId>& roots) try {
-    if (ending_of(path) != ".json" || !is_file(path)) return false;
-    const Json json = parse_json(disk()->read(path));
-    if (!json.is_object()) {
-      const Endpoint input = only_open_input(roots, path);
-      add(input, [&] { return json_value(json, input); });
-      return true;
+  /// Feeds a table, JSON, or the arrays of a .npz file. False for a file that is one plain value.
+  bool add_by_names(const FilePtr& file) {
+    const bool may_be_text = file->is_stream() || file->has_stated_format();
+    const InputFile::Kind kind = may_be_text ? file->kind() : file->stored_kind();
+    if (kind == kNpz) return add_archive(NpzReader(file->bytes()));
+    if (kind == kJsonValue) add_json(*file);
+    if (is_table(kind)) add_table({file, std::nullopt});
+    return kind == kJsonValue || is_table(kind);
+  }
+
+  /// Feeds an object's members by their keys, or any other value to the only input.
+  void add_json(InputFile& file) {
+    const std::string text = file.text().take_all();
+    const JsonReader::Document json = json_.split(text);
+    if (json.root.kind != JsonValue::Kind::kObject) {
+      const Endpoint input = only_open_input(file.path());
+      return add(input, [&] { return json_value(json.root, input); });
     }
-    for (const auto& member : json.items()) {
-      const Endpoint input = interface_.input(member.key());
-      add(input, [&] { return json_value(member.value(), input); });
+    for (const JsonValue& member : json.parts) {
+      const Endpoint input = interface_.input(member.key);
+      add(input, [&] { return json_value(member, input); });
+    }
+  }
+
+  /// False if it is one array whose name means nothing.
+  bool add_archive(const NpzReader& archive) {
+    const std::vector<std::string>& names = archive.names();
+    if (names.size() == 1 && !interface_.has_input(names[0])) return false;
+    for (size_t i = 0; i < names.size(); ++i) {
+      add(interface_.input(names[i]), [&] { return archive.read(i); });
     }
     return true;
-  } catch (...) {
-    throw current_error(fmt::format("'{}'", path));
   }
 
-  /// Feeds the arrays of a .npz file by their names. False if there is no such file, or if it is
-  /// one array whose name means nothing.
-  bool add_archive(const std::string& path) {
-    const std::string bytes = is_file(path) ? disk()->read(path) : "";
-    if (!is_npz(bytes)) return false;
-    try {
-      const NpzReader archive(bytes);
-      const std::vector<std::string>& names = archive.names();
-      if (names.size() == 1 && !interface_.has_input(names[0])) return false;
-      for (size_t i = 0; i < names.size(); ++i) {
-        add(interface_.input(names[i]), [&] { return archive.read(i); });
-      }
-      return true;
-    } catch (...) {
-      throw current_error(fmt::format("'{}'", path));
-    }
-  }
-
-  Endpoint only_open_input(const std::vector<core::NodeId>& roots, std::string_view value) const {
-    const std::vector<Endpoint> open = interface_.open_inputs(roots, inputs_.endpoints);
+  Endpoint only_open_input(std::string_view value) const {
+    const std::vector<Endpoint> open = interface_.open_inputs(roots_, inputs_.endpoints);
     const std::vector<Endpoint> required = interface_.without_defaults(open);
     const std::vector<Endpoint>& choices = required.empty() ? open : required;
     if (choices.size() == 1) return choices[0];
@@ -200,7 +256,10 @@ class InputReader {
   }
 
   const Interface& interface_;
-  const PixelOptions& pixels_;
+  const RunOptions& options_;
+  const std::vector<core::NodeId>& roots_;
+  JsonReader json_;
+  std::vector<std::string> opened_streams_;
   Inputs inputs_;
 };
 
@@ -220,7 +279,7 @@ Tensor made_up_value(const Endpoint& input, std::minstd_rand& random) try {
 
 Inputs read_inputs(const Interface& interface, const RunOptions& options,
                    const std::vector<core::NodeId>& roots) {
-  return InputReader(interface, options.pixels).read(options.inputs, roots);
+  return InputReader(interface, options, roots).read();
 }
 
 void make_up_inputs(const Interface& interface, const std::vector<core::NodeId>& roots,

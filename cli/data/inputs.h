@@ -1,17 +1,19 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "data/input_file.h"
 #include "interface.h"
 
 namespace tenon::cli {
 
 /// A file whose rows are to be fed in batches.
 struct TableFile {
-  std::string path;
+  std::shared_ptr<InputFile> file;
   /// The input that it was given for, if one was named.
   std::optional<Endpoint> input;
 };

@@ -2,65 +2,53 @@
 
 #include <algorithm>
 #include <charconv>
-#include <cstdlib>
-#include <optional>
-#include <vector>
+#include <string>
+#include <utility>
 
-#include "tensor/tensors.h"
+#include "base/fail.h"
+#include "io/tensor_builder.h"
 
 namespace tenon::cli {
 namespace {
 
 constexpr std::string_view kSpaces = " \t\r\n";
 
-/// Takes nested lists apart into a shape and the text of each item.
-class Parser {
+class LiteralParser {
  public:
-  explicit Parser(std::string_view text) : rest_(text) {
-    read_value(0);
+  LiteralParser(std::string_view text, DType dtype) : rest_(text), builder_(dtype) {}
+
+  Tensor parse() {
+    read_value();
     skip_spaces();
     require(rest_.empty(), "unexpected '{}' after the value", rest_.substr(0, 20));
+    return builder_.finish();
   }
-
-  Shape shape() const { return Shape(sizes_); }
-  const std::vector<std::string>& items() const { return items_; }
-  bool has_quotes() const { return has_quotes_; }
 
  private:
-  static constexpr const char* kRagged = "its lists differ in length or depth";
-
-  void read_value(size_t depth) {
-    if (accept('[')) return read_list(depth);
-    require(depth == sizes_.size(), kRagged);
-    items_.push_back(is_delimited(rest_) ? read_quoted() : read_bare());
+  void read_value() {
+    if (accept('[')) return read_list();
+    if (is_delimited(rest_)) return builder_.add_string(read_quoted());
+    builder_.add_number(read_bare());
   }
 
-  void read_list(size_t depth) {
-    require(depth < kMaxRank, "its lists are nested too deeply");
-    if (depth == sizes_.size()) {
-      require(items_.empty(), kRagged);
-      sizes_.push_back(kUnknown);
-    }
-    int64_t count = 0;
+  void read_list() {
+    builder_.begin_list();
     for (bool separated = true; !accept(']'); separated = accept(',')) {
       require(!rest_.empty(), "a ']' is missing; quote the value if it has spaces");
       require(separated, "a ',' is missing before '{}'", rest_.substr(0, 20));
-      read_value(depth + 1);
-      ++count;
+      read_value();
     }
-    require(sizes_[depth] == kUnknown || sizes_[depth] == count, kRagged);
-    sizes_[depth] = count;
+    builder_.end_list();
   }
 
-  std::string read_bare() {
+  std::string_view read_bare() {
     const std::string_view item = rest_.substr(0, rest_.find_first_of(",[]"));
     require(!item.empty(), "a value is missing");
     rest_.remove_prefix(item.size());
-    return std::string(item.substr(0, item.find_last_not_of(kSpaces) + 1));
+    return item.substr(0, item.find_last_not_of(kSpaces) + 1);
   }
 
   std::string read_quoted() {
-    has_quotes_ = true;
     const char quote = next();
     std::string item;
     for (char c = next(); c != quote; c = next()) item += c == '\\' ? read_escaped() : c;
@@ -111,54 +99,18 @@ class Parser {
   }
 
   std::string_view rest_;
-  Ints sizes_;
-  std::vector<std::string> items_;
-  bool has_quotes_ = false;
+  TensorBuilder builder_;
 };
-
-template <class T>
-std::optional<T> parse_item(const std::string& item) {
-  if (item == "true" || item == "True") return T{1};
-  if (item == "false" || item == "False") return T{0};
-  const char* const end = item.data() + item.size();
-  if constexpr (std::is_floating_point_v<T>) {
-    char* stop = nullptr;
-    const T value = std::strtod(item.c_str(), &stop);
-    if (stop == end) return value;
-  } else if constexpr (!std::is_same_v<T, bool>) {
-    T value = 0;
-    const auto [stop, error] = std::from_chars(item.data(), end, value);
-    if (stop == end && error == std::errc()) return value;
-  }
-  return std::nullopt;
-}
-
-/// A tensor of the first of the types that holds every item.
-template <class T, class... Others>
-Tensor parse_numbers(const Parser& parsed) {
-  Tensor tensor(kDTypeOf<T>, parsed.shape());
-  T* element = tensor.data<T>();
-  for (const std::string& item : parsed.items()) {
-    if (const std::optional<T> value = parse_item<T>(item)) {
-      *element++ = *value;
-    } else if constexpr (sizeof...(Others) > 0) {
-      return parse_numbers<Others...>(parsed);
-    } else {
-      fail("'{}' is {} a number", item, tensor.rank() == 0 ? "neither a file nor" : "not");
-    }
-  }
-  return tensor;
-}
 
 }  // namespace
 
-bool is_delimited(std::string_view text) { return text.find_first_of("[\"'") == 0; }
+bool is_delimited(std::string_view text) {
+  return text.starts_with('[') || text.starts_with('"') || text.starts_with('\'');
+}
 
-Tensor parse_literal(std::string_view text, bool wants_strings) {
-  if (wants_strings && !is_delimited(text)) return Tensor::scalar(std::string(text));
-  const Parser parsed(text);
-  if (wants_strings || parsed.has_quotes()) return Tensor::of(parsed.shape(), parsed.items());
-  return parse_numbers<bool, int64_t, uint64_t, double>(parsed);
+Tensor parse_literal(std::string_view text, DType dtype) {
+  if (dtype == DType::kString && !is_delimited(text)) return Tensor::scalar(std::string(text));
+  return LiteralParser(text, dtype).parse();
 }
 
 }  // namespace tenon::cli

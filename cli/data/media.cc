@@ -55,15 +55,22 @@ ImageLayout image_layout(const Shape& shape) {
   fail("the shape {} is not that of an image", shape);
 }
 
+/// The size of the second header is small, which tells a BMP from text that starts with "BM".
+bool is_bmp(std::string_view bytes) {
+  return bytes.size() >= 18 && bytes.starts_with("BM") && bytes[16] == 0 && bytes[17] == 0;
+}
+
+bool is_gif(std::string_view bytes) {
+  return bytes.starts_with("GIF87a") || bytes.starts_with("GIF89a");
+}
+
 /// From 0 to 255, with one to four channels.
 Tensor decode_pixels(std::string_view bytes) {
+  if (is_bmp(bytes)) return cast(decode_bmp_as_shown(bytes), f32);
+  if (is_gif(bytes)) return cast(decode_gif_as_shown(bytes), f32);
   const bool is_png = bytes.starts_with(kPngStart);
-  Tensor image = decode_image(
+  const Tensor image = decode_image(
       bytes, {.dtype = is_png ? DType::kUInt16 : DType::kUInt8, .jpeg = {.accurate_dct = true}});
-  if (image.rank() == 4) {
-    require(image.size() > 0, "the GIF has no frames");
-    image = view(image, 0, subshape(image.shape(), 1));
-  }
   Tensor pixels = cast(upright(image, bytes), f32);
   if (is_png) {
     for (float& value : pixels.values<float>()) value /= 0x101;
@@ -140,8 +147,8 @@ Shape shape_for_image(const Shape& input, const Shape& image, const ImageLayout&
 }  // namespace
 
 bool is_image(std::string_view bytes) {
-  return bytes.starts_with(kPngStart) || bytes.starts_with("\xFF\xD8\xFF") ||
-         bytes.starts_with("GIF8") || bytes.starts_with("BM");
+  return bytes.starts_with(kPngStart) || bytes.starts_with("\xFF\xD8\xFF") || is_gif(bytes) ||
+         is_bmp(bytes);
 }
 
 Tensor image_input(std::string_view bytes, const Endpoint& input, const PixelOptions& options) {
@@ -226,6 +233,10 @@ Tensor output_image(const Tensor& output, const PixelOptions& options) {
     } else if (is_fractions) {
       value *= kWhite;
     }
+    // Floats may overshoot a little, but integers are often classes, which clipping would merge.
+    require(
+        is_scaled || !kInteger.contains(output.dtype()) || (value >= 0 && value / range <= kWhite),
+        "a pixel cannot hold the value {}; save it as .npy", value);
     values[i] = std::isnan(value) ? 0 : std::clamp(std::round(value / range), 0.0F, kWhite);
   }
   return cast(image, DType::kUInt8);

@@ -1,12 +1,10 @@
 #include "data/records.h"
 
 #include <algorithm>
-#include <map>
 
-#include "base/disk.h"
-#include "codecs/csv.h"
-#include "codecs/unicode.h"
-#include "json.h"
+#include "data/header_row.h"
+#include "io/csv.h"
+#include "io/json.h"
 #include "layout.h"
 
 namespace tenon::cli {
@@ -14,244 +12,192 @@ namespace {
 
 using Names = std::span<const std::string>;
 
-std::string loose_name(std::string_view name) {
-  std::string loose = utf8_to_lower(without_padding(name));
-  std::ranges::replace_if(loose, [](char c) { return c == ' ' || c == '-' || c == '\n'; }, '_');
-  if (loose.ends_with(":0")) loose.resize(loose.size() - 2);
-  return loose;
-}
-
-bool is_value(const std::string& cell) {
-  return NumberReader::is_number(cell) || cell.starts_with('[');
-}
-
-/// Without the empty cells at its end.
-size_t width_of(const CsvRow& row) {
-  size_t width = row.cells.size();
-  while (width > 0 && row.cells[width - 1].empty()) --width;
-  return width;
-}
-
-const CsvRow* row_with_names(std::span<const CsvRow> rows, Names expected) {
-  std::vector<std::string> wanted;
-  for (const std::string& name : expected) wanted.push_back(loose_name(name));
-  const CsvRow* best = nullptr;
-  ptrdiff_t most = 0;
-  size_t width_of_values = 0;  // Below a row of values, a name is only a cell's text.
-  for (const CsvRow& row : rows) {
-    const ptrdiff_t count = std::ranges::count_if(row.cells, [&](const std::string& cell) {
-      return !is_value(cell) && std::ranges::find(wanted, loose_name(cell)) != wanted.end();
-    });
-    if (count > most && width_of(row) > width_of_values) {
-      best = &row;
-      most = count;
-    }
-    if (std::ranges::any_of(row.cells, is_value)) {
-      width_of_values = std::max(width_of_values, width_of(row));
-    }
-  }
-  return best;
-}
-
-/// pandas names columns 0, 1, 2 if they have no names.
-bool counts_from_zero(const CsvRow& row) {
-  const size_t first = row.cells[0].empty() ? 1 : 0;
-  for (size_t i = first; i < width_of(row); ++i) {
-    if (row.cells[i] != std::to_string(i - first)) return false;
-  }
-  return width_of(row) > 1;
-}
-
-/// For columns whose names say nothing: the header's row, or null if the values start at once.
-const CsvRow* row_above_values(std::span<const CsvRow> rows) {
-  std::map<size_t, int> rows_by_width;
-  for (const CsvRow& row : rows) ++rows_by_width[width_of(row)];
-  const auto commonest = std::ranges::max_element(
-      rows_by_width, {}, [](const auto& entry) { return std::pair(entry.second, entry.first); });
-  // Titles are narrower than the table, and hold no values.
-  const auto first = std::ranges::find_if(rows, [&](const CsvRow& row) {
-    return width_of(row) >= commonest->first || std::ranges::all_of(row.cells, is_value);
-  });
-  require(!counts_from_zero(*first),
-          "row {0} could be names or values; give --header {0} for names, or --header 0",
-          first->number);
-  if (std::ranges::none_of(first->cells, is_value)) return &*first;
-  const auto is_word = [](const std::string& cell) { return !cell.empty() && !is_value(cell); };
-  require(first == rows.begin() && std::ranges::none_of(first->cells, is_word),
-          "cannot tell whether row {} is a header; give the header's row with --header, or 0 for "
-          "none",
-          first->number);
-  return nullptr;
-}
-
 class CsvRecords final : public Records {
  public:
-  CsvRecords(const std::string& path, Names expected, const TableOptions& options)
-      : file_(disk()->open(path)), reader_(*file_) {
+  CsvRecords(TextStream& text, Names expected, const TableOptions& options)
+      : text_(text), options_(options), separator_(take_separator(text)) {
     const std::vector<CsvRow> rows = first_rows(options.header_row.value_or(0));
     require(!rows.empty(), "the table is empty");
-    const CsvRow* header = find_header(rows, expected, options);
-    if (header == nullptr) {
-      for (size_t i = 1; i <= rows[0].cells.size(); ++i) add_column(std::to_string(i));
-      return;
+    if (const CsvRow* header = find_header(rows, expected, options.header_row)) {
+      for (const std::string& name : header->cells) add_column(name);
+      // What seemed to separate the cells below is then part of them, as in "1,5".
+      if (columns().size() == 1) separator_ = CsvReader::kNoSeparator;
+      width_ = width_of(*header);
+      header_number_ = header->number;
+    } else {
+      width_ = rows[0].cells.size();
+      for (size_t i = 1; i <= width_; ++i) add_column(std::to_string(i));
     }
-    for (const std::string& name : header->cells) add_column(name);
-    // What seemed to separate the cells below is then part of them, as in "1,5".
-    if (columns().size() == 1) reader_ = CsvReader(*file_, CsvReader::kNoSeparator);
-    named_width_ = width_of(*header);
-    header_number_ = header->number;
+    reader_.emplace(text, separator_);
   }
 
   bool read(Record& record) override {
-    do {
-      if (!reader_.read(row_)) return false;
-    } while (row_.number <= header_number_);
-    const size_t width = named_width_.value_or(columns().size());
-    require(width_of(row_) <= width, "row {}: it has {} cells, but the table has {}", row_.number,
-            width_of(row_), counted(width, "column"));
+    if (!read_data_row()) return false;
+    require(width_of(row_) <= width_, "row {}: it has {} cells, but the table has {}", row_.number,
+            width_of(row_), counted(width_, "column"));
     record.number = row_.number;
-    record.cells.assign(std::move_iterator(row_.cells.begin()),
-                        std::move_iterator(row_.cells.end()));
-    record.cells.resize(columns().size());
+    record.cells.assign(columns().size(), {});
+    for (size_t i = 0; i < std::min(row_.cells.size(), columns().size()); ++i) {
+      record.cells[i] = {Cell::Kind::kUntyped, std::move(row_.cells[i])};
+    }
     return true;
   }
 
-  double progress() const override { return reader_.progress(); }
-  bool suggests_decimal_point() const override {
-    return reader_.separator() != ';' && reader_.separator() != '\t';
-  }
+  double progress() const override { return text_.progress(); }
+  bool suggests_decimal_point() const override { return separator_ != ';' && separator_ != '\t'; }
 
  private:
+  /// Those that are not blank, up to `needed_row` at least.
   std::vector<CsvRow> first_rows(int64_t needed_row) const {
-    constexpr int64_t kRowsLookedAt = 50;
+    constexpr size_t kRowsLookedAt = 50;
+    const TextStream::LookAhead ahead(text_);
+    CsvReader reader(text_, separator_);
     std::vector<CsvRow> rows;
-    CsvReader reader = reader_;
-    for (CsvRow row; std::ssize(rows) < std::max(kRowsLookedAt, needed_row) && reader.read(row);) {
-      rows.push_back(row);
+    for (CsvRow row; reader.read(row);) {
+      if (!row.is_blank) rows.push_back(row);
+      const bool has_enough = rows.size() >= kRowsLookedAt ||
+                              (rows.size() >= 2 && ahead.bytes_taken() > kLookAheadBytes);
+      if (has_enough && row.number >= needed_row) break;
     }
     return rows;
   }
 
-  static const CsvRow* find_header(std::span<const CsvRow> rows, Names expected,
-                                   const TableOptions& options) {
-    if (!options.header_row) {
-      const CsvRow* named = row_with_names(rows, expected);
-      return named != nullptr ? named : row_above_values(rows);
+  /// A row of empty cells may be a gap in a sheet, or an example whose values are all missing. To
+  /// skip such an example would pair every later result with the wrong row, unless the results have
+  /// a column that was kept to tell them by.
+  bool read_data_row() {
+    int64_t empty_row = 0;
+    while (reader_->read(row_)) {
+      if (row_.number <= header_number_) continue;
+      if (!row_.is_blank) {
+        require(empty_row == 0 || options_.keeps_empty_rows || !options_.kept_columns.empty(),
+                "row {}: it is empty, and without it the later results would not line up with "
+                "their rows; give --empty-rows skip, or --empty-rows keep for empty strings",
+                empty_row);
+        return true;
+      }
+      const bool has_cells = row_.cells.size() > 1 || columns().size() == 1;
+      if (has_cells && options_.keeps_empty_rows.value_or(false)) return true;
+      if (has_cells && empty_row == 0) empty_row = row_.number;
     }
-    if (*options.header_row == 0) return nullptr;
-    const auto header = std::ranges::find(rows, *options.header_row, &CsvRow::number);
-    require(header != rows.end(), "row {} is blank or missing, so it is not the header",
-            *options.header_row);
-    return &*header;
+    return false;
   }
 
-  std::unique_ptr<File> file_;
-  CsvReader reader_;
+  TextStream& text_;
+  const TableOptions& options_;
+  char separator_;
+  std::optional<CsvReader> reader_;
   CsvRow row_;
   int64_t header_number_ = 0;
-  std::optional<size_t> named_width_;
+  /// Up to the last column that has a name.
+  size_t width_ = 0;
 };
 
 /// JSON Lines, which stream, or one list. The first object's keys name the columns, and a row that
 /// is not an object is the one cell of its row.
 class JsonRecords final : public Records {
  public:
-  explicit JsonRecords(const std::string& path) : file_(disk()->open(path)), text_(*file_) {
-    if (ending_of(path) == ".json") list_ = parse_json(disk()->read(path));
-    require(advance(), "the table is empty");
-    if (!row_.is_object()) add_column("1");
-    for (auto it = row_.begin(); row_.is_object() && it != row_.end(); ++it) {
-      add_column(it.key());
+  JsonRecords(TextStream& text, bool is_one_list, Names expected) : text_(text) {
+    for (const std::string& name : expected) expected_.push_back(loose_name(name));
+    if (is_one_list) {
+      source_ = text.take_all();
+      list_ = json_.split(source_).parts;
     }
+    require(advance(), "the table is empty");
+    has_keys_ = is_object();
+    if (!has_keys_) add_column("1");
+    for (size_t i = 0; has_keys_ && i < row_.parts.size(); ++i) add_column(row_.parts[i].key);
   }
 
   bool read(Record& record) override {
     if (!std::exchange(is_first_, false) && !advance()) return false;
     record.number = number_;
-    record.cells.assign(columns().size(), std::nullopt);
-    if (!row_.is_object()) {
-      require(columns().size() == 1, "row {}: it is not an object, as the first row is", number_);
-      record.cells[0] = cell_of(row_);
-      return true;
-    }
-    for (const auto& member : row_.items()) {
-      if (const auto column = find_column(member.key())) {
-        record.cells[*column] = cell_of(member.value());
-      }
+    record.cells.assign(columns().size(), {});
+    try {
+      require(is_object() == has_keys_, "it is {} object, unlike the first row",
+              has_keys_ ? "not an" : "an");
+      if (!has_keys_) record.cells[0] = cell_of(row_.root);
+      if (has_keys_) read_members(record);
+    } catch (const Error&) {
+      throw current_error(fmt::format("row {}", number_));
     }
     return true;
   }
 
   double progress() const override {
-    return list_.is_array() ? static_cast<double>(number_) / list_.size() : text_.progress();
+    return list_.empty() ? text_.progress() : static_cast<double>(number_) / list_.size();
   }
 
  private:
-  static std::optional<std::string> cell_of(const Json& value) {
-    if (value.is_null()) return std::nullopt;
-    return value.is_string() ? value.get<std::string>() : value.dump();
+  static Cell cell_of(JsonValue& value) {
+    if (value.kind == JsonValue::Kind::kNull) return {};
+    if (value.kind != JsonValue::Kind::kString) return {Cell::Kind::kJson, std::string(value.json)};
+    return {Cell::Kind::kJsonString, std::move(value.string)};
+  }
+
+  bool is_object() const { return row_.root.kind == JsonValue::Kind::kObject; }
+
+  /// Whether an input would take a column of this name, such as "x" or "x_3".
+  bool is_expected(const std::string& key) const {
+    const std::string name = loose_name(key);
+    const size_t end = name.find_last_not_of("0123456789");
+    const bool is_numbered = end != std::string::npos && end + 1 < name.size() && name[end] == '_';
+    return std::ranges::count(expected_, name) > 0 ||
+           (is_numbered && std::ranges::count(expected_, name.substr(0, end)) > 0);
+  }
+
+  void read_members(Record& record) {
+    std::vector<bool> is_filled(columns().size());
+    for (JsonValue& member : row_.parts) {
+      const std::optional<size_t> column = find_column(member.key);
+      if (!column) {
+        require(!is_expected(member.key), "it has the key '{}', which the first row lacks",
+                member.key);
+        continue;
+      }
+      require(!is_filled[*column], "it has the key '{}' twice", member.key);
+      is_filled[*column] = true;
+      record.cells[*column] = cell_of(member);
+    }
   }
 
   bool advance() try {
-    if (list_.is_array()) {
+    if (!list_.empty()) {
       if (number_ == std::ssize(list_)) return false;
-      row_ = std::move(list_[number_++]);
+      row_ = json_.split(list_[number_++].json);
       return true;
     }
-    std::string line;
     do {
-      if (!text_.take_line(line)) return false;
       ++number_;
-    } while (without_padding(line).empty());
-    row_ = parse_json(line);
+      if (!text_.take_line(source_)) return false;
+    } while (without_padding(source_).empty());
+    row_ = json_.split(source_);
     return true;
   } catch (const Error&) {
     throw current_error(fmt::format("row {}", number_));
   }
 
-  std::unique_ptr<File> file_;
-  TextStream text_;
-  Json list_;
-  Json row_;
+  TextStream& text_;
+  std::vector<std::string> expected_;
+  JsonReader json_;
+  /// The whole list, or the current line. `list_` and `row_` borrow from it.
+  std::string source_;
+  CountedVector<JsonValue> list_;
+  JsonReader::Document row_;
   int64_t number_ = 0;
+  bool has_keys_ = false;
   bool is_first_ = true;
 };
 
-/// The next byte of JSON that is not a space or in a comment.
-int take_token_start(TextStream& text) {
-  while (true) {
-    const int byte = text.take();
-    if (byte == '/' && text.peek() == '/') {
-      std::string comment;
-      text.take_line(comment);
-    } else if (byte == '/' && text.peek() == '*') {
-      text.take();
-      while (text.peek() != TextStream::kEnd && (text.take() != '*' || text.peek() != '/'))
-        continue;
-      text.take();
-    } else if (byte != ' ' && byte != '\t' && byte != '\n') {
-      return byte;
-    }
-  }
-}
-
-bool is_csv_ending(const std::string& ending) { return ending == ".csv" || ending == ".tsv"; }
-
 }  // namespace
 
-bool is_table(const std::string& path) {
-  const std::string ending = ending_of(path);
-  if (ending != ".json") return is_csv_ending(ending) || ending == ".jsonl" || ending == ".ndjson";
-  const std::unique_ptr<File> file = disk()->open(path);
-  TextStream text(*file);
-  if (take_token_start(text) != '[') return false;
-  return take_token_start(text) == '{';
-}
-
-std::unique_ptr<Records> open_records(const std::string& path, Names expected,
+std::unique_ptr<Records> open_records(InputFile& file, Names expected,
                                       const TableOptions& options) {
-  if (is_csv_ending(ending_of(path))) return std::make_unique<CsvRecords>(path, expected, options);
-  return std::make_unique<JsonRecords>(path);
+  const InputFile::Kind kind = file.kind();
+  if (kind == InputFile::Kind::kCsv) {
+    return std::make_unique<CsvRecords>(file.text(), expected, options);
+  }
+  return std::make_unique<JsonRecords>(file.text(), kind == InputFile::Kind::kJsonRows, expected);
 }
 
 void Records::add_column(const std::string& name) {

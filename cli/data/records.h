@@ -10,14 +10,30 @@
 
 #include "arguments.h"
 #include "base/integers.h"
+#include "data/input_file.h"
 
 namespace tenon::cli {
+
+struct Cell {
+  enum class Kind {
+    /// The row stops short of the column, has no such key, or has null.
+    kMissing,
+    /// A cell of CSV, which may be a number, a list or a string.
+    kUntyped,
+    kJsonString,
+    /// Any other JSON value.
+    kJson,
+  };
+
+  Kind kind = Kind::kMissing;
+  std::string text;
+};
 
 struct Record {
   /// For messages.
   int64_t number = 0;
-  /// One for each column. Unset if the row stops short of it, or has no such key.
-  std::vector<std::optional<std::string>> cells;
+  /// One for each column.
+  std::vector<Cell> cells;
 };
 
 class Records {
@@ -31,7 +47,7 @@ class Records {
   std::optional<size_t> find_column(const std::string& name) const;
   /// False at the end.
   virtual bool read(Record& record) = 0;
-  /// The share of the table that has been read.
+  /// The share of the table that has been read, or zero if its size is not known.
   virtual double progress() const = 0;
   /// Whether "1.234" is a fraction, unless other cells show a decimal comma.
   virtual bool suggests_decimal_point() const { return true; }
@@ -48,13 +64,9 @@ class Records {
   Index by_loose_name_;
 };
 
-/// Whether the file is CSV, TSV, JSON Lines, or JSON that is a list of objects.
-bool is_table(const std::string& path);
-
-/// The header is the first row that has most of the `expected` names. If none has any, it is the
-/// first row that is about as wide as those below it.
-std::unique_ptr<Records> open_records(const std::string& path,
-                                      std::span<const std::string> expected,
+/// `expected` are the names of the columns that will be looked for. The file must outlive the
+/// records.
+std::unique_ptr<Records> open_records(InputFile& file, std::span<const std::string> expected,
                                       const TableOptions& options);
 
 }  // namespace tenon::cli

@@ -1,17 +1,19 @@
 #include "data/results.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <cmath>
-#include <numeric>
+#include <iterator>
 
 #include "base/disk.h"
-#include "base/text.h"
-#include "codecs/csv.h"
+#include "base/limits.h"
 #include "codecs/image_encoding.h"
 #include "codecs/npy.h"
-#include "codecs/npz.h"
 #include "data/media.h"
-#include "json.h"
+#include "io/csv.h"
+#include "io/json.h"
+#include "io/npz.h"
 #include "layout.h"
 #include "tensor/quantized.h"
 #include "tensor/tensors.h"
@@ -20,10 +22,6 @@ namespace tenon::cli {
 namespace {
 
 enum class Notation { kCsv, kJson };
-
-std::string json_string(const std::string& text) {
-  return Json(text).dump(-1, ' ', false, Json::error_handler_t::replace);
-}
 
 /// A tensor without elements takes no memory whatever its shape, but its rows and lists would.
 void require_few_lists(const Tensor& value) {
@@ -36,51 +34,77 @@ void require_few_lists(const Tensor& value) {
   }
 }
 
-/// Each element as text. A number has the fewest digits that give it back.
-std::vector<std::string> element_texts(Tensor tensor, Notation notation) {
-  const bool is_json = notation == Notation::kJson;
-  std::vector<std::string> texts;
-  if (tensor.dtype() == DType::kString) {
-    for (const std::string& text : tensor.values<std::string>()) {
-      texts.push_back(is_json ? json_string(text) : csv_text(text));
-    }
-  } else if (tensor.dtype() == DType::kBool) {
-    for (const bool value : tensor.values<bool>()) texts.emplace_back(value ? "true" : "false");
-  } else {
-    require((kReal | kQuantized).contains(tensor.dtype()), "{} cannot be written as text",
-            describe(tensor));
-    tensor = reinterpret(tensor, without_quantization(tensor.dtype()), tensor.shape());
-    if (kHalves.contains(tensor.dtype())) tensor = cast(tensor, f32);
-    visit_real(tensor.dtype(), [&]<class T> {
-      for (const T value : tensor.values<T>()) {
-        const bool is_null = is_json && !std::isfinite(static_cast<double>(value));
-        texts.push_back(is_null ? "null" : fmt::format("{}", value));
-      }
-    });
-  }
-  return texts;
+/// Throws if `text` could not grow within `memory_bytes`, for which it needs its old memory and
+/// twice as much new.
+void check_room_to_grow(const std::string& text) {
+  check_allocation(std::ssize(text), 3, "the text of the results");
 }
 
-/// `items` in JSON's lists, from the innermost dimension outwards, leaving the first `kept` axes.
-std::vector<std::string> nested(std::vector<std::string> items, const Shape& shape, int kept) {
-  for (int axis = shape.rank() - 1; axis >= kept; --axis) {
-    std::vector<std::string> lists(subshape(shape, 0, axis).element_count());
-    for (size_t i = 0; i < lists.size(); ++i) {
-      lists[i] = "[" + join(std::span(items).subspan(i * shape[axis], shape[axis]), ", ") + "]";
+/// Writes a tensor's elements in order. A number has the fewest digits that give it back.
+class ElementWriter {
+ public:
+  ElementWriter(Tensor tensor, Notation notation)
+      : tensor_(std::move(tensor)), is_json_(notation == Notation::kJson) {
+    require_few_lists(tensor_);
+    const DType dtype = tensor_.dtype();
+    require((kReal | kQuantized | DType::kBool | DType::kString).contains(dtype),
+            "{} cannot be written as text", describe(tensor_));
+    if (kHalves.contains(dtype)) tensor_ = cast(tensor_, f32);
+    if (kQuantized.contains(dtype)) {
+      tensor_ = reinterpret(tensor_, without_quantization(dtype), tensor_.shape());
     }
-    items = std::move(lists);
   }
-  return items;
+
+  void append_next(std::string& text) {
+    check_room_to_grow(text);
+    const int64_t index = next_++;
+    if (tensor_.dtype() == DType::kString) {
+      const std::string& value = tensor_.data<std::string>()[index];
+      text += is_json_ ? json_string(value) : csv_text(value);
+    } else if (tensor_.dtype() == DType::kBool) {
+      text += tensor_.data<bool>()[index] ? "true" : "false";
+    } else {
+      visit_real(tensor_.dtype(), [&]<class T> { append_number(tensor_.data<T>()[index], text); });
+    }
+  }
+
+  /// As many elements as the axes from `axis` on hold, in JSON's nested lists.
+  void append_lists(int axis, std::string& text) {
+    if (axis == tensor_.rank()) return append_next(text);
+    text += '[';
+    for (int64_t i = 0; i < tensor_.shape()[axis]; ++i) {
+      if (i > 0) text += ", ";
+      append_lists(axis + 1, text);
+    }
+    text += ']';
+  }
+
+ private:
+  template <class T>
+  void append_number(T value, std::string& text) const {
+    const auto real = static_cast<double>(value);
+    if (!is_json_ || std::isfinite(real)) {
+      fmt::format_to(std::back_inserter(text), "{}", value);
+    } else if (std::isnan(real)) {
+      text += "null";
+    } else {
+      text += real > 0 ? "1e999" : "-1e999";  // Valid JSON, which readers round to infinity.
+    }
+  }
+
+  Tensor tensor_;
+  bool is_json_;
+  int64_t next_ = 0;
+};
+
+std::vector<ElementWriter> writers_for(const Results& results, Notation notation) {
+  std::vector<ElementWriter> writers;
+  for (const Tensor& value : results.values) writers.emplace_back(value, notation);
+  return writers;
 }
 
 int64_t row_count(const Results& results) {
   return results.values.empty() ? 0 : results.values[0].shape()[0];
-}
-
-/// An empty text for each row.
-std::vector<std::string> start_rows(const Results& results) {
-  for (const Tensor& value : results.values) require_few_lists(value);
-  return std::vector<std::string>(row_count(results));
 }
 
 int64_t row_size(const Tensor& value) { return subshape(value.shape(), 1).element_count(); }
@@ -145,90 +169,52 @@ void save_results(const std::string& path, const Results& results, const PixelOp
 }
 
 std::string csv_header(const Results& results) {
-  std::vector<std::string> cells;
+  std::string text;
   for (size_t i = 0; i < results.names.size(); ++i) {
     const std::string& name = results.names[i];
     const int64_t size = row_size(results.values[i]);
     for (int64_t k = 0; k < size; ++k) {
-      cells.push_back(csv_text(size == 1 ? name : fmt::format("{}_{}", name, k)));
+      check_room_to_grow(text);
+      text.append(csv_text(size == 1 ? name : fmt::format("{}_{}", name, k))) += ',';
     }
   }
-  return join(cells, ",") + '\n';
+  if (!text.empty()) text.pop_back();
+  text += '\n';
+  return text;
 }
 
 std::string csv_rows(const Results& results) {
-  std::vector<std::string> lines = start_rows(results);
-  for (const Tensor& value : results.values) {
-    const std::vector<std::string> cells = element_texts(value, Notation::kCsv);
-    const size_t size = row_size(value);
-    for (size_t i = 0; i < cells.size(); ++i) lines[i / size].append(cells[i]) += ',';
-  }
+  std::vector<ElementWriter> writers = writers_for(results, Notation::kCsv);
   std::string text;
-  for (const std::string& line : lines) {
+  for (int64_t row = 0; row < row_count(results); ++row) {
+    const size_t start = text.size();
+    for (size_t i = 0; i < writers.size(); ++i) {
+      for (int64_t left = row_size(results.values[i]); left > 0; --left) {
+        writers[i].append_next(text);
+        text += ',';
+      }
+    }
+    if (text.size() > start) text.pop_back();
     // One empty cell must not look like a blank line, which readers skip.
-    text.append(line.size() > 1 ? line.substr(0, line.size() - 1) : "\"\"") += '\n';
+    text += text.size() == start ? "\"\"\n" : "\n";
   }
   return text;
 }
 
 std::string json_rows(const Results& results, std::string_view separator) {
-  std::vector<std::string> objects = start_rows(results);
-  for (size_t i = 0; i < results.names.size(); ++i) {
-    const Tensor& value = results.values[i];
-    const std::string key = (i == 0 ? "{" : ", ") + json_string(results.names[i]) + ": ";
-    const auto members = nested(element_texts(value, Notation::kJson), value.shape(), 1);
-    for (size_t row = 0; row < objects.size(); ++row) objects[row].append(key).append(members[row]);
+  std::vector<ElementWriter> writers = writers_for(results, Notation::kJson);
+  std::vector<std::string> keys;
+  for (const std::string& name : results.names) {
+    keys.push_back((keys.empty() ? "{" : ", ") + json_string(name) + ": ");
+    require(keys.back().ends_with("\": "), "the name '{}' is not UTF-8, as JSON needs", name);
   }
-  for (std::string& object : objects) object += '}';
-  return join(objects, separator);
-}
-
-Labels::Labels(const std::string& path) : path_(path) {
-  const std::unique_ptr<File> file = disk()->open(path);
-  TextStream text(*file);
-  for (std::string line; text.take_line(line);) {
-    names_.emplace_back(without_padding(utf8_or_windows_1252(line)));
+  std::string text;
+  for (int64_t row = 0; row < row_count(results); ++row) {
+    if (row > 0) text += separator;
+    for (size_t i = 0; i < writers.size(); ++i) writers[i].append_lists(1, text += keys[i]);
+    text += '}';
   }
-  while (!names_.empty() && names_.back().empty()) names_.pop_back();
-  require(!names_.empty(), "'{}' has no labels", path);
-}
-
-bool Labels::fit(const Tensor& output) const {
-  return kReal.contains(output.dtype()) && output.rank() > 0 &&
-         output.shape()[-1] == std::ssize(names_);
-}
-
-void Labels::require_fit(const Results& results) const {
-  std::vector<std::string> outputs;
-  for (size_t i = 0; i < results.names.size(); ++i) {
-    if (fit(results.values[i])) return;
-    outputs.push_back(fmt::format("'{}' is {}", results.names[i], describe(results.values[i])));
-  }
-  fail("'{}' has {}, but no output has as many scores: {}", path_,
-       counted(std::ssize(names_), "label"), join(outputs, ", "));
-}
-
-Labels::Top Labels::top(const Tensor& scores, int64_t count) const {
-  const int64_t classes = std::ssize(names_);
-  count = std::min(count, classes);
-  Shape shape = scores.shape();
-  shape.set(shape.rank() - 1, count);
-  Top best{Tensor(DType::kString, shape), Tensor(scores.dtype(), shape)};
-  const Tensor numbers = cast(scores, f64);
-  Ints order(classes);
-  for (int64_t row = 0; row < scores.size() / classes; ++row) {
-    const double* score = numbers.data<double>() + row * classes;
-    const auto rank = [&](int64_t i) {
-      return std::pair(std::isnan(score[i]) ? HUGE_VAL : -score[i], i);
-    };
-    std::iota(order.begin(), order.end(), 0);
-    std::ranges::partial_sort(order, order.begin() + count, {}, rank);
-    for (int64_t i = 0; i < count; ++i) {
-      best.labels.data<std::string>()[row * count + i] = names_[order[i]];
-      copy_elements(scores, row * classes + order[i], best.scores, row * count + i, 1);
-    }
-  }
-  return best;
+  return text;
 }
 
 }  // namespace tenon::cli

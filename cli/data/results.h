@@ -1,4 +1,4 @@
-// A run's results, as files and as named classes.
+// A run's results, as files.
 #pragma once
 
 #include <string>
@@ -35,29 +35,5 @@ std::string csv_header(const Results& results);
 std::string csv_rows(const Results& results);
 /// An object for each row, each but the last followed by `separator`.
 std::string json_rows(const Results& results, std::string_view separator);
-
-/// The names of a classifier's classes.
-class Labels {
- public:
-  /// Reads a file that has a name on each line.
-  explicit Labels(const std::string& path);
-
-  /// Whether the last dimension of `output` has a score for each class.
-  bool fit(const Tensor& output) const;
-  /// Throws unless they fit one of the results.
-  void require_fit(const Results& results) const;
-
-  /// Each has the shape of the scores, but for its last dimension.
-  struct Top {
-    Tensor labels;
-    Tensor scores;
-  };
-  /// The `count` best classes, the best first.
-  Top top(const Tensor& scores, int64_t count) const;
-
- private:
-  std::string path_;
-  std::vector<std::string> names_;
-};
 
 }  // namespace tenon::cli

@@ -22,6 +22,8 @@ namespace {
 constexpr int64_t kUsualBatchSize = 256;
 /// Rows that are as large as images come in smaller batches.
 constexpr int64_t kUsualBatchElements = 1 << 18;
+/// A batch of long strings ends early too.
+constexpr int64_t kMostBatchText = 1 << 24;
 
 volatile std::sig_atomic_t stop_signal = 0;
 
@@ -31,11 +33,14 @@ class DeferredStop {
  public:
   DeferredStop() {
     for (const int number : {SIGINT, SIGTERM, SIGHUP}) {
-      const auto note = [](int received) {
-        stop_signal = received;
-        std::signal(received, SIG_DFL);
-      };
-      if (std::signal(number, note) == SIG_IGN) std::signal(number, SIG_IGN);
+      // Without SA_RESTART, the signal also ends a wait for a pipe.
+      struct sigaction note = {};
+      note.sa_handler = [](int received) { stop_signal = received; };
+      note.sa_flags = SA_RESETHAND;
+      struct sigaction old = {};
+      if (::sigaction(number, &note, &old) == 0 && old.sa_handler == SIG_IGN) {
+        std::signal(number, SIG_IGN);
+      }
     }
   }
   DeferredStop(const DeferredStop&) = delete;
@@ -99,15 +104,16 @@ class ProgressBar {
     if (is_wanted_) std::fputs("\r\x1b[K", stderr);
   }
 
+  /// A `share` of zero is not known, as for a pipe.
   void show(double share, int64_t rows) {
     constexpr int kWidth = 30;
     constexpr double kSecondsBetween = 0.1;
     if (!is_wanted_ || clock_.seconds() < next_time_) return;
     next_time_ = clock_.seconds() + kSecondsBetween;
     const std::string done(static_cast<size_t>(share * kWidth), '#');
-    const std::string line =
-        fmt::format("\r[{:<{}}] {:3.0f}%  {}", done, kWidth, 100 * share, counted(rows, "row"));
-    std::fputs(line.c_str(), stderr);
+    const std::string bar =
+        share == 0 ? "" : fmt::format("[{:<{}}] {:3.0f}%  ", done, kWidth, 100 * share);
+    std::fputs(fmt::format("\r{}{}", bar, counted(rows, "row")).c_str(), stderr);
   }
 
  private:
@@ -205,7 +211,7 @@ class Scorer {
       : job_(job),
         options_(options),
         labels_(labels),
-        reader_(table.path, table.input ? std::vector{*table.input} : job.open_inputs(),
+        reader_(*table.file, table.input ? std::vector{*table.input} : job.open_inputs(),
                 table.input ? std::vector{*table.input}
                             : job.interface().without_defaults(job.open_inputs()),
                 options.table) {
@@ -224,10 +230,13 @@ class Scorer {
     for (bool has_next = reader_.read(next); has_next;) {
       std::vector<Example> batch;
       const int64_t size = batch_size(next);
+      int64_t text_bytes = 0;
       do {
+        text_bytes += text_size(next);
         batch.push_back(std::exchange(next, {}));
         has_next = reader_.read(next);
-      } while (has_next && std::ssize(batch) < size && have_same_shapes(batch[0], next));
+      } while (has_next && std::ssize(batch) < size &&
+               (fixed_size_ || text_bytes < kMostBatchText) && have_same_shapes(batch[0], next));
       if (!destination.add(score(batch))) break;
       require(stop_signal == 0, "interrupted");
       bar.show(reader_.progress(), rows += std::ssize(batch));
@@ -238,6 +247,16 @@ class Scorer {
  private:
   static bool have_same_shapes(const Example& a, const Example& b) {
     return std::ranges::equal(a.values, b.values, {}, &Tensor::shape, &Tensor::shape);
+  }
+
+  static int64_t text_size(const Example& example) {
+    int64_t size = 0;
+    for (const std::string& cell : example.kept) size += std::ssize(cell);
+    for (const Tensor& value : example.values) {
+      if (value.dtype() != DType::kString) continue;
+      for (const std::string& text : value.values<std::string>()) size += std::ssize(text);
+    }
+    return size;
   }
 
   int64_t batch_size(const Example& example) const {
@@ -332,14 +351,21 @@ std::string score_table(const Job& job, const RunOptions& options,
   const TableFile& table = job.inputs().table.value();
   const std::string& path = options.save_path;
   require(!job.output_names().empty(), "a table needs an output that has a value");
-  require(path.empty() || real_path(path) != real_path(table.path),
-          "the results would replace the table '{}'; save them under another name", path);
+  const InputFile& file = *table.file;
+  require(path.empty() || file.is_stream() || real_path(path) != real_path(file.path()),
+          "the results would replace the table '{}'; save them under another name", file.path());
   Destination destination(path);
+  std::optional<Scorer> scorer;
   int64_t rows = 0;
   try {
-    rows = Scorer(job, options, labels, table).run(destination);
-  } catch (const Error&) {
-    throw current_error(fmt::format("'{}'", table.path));
+    rows = scorer.emplace(job, options, labels, table).run(destination);
+  } catch (const Error& error) {
+    const bool may_be_one_string =
+        !scorer && !file.has_stated_format() &&
+        std::ranges::count(job.open_inputs(), DType::kString, &Endpoint::dtype) > 0;
+    fail(error.code(), "'{}': {}{}", file.path(), error.what(),
+         may_be_one_string ? fmt::format("; to feed it as one string, give NAME={}", file.path())
+                           : "");
   }
   destination.finish();
   return path.empty() ? "" : fmt::format("Wrote {} to {}\n", counted(rows, "row"), printable(path));

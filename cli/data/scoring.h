@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "data/results.h"
+#include "data/labels.h"
 #include "job.h"
 
 namespace tenon::cli {

@@ -1,178 +1,172 @@
+#include <gif_lib.h>
+
 #include <algorithm>
-#include <array>
-#include <cstring>
-#include <string>
+#include <memory>
 #include <vector>
 
-#include "codecs/byte_cursor.h"
 #include "codecs/image.h"
 #include "tensor/tensors.h"
 
 namespace tenon {
 namespace {
 
-constexpr int kChannels = 3;
-constexpr int kOpaque = -1;
-constexpr int kLongestCode = 12;
-
-struct Frame {
-  int64_t left, top, width, height;
-  bool is_interlaced;
-  std::string_view palette;
-  int transparent_index;
-  int index_bits;
-  std::string compressed;
-};
-
-/// Joins a run of blocks, each of which starts with its length.
-std::string read_blocks(ByteCursor& reader) {
-  std::string joined;
-  while (const auto length = reader.fixed(1)) joined += reader.take(length);
-  return joined;
-}
-
-std::string_view read_palette(ByteCursor& reader, uint64_t flags, std::string_view fallback) {
-  return (flags & 0x80) != 0 ? reader.take(kChannels * (2 << (flags & 7))) : fallback;
-}
-
-Frame read_frame(ByteCursor& reader, std::string_view shared_palette, int transparent_index) {
-  std::array<int64_t, 4> box{};
-  for (int64_t& measure : box) measure = static_cast<int64_t>(reader.fixed(2));
-  const auto flags = reader.fixed(1);
-  return {.left = box[0],
-          .top = box[1],
-          .width = box[2],
-          .height = box[3],
-          .is_interlaced = (flags & 0x40) != 0,
-          .palette = read_palette(reader, flags, shared_palette),
-          .transparent_index = transparent_index,
-          .index_bits = static_cast<int>(reader.fixed(1)),
-          .compressed = read_blocks(reader)};
-}
-
-std::vector<Frame> read_frames(std::string_view bytes) {
-  constexpr uint8_t kGraphicControl = 0xf9;
-  ByteCursor reader(bytes);
-  reader.take(10);  // The signature and the screen's size.
-  const auto flags = reader.fixed(1);
-  reader.take(2);  // The background and the aspect ratio.
-  const std::string_view palette = read_palette(reader, flags, {});
-
-  std::vector<Frame> frames;
-  int transparent_index = kOpaque;
-  for (uint64_t kind = 0; (kind = reader.fixed(1)) != ';';) {
-    if (kind == ',') {
-      frames.push_back(read_frame(reader, palette, std::exchange(transparent_index, kOpaque)));
-      continue;
-    }
-    require(kind == '!', "the GIF data is damaged: a block starts with the byte {}", kind);
-    const auto label = reader.fixed(1);
-    const std::string extension = read_blocks(reader);
-    if (label == kGraphicControl && extension.size() == 4 && (extension[0] & 1) != 0) {
-      transparent_index = static_cast<uint8_t>(extension[3]);
-    }
+/// Steps through the frames of a GIF in memory. After `next_frame`, call `skip` or `paint`.
+class GifReader {
+ public:
+  explicit GifReader(std::string_view bytes) : rest_(bytes) {
+    int error = 0;
+    gif_.reset(DGifOpen(&rest_, read_bytes, &error));
+    if (!gif_) refuse(error);
   }
-  require(!frames.empty(), "the GIF has no image");
-  for (const Frame& frame : frames) {
+  GifReader(const GifReader&) = delete;
+  GifReader& operator=(const GifReader&) = delete;
+
+  int64_t screen_height() const { return gif_->SHeight; }
+  int64_t screen_width() const { return gif_->SWidth; }
+  const GifImageDesc& frame() const { return gif_->Image; }
+
+  /// False at the end. Many writers leave out the one byte that should mark it.
+  bool next_frame() {
+    transparent_index_ = NO_TRANSPARENT_COLOR;
+    while (rest_.size() > 1) {
+      GifRecordType record = UNDEFINED_RECORD_TYPE;
+      check(DGifGetRecordType(gif_.get(), &record));
+      if (record == TERMINATE_RECORD_TYPE) break;
+      if (record == IMAGE_DESC_RECORD_TYPE) {
+        check(DGifGetImageHeader(gif_.get()));
+        return true;
+      }
+      read_extension();
+    }
+    return false;
+  }
+
+  /// Passes over the pixels, and throws if there are too few bytes to hold them.
+  void skip() {
+    constexpr int kLongestCode = 12;
+    int code_bits = 0;
+    GifByteType* block = nullptr;  // It starts with its length.
+    int64_t size = 0;
+    check(DGifGetCode(gif_.get(), &code_bits, &block));
+    for (; block != nullptr; check(DGifGetCodeNext(gif_.get(), &block))) size += block[0];
     // No code stands for more pixels than there are codes.
-    require(frame.width * frame.height <= std::ssize(frame.compressed) << kLongestCode,
-            "the GIF data is damaged: {} bytes cannot hold a frame of {} by {} pixels",
-            frame.compressed.size(), frame.width, frame.height);
+    require(int64_t{frame().Width} * frame().Height <= size << kLongestCode,
+            "the GIF data is damaged: {} bytes cannot hold a frame of {} by {} pixels", size,
+            frame().Width, frame().Height);
   }
-  return frames;
-}
 
-/// Undoes LZW. Each phrase is a stretch of the output, so the dictionary holds only positions.
-std::vector<uint8_t> read_indices(const Frame& frame) {
-  struct Phrase {
-    size_t start, length;
+  /// Draws the pixels that are not transparent on a canvas of 3 channels, or 4 with alpha.
+  void paint(Tensor canvas) {
+    if (frame().Width == 0 || frame().Height == 0) return skip();
+    std::vector<GifPixelType> indices(frame().Width);
+    const auto paint_rows = [&](int first, int step) {
+      for (int row = first; row < frame().Height; row += step) {
+        check(DGifGetLine(gif_.get(), indices.data(), frame().Width));
+        paint_row(indices, frame().Top + row, canvas);
+      }
+    };
+    if (!frame().Interlace) return paint_rows(0, 1);
+    paint_rows(0, 8);
+    for (const int step : {8, 4, 2}) paint_rows(step / 2, step);
+  }
+
+ private:
+  struct Closer {
+    void operator()(GifFileType* gif) const { DGifCloseFile(gif, nullptr); }
   };
-  require(frame.index_bits >= 1 && frame.index_bits <= 8,
-          "the GIF data is damaged: its indices have {} bits", frame.index_bits);
-  const uint32_t clear_code = 1U << frame.index_bits;
-  const uint32_t first_phrase = clear_code + 2;
-  const auto count = static_cast<size_t>(frame.width * frame.height);
-  ByteCursor reader(frame.compressed);
-  std::vector<Phrase> phrases;
-  std::vector<uint8_t> indices;
-  uint32_t pending = 0;
-  int pending_bits = 0;
-  int code_bits = frame.index_bits + 1;
-  while (indices.size() < count) {
-    for (; pending_bits < code_bits; pending_bits += 8) pending |= reader.fixed(1) << pending_bits;
-    const uint32_t code = pending & ((1U << code_bits) - 1);
-    pending >>= code_bits;
-    pending_bits -= code_bits;
-    if (code == clear_code) {
-      phrases.clear();
-      code_bits = frame.index_bits + 1;
-      continue;
-    }
-    const size_t start = indices.size();
-    if (code < clear_code) {
-      indices.push_back(static_cast<uint8_t>(code));
-    } else {
-      require(code - first_phrase < phrases.size(),
-              "the GIF data is damaged: code {} is not defined", code);
-      const Phrase phrase = phrases[code - first_phrase];
-      for (size_t i = 0; i < phrase.length; ++i) indices.push_back(indices[phrase.start + i]);
-    }
-    // The next phrase is this one, and the first index of whatever follows.
-    const size_t next_code = first_phrase + phrases.size();
-    if (next_code == 1U << kLongestCode) continue;
-    phrases.push_back({start, indices.size() - start + 1});
-    if (next_code >= 1U << code_bits) ++code_bits;
-  }
-  return indices;
-}
 
-/// The frame's rows, in the order in which they are stored.
-Ints row_order(const Frame& frame) {
-  Ints rows;
-  const auto add_pass = [&](int64_t first, int64_t step) {
-    for (int64_t row = first; row < frame.height; row += step) rows.push_back(row);
-  };
-  add_pass(0, frame.is_interlaced ? 8 : 1);
-  if (frame.is_interlaced) {
-    for (const int64_t step : {8, 4, 2}) add_pass(step / 2, step);
+  static int read_bytes(GifFileType* gif, GifByteType* destination, int count) {
+    auto& rest = *static_cast<std::string_view*>(gif->UserData);
+    const size_t copied = rest.copy(reinterpret_cast<char*>(destination), count);
+    rest.remove_prefix(copied);
+    return static_cast<int>(copied);
   }
-  return rows;
-}
 
-void paint(const Frame& frame, int64_t height, int64_t width, uint8_t* canvas) {
-  const std::vector<uint8_t> indices = read_indices(frame);
-  const Ints rows = row_order(frame);
-  for (int64_t stored = 0; stored < frame.height; ++stored) {
-    const int64_t y = frame.top + rows[stored];
-    for (int64_t x = 0; y < height && x < std::min(frame.width, width - frame.left); ++x) {
-      const int index = indices[stored * frame.width + x];
-      if (index == frame.transparent_index) continue;
-      require(index * kChannels < std::ssize(frame.palette),
-              "the GIF data is damaged: colour {} is not in the palette", index);
-      std::memcpy(canvas + (y * width + frame.left + x) * kChannels,
-                  &frame.palette[index * kChannels], kChannels);
+  [[noreturn]] static void refuse(int error) {
+    const char* cause = error == D_GIF_ERR_READ_FAILED ? "it is cut short" : GifErrorString(error);
+    fail("the GIF data is damaged: {}", cause != nullptr ? cause : "it cannot be decoded");
+  }
+
+  void check(int status) const {
+    if (status != GIF_OK) refuse(gif_->Error);
+  }
+
+  void read_extension() {
+    int label = 0;
+    GifByteType* block = nullptr;
+    check(DGifGetExtension(gif_.get(), &label, &block));
+    GraphicsControlBlock control{};
+    if (label == GRAPHICS_EXT_FUNC_CODE && block != nullptr &&
+        DGifExtensionToGCB(block[0], block + 1, &control) == GIF_OK) {
+      transparent_index_ = control.TransparentColor;
+    }
+    while (block != nullptr) check(DGifGetExtensionNext(gif_.get(), &block));
+  }
+
+  void paint_row(std::span<const GifPixelType> indices, int64_t y, Tensor& canvas) const {
+    if (y >= canvas.shape()[0]) return;
+    const int64_t width = canvas.shape()[1];
+    const int64_t channels = canvas.shape()[2];
+    const ColorMapObject* palette =
+        frame().ColorMap != nullptr ? frame().ColorMap : gif_->SColorMap;
+    uint8_t* const row = canvas.data<uint8_t>() + y * width * channels;
+    for (int64_t x = 0; x < std::min(std::ssize(indices), width - frame().Left); ++x) {
+      const int index = indices[x];
+      if (index == transparent_index_) continue;
+      if (palette == nullptr || index >= palette->ColorCount) {
+        fail("the GIF data is damaged: colour {} is not in the palette", index);
+      }
+      const GifColorType& colour = palette->Colors[index];
+      const uint8_t pixel[] = {colour.Red, colour.Green, colour.Blue, 0xff};
+      std::copy_n(pixel, channels, row + (frame().Left + x) * channels);
     }
   }
-}
+
+  std::string_view rest_;
+  std::unique_ptr<GifFileType, Closer> gif_;
+  int transparent_index_ = NO_TRANSPARENT_COLOR;
+};
 
 }  // namespace
 
 // As in TensorFlow, the canvas has the size of the largest frame, and each frame is painted over
 // the one before, whatever disposal it asks for.
 Tensor decode_gif(std::string_view bytes) {
-  const std::vector<Frame> frames = read_frames(bytes);
-  const int64_t height = std::ranges::max_element(frames, {}, &Frame::height)->height;
-  const int64_t width = std::ranges::max_element(frames, {}, &Frame::width)->width;
-  check_image_size(height, width, std::ssize(frames));
-  Tensor images = uninitialized(DType::kUInt8, {std::ssize(frames), height, width, kChannels});
-  const int64_t size = height * width * kChannels;
-  auto* canvas = images.data<uint8_t>();
-  std::fill_n(canvas, size, 0);
-  for (const Frame& frame : frames) {
-    if (&frame != &frames.front()) canvas = std::copy_n(canvas, size, canvas + size) - size;
-    paint(frame, height, width, canvas);
+  int64_t frames = 0;
+  int64_t height = 0;
+  int64_t width = 0;
+  for (GifReader reader(bytes); reader.next_frame(); reader.skip()) {
+    ++frames;
+    height = std::max<int64_t>(height, reader.frame().Height);
+    width = std::max<int64_t>(width, reader.frame().Width);
+  }
+  require(frames > 0, "the GIF has no image");
+  check_image_size(height, width, frames);
+
+  Tensor images(DType::kUInt8, {frames, height, width, 3});
+  const int64_t size = height * width * 3;
+  GifReader reader(bytes);
+  for (int64_t i = 0; i < frames && reader.next_frame(); ++i) {
+    if (i > 0) copy_elements(images, (i - 1) * size, images, i * size, size);
+    reader.paint(view(images, i * size, {height, width, 3}));
   }
   return images;
+}
+
+Tensor decode_gif_as_shown(std::string_view bytes) {
+  GifReader checker(bytes);
+  require(checker.next_frame(), "the GIF has no image");
+  checker.skip();
+  const GifImageDesc& frame = checker.frame();
+  const int64_t height = std::max<int64_t>(checker.screen_height(), frame.Top + frame.Height);
+  const int64_t width = std::max<int64_t>(checker.screen_width(), frame.Left + frame.Width);
+  check_image_size(height, width);
+
+  Tensor image(DType::kUInt8, {height, width, 4});
+  GifReader reader(bytes);
+  reader.next_frame();
+  reader.paint(image);
+  return image;
 }
 
 }  // namespace tenon

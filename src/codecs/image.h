@@ -36,6 +36,11 @@ Tensor decode_png(std::string_view bytes, int channels, DType dtype);
 Tensor decode_bmp(std::string_view bytes, int channels);
 Tensor decode_gif(std::string_view bytes);
 
+// TensorFlow ignores a BMP's palette and masks, and a GIF's screen size and transparency. These
+// give the picture that a viewer shows, as uint8[height, width, 4]. A GIF gives its first frame.
+Tensor decode_bmp_as_shown(std::string_view bytes);
+Tensor decode_gif_as_shown(std::string_view bytes);
+
 /// Throws for a size that no real image has or the limits forbid, before memory is set aside.
 void check_image_size(int64_t height, int64_t width, int64_t frames = 1);
 

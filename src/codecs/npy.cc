@@ -154,7 +154,11 @@ std::string encode_header(std::string_view code, const Shape& shape) {
 
 std::string encode_strings(const Tensor& tensor) {
   size_t width = 1;
-  for (const std::string& text : tensor.values<std::string>()) width = std::max(width, text.size());
+  for (const std::string& text : tensor.values<std::string>()) {
+    require(!text.ends_with('\0'),
+            "a string ends in a zero byte, which NumPy would drop as padding; save it as JSON");
+    width = std::max(width, text.size());
+  }
   check_allocation(tensor.size(), width, "the array, with each string as long as the longest");
   std::string bytes = encode_header(fmt::format("S{}", width), tensor.shape());
   for (const std::string& text : tensor.values<std::string>()) {

@@ -16,7 +16,7 @@ bool is_npy(std::string_view bytes);
 Tensor decode_npy(std::string_view bytes);
 
 /// NumPy lacks some dtypes: bfloat16 is written as float32, and quantized types as their integers.
-/// Throws for resources and variants.
+/// Throws for resources and variants, and for a string that ends in NUL.
 std::string encode_npy(const Tensor& tensor);
 
 }  // namespace tenon

@@ -1,30 +1,14 @@
 #include "codecs/text_encoding.h"
 
-#include "base/integers.h"
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <cstdint>
+#include <utility>
+
+#include "base/fail.h"
 
 namespace tenon {
-namespace {
-
-constexpr std::string_view kUtf8Mark = "\xEF\xBB\xBF";
-
-std::string from_utf16(std::string_view bytes, bool is_big_endian) {
-  const auto unit = [&](size_t at) -> char32_t {
-    if (at + 1 >= bytes.size()) return 0;
-    const auto first = static_cast<uint8_t>(bytes[at]);
-    const auto second = static_cast<uint8_t>(bytes[at + 1]);
-    return is_big_endian ? first << 8 | second : second << 8 | first;
-  };
-  std::string text;
-  text.reserve(bytes.size() / 2);
-  for (size_t at = 0; at + 1 < bytes.size(); at += 2) {
-    const char32_t joined = join_surrogates(unit(at), unit(at + 2));
-    append_utf8(joined != 0 ? joined : unit(at), text);
-    if (joined != 0) at += 2;
-  }
-  return text;
-}
-
-}  // namespace
 
 void append_utf8(char32_t code_point, std::string& text) {
   if (code_point < 0x80) return text.push_back(static_cast<char>(code_point));
@@ -40,17 +24,63 @@ char32_t join_surrogates(char32_t high, char32_t low) {
   return 0x10000 + ((high & 0x3FF) << 10 | (low & 0x3FF));
 }
 
-std::string_view as_utf8(std::string_view file, std::string& storage) {
-  if (file.size() >= 2) {
-    // Without a mark, the zero half of a first letter that is ASCII gives UTF-16 away.
-    const bool is_big_endian = file.starts_with("\xFE\xFF") || file[0] == '\0';
-    if (is_big_endian || file.starts_with("\xFF\xFE") || file[1] == '\0') {
-      storage = from_utf16(file, is_big_endian);
-      file = storage;
-    }
+std::string_view take_byte_order_mark(std::string_view& bytes) {
+  using namespace std::string_view_literals;
+  // The mark of UTF-32LE starts with that of UTF-16LE, so it comes first.
+  constexpr std::pair<std::string_view, std::string_view> kMarks[] = {
+      {"\xEF\xBB\xBF", "UTF-8"}, {"\xFF\xFE\0\0"sv, "UTF-32LE"}, {"\0\0\xFE\xFF"sv, "UTF-32BE"},
+      {"\xFF\xFE", "UTF-16LE"},  {"\xFE\xFF", "UTF-16BE"},
+  };
+  for (const auto& [mark, encoding] : kMarks) {
+    if (!bytes.starts_with(mark)) continue;
+    bytes.remove_prefix(mark.size());
+    return encoding;
   }
-  if (file.starts_with(kUtf8Mark)) file.remove_prefix(kUtf8Mark.size());
-  return file;
+  return {};
+}
+
+TextDecoder::TextDecoder(const std::string& encoding) {
+  // To iconv an empty name is the locale's encoding, and "//IGNORE" asks it to drop characters.
+  const bool is_name = !encoding.empty() && encoding.find('/') == std::string::npos;
+  if (is_name) converter_ = iconv_open("UTF-8", encoding.c_str());
+  require(is_name && reinterpret_cast<std::intptr_t>(converter_) != -1,
+          "there is no encoding '{}'; 'iconv --list' prints their names", encoding);
+}
+
+TextDecoder::~TextDecoder() { iconv_close(converter_); }
+
+bool TextDecoder::decode(std::string_view& bytes, std::string& text) {
+  std::array<char, 1 << 12> buffer{};
+  while (!bytes.empty()) {
+    char* from = const_cast<char*>(bytes.data());  // iconv does not write to it.
+    size_t unread = bytes.size();
+    char* to = buffer.data();
+    size_t room = buffer.size();
+    const int error = iconv(converter_, &from, &unread, &to, &room) == SIZE_MAX ? errno : 0;
+    text.append(buffer.data(), to);
+    bytes = {from, unread};
+    if (error != 0 && error != E2BIG) return error == EINVAL;
+  }
+  return true;
+}
+
+void TextDecoder::finish(std::string& text) {
+  std::array<char, 16> buffer{};
+  char* to = buffer.data();
+  size_t room = buffer.size();
+  iconv(converter_, nullptr, nullptr, &to, &room);
+  text.append(buffer.data(), to);
+}
+
+std::string_view as_utf8(std::string_view file, std::string& storage) {
+  const std::string encoding(take_byte_order_mark(file));
+  if (encoding.empty() || encoding == "UTF-8") return file;
+  storage.clear();
+  if (!TextDecoder(encoding).decode(file, storage)) {
+    fail("line {}: the text is not valid {}, though its byte order mark says so",
+         std::ranges::count(storage, '\n') + 1, encoding);
+  }
+  return storage;
 }
 
 }  // namespace tenon

@@ -12,8 +12,9 @@ namespace {
 constexpr uint64_t kPcm = 1;
 constexpr uint64_t kFloats = 3;
 constexpr uint64_t kExtensible = 0xFFFE;
-/// The size that a program gives the samples when it writes to a pipe.
-constexpr uint64_t kSizeNotKnown = 0xFFFFFFFF;
+/// A program that writes to a pipe cannot go back to fill in sizes. It leaves zero, or at least
+/// this.
+constexpr uint64_t kLeastPlaceholderSize = 0x7FFF0000;
 
 enum class Accepted { k16BitPcm, kAny };
 
@@ -64,22 +65,31 @@ Audio read_samples(std::string_view chunk, const Format& format) {
   return {std::move(samples), format.sample_rate};
 }
 
+/// Whether the samples, which start at `offset` and claim `size` bytes, were written to a pipe.
+bool runs_to_end(std::string_view bytes, uint64_t offset, uint64_t size) {
+  if (size != 0) return size >= kLeastPlaceholderSize && size > bytes.size() - offset;
+  const uint64_t file_size = 8 + ByteCursor(bytes.substr(4)).fixed(4);
+  return file_size != bytes.size();
+}
+
 Audio decode(std::string_view bytes, Accepted accepted) {
   require(is_wav(bytes), "the data is not a WAV file");
-  ByteCursor reader(bytes.substr(12));
   std::optional<Format> format;
-  while (!reader.at_end()) {
+  for (uint64_t offset = 12; offset < bytes.size();) {
+    ByteCursor reader(bytes.substr(offset));
     const std::string_view name = reader.take(4);
     const uint64_t size = reader.fixed(4);
-    const bool runs_to_end = accepted == Accepted::kAny && name == "data" && size == kSizeNotKnown;
-    const std::string_view chunk =
-        runs_to_end ? bytes.substr(name.data() + 8 - bytes.data()) : reader.take(size);
-    if (name == "fmt ") format = read_format(ByteCursor(chunk), accepted);
+    offset += 8;
     if (name == "data") {
       require(format.has_value(), "the WAV's samples come before their format");
-      return read_samples(chunk, *format);
+      const bool is_piped = accepted == Accepted::kAny && runs_to_end(bytes, offset, size);
+      return read_samples(is_piped ? bytes.substr(offset) : reader.take(size), *format);
     }
-    reader.take(chunk.size() % 2);  // Chunks start at even offsets.
+    const std::string_view chunk = reader.take(size);
+    if (name == "fmt ") format = read_format(ByteCursor(chunk), accepted);
+    offset += size;
+    // A chunk of an odd size should be followed by a zero, but some writers leave that out.
+    if (size % 2 == 1 && bytes.substr(offset).starts_with('\0')) ++offset;
   }
   fail("the WAV has no data chunk");
 }

@@ -19,7 +19,8 @@ bool is_wav(std::string_view bytes);
 /// Reads a WAV file of 16-bit PCM, and throws for any other, as TensorFlow does.
 Audio decode_wav(std::string_view bytes);
 
-/// Also reads PCM of 8, 24 and 32 bits, floats of 32 and 64 bits, and the extensible header.
+/// Also reads PCM of 8, 24 and 32 bits, floats of 32 and 64 bits, the extensible header, and a
+/// file that was written to a pipe, whose header does not have its sizes.
 Audio decode_any_wav(std::string_view bytes);
 
 }  // namespace tenon

@@ -1,4 +1,4 @@
-"""`tenon run` on images, sounds and JSON, and the files that it saves."""
+"""`tenon run` on images and sounds, and the files that it saves."""
 
 import json
 import struct
@@ -61,6 +61,52 @@ def test_every_way_of_saving_a_picture_gives_its_pixels(fed):
     assert_equal(fed(jpeg, [4, 6, 3]), np.asarray(Image.open(jpeg)))
 
 
+@pytest.mark.parametrize("mode", ["1", "L", "P"])
+def test_a_bmp_takes_its_colours_from_its_palette(fed, mode):
+    Image.fromarray(PIXELS).convert(mode).save("in.bmp")
+    assert_equal(fed("in.bmp", [4, 6, 3]), np.asarray(Image.open("in.bmp").convert("RGB")))
+
+
+def bmp_row(bits, pixels, masks=(), header_size=40, palette=b""):
+    """For what Pillow does not write."""
+    width, compression = len(pixels) * 8 // bits, 3 if masks else 0
+    header = struct.pack(
+        "<IiiHHI12xI4x", header_size, width, 1, 1, bits, compression, len(palette) // 4
+    )
+    header = (header + struct.pack(f"<{len(masks)}I", *masks)).ljust(header_size, b"\0") + palette
+    start = b"BM" + struct.pack("<I4xI", 0, 14 + len(header))
+    Path("in.bmp").write_bytes(start + header + pixels + bytes(3))
+    return "in.bmp"
+
+
+RGBA_MASKS = (0xFF, 0xFF00, 0xFF0000, 0xFF000000)
+
+
+@pytest.mark.parametrize(
+    ("form", "expected"),
+    [
+        ((32, b"\3\2\1\0\6\5\4\7"), [[1, 2, 3, 255], [4, 5, 6, 255]]),
+        ((32, b"\1\2\3\0\4\5\6\7", RGBA_MASKS, 108), [[1, 2, 3, 0], [4, 5, 6, 7]]),
+        ((32, b"\1\2\3\0\4\5\6\0", RGBA_MASKS, 108), [[1, 2, 3, 255], [4, 5, 6, 255]]),
+        ((32, b"\1\2\3\0\4\5\6\7", RGBA_MASKS[:3]), [[1, 2, 3, 255], [4, 5, 6, 255]]),
+        ((16, b"\0\x7c\x1f\0"), [[255, 0, 0, 255], [0, 0, 255, 255]]),
+        ((16, b"\xe0\7\0\xf8", (0xF800, 0x7E0, 0x1F)), [[0, 255, 0, 255], [255, 0, 0, 255]]),
+        ((4, b"\x10", (), 40, b"\6\5\4\0\3\2\1\0"), [[1, 2, 3, 255], [4, 5, 6, 255]]),
+    ],
+)
+def test_the_pixel_formats_of_bmp(fed, form, expected):
+    assert fed(bmp_row(*form), [1, 2, 4]).tolist() == [expected]
+
+
+def test_a_gif_is_fed_as_a_viewer_shows_it(fed):
+    """Its one frame, of a coloured and a transparent pixel, lies in a larger screen."""
+    screen = b"GIF89a\3\0\1\0\x80\0\0" + bytes([9, 8, 7, 0, 0, 0])
+    frame = b"!\xf9\4\1\0\0\1\0" + b",\1\0\0\0\2\0\1\0\0\2\2\x44\x0a\0"
+    for trailer in b";", b"":
+        Path("in.gif").write_bytes(screen + frame + trailer)
+        assert fed("in.gif", [None, None, 3]).tolist() == [[[255] * 3, [9, 8, 7], [255] * 3]]
+
+
 def test_white_shows_through_what_is_transparent(fed):
     ink = np.array([[[0, 0, 0, 255], [0, 0, 0, 51], [9, 9, 9, 0]]], np.uint8)
     assert_allclose(fed(picture(ink), [1, 1, 3, 1]).ravel(), [0, 204, 255], atol=1e-4)
@@ -104,6 +150,7 @@ def test_a_mask_is_saved_from_black_to_white(echo):
     assert np.asarray(Image.open("out.PNG")).tolist() == [[0, 51], [255, 0]]
     tenon("run", echo(tf.uint8), "-i", "[[7,7]]", "--save", "out.jpg")
     assert np.asarray(Image.open("out.jpg")).tolist() == [[7, 7]]
+    assert "value 300" in refusal("run", echo(tf.int32), "-i", "[[7,300]]", "--save", "no.png")
     assert "not one image" in refusal("run", echo(tf.uint8), "-i", "[1]", "--save", "no.png")
 
 
@@ -118,8 +165,10 @@ def sound(encoding, bits, extensible=False):
         data = b"".join(int(word).to_bytes(bits // 8, "little", signed=bits > 8) for word in words)
     head = struct.pack("<HHIIHH", 0xFFFE if extensible else encoding, 2, 8000, 0, 0, bits)
     head += struct.pack("<HHIH14x", 22, bits, 3, encoding) if extensible else b""
-    chunks = [(b"fmt ", head), (b"LIST", b"note"), (b"data", data)]
-    body = b"WAVE" + b"".join(name + struct.pack("<I", len(part)) + part for name, part in chunks)
+    chunks = [(b"fmt ", head), (b"LIST", b"odd"), (b"data", data)]
+    body = b"WAVE" + b"".join(
+        name + struct.pack("<I", len(part)) + part + bytes(len(part) % 2) for name, part in chunks
+    )
     Path("in.wav").write_bytes(b"RIFF" + struct.pack("<I", len(body)) + body)
     return "in.wav"
 
@@ -127,6 +176,16 @@ def sound(encoding, bits, extensible=False):
 @pytest.mark.parametrize("form", [(1, 8), (1, 16), (1, 24, True), (1, 32), (3, 32, True), (3, 64)])
 def test_sample_formats(fed, form):
     assert_equal(fed(sound(*form), [None, 2]), STEREO)
+
+
+@pytest.mark.parametrize("size", [0, 0x7FFFF000, 0x7FFFFFFF, 0x80000000, 0xFFFFFFFF])
+def test_a_sound_that_was_written_to_a_pipe(fed, size):
+    content = bytearray(Path(sound(1, 16)).read_bytes())
+    start = content.index(b"data") + 4
+    struct.pack_into("<I", content, start, size)
+    struct.pack_into("<I", content, 4, min(size + start - 4, 0xFFFFFFFF))
+    Path("in.wav").write_bytes(content)
+    assert_equal(fed("in.wav", [None, 2]), STEREO)
 
 
 def test_a_sound_takes_the_shape_of_the_input(fed, echo):
@@ -139,22 +198,6 @@ def test_a_sound_takes_the_shape_of_the_input(fed, echo):
     assert "save it as PCM" in refusal("run", echo(tf.float32), "-i", sound(7, 8))
 
 
-def test_json_values(dense, echo):
-    Path("in.json").write_text('{"x": [[1, 0, 0]], "in/bias": [10, 20]}', "utf-16")
-    assert results(dense, "-i", "in.json")["scope/logits"].tolist() == [[11, 22]]
-    assert results(dense, "-i", "x=in.json", "-o", "product")["product"].tolist() == [[1, 2]]
-    Path("in.json").write_text(json.dumps(['é"\n', "\b\0."]))
-    assert results(echo(tf.string), "-i", "in.json")["y"].tolist() == ['é"\n'.encode(), b"\b\0."]
-    assert results(echo(tf.string), "-i", "x=in.json")["y"] == Path("in.json").read_bytes()
-    for text, cause in [
-        ("[1,\n2", "line 2"),
-        ("[1, null]", "'null' is not a number"),
-        ("[" * 100_000 + "]" * 100_000, "too deeply"),
-    ]:
-        Path("in.json").write_text(text)
-        assert cause in refusal("run", echo(tf.float32), "-i", "in.json")
-
-
 def test_saving_text(dense):
     def saved(name, *words):
         tenon(
@@ -163,17 +206,19 @@ def test_saving_text(dense):
         return Path(name).read_text()
 
     assert json.loads(saved("out.json", "-o", "scale")) == {
-        "product": [[0.1, 0.2], [None, None]],
+        "product": [[0.1, 0.2], [np.inf, np.inf]],
         "scale": 1,
     }
     assert saved("out.csv") == "product_0,product_1\n0.1,0.2\ninf,inf\n"
     assert saved("out.csv", "-o", "scale").endswith("product_3,scale\n0.1,0.2,inf,inf,1\n")
-    assert saved("out.jsonl") == '{"product": [0.1, 0.2]}\n{"product": [null, null]}\n'
+    assert saved("out.jsonl") == '{"product": [0.1, 0.2]}\n{"product": [1e999, 1e999]}\n'
 
 
 def test_top_classes(echo):
     Path("labels.txt").write_bytes("cat\r\ncafé\r\nemu\r\n\r\n".encode("cp1252"))
-    words = ["run", echo(tf.float32), "--labels", "labels.txt", "-i"]
+    words = ["run", echo(tf.float32), "--labels", "labels.txt"]
+    assert "'labels.txt': line 2: the text is not valid UTF-8" in refusal(*words)
+    words += ["--encoding", "cp1252", "-i"]
     assert tenon(*words, "[[0.1,0.7,0.2],[nan,0,1]]", "--top", 2) == (
         "y  float32[2,3]\n  0.7000  café\n  0.2000  emu\n\n  1.0000  emu\n  0.0000  café\n"
     )

@@ -44,7 +44,8 @@ SAVED_FORMS = {
     "mark": CLEAN.encode("utf-8-sig"),
     "utf-16 with tabs": CLEAN.replace(",", "\t").encode("utf-16"),
     "utf-16 big-endian": ("\ufeff" + CLEAN).encode("utf-16-be"),
-    "windows-1252": CLEAN.encode("cp1252"),
+    "utf-32": CLEAN.encode("utf-32"),
+    "cr cr lf": CLEAN.replace("\n", "\r\r\n"),
     "crlf": CLEAN.replace("\n", "\r\n"),
     "cr": CLEAN.replace("\n", "\r"),
     "no last newline": CLEAN.strip(),
@@ -87,6 +88,11 @@ def test_a_table_as_spreadsheets_save_it(shop, form):
         (CLEAN.replace("id", "count"), "columns 1 and 3 are both named 'count'"),
         ("id,unit_price,count,name\n", "no rows"),
         ("", "empty"),
+        (CLEAN.encode("cp1252"), "row 2: the text is not valid UTF-8; name its encoding with"),
+        (CLEAN.encode()[:-8], "row 3: the text is not valid UTF-8"),
+        (CLEAN.encode("utf-16-le"), "row 1: it holds a zero byte"),
+        (CLEAN.encode("utf-16")[:-1], "row 3: the text is not valid UTF-16LE"),
+        (CLEAN.replace("\na2", "\n,,,\na2"), "row 3: it is empty"),
         (b"PK\3\4\x14\0\0\0", "not text"),
     ],
 )
@@ -95,6 +101,72 @@ def test_a_bad_table_names_the_row_and_leaves_the_old_results(shop, content, cau
     message = refusal("run", shop, "-i", table(content), "--save", "out.csv", "--batch-size", 1)
     assert "'in.csv'" in message and cause in message
     assert sorted(os.listdir()) == ["in.csv", "out.csv"] and Path("out.csv").read_text() == "old"
+
+
+@pytest.mark.parametrize(
+    ("encoding", "text"),
+    [
+        ("cp1252", "€ café"),
+        ("cp1251", "привет"),
+        ("shift_jis", "表計算"),
+        ("utf-16le", "😀"),
+        ("cp1255", "שלום"),
+    ],
+)
+def test_a_stated_encoding(echo, encoding, text):
+    words = ["run", echo(tf.string, [None]), "--encoding", encoding, "-i"]
+    row = json.dumps({"x": text}, ensure_ascii=False)
+    for name, content in [("in.csv", f"x\n{text}"), ("in.jsonl", row), ("in.json", f"[{row}]")]:
+        for saved_as in encoding, "utf-8-sig":
+            assert tenon(*words, table(content.encode(saved_as), name)) == f"y\n{text}\n"
+        assert "--encoding" in refusal(*words[:2], "-i", table(content.encode(encoding), name))
+
+
+def test_text_that_is_not_utf8_is_found_in_any_row(echo):
+    words = ["run", echo(tf.string, [None]), "--save", "out.csv", "-i"]
+    assert "row 50002: the text" in refusal(*words, table(b"x\n" + b"word\n" * 50_000 + b"\xe9!"))
+    assert "row 3: the text" in refusal(*words, table(b'"a"\n\n"\xe9"', "in.jsonl"))
+    assert "line 2: the text" in refusal(*words, table(b'["a",\n"\xe9"]', "in.json"))
+    for name in "klingon", "utf-8//IGNORE", "":
+        assert "no encoding" in refusal(*words, "in.csv", "--encoding", name, status=2)
+
+
+def test_no_row_of_one_column_is_dropped(echo):
+    numbers, strings = echo(tf.float32, [None]), echo(tf.string, [None])
+    assert "row 3, column 'x': the value is missing" in refusal(
+        "run", numbers, "-i", table('x\n1\n""\n3')
+    )
+    assert tenon("run", strings, "-i", table('x\n""\nb\n""\n\n')) == 'y\n""\nb\n""\n'
+
+    words = ["run", strings, "-i", table("x\na\n\nb\n")]
+    assert "row 3: it is empty" in refusal(*words)
+    assert tenon(*words, "--empty-rows", "skip") == "y\na\nb\n"
+    assert tenon(*words, "--empty-rows", "keep") == 'y\na\n""\nb\n'
+
+
+def test_a_row_of_text_is_not_taken_for_a_header(echo):
+    words = ["run", echo(tf.string, [None]), "-i"]
+    assert "whether row 1 is a header" in refusal(*words, table("good\nbad\n"))
+    assert tenon(*words, "in.csv", "--header", 0) == "y\ngood\nbad\n"
+    assert "whether row 3 is a header" in refusal(*words, table("letter\nw\nx\ny\n"))
+    assert tenon(*words, "in.csv", "--header", 1) == "y\nw\nx\ny\n"
+
+
+def test_no_key_of_a_json_row_is_lost(shop):
+    first = '{"unit_price": 2, "count": 3}\n'
+    for second, cause in [
+        (
+            '{"unit_price": 2, "count": 3, "rate": 9}',
+            "row 2: it has the key 'rate', which the first",
+        ),
+        ('{"unit_price": 2, "count": 3, "count": 4}', "row 2: it has the key 'count' twice"),
+    ]:
+        assert cause in refusal("run", shop, "-o", "total", "-i", table(first + second, "in.jsonl"))
+
+
+def test_a_json_string_is_never_a_list(echo):
+    name = table('{"x": "[a, b]"}', "in.jsonl")
+    assert results(echo(tf.string, [None, None]), "-i", name)["y"].tolist() == [[b"[a, b]"]]
 
 
 def test_a_stated_decimal_mark_settles_thousands(echo):

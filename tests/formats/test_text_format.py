@@ -88,8 +88,7 @@ def test_what_protobuf_prints(options, short_lists):
         (codecs.BOM_UTF8, "utf-8"),
         (codecs.BOM_UTF16_LE, "utf-16-le"),
         (codecs.BOM_UTF16_BE, "utf-16-be"),
-        (b"", "utf-16-le"),
-        (b"", "utf-16-be"),
+        (codecs.BOM_UTF32_LE, "utf-32-le"),
     ],
 )
 def test_encodings(mark, encoding):

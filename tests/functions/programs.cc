@@ -8,7 +8,7 @@
 #include <map>
 
 #include "base/disk.h"
-#include "codecs/npz.h"
+#include "io/npz.h"
 #include "tenon/tenon.h"
 
 namespace tenon {

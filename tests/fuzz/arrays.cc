@@ -1,14 +1,13 @@
-// Files of inputs: .npy and .npz, and else CSV in any encoding, with its numbers.
+// Files of inputs: .npy and .npz, and else CSV in any encoding or gzipped, with its numbers.
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "base/memory_files.h"
-#include "codecs/csv.h"
 #include "codecs/npy.h"
-#include "codecs/npz.h"
 #include "codecs/unicode.h"
 #include "harness.h"
+#include "io/csv.h"
+#include "io/npz.h"
 
 namespace tenon::fuzz {
 namespace {
@@ -39,12 +38,15 @@ void use_cell(const std::string& cell, NumberReader& numbers) {
 
 void read_table(std::string_view bytes) {
   constexpr std::optional<char> kMarks[] = {std::nullopt, '.', ','};
-  const auto file = memory_files({{"table.csv", std::string(bytes)}})->open("table.csv");
-  CsvReader reader(*file);
+  constexpr const char* kEncodings[] = {"UTF-8", "CP1252", "SHIFT_JIS", "UTF-16BE"};
+  InputStream input = InputStream::from_memory(std::string(bytes));
+  input.decompress_gzip();
+  TextStream text(std::move(input), {kEncodings[bytes.size() % std::size(kEncodings)]});
+  CsvReader reader(text, take_separator(text));
   NumberReader numbers(kMarks[bytes.size() % std::size(kMarks)]);
   for (CsvRow row; reader.read(row);) {
     for (const std::string& cell : row.cells) use_cell(cell, numbers);
-    expect(reader.progress() >= 0 && reader.progress() <= 1, "progress is from 0 to 1");
+    expect(text.progress() >= 0 && text.progress() <= 1, "progress is from 0 to 1");
   }
 }
 
@@ -54,7 +56,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const std::string_view bytes = start(data, size);
   attempt([&] {
     if (is_npy(bytes)) return write_and_read(decode_npy(bytes));
-    if (is_npz(bytes)) return read_archive(bytes);
+    if (is_zip(bytes)) return read_archive(bytes);
     read_table(bytes);
   });
   return 0;

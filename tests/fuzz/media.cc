@@ -41,6 +41,8 @@ void use_image(std::string_view bytes) {
   // An exact fit, unlike a string's, shows a read of even one byte too many.
   const std::vector<char> exact(mended.begin(), mended.end() - 1);
   const std::string_view file(exact.data(), exact.size());
+  if (file.starts_with("BM")) attempt([&] { decode_bmp_as_shown(file); });
+  if (file.starts_with("GIF")) attempt([&] { decode_gif_as_shown(file); });
   const Tensor image = decode_image(file, options_of(bytes.back()));
   if (image.rank() == 3) upright(image, file);
 }

@@ -21,7 +21,8 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   constexpr const MessageType* kTypes[] = {&kGraphDefType, &kMetaGraphDefType, &kSavedModelType};
   const std::string_view file = start(data, size);
   std::string storage;
-  const std::string_view text = as_utf8(file, storage);
+  std::string_view text;
+  if (!attempt([&] { text = as_utf8(file, storage); })) return 0;
   if (const MessageType* type = guess_text_type(text, kTypes)) {
     if (!attempt([&] { print_and_read(text_to_wire(text, *type), *type); })) return 0;
   }

@@ -10,7 +10,7 @@
 #include <map>
 
 #include "base/disk.h"
-#include "codecs/npz.h"
+#include "io/npz.h"
 #include "tenon/tenon.h"
 #include "tensor/tensors.h"
 

@@ -26,7 +26,7 @@ test_decode_wav = table(
         Case("DecodeWav", wav(20, 2), desired_channels=c, desired_samples=n)
         for c, n in [(1, -1), (3, 30), (-1, 5)]
     ],
-    Case("DecodeWav", wav(20, 1, extra=chunk(b"LIST", b"note"))),
+    [Case("DecodeWav", wav(20, 1, extra=chunk(b"LIST", note))) for note in (b"even", b"odd")],
     Case("DecodeWav", wav(0, 1)),
     Refused("DecodeWav", wav(20, 1, missing=4), match="damaged"),
     Refused("DecodeWav", wav(20, 1, bits=8), match="16-bit"),

@@ -131,6 +131,7 @@ test_gif = table(
     Case("DecodeGif", encode(Image.new("P", (70, 50)), "GIF")),
     Case("DecodeGif", encode(picture().quantize(4), "GIF", transparency=2)),
     [Case("DecodeGif", animation(optimize=optimize)) for optimize in (False, True)],
+    [Case("DecodeGif", np.array(gif.item()[:-1], object)) for gif in (GIF, animation())],
     Refused("DecodeGif", cut(GIF, 0.7), match="damaged"),
     Refused("DecodePng", animation(), match="3 frames"),
 )

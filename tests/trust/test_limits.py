@@ -1,5 +1,6 @@
 """Meets each limit of docs/limits.md, in a process with a cap on its memory and its time."""
 
+import gzip
 import io
 import os
 import re
@@ -382,6 +383,34 @@ def test_csv_cell():
         file.write(b'x\n"' + b"a" * (64 << 20) + b'a"\n')
     model = graph_of(lambda: v1.placeholder(tf.string, [None], "x"))
     assert_refused(model, "quote is never closed", "-i", "rows.csv")
+
+
+@pytest.mark.parametrize(
+    ("name", "start", "part"),
+    [
+        ("in.csv", "x\n", "1,"),
+        ("in.csv", "x\n", "11"),
+        ("in.jsonl", "[", "1,"),
+        ("in.json", "[", "1,"),
+    ],
+)
+@pytest.mark.parametrize("ending", ["", ".gz"])
+def test_a_row_must_fit_in_memory(name, start, part, ending):
+    content = (start + part * 20_000_000).encode()
+    Path(name + ending).write_bytes(gzip.compress(content, 1) if ending else content)
+    model = graph_of(lambda: v1.placeholder(tf.float32, None, "x"))
+    caps = {"limits": "memory_bytes=64M", "memory": 160 << 20}
+    assert_refused(model, "memory_bytes", "-i", name + ending, **caps)
+
+
+@pytest.mark.parametrize(
+    ("name", "form"), [("in.json", "{}"), ("in.jsonl", '{{"x": {}}}'), ("in.csv", 'x\n"{}"')]
+)
+def test_a_list_of_a_million_numbers_is_read_within_the_caps(name, form):
+    Path(name).write_text(form.format([1.5] * 1_000_000))
+    model = graph_of(lambda: tf.reduce_sum(v1.placeholder(tf.float64, None, "x")))
+    done = run(model, "-i", name)
+    assert done.returncode == 0 and float(done.stdout.split()[-1]) == 1_500_000
 
 
 def test_each_limit_of_the_page_is_met():

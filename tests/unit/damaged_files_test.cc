@@ -9,10 +9,10 @@
 #include "codecs/image.h"
 #include "codecs/image_encoding.h"
 #include "codecs/npy.h"
-#include "codecs/npz.h"
 #include "codecs/sorted_table.h"
 #include "codecs/text_format.h"
 #include "drawing/diagram.h"
+#include "io/npz.h"
 #include "models/endpoints.h"
 #include "protos/graph_def.h"
 #include "tenon/limits.h"
@@ -119,8 +119,8 @@ TEST_F(DamagedFile, ArchiveThatClaimsToExpandPastTheLimit) {
   const Tensor tensor = Tensor::zeros({50'000});
   std::string archive = encode_npz({&name, 1}, {&tensor, 1});
   const size_t listing = archive.rfind("PK\1\2");
-  archive[listing + 10] = 8;              // The method is deflate,
-  archive[listing + 46 + 5 + 4 + 3] = 6;  // and the size 100 MB.
+  archive[listing + 10] = 8;      // The method is deflate,
+  archive[listing + 24 + 3] = 6;  // and the size 100 MB.
   EXPECT_THAT(refusal([&] { NpzReader(archive).read(0); }), HasSubstr("memory_bytes"));
 }
 

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "base/limits.h"
+#include "codecs/base64.h"
 #include "codecs/text_encoding.h"
 #include "codecs/unicode.h"
 #include "ops/family.h"
@@ -15,54 +16,16 @@
 namespace tenon::core {
 namespace {
 
-// The alphabet that is safe in URLs.
-constexpr std::string_view kBase64Digits =
-    "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_";
-
-std::string encode_base64(std::string_view bytes, bool pad) {
-  std::string text;
-  uint32_t bits = 0;
-  int count = 0;
-  for (const char byte : bytes) {
-    bits = bits << 8 | static_cast<uint8_t>(byte);
-    for (count += 8; count >= 6; count -= 6) text += kBase64Digits[bits >> (count - 6) & 63];
-  }
-  if (count > 0) text += kBase64Digits[bits << (6 - count) & 63];
-  if (pad) text.resize(round_up(std::ssize(text), 4), '=');
-  return text;
-}
-
-std::string decode_base64(std::string_view text) {
-  static constexpr auto kValues = [] {
-    std::array<int8_t, 256> values{};
-    values.fill(-1);
-    for (int8_t value = 0; value < 64; ++value) values[kBase64Digits[value]] = value;
-    return values;
-  }();
-  if (text.size() % 4 == 0 && text.ends_with('=')) text.remove_suffix(text.ends_with("==") ? 2 : 1);
-  require(text.size() % 4 != 1, "base64 text cannot have {} digits", text.size());
-  std::string bytes;
-  bytes.reserve(text.size() / 4 * 3 + 2);
-  uint32_t bits = 0;
-  int count = 0;
-  for (const char digit : text) {
-    const auto byte = static_cast<uint8_t>(digit);
-    require(kValues[byte] >= 0,
-            "the byte {:#04x} is not a digit of web-safe base64, which has - and _ for + and /",
-            byte);
-    bits = bits << 6 | kValues[byte];
-    count += 6;
-    if (count >= 8) {
-      count -= 8;
-      bytes += static_cast<char>(bits >> count);
-    }
-  }
-  return bytes;
-}
-
 void run_encode_base64(Run& op) {
   const bool pad = op.attr<bool>("pad");
-  map_strings(op, [&](const std::string& bytes) { return encode_base64(bytes, pad); });
+  map_strings(op, [&](const std::string& bytes) {
+    return encode_base64(bytes, Base64Alphabet::kWebSafe, pad);
+  });
+}
+
+void run_decode_base64(Run& op) {
+  map_strings(
+      op, [](const std::string& text) { return decode_base64(text, Base64Alphabet::kWebSafe); });
 }
 
 void run_decode_raw(Run& op) {
@@ -262,8 +225,7 @@ void register_encoding_ops(OpRegistry& registry) {
       kDecodeRaw,
       {"EncodeBase64(input: string) -> (output: string) where pad: bool = false", infer_same_shape,
        run_encode_base64},
-      {"DecodeBase64(input: string) -> (output: string)", infer_same_shape,
-       [](Run& op) { map_strings(op, decode_base64); }},
+      {"DecodeBase64(input: string) -> (output: string)", infer_same_shape, run_decode_base64},
       {"UnicodeDecode(input: string) -> (row_splits: Tsplits, char_values: int32) "
        "where input_encoding: string, errors: 'strict' | 'replace' | 'ignore' = 'replace', "
        "replacement_char: int = 65533, replace_control_characters: bool = false, "

@@ -1,9 +1,10 @@
-#include "codecs/csv.h"
+#include "io/csv.h"
 
 #include <algorithm>
 #include <map>
 
 #include "base/fail.h"
+#include "base/limits.h"
 #include "codecs/unicode.h"
 
 namespace tenon {
@@ -13,34 +14,46 @@ constexpr size_t kLongestCell = size_t{64} << 20;
 constexpr std::string_view kDigits = "0123456789";
 constexpr size_t kNowhere = std::string_view::npos;
 
+// The memory that reading a table takes for each cell and each byte of a row, at most. That covers
+// the rows that are looked at ahead, and the index of the columns' names.
+constexpr int64_t kMemoryPerCell = 400;
+constexpr int64_t kMemoryPerByte = 8;
+
 /// How many of the first rows `separator` cuts into the same number of cells.
-int even_rows(const File& file, char separator) {
+int even_rows(TextStream& text, char separator) {
   constexpr int kRowsLookedAt = 100;
+  const TextStream::LookAhead ahead(text);
   std::map<size_t, int> rows_by_width;
   int most = 0;
   try {
-    CsvReader reader(file, separator);
+    CsvReader reader(text, separator);
     CsvRow row;
-    for (int i = 0; i < kRowsLookedAt && reader.read(row); ++i) {
-      if (row.cells.size() > 1) most = std::max(most, ++rows_by_width[row.cells.size()]);
+    for (int i = 0; i < kRowsLookedAt && reader.read(row); i += row.is_blank ? 0 : 1) {
+      if (row.cells.size() > 1 && !row.is_blank) {
+        most = std::max(most, ++rows_by_width[row.cells.size()]);
+      }
+      if (ahead.bytes_taken() > kLookAheadBytes && (i > 0 || row.is_blank)) break;
     }
-  } catch (const Error&) {
-    return most;  // If this separator is chosen all the same, reading meets the error again.
+  } catch (const Error& error) {
+    // Any other error may come of the wrong separator. With the right one, reading meets it again.
+    if (error.code() == Code::kResourceExhausted) throw;
   }
   return most;
 }
 
-char likely_separator(const File& file) {
-  char best = ',';
-  int most = 0;
-  // The comma loses a tie to those before it, since it may be the decimal mark.
-  for (const char separator : {'\t', ';', ',', '|'}) {
-    if (const int rows = even_rows(file, separator); rows > most) {
-      most = rows;
-      best = separator;
-    }
+std::optional<char> declared_separator(TextStream& text) try {
+  constexpr size_t kLongest = std::string_view(R"("sep=;")").size();
+  const TextStream::LookAhead ahead(text);
+  std::string line;
+  while (line.size() <= kLongest && text.peek() != '\n' && text.peek() != TextStream::kEnd) {
+    line += static_cast<char>(text.take());
   }
-  return best;
+  if (line.size() > kLongest) return std::nullopt;
+  std::erase(line, '"');
+  if (line.size() == 5 && utf8_to_lower(line).starts_with("sep=")) return line.back();
+  return std::nullopt;
+} catch (const Error&) {
+  throw current_error("row 1");
 }
 
 bool is_digits(std::string_view text) { return text.find_first_not_of(kDigits) == kNowhere; }
@@ -97,58 +110,74 @@ std::optional<std::string> read_number(std::string_view cell, char mark) {
 
 }  // namespace
 
-CsvReader::CsvReader(const File& file, std::optional<char> separator) : text_(file) {
-  std::string line;
-  TextStream after_line = text_;
-  after_line.take_line(line);
-  std::erase(line, '"');
-  const bool is_declared = line.size() == 5 && utf8_to_lower(line).starts_with("sep=");
-  if (is_declared) text_ = after_line;
-  separator_ = separator ? *separator : is_declared ? line.back() : likely_separator(file);
-}
-
-bool CsvReader::read(CsvRow& row) {
-  while (read_cells(row.cells)) {
-    row.number = row_number_;
-    if (!std::ranges::all_of(row.cells, &std::string::empty)) return true;
+char take_separator(TextStream& text) {
+  if (const std::optional<char> declared = declared_separator(text)) {
+    std::string line;
+    text.take_line(line);
+    return *declared;
   }
-  return false;
-}
-
-bool CsvReader::read_cells(std::vector<std::string>& cells) {
-  cells.clear();
-  if (text_.peek() == TextStream::kEnd) return false;
-  ++row_number_;
-  const int separator = static_cast<uint8_t>(separator_);
-  const auto ends_row = [](int c) { return c == '\n' || c == TextStream::kEnd; };
-  for (int last = 0; !ends_row(last);) {
-    while (text_.peek() == ' ' && separator != ' ') text_.take();
-    std::string quoted;
-    const bool has_quotes = text_.peek() == '"';
-    if (has_quotes) read_quoted(quoted);
-    std::string bare;
-    for (last = text_.take(); last != separator && !ends_row(last); last = text_.take()) {
-      require(last != 0, "row {}: it holds a zero byte, so the file is not text; save it as CSV",
-              row_number_);
-      bare += static_cast<char>(last);
+  char best = ',';
+  int most = 0;
+  // The comma loses a tie to those before it, since it may be the decimal mark.
+  for (const char separator : {'\t', ';', ',', '|'}) {
+    if (const int rows = even_rows(text, separator); rows > most) {
+      most = rows;
+      best = separator;
     }
-    bare = without_padding(utf8_or_windows_1252(std::move(bare)));
-    require(!has_quotes || bare.empty(),
-            "row {}: '{}' follows a closing quote; a quote within quotes is written twice",
-            row_number_, bare.substr(0, 20));
-    cells.push_back(has_quotes ? utf8_or_windows_1252(std::move(quoted)) : std::move(bare));
   }
+  return best;
+}
+
+bool CsvReader::read(CsvRow& row) try {
+  row.number = ++row_number_;
+  row.cells.clear();
+  row.is_blank = true;
+  row_memory_ = checked_memory_ = 0;
+  if (text_.peek() == TextStream::kEnd) return false;
+  for (int last = 0; last != '\n' && last != TextStream::kEnd;) last = read_cell(row);
   return true;
+} catch (const Error&) {
+  throw current_error(fmt::format("row {}", row_number_));
+}
+
+int CsvReader::read_cell(CsvRow& row) {
+  const int separator = static_cast<uint8_t>(separator_);
+  count_memory(kMemoryPerCell);
+  while (text_.peek() == ' ' && separator != ' ') text_.take();
+  std::string& cell = row.cells.emplace_back();
+  const bool has_quotes = text_.peek() == '"';
+  if (has_quotes) read_quoted(cell);
+
+  std::string bare;
+  int last = text_.take();
+  for (; last != separator && last != '\n' && last != TextStream::kEnd; last = text_.take()) {
+    count_memory(kMemoryPerByte);
+    bare += static_cast<char>(last);
+  }
+  const std::string_view content = without_padding(bare);
+  require(!has_quotes || content.empty(),
+          "'{}' follows a closing quote; a quote within quotes is written twice",
+          content.substr(0, 20));
+  if (!has_quotes) cell = content;
+  row.is_blank = row.is_blank && !has_quotes && cell.empty();
+  return last;
 }
 
 void CsvReader::read_quoted(std::string& cell) {
   text_.take();
   for (int c = text_.take(); c != '"' || text_.peek() == '"'; c = text_.take()) {
-    require(c != TextStream::kEnd && cell.size() < kLongestCell, "row {}: a quote is never closed",
-            row_number_);
+    require(c != TextStream::kEnd && cell.size() < kLongestCell, "a quote is never closed");
     if (c == '"') text_.take();
+    count_memory(kMemoryPerByte);
     cell += static_cast<char>(c);
   }
+}
+
+void CsvReader::count_memory(int64_t bytes) {
+  constexpr int64_t kBetweenChecks = 1 << 16;
+  row_memory_ += bytes;
+  if (row_memory_ - checked_memory_ < kBetweenChecks) return;
+  check_allocation(checked_memory_ = row_memory_, 1, "the row");
 }
 
 std::string csv_text(std::string_view text) {

@@ -6,8 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "base/file_system.h"
-#include "codecs/text_stream.h"
+#include "io/text_stream.h"
 
 namespace tenon {
 
@@ -15,33 +14,40 @@ struct CsvRow {
   /// As a spreadsheet numbers it: from 1, and counting blank rows.
   int64_t number = 0;
   std::vector<std::string> cells;
+  /// Whether it has nothing but separators and spaces. A row with the cell "" is not blank.
+  bool is_blank = false;
 };
 
-/// Reads a row at a time, in flat memory. Lines may end in LF, CRLF or CR.
+/// How much text a look at a table's first rows may take before it settles for the rows it has.
+inline constexpr size_t kLookAheadBytes = 1 << 18;
+
+/// Takes a first line such as "sep=;" and returns its separator. Without one, returns whichever of
+/// tab, semicolon, comma and bar cuts the first rows most evenly.
+char take_separator(TextStream& text);
+
+/// Reads a row at a time, in flat memory. A row must fit in `memory_bytes`.
 class CsvReader {
  public:
   /// The separator of a table that has one column.
   static constexpr char kNoSeparator = '\n';
 
-  /// Without a `separator`, uses that of a first line such as "sep=;", or else whichever of tab,
-  /// semicolon, comma and bar cuts the first rows most evenly. The file must outlive the reader.
-  explicit CsvReader(const File& file, std::optional<char> separator = {});
+  /// The text must outlive the reader.
+  CsvReader(TextStream& text, char separator) : text_(text), separator_(separator) {}
 
-  char separator() const { return separator_; }
-  /// The share of the file that has been read.
-  double progress() const { return text_.progress(); }
-
-  /// The next row that is not blank, or false at the end. Cells are UTF-8, and lose the spaces
-  /// outside their quotes. An error names the row.
+  /// False at the end. Cells lose the spaces outside their quotes. An error names the row.
   bool read(CsvRow& row);
 
  private:
-  bool read_cells(std::vector<std::string>& cells);
+  /// Returns the byte that ended the cell.
+  int read_cell(CsvRow& row);
   void read_quoted(std::string& cell);
+  void count_memory(int64_t bytes);
 
-  TextStream text_;
-  char separator_ = ',';
+  TextStream& text_;
+  char separator_;
   int64_t row_number_ = 0;
+  int64_t row_memory_ = 0;
+  int64_t checked_memory_ = 0;
 };
 
 /// `text` as a cell between commas. If a spreadsheet would take it for a formula, it gets an

@@ -6,13 +6,10 @@
 #include <string_view>
 #include <vector>
 
-#include "base/integers.h"
+#include "io/zip.h"
 #include "tenon/tensor.h"
 
 namespace tenon {
-
-/// Whether `bytes` start as a zip archive does.
-bool is_npz(std::string_view bytes);
 
 /// Decodes an array only when it is asked for. The bytes must outlive the reader.
 class NpzReader {
@@ -25,17 +22,8 @@ class NpzReader {
   Tensor read(size_t index) const;
 
  private:
-  struct Member {
-    uint64_t method;
-    uint64_t checksum;
-    uint64_t stored_size;
-    uint64_t size;
-    uint64_t offset;
-  };
-
-  std::string_view bytes_;
+  ZipReader archive_;
   std::vector<std::string> names_;
-  std::vector<Member> members_;
 };
 
 /// An uncompressed archive in which `numpy.load` finds each tensor under the name beside it.
