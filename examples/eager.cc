@@ -12,11 +12,12 @@ int main() {
 
   const Value slope = eager.variable("slope", 0.0);
   const Value offset = eager.variable("offset", 0.0);
+  const Adam adam{.learning_rate = 0.1};  // It remembers all the steps.
   for (int step = 0; step < 2000; ++step) {
     const Tape tape;  // It remembers this step alone.
     const Value loss = mean(square(slope * x + offset - y));
     if (to_tensor(loss).item<float>() < 2e-4) break;
-    minimize(loss, {slope, offset}, Adam{.learning_rate = 0.1});
+    minimize(loss, {slope, offset}, adam);
   }
   std::cout.precision(2);
   std::cout << "y = " << to_tensor(slope).item<float>() << " x + "

@@ -65,7 +65,12 @@ class Eager {
 /// Whether the value holds a tensor, or is an effect that has happened, and is not of a graph.
 bool is_eager(const Value& value);
 
-/// A copy of what an eager value holds. Throws for a value of a graph, and for an effect.
+/// A copy of what an eager value holds. Throws for a value of a graph, for an effect, and for a
+/// variable while a function is traced.
+///
+/// A tape cannot follow the copy. So a gradient throws if it would pass through `value` and also
+/// reach a constant that was made afterwards. To look at a value midway, read
+/// `stop_gradient(value)`.
 Tensor to_tensor(const Value& value);
 
 /// While a tape exists, the thread that made it remembers what it computes eagerly, so that the

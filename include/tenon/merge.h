@@ -23,10 +23,10 @@ struct ModelPart;
 struct GraphSpec {
   Graph graph;
   /// A node to run before any other. If empty, what gives built variables their first values.
-  std::string init_op = {};
-  /// Tensors' names, with or without ":0".
-  std::vector<std::string> inputs = {};
-  std::vector<std::string> outputs = {};
+  ValueName init_op = {};
+  /// Tensors' names, with or without ":0", or values of `graph`.
+  ValueNames inputs = {};
+  ValueNames outputs = {};
 };
 
 /// Its `init_op` runs those of all the graphs, and exists even if they have none.

@@ -63,6 +63,8 @@ class Model {
   /// As `run`, but adds the signature's computation to `graph`, to build on or to train. It takes
   /// values of that graph, and shares the model's variables. For an input that is left out, it
   /// reads the signature's own tensor. No other thread may use the model meanwhile.
+  ///
+  /// On eager values it computes at once, and a tape can differentiate the outputs by the inputs.
   ValueMap call(const ValueMap& inputs) const;
   ValueMap call(std::string_view signature, const ValueMap& inputs) const;
 

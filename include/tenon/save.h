@@ -29,13 +29,21 @@ void save_meta_graph(const Graph& graph, const std::string& path,
                      const MetaGraphOptions& options = {});
 
 /// Writes every variable that has a value to a V2 checkpoint, under its name or under the key that
-/// a loaded model has for it.
+/// a loaded model has for it. The checkpoint also records how far each seeded random op has drawn.
 void save_checkpoint(const Session& session, const std::string& prefix);
 
-/// Gives variables the values in a checkpoint, named by its prefix, a file or its folder. Those
-/// that it lacks keep theirs. If it has none of them, or one does not fit, nothing changes and this
-/// throws.
+/// Restores variables, a model's mutable tables and seeded random ops from a checkpoint, named by
+/// its prefix, a file or its folder. Those that it lacks stay as they are. If it has none of them,
+/// or one does not fit, nothing changes and this throws.
 void restore_checkpoint(const Session& session, const std::string& path);
+
+/// Writes eager variables under these keys, and how far their context's seeded random ops have
+/// drawn.
+void save_checkpoint(const ValueMap& variables, const std::string& prefix);
+
+/// The reverse. If the checkpoint lacks one of the keys, or a value does not fit its variable,
+/// nothing changes and this throws.
+void restore_checkpoint(const ValueMap& variables, const std::string& path);
 
 /// The tensors of a signature, by key.
 struct SignatureValues {

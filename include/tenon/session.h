@@ -10,11 +10,12 @@
 
 #include "tenon/graph.h"
 #include "tenon/tensor.h"
+#include "tenon/value_name.h"
 
 namespace tenon {
 
 /// Tensors by name.
-using TensorMap = std::map<std::string, Tensor>;
+using TensorMap = std::map<ValueName, Tensor>;
 
 struct SessionOptions {
   /// The most threads that one run uses, its caller's included. Zero means one for each core.
@@ -36,15 +37,15 @@ struct RunOptions {
 /// number of threads may run it at once.
 class Session {
  public:
-  /// The graph's ops may touch no file.
+  /// The graph's ops may touch no file. Throws for an eager context, which has no nodes to run.
   explicit Session(const Graph& graph, const SessionOptions& options = {});
 
   /// Computes `fetches`, in that order, and runs the nodes in `targets` for their effects. Tensors
   /// are named as in "dense/Relu:0", where ":0" may be left out. Any tensor may be fed, and only
-  /// what is needed is checked and run. The feeds are left unchanged. Throws `Error`.
-  std::vector<Tensor> run(const TensorMap& feeds, const std::vector<std::string>& fetches,
-                          const std::vector<std::string>& targets = {},
-                          const RunOptions& options = {}) const;
+  /// what is needed is checked and run. The feeds are left unchanged. A `Value` may stand for its
+  /// name, if it belongs to the session's graph. Throws `Error`.
+  std::vector<Tensor> run(const TensorMap& feeds, const ValueNames& fetches,
+                          const ValueNames& targets = {}, const RunOptions& options = {}) const;
 
   Graph graph() const;
 

@@ -31,3 +31,4 @@
 #include "tenon/train.h"
 #include "tenon/type.h"
 #include "tenon/value.h"
+#include "tenon/value_name.h"

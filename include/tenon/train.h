@@ -4,15 +4,33 @@
 //   session.run({{x, inputs}, {y, labels}}, {loss}, {step});
 //
 // A learning rate is a number, or a scalar value such as an input. What an optimiser remembers from
-// step to step is held in further variables, which are not trainable.
+// step to step is held in further variables, which are not trainable. In eager code, make the
+// optimiser once and pass it to every step: a new one starts from nothing.
 #pragma once
 
+#include <memory>
 #include <variant>
 #include <vector>
 
 #include "tenon/value.h"
 
 namespace tenon {
+
+namespace core {
+class OptimizerSlots;
+}
+
+/// What one optimiser remembers of the variables that it has stepped. Copies share it, so a copy of
+/// an optimiser goes on from the same state.
+class OptimizerState {
+ public:
+  OptimizerState();
+
+ private:
+  friend class core::OptimizerSlots;
+
+  std::shared_ptr<core::OptimizerSlots> slots_;
+};
 
 /// `w -= rate * g`.
 struct Sgd {
@@ -25,6 +43,7 @@ struct Momentum {
   double momentum = 0.9;
   /// Look ahead: `w -= rate * (g + momentum * v)`.
   bool nesterov = false;
+  OptimizerState state = {};
 };
 
 /// `s += g * g`, then `w -= rate * g / sqrt(s)`.
@@ -32,6 +51,7 @@ struct Adagrad {
   Operand learning_rate = 0.01;
   /// Where `s` starts. It must be above zero.
   double initial_accumulator = 0.1;
+  OptimizerState state = {};
 };
 
 /// `s = decay * s + (1 - decay) * g * g`, `v = momentum * v + rate * g / sqrt(s + epsilon)`, then
@@ -41,6 +61,7 @@ struct RmsProp {
   double decay = 0.9;
   double momentum = 0;
   double epsilon = 1e-7;
+  OptimizerState state = {};
 };
 
 /// Kingma and Ba's method. As in TensorFlow, `epsilon` is added before the bias is corrected.
@@ -49,6 +70,7 @@ struct Adam {
   double beta1 = 0.9;
   double beta2 = 0.999;
   double epsilon = 1e-7;
+  OptimizerState state = {};
 };
 
 using Optimizer = std::variant<Sgd, Momentum, Adagrad, RmsProp, Adam>;
@@ -59,11 +81,11 @@ std::vector<Value> trainable_variables(const Value& loss);
 
 /// The effect of one step that lowers the sum of `loss`. In the run that takes the step, the loss
 /// is that from before it.
-Value minimize(const Value& loss, const std::vector<Value>& variables, const Optimizer& optimizer);
+Value minimize(const Value& loss, const std::vector<Value>& variables, Optimizer optimizer);
 
 /// The same for gradients of your own, such as clipped ones: one for each variable. All are
 /// computed before any variable changes.
 Value apply_gradients(const std::vector<Value>& gradients, const std::vector<Value>& variables,
-                      const Optimizer& optimizer);
+                      Optimizer optimizer);
 
 }  // namespace tenon

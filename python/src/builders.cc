@@ -198,7 +198,7 @@ void refuse_argument(nb::handle source, const char* wanted) {
   throw nb::type_error(fmt::format("expected {}, but got {}", wanted, shown.c_str()).c_str());
 }
 
-nb::object from_value(const Value& value) { return wrap("tenon._value", "Value", value); }
+nb::object from_value(const Value& value) { return wrap("tenon._methods", "Value", value); }
 
 nb::object from_graph(const Graph& graph) { return wrap("tenon._graph", "Graph", graph); }
 

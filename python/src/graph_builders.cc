@@ -7,6 +7,8 @@
 #include "drawing/dot.h"
 #include "models/endpoints.h"
 #include "ops/builders/emit.h"
+#include "runtime/eager_builder.h"
+#include "runtime/tape.h"
 #include "tenon/tenon.h"
 
 namespace tenon::python {
@@ -41,6 +43,20 @@ void add_values(Builders& to) {
   to.helper("is_variable", [](V value) { return core::variable_behind(value).has_value(); });
   to.helper("is_tracing", [] { return GraphBuilder::open_trace() != nullptr; });
   to.builder("to_tensor", [](V value) { return tenon::to_tensor(value); });
+  to.builder("peek", [](V value) {
+    if (!is_eager(value)) return tenon::to_tensor(value);
+    return static_cast<core::EagerBuilder&>(GraphBuilder::owner(value)).read(value).clone();
+  });
+  to.helper("is_taping", [] { return core::Tape::current() != nullptr; });
+  to.helper("name_in_session", [](V value, const Session& session) {
+    check_origin(value, session.graph());
+    return value.name();
+  });
+  to.helper("name_in_graph", [](V value, G graph) {
+    check_origin(value, graph);
+    return value.name();
+  });
+  to.builder("snapshot", core::snapshot);
   to.builder("named", named);
   to.builder("assign", assign);
   to.builder("group", group);
@@ -193,15 +209,20 @@ void add_training(Builders& to) {
   to.builder("trainable_variables", trainable_variables);
   to.builder("minimize", minimize);
   to.builder("apply_gradients", apply_gradients);
-  to.helper("sgd", [](O rate, double momentum, bool nesterov) {
-    return momentum == 0 ? Optimizer(Sgd{rate}) : Optimizer(Momentum{rate, momentum, nesterov});
+  using State = const OptimizerState&;
+  to.helper("optimizer_state", [] { return OptimizerState(); });
+  to.helper("sgd", [](O rate, double momentum, bool nesterov, State state) {
+    return momentum == 0 ? Optimizer(Sgd{rate})
+                         : Optimizer(Momentum{rate, momentum, nesterov, state});
   });
-  to.helper("adagrad", [](O rate, double first) { return Optimizer(Adagrad{rate, first}); });
-  to.helper("rms_prop", [](O rate, double decay, double momentum, double epsilon) {
-    return Optimizer(RmsProp{rate, decay, momentum, epsilon});
+  to.helper("adagrad", [](O rate, double first, State state) {
+    return Optimizer(Adagrad{rate, first, state});
   });
-  to.helper("adam", [](O rate, double beta1, double beta2, double epsilon) {
-    return Optimizer(Adam{rate, beta1, beta2, epsilon});
+  to.helper("rms_prop", [](O rate, double decay, double momentum, double epsilon, State state) {
+    return Optimizer(RmsProp{rate, decay, momentum, epsilon, state});
+  });
+  to.helper("adam", [](O rate, double beta1, double beta2, double epsilon, State state) {
+    return Optimizer(Adam{rate, beta1, beta2, epsilon, state});
   });
 }
 

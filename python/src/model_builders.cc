@@ -1,5 +1,9 @@
 // Saving and merging graphs and models, and typed computations.
+#include "api/eager_call.h"
+#include "api/handles.h"
 #include "builders.h"
+#include "models/signature.h"
+#include "ops/builders/emit.h"
 #include "tenon/tenon.h"
 
 namespace tenon::python {
@@ -16,8 +20,14 @@ void add_saving(Builders& to) {
             const std::optional<Session>& session) {
            save_meta_graph(graph, path, {collections, session});
          });
-  to.job("save_checkpoint", save_checkpoint);
-  to.job("restore_checkpoint", restore_checkpoint);
+  to.job("save_checkpoint",
+         [](const Session& from, Text prefix) { save_checkpoint(from, prefix); });
+  to.job("restore_checkpoint",
+         [](const Session& into, Text path) { restore_checkpoint(into, path); });
+  to.job("save_variables",
+         [](const ValueMap& from, Text prefix) { save_checkpoint(from, prefix); });
+  to.job("restore_variables",
+         [](const ValueMap& into, Text path) { restore_checkpoint(into, path); });
   to.job("save_model", [](const Session& session, Text folder, const Signatures& signatures,
                           Texts tags, const Values& setup, const Values& assets) {
     SavedModelOptions options{.tags = tags, .setup = setup, .assets = assets};
@@ -26,8 +36,29 @@ void add_saving(Builders& to) {
   });
 }
 
+/// Converts the inputs as a run would. They are values, or anything that makes an array.
+ValueMap call_model_eagerly(const Model& model, Text key,
+                            const std::map<std::string, nb::handle>& given, Graph eager) {
+  const core::LoadedModel& loaded = Handles::unwrap(model);
+  const core::Signature& signature = loaded.signatures.at(core::choose_signature(loaded, key));
+  ValueMap inputs;
+  for (const auto& [name, item] : given) {
+    const core::SignatureEntry& input = core::find_input(signature, name);
+    const auto* held = std::any_cast<Value>(&unbox(item));
+    Value value = held != nullptr
+                      ? core::to_value(core::GraphBuilder::of(*held), *held, input.dtype)
+                      : eager.constant(to_tensor(item, input.dtype));
+    const bool is_column =
+        value.shape().rank() == 1 && input.shape.rank() == 2 && input.shape[1] == 1;
+    inputs.emplace(name, is_column ? expand_dims(value, 1) : value);
+  }
+  return core::call_eagerly(loaded, signature, inputs, eager);
+}
+
 nb::object from_spec(const GraphSpec& spec) {
-  return to_tuple(spec.graph, spec.inputs, spec.outputs, spec.init_op);
+  using Strings = std::vector<std::string>;
+  return to_tuple<Graph, Strings, Strings, std::string>(spec.graph, spec.inputs, spec.outputs,
+                                                        spec.init_op);
 }
 
 nb::object from_merged(const MergedGraph& merged) {
@@ -56,6 +87,7 @@ void add_merging(Builders& to) {
            for (const auto& [from, into] : connections) options.connections.push_back({from, into});
            return chain_models(all, options);
          });
+  to.helper("call_model_eagerly", call_model_eagerly);
   to.helper("call_model",
             [](const Model& model, const std::optional<std::string>& key, const ValueMap& inputs) {
               return key ? model.call(*key, inputs) : model.call(inputs);

@@ -14,6 +14,7 @@ from tenon._gradients import *
 from tenon._graph import *
 from tenon._math import *
 from tenon._merging import *
+from tenon._methods import *
 from tenon._saving import *
 from tenon._shaping import *
 from tenon._value import *

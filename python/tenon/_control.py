@@ -20,6 +20,7 @@ from tenon._value import (
     native,
     on_value,
     separate_values,
+    snapshot,
     to_value,
 )
 
@@ -35,7 +36,8 @@ def cond(
     """
     (chooser,) = separate_values([predicate], *_tree.leaves(operands))
     if chooser.is_eager and not native.is_tracing():
-        return (if_true if chooser else if_false)(*operands)
+        result = (if_true if chooser else if_false)(*operands)
+        return _tree.map_leaves(lambda x: snapshot(x) if isinstance(x, Value) else x, result)
     first, second = Results(), Results()
 
     def second_branch(_: list[Value]) -> list[Value]:
@@ -110,7 +112,7 @@ def _slice_loop(
 ) -> list[Value]:
     """Calls the C++ builder "fold" or "scan", with a `step` that takes the state and the slices."""
     if tensors[0].is_eager and not native.is_tracing():
-        # The loop belongs in a graph if the step uses that one's values, which only a trace shows.
+        # The step may use a graph's values, and then the loop belongs there. Tracing it tells.
         slices = [_slice_spec(x, axis) for x in tensors]
         state = [Spec(x.dtype, x.shape) for x in first] or (slices if name == "fold" else [])
         step = traced = Function(step).trace(state, slices)
@@ -166,7 +168,7 @@ def scan(
     last, stacked = outputs[: len(first)], outputs[len(first) :]
     if first and results.nesting is None:
         return _tree.rebuild(initial, last), None
-    # The state follows the results, so that an effect among those has a node to stand for.
+    # `rebuild` needs at least one output of the loop to make an effect of, so the state is added.
     return _tree.rebuild(initial, last), results.rebuild(stacked + last)
 
 

@@ -5,9 +5,14 @@ from __future__ import annotations
 import shutil
 import subprocess
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-import tenon
-from tenon._value import native
+from tenon import _core
+from tenon._value import Value, native
+
+if TYPE_CHECKING:
+    from tenon._graph import Graph
+    from tenon._model import Model
 
 __all__ = ["Drawing", "draw"]
 
@@ -43,7 +48,7 @@ class Drawing:
             return None
 
 
-def draw(source: tenon.Graph | tenon.Model | tenon.Value, *, depth: int | None = None) -> Drawing:
+def draw(source: Graph | Model | Value, *, depth: int | None = None) -> Drawing:
     """The flow of data through a graph, through a model's default signature, or to a value.
 
     Nodes whose names agree in `depth` scopes share a box. By default, the picture fits a page.
@@ -52,14 +57,14 @@ def draw(source: tenon.Graph | tenon.Model | tenon.Value, *, depth: int | None =
         raise ValueError(f"depth must be at least 1, not {depth}")
     inputs: dict[str, str] = {}
     outputs: dict[str, str] = {}
-    if isinstance(source, tenon.Value):
+    if isinstance(source, Value):
         if source.is_eager:
             raise TypeError("an eager value has no graph to draw")
         outputs = {source.name: source.name}
-    elif isinstance(source, tenon.Model) and source.signatures:
+    elif isinstance(source, _core.Model) and source.signatures:
         signatures = source.signatures
         chosen = signatures.get("serving_default") or next(iter(signatures.values()))
         inputs = {key: info.tensor for key, info in chosen.inputs.items()}
         outputs = {key: info.tensor for key, info in chosen.outputs.items()}
-    graph = source if isinstance(source, tenon.Graph) else source.graph
+    graph = source.graph if isinstance(source, Value | _core.Model) else source
     return Drawing(native.draw(graph, inputs, outputs, depth or 0))

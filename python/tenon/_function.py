@@ -8,13 +8,12 @@ import types
 import weakref
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from tenon import _tree
-from tenon._graph import Graph
 from tenon._value import (
     PartialShape,
     Value,
@@ -26,6 +25,9 @@ from tenon._value import (
     operands,
     separate_values,
 )
+
+if TYPE_CHECKING:
+    from tenon._graph import Graph
 
 __all__ = ["ConcreteFunction", "Function", "Spec", "function"]
 
@@ -50,7 +52,11 @@ class Results:
         return separate_values(_tree.leaves(result), *near)
 
     def rebuild(self, outputs: list[Value]) -> Any:
-        """An effect stands for the whole node. So does no result, if only a run can take it."""
+        """The outputs of a call, nested as the traced code's result was.
+
+        Where that had an effect, the result is the effect of the whole call. Code that returned
+        None also gives that effect in a graph, since a session needs something to run.
+        """
         if self.nesting is None:
             return None if outputs[0].is_eager or native.is_tracing() else outputs[0]
         tensors = iter(outputs)
@@ -97,7 +103,7 @@ class ConcreteFunction:
 
     def __call__(self, *arguments: Any, graph: Graph | None = None) -> Any:
         given = _tree.leaves(arguments)
-        home = home_of(graph, *given, *self.captures)
+        home = home_of(*given, *self.captures, graph=graph)
         outputs = build_all("call", home, self, operands(*given, home=home))
         if self._results is not None:
             return self._results.rebuild(outputs)
@@ -108,7 +114,7 @@ class ConcreteFunction:
 
 
 def _is_traced(leaf: object) -> bool:
-    """A variable is not, since the code may assign to it: it is captured."""
+    """Whether it becomes an argument. A variable is captured instead, so it can be assigned."""
     if isinstance(leaf, Value):
         return not native.is_variable(leaf)
     return isinstance(leaf, Spec) or (hasattr(leaf, "__array__") and not isinstance(leaf, type))
@@ -137,7 +143,7 @@ class Function:
         functools.update_wrapper(self, _code, updated=())
         self._code = _code
         self._signature = inspect.signature(_code)
-        # A trace keeps its untraced arguments alive, so that no others get their keys.
+        # Each entry keeps its untraced arguments alive, so that no new object reuses their ids.
         self._traces: dict[Hashable, tuple[ConcreteFunction, list[Any]]] = {}
         self._traces_by_instance: dict[int, Any] = {}
 
@@ -170,7 +176,7 @@ class Function:
         given = _tree.leaves(tree)
         key = _tree.structure(tree), tuple(map(_key_of, given))
         known = self._traces.get(key)
-        # What was captured from an enclosing trace ends with it.
+        # A function that captured values of an enclosing trace is of no use once that has ended.
         if known is not None and not any(map(native.is_spent, known[0].captures)):
             return known[0]
 

@@ -5,16 +5,14 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, cast
+from typing import cast
 
 from numpy.typing import DTypeLike
 
 from tenon import _drawing
 from tenon._errors import reading_files
+from tenon._function import ConcreteFunction
 from tenon._value import Operand, PartialShape, Value, build, build_all, native, to_value
-
-if TYPE_CHECKING:
-    from tenon._function import ConcreteFunction
 
 __all__ = ["Graph", "Node", "simplify"]
 
@@ -74,8 +72,6 @@ class Graph:
 
     def functions(self) -> dict[str, ConcreteFunction]:
         """The graph's library, by name. What a function once captured are its last arguments."""
-        from tenon._function import ConcreteFunction
-
         return {name: ConcreteFunction(handle) for name, handle in native.functions(self).items()}
 
     def add_function(self, function: ConcreteFunction) -> None:

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-import tenon
-from tenon._value import Operand, Value, build, native, raw_op, separate_values, value_and
+from tenon import _math, _shaping
+from tenon._value import Operand, Value, build, native, raw_op, separate_values, value_and_elements
 
 
 def known_rank(x: Value, purpose: str) -> int:
@@ -24,7 +24,7 @@ def _move_axes(x: Value, first: int, count: int, to: int) -> Value:
     order = list(range(known_rank(x, "moving an axis")))
     moved = order[first : first + count]
     del order[first : first + count]
-    return tenon.transpose(x, order[:to] + moved + order[to:])
+    return _shaping.transpose(x, order[:to] + moved + order[to:])
 
 
 def _has_value(entry: slice) -> bool:
@@ -55,7 +55,7 @@ def _positions(x: Value, entry: Any) -> list[_Positions]:
     if entry.dtype == np.bool_ and entry.ndim != 0:
         (mask,) = separate_values([entry], x)
         known_rank(mask, "a mask")
-        return list(map(_Positions, tenon.unstack(raw_op("Where", mask), axis=1), entry.shape))
+        return list(map(_Positions, _shaping.unstack(raw_op("Where", mask), axis=1), entry.shape))
     if entry.dtype.kind not in "iu":
         raise IndexError(f"a subscript takes integers, slices and masks, not {entry!r}")
     return [_Positions(entry)]
@@ -66,7 +66,9 @@ def _slice_axis(x: Value, axis: int, entry: slice) -> Value:
 
     def bounds(bound: Any, default: int) -> Value:
         (last,) = separate_values([default if bound is None else bound], x)
-        return tenon.stack([*[default] * axis, last.astype(np.int64)])
+        if getattr(last.dtype, "kind", "") not in ("i", "u"):
+            raise IndexError(f"a slice's bounds must be integers, not {last.dtype}")
+        return _shaping.stack([*[default] * axis, last.astype(np.int64)])
 
     before = (1 << axis) - 1
     result: Value = raw_op(
@@ -84,15 +86,17 @@ def _slice_axis(x: Value, axis: int, entry: slice) -> Value:
 def _gather(x: Value, positions: dict[int, Any], is_adjacent: bool) -> Value:
     """The elements at these positions along several axes, which broadcast together."""
     axes = list(positions)
-    sizes = tenon.shape(x).astype(np.int64)
+    sizes = _shaping.shape(x).astype(np.int64)
     columns = [column.astype(np.int64) for column in separate_values([*positions.values()], x)]
-    zeros = sum(tenon.zeros_like(column) for column in columns)
+    zeros = sum(_shaping.zeros_like(column) for column in columns)
     columns = [
-        tenon.where(column < 0, column + sizes[axis], column) + zeros
+        _math.where(column < 0, column + sizes[axis], column) + zeros
         for axis, column in zip(axes, columns, strict=True)
     ]
     others = [axis for axis in range(known_rank(x, "this subscript")) if axis not in positions]
-    found: Value = raw_op("GatherNd", tenon.transpose(x, axes + others), tenon.stack(columns, -1))
+    found: Value = raw_op(
+        "GatherNd", _shaping.transpose(x, axes + others), _shaping.stack(columns, -1)
+    )
     if not is_adjacent or axes[0] == 0:
         return found
     return _move_axes(found, 0, known_rank(columns[0], "this subscript"), axes[0])
@@ -130,7 +134,7 @@ def select(x: Value, subscript: Any) -> Value:
             positions[axis] = entry.indices
     if len(positions) == 1:
         ((axis, entry),) = positions.items()
-        return tenon.take(x, entry, axis)
+        return _shaping.take(x, entry, axis)
     return _gather(x, positions, is_adjacent) if positions else x
 
 
@@ -146,7 +150,7 @@ class Updater:
         return Updater(self._x, subscript)
 
     def set(self, update: Operand) -> Value:
-        x, update = value_and(self._x, update)
+        x, update = value_and_elements(self._x, update)
         return build("slice_update", x, native.subscript(_entries(self._subscript)), update)
 
     def add(self, update: Operand) -> Value:

@@ -4,18 +4,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, TypeAlias
 
-from tenon import Model, Session
 from tenon._graph import Graph
+from tenon._model import Model, Session
 from tenon._value import Value, native
 
 __all__ = [
     "GraphSpec", "MergedGraph", "chain_graphs", "chain_models", "concatenate_graphs",
     "concatenate_models",
 ]  # fmt: skip
-
-
-def _name(tensor: Value | str) -> str:
-    return tensor.name if isinstance(tensor, Value) else tensor
 
 
 @dataclass(frozen=True)
@@ -31,8 +27,11 @@ class GraphSpec:
 
     @property
     def _handle(self) -> Any:
-        ends = map(_name, self.inputs), map(_name, self.outputs)
-        return native.graph_spec(self.graph, *ends, _name(self.init_op))
+        def name(item: Value | str) -> str:
+            return native.name_in_graph(item, self.graph) if isinstance(item, Value) else item
+
+        ends = [name(item) for item in self.inputs], [name(item) for item in self.outputs]
+        return native.graph_spec(self.graph, *ends, name(self.init_op))
 
 
 @dataclass(frozen=True, kw_only=True)

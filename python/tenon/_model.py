@@ -1,4 +1,8 @@
-"""Loading models, and running them and graphs."""
+"""Loading models, and running them and graphs.
+
+The modules that build graphs take long to import, so they are imported only where a value or a
+graph is at hand.
+"""
 
 from __future__ import annotations
 
@@ -8,13 +12,17 @@ from functools import cached_property
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
-import tenon
+import numpy as np
+
 from tenon import _core
 from tenon._arrays import Array, dtype_name
 from tenon._errors import reading_files
 
 if TYPE_CHECKING:
     from threading import Event
+
+    from tenon._graph import Graph
+    from tenon._value import Value
 
 
 class TensorInfo(NamedTuple):
@@ -46,7 +54,7 @@ class Signature:
     def __call__(self, inputs: Any = None, /, **named: Any) -> dict[str, Array]:
         if inputs is not None:
             named = _by_name(self._model, self._key, inputs, named)
-        return self._model._run(self._key, named, None, None, None)
+        return _call(self._model, self._key, named)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _signature_of, (Model(self._model), self._key)
@@ -70,10 +78,13 @@ class Model(_core.Model):
 
         Give the inputs as keywords, as a mapping, or as a data frame whose columns have their
         names. A signature's only input needs no name.
+
+        Within `grad`, a `Tape` or a `function`, values as inputs give values as outputs, which can
+        be differentiated by those inputs.
         """
         if inputs is not None:
             named = _by_name(self, "", inputs, named)
-        return self._run("", named, None, None, None)
+        return _call(self, "", named)
 
     def run(
         self,
@@ -91,11 +102,13 @@ class Model(_core.Model):
         """
         key = signature or ""
         named = {} if inputs is None else _by_name(self, key, inputs, {})
-        return self._run(key, named, None if outputs is None else _names(outputs), timeout, cancel)
+        return self._run(
+            key, named, None if outputs is None else _names(outputs, self), timeout, cancel
+        )
 
     def call(
         self, inputs: Mapping[str, Any] | None = None, *, signature: str | None = None
-    ) -> dict[str, tenon.Value]:
+    ) -> dict[str, Value]:
         """Adds a signature's computation to `graph`, to build on or to train.
 
         It shares the model's variables. An input that is left out is the signature's own tensor.
@@ -121,7 +134,7 @@ class Model(_core.Model):
         return session
 
     @property
-    def graph(self) -> tenon.Graph:
+    def graph(self) -> Graph:
         return self.session.graph
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -132,7 +145,9 @@ class Model(_core.Model):
         return f"<tenon.Model{lines or ' without signatures'}>"
 
     def _repr_svg_(self) -> str | None:
-        return tenon.draw(self)._repr_svg_()
+        from tenon._drawing import draw
+
+        return draw(self)._repr_svg_()
 
 
 class Session(_core.Session):
@@ -141,10 +156,10 @@ class Session(_core.Session):
     `threads` and `check_feed_shapes` are as for `load`.
     """
 
-    def __init__(
-        self, graph: tenon.Graph, *, threads: int = 0, check_feed_shapes: bool = True
-    ) -> None:
-        if not isinstance(graph, tenon.Graph):
+    def __init__(self, graph: Graph, *, threads: int = 0, check_feed_shapes: bool = True) -> None:
+        from tenon._graph import Graph
+
+        if not isinstance(graph, Graph):
             raise TypeError(f"a session needs a tenon.Graph, not {type(graph).__name__}")
         super().__init__(graph, threads, check_feed_shapes)
 
@@ -160,14 +175,15 @@ class Session(_core.Session):
         """Computes `fetches`, and runs the nodes in `targets` for their effects.
 
         `fetches` is a value or a tensor's name, or a list, tuple or dict of them, and the result
-        has the same form. An effect among them gives None. Any tensor may be fed. `timeout` and
-        `cancel` are as for `Model.run`.
+        has the same form. An effect among them gives None. Any tensor may be fed. A value of
+        another graph is refused: pass its `name` to mean this graph's tensor of that name.
+        `timeout` and `cancel` are as for `Model.run`.
         """
         wanted = _items(fetches.values() if isinstance(fetches, Mapping) else fetches)
         tensors = [fetch for fetch in wanted if not _is_effect(fetch)]
-        effects = _names(targets) + _names(filter(_is_effect, wanted))
-        fed = {_name(key): value for key, value in (feeds or {}).items()}
-        arrays = iter(self._run(fed, _names(tensors), effects, timeout, cancel))
+        effects = _names(targets, self) + _names(filter(_is_effect, wanted), self)
+        fed = {_name(key, self): value for key, value in (feeds or {}).items()}
+        arrays = iter(self._run(fed, _names(tensors, self), effects, timeout, cancel))
         results = [None if _is_effect(fetch) else next(arrays) for fetch in wanted]
         if isinstance(fetches, Mapping):
             return dict(zip(fetches, results, strict=True))
@@ -176,8 +192,8 @@ class Session(_core.Session):
         return tuple(results) if isinstance(fetches, tuple) else results
 
     @property
-    def graph(self) -> tenon.Graph:
-        return cast("tenon.Graph", self._graph())
+    def graph(self) -> Graph:
+        return cast("Graph", self._graph())
 
 
 def load(
@@ -203,7 +219,7 @@ def load(
             declared.
         timeout, cancel: As for `Model.run`. They stop the ops that loading runs.
     """
-    chosen = None if tags is None else _names(tags)
+    chosen = None if tags is None else [tags] if isinstance(tags, str) else list(tags)
     with reading_files():
         return Model(
             _core.load_model(path, checkpoint, chosen, threads, check_feed_shapes, timeout, cancel)
@@ -218,6 +234,21 @@ def _signature_of(model: Model, key: str) -> Signature:
     return model.signatures[key]
 
 
+def _is_value(thing: Any) -> bool:
+    return hasattr(thing, "_is_recorded")
+
+
+def _call(model: _core.Model, key: str, inputs: dict[str, Any]) -> dict[str, Any]:
+    for item in inputs.values():
+        if type(item) is not np.ndarray and _is_value(item) and item._is_recorded():
+            from tenon._value import eager_graph, native
+
+            if not item.is_eager and not native.is_tracing():
+                raise TypeError(f"{item!r} belongs to a graph: use model.call to build on a model")
+            return dict(native.call_model_eagerly(model, key, inputs, eager_graph()))
+    return model._run(key, inputs, None, None, None)
+
+
 def _by_name(model: _core.Model, key: str, inputs: Any, named: dict[str, Any]) -> dict[str, Any]:
     """`named`, with the inputs that were given as one argument."""
     if hasattr(inputs, "columns"):
@@ -227,7 +258,7 @@ def _by_name(model: _core.Model, key: str, inputs: Any, named: dict[str, Any]) -
             inputs = {name: inputs[name] for name in keys if name in columns and name not in named}
     if not hasattr(inputs, "keys") or hasattr(inputs, "__array__"):
         return {"": inputs, **named}
-    given = {_name(name): inputs[name] for name in inputs}
+    given = {_name(name, model): inputs[name] for name in inputs}
     if twice := given.keys() & named.keys():
         raise TypeError(f"the input {min(twice)!r} is given twice")
     return given | named
@@ -245,12 +276,19 @@ def _items(things: Any) -> list[Any]:
     return [things] if _is_single(things) else list(things)
 
 
-def _name(thing: Any) -> str:
-    name = thing if isinstance(thing, str) else getattr(thing, "name", None)
+def _name(thing: Any, owner: _core.Model | _core.Session) -> str:
+    if isinstance(thing, str):
+        return thing
+    if _is_value(thing):
+        from tenon._value import native
+
+        session = _core.Session(owner) if isinstance(owner, _core.Model) else owner
+        return str(native.name_in_session(thing, session))
+    name = getattr(thing, "name", None)
     if not isinstance(name, str):
         raise TypeError(f"expected a name or a tenon.Value, but got {type(thing).__name__}")
     return name
 
 
-def _names(things: Any) -> list[str]:
-    return [_name(thing) for thing in _items(things)]
+def _names(things: Any, owner: _core.Model | _core.Session) -> list[str]:
+    return [_name(thing, owner) for thing in _items(things)]

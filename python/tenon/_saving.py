@@ -2,17 +2,19 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
-from tenon import Model, Session
 from tenon._errors import reading_files
 from tenon._graph import Graph
+from tenon._model import Model, Session
 from tenon._value import Value, native
 
 __all__ = ["restore_checkpoint", "save_checkpoint", "save_graph", "save_meta_graph", "save_model"]
 
 Path: TypeAlias = str | os.PathLike[str]
 Named: TypeAlias = Mapping[str, Value]
+#: Eager variables: one, a list, or a dict in which they may be nested further.
+Variables: TypeAlias = Value | Sequence[Value] | Mapping[str, Any]
 
 
 def _session_of(source: Session | Model | Graph) -> Session:
@@ -42,17 +44,52 @@ def save_meta_graph(
     native.save_meta_graph(graph, os.fspath(path), listed, session)
 
 
-def save_checkpoint(source: Session | Model, prefix: Path) -> None:
-    """Writes every variable that has a value to a V2 checkpoint."""
-    native.save_checkpoint(_session_of(source), os.fspath(prefix))
+def _keyed(variables: Variables) -> dict[str, Any]:
+    """By checkpoint key: the path through a dict, joined with "/", or else the variable's name."""
+    pending: list[tuple[str, Any]]
+    if isinstance(variables, Mapping):
+        pending = [(str(key), item) for key, item in variables.items()]
+    else:
+        listed = [variables] if isinstance(variables, Value) else list(variables)
+        if not all(isinstance(item, Value) for item in listed):
+            raise TypeError("expected a session, a model, or a list or dict of eager variables")
+        pending = [(item.name.rpartition(":")[0], item) for item in listed]
+    keyed = {}
+    while pending:
+        key, item = pending.pop()
+        if isinstance(item, Mapping | list | tuple):
+            children = item.items() if isinstance(item, Mapping) else enumerate(item)
+            pending += [(f"{key}/{name}", child) for name, child in children]
+        elif key in keyed:
+            raise ValueError(f"two variables have the key {key!r}: name them, or pass a dict")
+        else:
+            keyed[key] = item
+    return keyed
 
 
-def restore_checkpoint(target: Session | Model, path: Path) -> None:
-    """Gives variables the values in a checkpoint. Those that it lacks keep theirs."""
+def save_checkpoint(source: Session | Model | Variables, prefix: Path) -> None:
+    """Writes a V2 checkpoint of the variables, and of how far seeded random ops have drawn.
+
+    Eager variables in a list are written under their names, and those in a dict under their keys.
+    """
+    if isinstance(source, Session | Model | Graph):
+        native.save_checkpoint(_session_of(source), os.fspath(prefix))
+    else:
+        native.save_variables(_keyed(source), os.fspath(prefix))
+
+
+def restore_checkpoint(target: Session | Model | Variables, path: Path) -> None:
+    """Restores what `save_checkpoint` writes.
+
+    A session's variables that the checkpoint lacks keep their values. Eager ones must all be there.
+    """
     if isinstance(target, Graph):
         raise TypeError("a graph holds no values: restore a session or a model")
     with reading_files():
-        native.restore_checkpoint(_session_of(target), os.fspath(path))
+        if isinstance(target, Session | Model):
+            native.restore_checkpoint(_session_of(target), os.fspath(path))
+        else:
+            native.restore_variables(_keyed(target), os.fspath(path))
 
 
 def save_model(

@@ -24,9 +24,11 @@ from tenon._value import (
     is_number,
     on_value,
     operands,
+    promoted,
     separate_values,
+    snapshot,
     to_value,
-    value_and,
+    value_and_elements,
     values,
 )
 
@@ -62,13 +64,15 @@ def full(
 ) -> Value:
     """A scalar, repeated."""
     sizes = to_sizes(shape)
-    home = home_of(graph, sizes, fill_value)
+    home = home_of(sizes, fill_value, graph=graph)
     is_value = isinstance(fill_value, Value)
     scalar = to_value(home, fill_value) if is_value else home.constant(fill_value, dtype)
     dtype = scalar.dtype if dtype is None else dtype
     if isinstance(sizes, Value):
         return broadcast_to(scalar.astype(dtype), sizes)
-    return build("full", home, sizes, scalar, dtype)
+    return build(
+        "full", home, sizes, scalar if scalar.dtype == dtype else scalar.astype(dtype), dtype
+    )
 
 
 def zeros(shape: Sizes, dtype: DTypeLike = "float32", *, graph: Graph | None = None) -> Value:
@@ -97,7 +101,7 @@ def arange(
     bounds = (0, start, step) if stop is None else (start, stop, step)
     if dtype is None and all(map(is_number, bounds)):
         dtype = dtype_of_numbers(*bounds) or "int32"
-    home = home_of(graph, *bounds)
+    home = home_of(*bounds, graph=graph)
     return build("arange", home, *operands(*bounds, home=home), dtype)
 
 
@@ -109,7 +113,7 @@ def fromfunction(
     graph: Graph | None = None,
 ) -> Value:
     """Calls `function` once, with a value for each axis that holds every element's index."""
-    home = home_of(graph)
+    home = home_of(graph=graph)
     return build("from_function", home, shape, lambda at: [to_value(home, function(*at))], dtype)
 
 
@@ -135,7 +139,7 @@ def expand_dims(x: Operand, /, axis: int) -> Value:
 
 def _on_axes(name: str, x: Operand, axis: Axes) -> Value:
     axes = [] if axis is None else as_ints(axis)
-    return on_value(name, x, axes) if axes or axis is None else values(x)[0]
+    return on_value(name, x, axes) if axes or axis is None else snapshot(*values(x))
 
 
 def squeeze(x: Operand, /, axis: Axes = None) -> Value:
@@ -153,22 +157,14 @@ def flip(x: Operand, /, axis: Axes = None) -> Value:
     return _on_axes("flip", x, axis)
 
 
-def _promoted(parts: Sequence[Operand]) -> list[Value]:
-    given = values(*parts)
-    dtypes = {part.dtype for part in given}
-    if len(dtypes) > 1 and all(isinstance(dtype, np.dtype) for dtype in dtypes):
-        return [part.astype(np.result_type(*dtypes)) for part in given]
-    return given
-
-
 def concatenate(parts: Sequence[Operand], /, axis: int = 0) -> Value:
     """Joins them along an axis that they have."""
-    return build("concatenate", _promoted(parts), axis)
+    return build("concatenate", promoted(values(*parts)), axis)
 
 
 def stack(parts: Sequence[Operand], /, axis: int = 0) -> Value:
     """Joins them along a new axis."""
-    return build("stack", _promoted(parts), axis)
+    return build("stack", promoted(values(*parts)), axis)
 
 
 def unstack(x: Operand, /, *, axis: int = 0) -> list[Value]:
@@ -229,4 +225,4 @@ def pad(
     widths = np.atleast_2d(pad_width)
     pairs = np.broadcast_to(widths, (len(widths), 2)).tolist()
     kind = choose("mode", mode, ["constant", "reflect", "symmetric"])
-    return build("pad", *value_and(x, constant_values), pairs, kind)
+    return build("pad", *value_and_elements(x, constant_values), pairs, kind)

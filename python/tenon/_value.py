@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, cast
+from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias, TypeVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-import tenon
 from tenon import _core, _tree
 
 if TYPE_CHECKING:
@@ -29,7 +28,7 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 def described(function: _Function, name: str, doc: str) -> _Function:
-    """A function that a factory has made, as `help` should show it."""
+    """Gives a generated function the name and the docstring that `help` should show."""
     function.__name__ = function.__qualname__ = name
     function.__doc__ = doc
     return function
@@ -39,8 +38,10 @@ def _operator(name: str, *, swapped: bool = False) -> Callable[[Value, Operand],
     def apply(self: Value, other: Operand) -> Value:
         if not isinstance(other, _OPERAND_TYPES):
             return cast(Value, NotImplemented)
-        result: Value = getattr(tenon, name)(*((other, self) if swapped else (self, other)))
-        return result
+        pair = (other, self) if swapped else (self, other)
+        if name == "matmul":
+            return build(name, *values(*pair), False, False)
+        return build(name, *operands(*pair))
 
     return apply
 
@@ -49,12 +50,8 @@ def _operators(name: str) -> tuple[Callable[[Value, Operand], Value], ...]:
     return _operator(name), _operator(name, swapped=True)
 
 
-def _method(name: str) -> Callable[..., Value]:
-    def apply(self: Value, *args: Any, **kwargs: Any) -> Value:
-        result: Value = getattr(tenon, name)(self, *args, **kwargs)
-        return result
-
-    return described(apply, name, f"As `tenon.{name}`.")
+def _unary(name: str) -> Callable[[Value], Value]:
+    return lambda self: build(name, self)
 
 
 class Value:
@@ -67,6 +64,26 @@ class Value:
     __slots__ = ("_handle",)
     __array_priority__ = 100  # NumPy then leaves `array + value` to the value.
     _handle: Any
+
+    if TYPE_CHECKING:
+        # These are attached in _methods.py.
+        argmax: ClassVar[Callable[..., Value]]
+        argmin: ClassVar[Callable[..., Value]]
+        astype: ClassVar[Callable[..., Value]]
+        clip: ClassVar[Callable[..., Value]]
+        cumsum: ClassVar[Callable[..., Value]]
+        max: ClassVar[Callable[..., Value]]
+        mean: ClassVar[Callable[..., Value]]
+        min: ClassVar[Callable[..., Value]]
+        prod: ClassVar[Callable[..., Value]]
+        reshape: ClassVar[Callable[..., Value]]
+        squeeze: ClassVar[Callable[..., Value]]
+        sum: ClassVar[Callable[..., Value]]
+        transpose: ClassVar[Callable[..., Value]]
+
+        @property
+        def at(self) -> Updater: ...
+        def __getitem__(self, subscript: Any) -> Value: ...
 
     def __init__(self) -> None:
         raise TypeError("values are made by tenon.array, Graph.input and the like")
@@ -100,17 +117,14 @@ class Value:
 
     @property
     def T(self) -> Value:
-        return tenon.transpose(self)
-
-    @property
-    def at(self) -> Updater:
-        """`x.at[1:3].set(y)` is a copy of `x` in which that slice is `y`."""
-        from tenon._indexing import Updater
-
-        return Updater(self)
+        return build("transpose", self, [])
 
     def numpy(self) -> NDArray[Any]:
-        """A copy of what an eager value holds."""
+        """A copy of what an eager value holds.
+
+        No gradient can follow the copy, so one that might have to is an error. To look at a value
+        in the middle of a differentiated computation, print it, or read its `stop_gradient`.
+        """
         return np.asarray(native.to_tensor(self))
 
     def item(self) -> Any:
@@ -119,24 +133,24 @@ class Value:
     def tolist(self) -> Any:
         return self.numpy().tolist()
 
+    def _discrete_read(self) -> NDArray[Any]:
+        """`numpy()` for a use that has no gradient, such as a comparison, so tapes allow it."""
+        return self.numpy() if native.is_tracing() else np.asarray(native.peek(self))
+
+    def _is_recorded(self) -> bool:
+        """Whether a graph, a trace or a tape has to see what is computed from it."""
+        if not self.is_eager or (native.is_tracing() and native.is_variable(self)):
+            return True
+        is_floating = self.dtype == "bfloat16" or getattr(self.dtype, "kind", "") == "f"
+        return is_floating and bool(native.is_taping())
+
     def named(self, name: str) -> Value:
         """The same tensor under a name of your choice."""
         return build("named", self, name)
 
     def assign(self, value: Operand) -> Value:
         """The effect of storing `value` in this variable. If that is eager, it happens now."""
-        return build("assign", *operands(self, value))
-
-    def reshape(self, *shape: Any) -> Value:
-        return tenon.reshape(self, shape[0] if len(shape) == 1 else shape)
-
-    def transpose(self, *axes: Any) -> Value:
-        return tenon.transpose(self, axes[0] if len(axes) == 1 else axes or None)
-
-    astype, squeeze, clip = _method("astype"), _method("squeeze"), _method("clip")
-    sum, mean, prod = _method("sum"), _method("mean"), _method("prod")
-    min, max, cumsum = _method("min"), _method("max"), _method("cumsum")
-    argmin, argmax = _method("argmin"), _method("argmax")
+        return build("assign", *value_and_elements(self, value))
 
     __add__, __radd__ = _operators("add")
     __sub__, __rsub__ = _operators("subtract")
@@ -151,16 +165,11 @@ class Value:
     __lt__, __gt__ = _operators("less")
     __le__, __ge__ = _operators("less_equal")
     __eq__, __ne__ = _operator("equal"), _operator("not_equal")  # type: ignore[assignment]
-    __neg__, __abs__, __invert__ = _method("negative"), _method("abs"), _method("logical_not")
+    __neg__, __abs__, __invert__ = _unary("negative"), _unary("abs"), _unary("logical_not")
     __hash__ = object.__hash__
 
     def __pos__(self) -> Value:
-        return self
-
-    def __getitem__(self, subscript: Any) -> Value:
-        from tenon._indexing import select
-
-        return select(self, subscript)
+        return snapshot(self)
 
     def __len__(self) -> int:
         if not self.shape or self.shape[0] is None:
@@ -168,15 +177,15 @@ class Value:
         return self.shape[0]
 
     def __iter__(self) -> Iterator[Value]:
-        return iter(tenon.unstack(self))
+        return iter(build_all("unstack", self, 0))
 
     def __bool__(self) -> bool:
         if not self.is_eager:
             raise TypeError(f"{self!r} is not known until a run: use tenon.cond or tenon.where")
-        return bool(self.numpy())
+        return bool(self._discrete_read())
 
     def __int__(self) -> int:
-        return int(self.item())
+        return int(self._discrete_read().item())
 
     def __float__(self) -> float:
         return float(self.item())
@@ -184,25 +193,19 @@ class Value:
     def __array__(self, dtype: DTypeLike = None, copy: bool | None = None) -> NDArray[Any]:
         return np.asarray(self.numpy(), dtype)
 
-    def __array_function__(self, function: Any, _: Any, args: Any, kwargs: Any) -> Any:
-        args, kwargs = _tree.map_leaves(
-            lambda leaf: leaf.numpy() if isinstance(leaf, Value) else leaf, (args, kwargs)
-        )
-        return function(*args, **kwargs)
-
     def __reduce__(self) -> tuple[Any, ...]:
         if not self.is_eager or native.is_variable(self):
             raise TypeError("a variable or a value of a graph cannot be copied or pickled")
         return array, (self.numpy(), self.dtype)
 
     def __format__(self, spec: str) -> str:
-        return format(self.numpy(), spec) if spec else repr(self)
+        return format(np.asarray(native.peek(self)), spec) if spec else repr(self)
 
     def __repr__(self) -> str:
         if is_effect(self):
             return f"<tenon.Value {self.name!r}, an effect>"
         if self.is_eager and isinstance(self.dtype, np.dtype):
-            elements = np.array2string(self.numpy(), separator=", ", prefix="tenon.array(")
+            elements = np.array2string(native.peek(self), separator=", ", prefix="tenon.array(")
             return f"tenon.array({elements}, dtype={self.dtype})"
         return f"<tenon.Value {self.name!r} shape={self.shape} dtype={self.dtype}>"
 
@@ -229,7 +232,7 @@ def is_number(item: object) -> bool:
 
 
 def dtype_of_numbers(*numbers: object) -> str | None:
-    """For one of several Python numbers that meet no value. None leaves it its own."""
+    """The common dtype of Python numbers with no value among them: float32 if any is a float."""
     return "float32" if any(isinstance(number, float) for number in numbers) else None
 
 
@@ -242,18 +245,18 @@ def eager_graph() -> Graph:
     return cast("Graph", native.eager_graph())
 
 
-def home_of(*items: object) -> Graph:
-    """The first graph among these or their values, or else the eager one. A trace takes its ops."""
+def home_of(*items: object, graph: Graph | None = None) -> Graph:
+    """Where an op on these goes: `graph`, else the first value's graph, else the eager context."""
+    if graph is not None:
+        return graph
     for item in _tree.leaves(items):
-        if isinstance(item, tenon.Graph):
-            return item
         if isinstance(item, Value) and not item.is_eager:
             return item.graph
     return eager_graph()
 
 
 def _dtype_beside(data: Any, beside: Any) -> Any:
-    """Python's numbers take the dtype of what they stand beside, if that is of their kind."""
+    """The dtype for Python data that is combined with the dtype `beside`, or None for its own."""
     if not isinstance(beside, np.dtype) or any(hasattr(x, "dtype") for x in _tree.leaves(data)[:1]):
         return None
     kind = np.asarray(data).dtype.kind
@@ -266,7 +269,7 @@ def holds_values(data: Any) -> bool:
 
 def to_value(home: Graph, item: Any, beside: Any = None) -> Value:
     if isinstance(item, list | tuple) and holds_values(item):
-        item = tenon.stack(values(*item, home=home))
+        item = build("stack", promoted(values(*item, home=home)), 0)
     if not isinstance(item, Value):
         return home.constant(item, _dtype_beside(item, beside))
     if not item.is_eager or home == eager_graph() or native.is_tracing():
@@ -290,7 +293,10 @@ def separate_values(items: Sequence[Any], *near: object) -> list[Value]:
 
 
 def operands(*items: Any, home: Graph | None = None) -> list[Any]:
-    """As `values`, but numbers stay plain for NumPy's promotion, if anything tells the graph."""
+    """As `values`, but Python's numbers stay numbers, so that they promote as in NumPy.
+
+    If there are only numbers and no `home`, the first becomes an eager value.
+    """
     typed = [item for item in items if not is_number(item)]
     if not typed and home is None:
         return [eager_graph().constant(items[0], dtype_of_numbers(*items)), *items[1:]]
@@ -303,6 +309,27 @@ def value_and(x: Operand, *others: Any) -> list[Any]:
     return operands(*separate_values([x], *others), *others)
 
 
+def value_and_elements(x: Operand, elements: Any) -> list[Any]:
+    """As `value_and`, for what is stored into `x`. Arrays and lists go straight to its dtype."""
+    if holds_values(elements) or is_number(elements):
+        return value_and(x, elements)
+    (target,) = values(x)
+    return [target, target.graph.constant(elements, target.dtype)]
+
+
+def promoted(parts: list[Value]) -> list[Value]:
+    """All in the dtype that NumPy would join them in."""
+    dtypes = {part.dtype for part in parts}
+    if len(dtypes) > 1 and all(isinstance(dtype, np.dtype) for dtype in dtypes):
+        return [build("cast", part, np.result_type(*dtypes)) for part in parts]
+    return parts
+
+
+def snapshot(x: Value) -> Value:
+    """`x`, or if that is a variable, what it holds now."""
+    return build("snapshot", x)
+
+
 def on_value(name: str, x: Operand, *options: Any) -> Value:
     return build(name, *values(x), *options)
 
@@ -312,9 +339,7 @@ def array(data: Operand, dtype: DTypeLike = None) -> Value:
     if not holds_values(data):
         return eager_graph().constant(data, dtype)
     (value,) = values(data)
-    if native.is_variable(value):
-        value = tenon.copy(value)
-    return value if dtype is None else tenon.astype(value, dtype)
+    return snapshot(value) if dtype is None else build("cast", value, dtype)
 
 
 def variable(initial: Operand, *, name: str = "variable", trainable: bool = True) -> Value:
@@ -333,7 +358,7 @@ def raw_op(op: str, /, *inputs: Any, graph: Graph | None = None, **attributes: A
     Gives its output, a list if it has several, or its effect if it has none. The items of an
     input that is a list of tensors are passed one by one.
     """
-    home = home_of(graph, *inputs)
+    home = home_of(*inputs, graph=graph)
 
     def is_plain(item: Any) -> bool:
         return all(type(x) is int for x in item) if isinstance(item, list) else is_number(item)

@@ -10,7 +10,7 @@ from typing import Literal, TypeAlias
 from numpy.typing import DTypeLike
 
 from tenon._indexing import known_rank
-from tenon._math import unary
+from tenon._math import unary, where
 from tenon._shaping import choose
 from tenon._value import (
     Operand,
@@ -42,8 +42,11 @@ silu = unary("silu", "`x * sigmoid(x)`, also known as swish.")
 softplus = unary("softplus", "`log(1 + exp(x))`.")
 
 
-def leaky_relu(x: Operand, /, *, negative_slope: float = 0.2) -> Value:
+def leaky_relu(x: Operand, /, *, negative_slope: float | Value = 0.2) -> Value:
     """`x` where it is positive, and `negative_slope * x` elsewhere."""
+    if isinstance(negative_slope, Value):  # The op's slope is an attribute, which has no gradient.
+        data, slope = values(x, negative_slope)
+        return where(data > 0, data, data * slope)
     return on_value("leaky_relu", x, negative_slope)
 
 

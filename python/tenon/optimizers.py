@@ -1,7 +1,8 @@
 """Optimisers. A step is an effect: a graph runs it for each batch, and eager code takes it now.
 
 A learning rate is a number, or a scalar value such as an input. What an optimiser remembers is
-held in further variables. An eager variable has one such memory for each kind of optimiser.
+held in further variables. That state belongs to the optimiser, so in eager code make the optimiser
+once, before the loop: a new one starts from nothing.
 """
 
 from abc import ABC, abstractmethod
@@ -30,6 +31,13 @@ class Optimizer(ABC):
         slopes = separate_values(_tree.leaves(gradients), *chosen)
         return build("apply_gradients", slopes, chosen, self._rule())
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy or a pickle has the same options, and is a new optimiser."""
+        return {name: item for name, item in vars(self).items() if name != "_slots"}
+
+    def _state(self) -> Any:
+        return vars(self).setdefault("_slots", native.optimizer_state())
+
     @abstractmethod
     def _rule(self) -> Any: ...
 
@@ -44,7 +52,7 @@ class SGD(Optimizer):
     nesterov: bool = False
 
     def _rule(self) -> Any:
-        return native.sgd(self.learning_rate, self.momentum, self.nesterov)
+        return native.sgd(self.learning_rate, self.momentum, self.nesterov, self._state())
 
 
 @dataclass
@@ -56,7 +64,7 @@ class Adagrad(Optimizer):
     initial_accumulator: float = 0.1
 
     def _rule(self) -> Any:
-        return native.adagrad(self.learning_rate, self.initial_accumulator)
+        return native.adagrad(self.learning_rate, self.initial_accumulator, self._state())
 
 
 @dataclass
@@ -70,7 +78,9 @@ class RMSprop(Optimizer):
     epsilon: float = 1e-7
 
     def _rule(self) -> Any:
-        return native.rms_prop(self.learning_rate, self.decay, self.momentum, self.epsilon)
+        return native.rms_prop(
+            self.learning_rate, self.decay, self.momentum, self.epsilon, self._state()
+        )
 
 
 @dataclass
@@ -84,7 +94,7 @@ class Adam(Optimizer):
     epsilon: float = 1e-7
 
     def _rule(self) -> Any:
-        return native.adam(self.learning_rate, self.beta1, self.beta2, self.epsilon)
+        return native.adam(self.learning_rate, self.beta1, self.beta2, self.epsilon, self._state())
 
 
 def __dir__() -> list[str]:

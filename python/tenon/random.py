@@ -17,7 +17,7 @@ def _draw(
     name: str, shape: Sizes, graph: Graph | None, parameters: list[Operand], *options: object
 ) -> Value:
     sizes = to_sizes(shape)
-    home = home_of(graph, sizes, *parameters)
+    home = home_of(sizes, *parameters, graph=graph)
     given = to_value(home, sizes) if isinstance(sizes, Value) else home.constant(sizes, "int64")
     return build(name, given, *operands(*parameters, home=home), *options)
 

@@ -47,9 +47,12 @@ std::vector<std::string> bind_leaves(const core::Graph& graph,
 
 GraphSpec bind_spec(const GraphSpec& spec, const Type& type) {
   const core::Graph& graph = graph_of(spec);
-  GraphSpec bound{.graph = spec.graph,
-                  .inputs = bind_leaves(graph, spec.inputs, type.parameter(), "parameter"),
-                  .outputs = bind_leaves(graph, spec.outputs, type.result(), "result")};
+  check_origin(spec.init_op, spec.graph);
+  GraphSpec bound{
+      .graph = spec.graph,
+      .inputs =
+          bind_leaves(graph, names_in(spec.graph, spec.inputs), type.parameter(), "parameter"),
+      .outputs = bind_leaves(graph, names_in(spec.graph, spec.outputs), type.result(), "result")};
   if (!spec.init_op.empty()) bound.init_op = graph[graph.node_named(spec.init_op)].name;
   std::set<std::string_view> seen;
   for (const std::string& input : bound.inputs) {
@@ -198,8 +201,10 @@ Datum Computation::operator()(const std::optional<Datum>& argument) const try {
   if (!impl_->session_token.empty()) feeds.push_back({impl_->session_token, new_session_token()});
 
   const auto session = impl_->lasting_session ? impl_->lasting_session : open_session(spec());
-  if (!spec().init_op.empty()) session->run({.feeds = feeds, .targets = {&spec().init_op, 1}});
-  const std::vector<Tensor> leaves = session->run({.feeds = feeds, .fetches = spec().outputs});
+  const std::string& init_op = spec().init_op;
+  if (!init_op.empty()) session->run({.feeds = feeds, .targets = {&init_op, 1}});
+  const std::vector<std::string> fetches = spec().outputs;
+  const std::vector<Tensor> leaves = session->run({.feeds = feeds, .fetches = fetches});
   Datum result = Tensor();
   session->enter([&](core::Environment& environment) {
     result = assemble_result(leaves, type().result(), environment);

@@ -82,7 +82,7 @@ Tensor to_tensor(const Value& value) {
     fail(Code::kFailedPrecondition, "'{}' has no tensor: it belongs to a graph or a trace",
          value.name());
   }
-  return static_cast<core::EagerBuilder&>(core::GraphBuilder::owner(value)).read(value).clone();
+  return static_cast<core::EagerBuilder&>(core::GraphBuilder::owner(value)).take_out(value).clone();
 }
 
 Tape::Tape() : tape_(core::Tape::open()) {}

@@ -1,6 +1,7 @@
 #include "tenon/evaluator.h"
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include "api/handles.h"
@@ -8,7 +9,10 @@
 #include "base/printable.h"
 #include "drawing/dot.h"
 #include "ops/builders/emit.h"
+#include "ops/state/variable.h"
 #include "runtime/evaluator.h"
+#include "transforms/prune.h"
+#include "transforms/write_order.h"
 
 namespace tenon {
 namespace {
@@ -43,7 +47,17 @@ struct Evaluator::Impl {
   Impl(const std::vector<Value>& outputs, Session owner)
       : session(std::move(owner)),
         builder(Handles::unwrap(session.graph())),
-        evaluator(Handles::unwrap(session), locate(outputs)) {}
+        roots(locate(outputs)),
+        evaluator(Handles::unwrap(session), roots) {}
+
+  /// The keys of the variables that a step writes, once it also computes `source`.
+  std::set<std::string> variables_written_with(core::Output source) const {
+    std::vector<core::NodeId> nodes{source.node};
+    for (const core::Output output : roots) nodes.push_back(output.node);
+    for (const core::Output output : sources) nodes.push_back(output.node);
+    const core::Graph& graph = builder.graph();
+    return core::variables_written(core::cut(graph, {}, {}, nodes), graph.functions);
+  }
 
   std::vector<core::Output> locate(const std::vector<Value>& values) const {
     std::vector<core::Output> outputs;
@@ -59,6 +73,7 @@ struct Evaluator::Impl {
 
   Session session;
   core::GraphBuilder& builder;
+  std::vector<core::Output> roots;
   core::Evaluator evaluator;
   // What `step` assigns, and to what.
   std::vector<core::Output> sources;
@@ -110,6 +125,12 @@ void Evaluator::feed_back(const Value& source, const Value& target) {
           tenon::describe(source.dtype(), source.shape()));
   require(std::ranges::find(impl_->targets, to) == impl_->targets.end(), "'{}' is fed back already",
           target.name());
+  if (const std::optional<Value> handle = core::variable_behind(target)) {
+    const std::string key = core::variable_key(core::producer_of(*handle));
+    require(!impl_->variables_written_with(from).contains(key),
+            "'{}' cannot be fed back: evaluating also writes it, and that update would be lost",
+            target.name());
+  }
   impl_->sources.push_back(from);
   impl_->targets.push_back(to);
 }

@@ -12,6 +12,7 @@
 #include "ops/builders/extent.h"
 #include "ops/registry.h"
 #include "protos/function_def.h"
+#include "tenon/eager.h"
 #include "transforms/infer_shapes.h"
 
 namespace tenon {
@@ -160,7 +161,7 @@ std::vector<Value> apply_with_captures(GraphBuilder& builder, Node node, std::ve
     require(known.is_valid() && !kObjects.contains(known.dtype()),
             "it has captured '{}', which belongs to another graph and is not a constant",
             capture.name());
-    inputs.push_back(builder.constant(known));
+    inputs.push_back(builder.constant(owner.is_eager() ? to_tensor(capture) : known));
   }
   return builder.apply(std::move(node), inputs, {}, library);
 }

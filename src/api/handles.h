@@ -1,6 +1,7 @@
 // What the public handles hold, and the way between them and the core's objects.
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <utility>
 
@@ -37,6 +38,7 @@ struct Session::Impl {
 
 struct Handles {
   static Graph wrap(std::shared_ptr<core::Graph> graph) {
+    graph->first_built = std::min(graph->first_built, graph->size());
     auto builder = std::make_shared<core::GraphBuilder>(std::move(graph));
     builder->is_traceable = true;
     return wrap(std::move(builder));
@@ -59,6 +61,13 @@ struct Handles {
   static const core::LoadedModel& unwrap(const Model& model);
   static const core::ModelPart& unwrap(const ModelSpec& spec);
 };
+
+/// Throws if the name was made from a value that is not of `graph`.
+void check_origin(const ValueName& name, const Graph& graph);
+/// The names as text, after `check_origin`.
+std::vector<std::string> names_in(const Graph& graph, const ValueNames& names);
+/// The graph's nodes. Throws if it is an eager context, saying that `purpose` needs a graph.
+const std::shared_ptr<core::Graph>& nodes_of(const Graph& graph, std::string_view purpose);
 
 core::SessionConfig to_config(const SessionOptions& options);
 /// Throws unless the values are the builder's, and the inputs are all that the outputs need.

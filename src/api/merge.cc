@@ -12,8 +12,9 @@ namespace {
 std::vector<core::GraphSpec> to_core(const std::vector<GraphSpec>& graphs) {
   std::vector<core::GraphSpec> specs;
   for (const GraphSpec& spec : graphs) {
-    specs.push_back(
-        {Handles::unwrap(spec.graph).shared_graph(), spec.init_op, spec.inputs, spec.outputs});
+    check_origin(spec.init_op, spec.graph);
+    specs.push_back({nodes_of(spec.graph, "merging"), spec.init_op,
+                     names_in(spec.graph, spec.inputs), names_in(spec.graph, spec.outputs)});
   }
   return specs;
 }

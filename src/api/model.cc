@@ -1,5 +1,6 @@
 #include "tenon/model.h"
 
+#include "api/eager_call.h"
 #include "api/handles.h"
 #include "base/fail.h"
 #include "base/interruption.h"
@@ -106,6 +107,7 @@ TensorMap Model::run(std::string_view signature, const TensorMap& inputs,
   std::vector<core::Feed> feeds;
   feeds.reserve(inputs.size());
   for (const auto& [name, value] : inputs) {
+    check_origin(name, graph());
     feeds.push_back({core::find_input(chosen, name).tensor, value});
   }
   std::vector<Tensor> results;
@@ -131,12 +133,15 @@ ValueMap Model::call(std::string_view signature, const ValueMap& inputs) const t
   const core::LoadedModel& model = impl_->model;
   const std::string& key = core::choose_signature(model, signature);
   const core::Signature& chosen = model.signatures.at(key);
+  for (const auto& [name, value] : inputs) check_argument(core::find_input(chosen, name), value);
+  if (const std::optional<Graph> eager = core::eager_context_of(inputs)) {
+    return core::call_eagerly(model, chosen, inputs, *eager);
+  }
   core::GraphBuilder& builder = Handles::unwrap(graph());
   std::vector<core::CutFeed> feeds;
   std::vector<core::Output> arguments;
   for (const auto& [name, value] : inputs) {
     const core::SignatureEntry& input = core::find_input(chosen, name);
-    check_argument(input, value);
     feeds.push_back({model.graph->output_named(input.tensor), value.dtype()});
     arguments.push_back(builder.output(value));
   }

@@ -75,7 +75,7 @@ core::Signature signature_of(const core::GraphBuilder& builder, const SignatureV
 }
 
 void save_graph(const Graph& graph, const std::string& path) try {
-  core::write_model({.graph = Handles::unwrap(graph).shared_graph()},
+  core::write_model({.graph = nodes_of(graph, "save_graph")},
                     file_request(path, core::ModelFormat::kGraphDef));
 } catch (const std::exception&) {
   throw current_error({});
@@ -84,7 +84,7 @@ void save_graph(const Graph& graph, const std::string& path) try {
 void save_meta_graph(const Graph& graph, const std::string& path,
                      const MetaGraphOptions& options) try {
   const core::GraphBuilder& builder = Handles::unwrap(graph);
-  core::ModelContents contents{.graph = builder.shared_graph()};
+  core::ModelContents contents{.graph = nodes_of(graph, "save_meta_graph")};
   if (options.session) {
     contents = contents_of(*options.session);
     require(contents.graph == builder.shared_graph(), "the session belongs to another graph");

@@ -70,6 +70,7 @@ Graph simplify(const Graph& graph, const std::vector<Value>& outputs,
   });
   const std::vector<core::NodeId>& targets = result.boundary.targets;
   result.graph.initializers.assign(targets.end() - std::ssize(initializers), targets.end());
+  if (source.first_built == 0) result.graph.first_built = 0;
   return Handles::wrap(std::make_shared<core::Graph>(std::move(result.graph)));
 }
 

@@ -3,6 +3,7 @@
 #include <map>
 #include <set>
 
+#include "api/optimizer_slots.h"
 #include "ops/builders/graph_builder.h"
 #include "ops/registry.h"
 #include "ops/state/trainable.h"
@@ -30,8 +31,10 @@ struct Rule {
   std::vector<Operand> scalars;
   int64_t scalars_after_gradient = 0;
   Attrs attrs = {};
-  /// What else happens at each step.
-  std::vector<Value> effects = {};
+  /// Each of these, raised to the number of the step, goes before the scalars.
+  std::vector<double> decays = {};
+  /// Null if the optimiser remembers nothing.
+  const OptimizerState* state = nullptr;
 };
 
 void check_fraction(double value, std::string_view name) {
@@ -42,51 +45,47 @@ void check_positive(double value, std::string_view name) {
   require(value > 0, "{} must be above 0, not {}", name, value);
 }
 
-Rule rule_of(const Sgd& sgd, const Value& /*first*/) {
+Rule rule_of(const Sgd& sgd) {
   return {.op = "ApplyGradientDescent", .scalars = {sgd.learning_rate}};
 }
 
-Rule rule_of(const Momentum& momentum, const Value& /*first*/) {
+Rule rule_of(const Momentum& momentum) {
   check_fraction(momentum.momentum, "the momentum");
   return {.op = "ApplyMomentum",
           .slots = {{"velocity"}},
           .scalars = {momentum.learning_rate, momentum.momentum},
           .scalars_after_gradient = 1,
-          .attrs = {{"use_nesterov", momentum.nesterov}}};
+          .attrs = {{"use_nesterov", momentum.nesterov}},
+          .state = &momentum.state};
 }
 
-Rule rule_of(const Adagrad& adagrad, const Value& /*first*/) {
+Rule rule_of(const Adagrad& adagrad) {
   check_positive(adagrad.initial_accumulator, "the initial accumulator");
   return {.op = "ApplyAdagrad",
           .slots = {{"accumulator", adagrad.initial_accumulator}},
-          .scalars = {adagrad.learning_rate}};
+          .scalars = {adagrad.learning_rate},
+          .state = &adagrad.state};
 }
 
-Rule rule_of(const RmsProp& rms, const Value& /*first*/) {
+Rule rule_of(const RmsProp& rms) {
   check_fraction(rms.decay, "the decay");
   check_fraction(rms.momentum, "the momentum");
   check_positive(rms.epsilon, "epsilon");
   return {.op = "ApplyRMSProp",
           .slots = {{"mean_square"}, {"velocity"}},
-          .scalars = {rms.learning_rate, rms.decay, rms.momentum, rms.epsilon}};
+          .scalars = {rms.learning_rate, rms.decay, rms.momentum, rms.epsilon},
+          .state = &rms.state};
 }
 
-/// `first` is the first of the variables, with which the count of steps is kept.
-Rule rule_of(const Adam& adam, const Value& first) {
+Rule rule_of(const Adam& adam) {
   check_fraction(adam.beta1, "beta1");
   check_fraction(adam.beta2, "beta2");
   check_positive(adam.epsilon, "epsilon");
-  GraphBuilder& home = GraphBuilder::owner(first);
-  const Value steps_taken = home.companion(first, "Adam/steps", [&] {
-    return first.graph().variable(home.unused_name("Adam/steps"), Tensor::scalar(0.0),
-                                  {.trainable = false});
-  });
-  const Value step = steps_taken + 1;
   return {.op = "ApplyAdam",
           .slots = {{"mean"}, {"mean_square"}},
-          .scalars = {pow(adam.beta1, step), pow(adam.beta2, step), adam.learning_rate, adam.beta1,
-                      adam.beta2, adam.epsilon},
-          .effects = {assign(steps_taken, step)}};
+          .scalars = {adam.learning_rate, adam.beta1, adam.beta2, adam.epsilon},
+          .decays = {adam.beta1, adam.beta2},
+          .state = &adam.state};
 }
 
 /// The node that a variable's value is read from.
@@ -128,43 +127,68 @@ void check_variables(const std::vector<Value>& variables) {
   }
 }
 
-std::vector<Operand> scalars_as(DType dtype, const Rule& rule, GraphBuilder& builder) {
-  std::vector<Operand> scalars;
-  for (const Operand& scalar : rule.scalars) {
-    with_rank(OperandParts(scalar).shape(), 0, "the learning rate");
-    scalars.emplace_back(to_value(builder, scalar, dtype));
-  }
-  return scalars;
+void append_scalars(const std::vector<Operand>& scalars, DType dtype, GraphBuilder& builder,
+                    std::vector<Operand>& inputs) {
+  for (const Operand& scalar : scalars) inputs.emplace_back(to_value(builder, scalar, dtype));
+}
+
+/// Counts a step of the variable at `index`, and gives the rule's decays raised to that count.
+std::vector<Operand> count_step(const Rule& rule, OptimizerSlots::ForStep& slots, size_t index,
+                                const Value& variable, std::vector<Value>& effects) {
+  const Value steps_taken = slots.slot(index, "steps", [&] {
+    return variable.graph().variable(GraphBuilder::owner(variable).unused_name("Adam/steps"),
+                                     Tensor::scalar(0.0), {.trainable = false});
+  });
+  const Value step = steps_taken + 1;
+  effects.push_back(assign(steps_taken, step));
+  std::vector<Operand> powers;
+  powers.reserve(rule.decays.size());
+  for (const double decay : rule.decays) powers.emplace_back(pow(decay, step));
+  return powers;
 }
 
 /// No variable changes until the gradients and `awaited` are computed.
 Value add_step(const std::vector<Value>& gradients, const std::vector<Value>& variables,
                const Optimizer& optimizer, std::vector<Value> awaited) {
   GraphBuilder& builder = GraphBuilder::of(variables[0]);
-  Rule rule =
-      std::visit([&](const auto& options) { return rule_of(options, variables[0]); }, optimizer);
+  const Rule rule = std::visit([](const auto& options) { return rule_of(options); }, optimizer);
+  with_rank(OperandParts(rule.scalars[0]).shape(), 0, "the learning rate");
   awaited.insert(awaited.end(), gradients.begin(), gradients.end());
   awaited.insert(awaited.end(), variables.begin(), variables.end());
   const Value ready = group(awaited);
 
+  std::vector<Value> handles;
+  handles.reserve(variables.size());
+  for (const Value& variable : variables) handles.push_back(handle_of(variable));
+  std::optional<OptimizerSlots::ForStep> slots;
+  if (rule.state != nullptr) slots.emplace(*rule.state, handles, rule.op);
+
+  std::vector<Value> effects;
   std::map<DType, std::vector<Operand>> scalars;
+  std::vector<Operand> powers;
   for (size_t i = 0; i < variables.size(); ++i) {
-    const Value handle = handle_of(variables[i]);
     const DType dtype = variables[i].dtype();
-    if (!scalars.contains(dtype)) scalars[dtype] = scalars_as(dtype, rule, builder);
-    std::vector<Operand> inputs{handle};
-    for (const Slot& slot : rule.slots) {
-      inputs.emplace_back(GraphBuilder::owner(variables[i])
-                              .companion(variables[i], fmt::format("{}/{}", rule.op, slot.name),
-                                         [&] { return add_slot(variables[i], slot); }));
+    std::vector<Operand> inputs{handles[i]};
+    if (slots) {
+      // An eager variable may join or miss any step, so it needs a count of its own. A graph's step
+      // always has the same variables.
+      if (!rule.decays.empty() && (i == 0 || slots->is_eager())) {
+        powers = count_step(rule, *slots, i, variables[i], effects);
+      }
+      for (const Slot& slot : rule.slots) {
+        const auto make = [&] { return add_slot(variables[i], slot); };
+        inputs.emplace_back(slots->slot(i, fmt::format("{}/{}", rule.op, slot.name), make));
+      }
     }
+    append_scalars(powers, dtype, builder, inputs);
+    if (!scalars.contains(dtype)) append_scalars(rule.scalars, dtype, builder, scalars[dtype]);
     inputs.insert(inputs.end(), scalars[dtype].begin(), scalars[dtype].end());
     inputs.insert(inputs.end() - rule.scalars_after_gradient, gradients[i]);
     const std::string op =
-        fmt::format("{}{}", handle.dtype() == DType::kResource ? "Resource" : "", rule.op);
-    rule.effects.push_back(emit_all(builder, op, inputs, rule.attrs, {ready})[0]);
+        fmt::format("{}{}", handles[i].dtype() == DType::kResource ? "Resource" : "", rule.op);
+    effects.push_back(emit_all(builder, op, inputs, rule.attrs, {ready})[0]);
   }
-  return group(rule.effects);
+  return group(effects);
 }
 
 /// The keys of the variables from which a gradient could reach `root`.
@@ -205,16 +229,19 @@ std::vector<Value> trainable_variables(const Value& loss) {
   return variables;
 }
 
-Value minimize(const Value& loss, const std::vector<Value>& variables, const Optimizer& optimizer) {
+// The optimiser is taken by value so that the use count of its state shows whether it is a
+// temporary. NOLINTBEGIN(performance-unnecessary-value-param)
+Value minimize(const Value& loss, const std::vector<Value>& variables, Optimizer optimizer) {
   core::check_variables(variables);
   return core::add_step(gradients(loss, variables), variables, optimizer, {loss});
 }
 
 Value apply_gradients(const std::vector<Value>& gradients, const std::vector<Value>& variables,
-                      const Optimizer& optimizer) {
+                      Optimizer optimizer) {
   core::check_variables(variables);
   core::check_pairs(variables, gradients, "gradient");
   return core::add_step(gradients, variables, optimizer, {});
 }
+// NOLINTEND(performance-unnecessary-value-param)
 
 }  // namespace tenon

@@ -57,6 +57,8 @@ class Graph {
   Versions versions;
   /// Nodes that give built variables their first values. A session runs each once, in this order.
   std::vector<NodeId> initializers;
+  /// The nodes from this one on were added with the builders. Those before it came from a file.
+  NodeId first_built = INT32_MAX;
 
  private:
   std::deque<Node> nodes_;

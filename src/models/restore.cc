@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "codecs/checkpoint.h"
+#include "models/random_state.h"
 #include "ops/state/variable.h"
 #include "tensor/tensors.h"
 
@@ -57,6 +58,8 @@ class Restorer {
     load(find_bindings(graph_));
     check_some_restored();
     explain_unrestored();
+    const RandomStreams::Positions positions = read_random_state(checkpoint_);
+    if (!positions.empty()) RandomStreams::of(session_.resources()).seek(positions);
   }
 
  private:

@@ -7,6 +7,7 @@
 #include "base/disk.h"
 #include "graph/node_sets.h"
 #include "models/checkpoint_path.h"
+#include "models/random_state.h"
 #include "models/restore.h"
 #include "models/source_metadata.h"
 #include "models/staged_write.h"
@@ -108,6 +109,41 @@ std::vector<Tensor> export_table(Session& session, const Node& table) {
   const Feed feed{graph[handle.node].name, session.run({.fetches = {&table.name, 1}}).front()};
   const Strings fetches{graph.name_of({both, 0}), graph.name_of({both, 1})};
   return scratch_session(graph).run({.feeds = {&feed, 1}, .fetches = fetches});
+}
+
+/// Replaces all that a table of the session's graph holds.
+void import_table(Session& session, const Node& table, std::span<const Tensor> keys_and_values) {
+  Graph graph;
+  Scope scope(graph, "table");
+  std::vector<Output> inputs;
+  std::vector<Feed> feeds;
+  for (const Tensor& tensor : {session.run({.fetches = {&table.name, 1}}).front(),
+                               keys_and_values[0], keys_and_values[1]}) {
+    inputs.push_back(scope.add("Placeholder", {}, {{"dtype", tensor.dtype()}}));
+    feeds.push_back({graph[inputs.back().node].name, tensor});
+  }
+  const NodeId step =
+      scope.add("LookupTableImportV2", inputs, table_types(table, "Tin", "Tout")).node;
+  scratch_session(graph).run({.feeds = feeds, .targets = {&graph[step].name, 1}});
+}
+
+/// Fills those of the mutable tables that the checkpoint has. If one fails, all are put back.
+void restore_tables(Session& session, std::span<const TableBinding> bindings,
+                    const Checkpoint& checkpoint) {
+  std::vector<std::pair<const Node*, std::vector<Tensor>>> replaced;
+  try {
+    for (const TableBinding& binding : bindings) {
+      if (!checkpoint.entries().contains(binding.keys.key)) continue;
+      const Node& table = session.graph()[binding.table];
+      const std::array stored{checkpoint.read(binding.keys.key),
+                              checkpoint.read(binding.values.key)};
+      replaced.emplace_back(&table, export_table(session, table));
+      import_table(session, table, stored);
+    }
+  } catch (const std::exception&) {
+    for (const auto& [table, held] : replaced) import_table(session, *table, held);
+    throw;
+  }
 }
 
 }  // namespace
@@ -299,22 +335,28 @@ void save_session(Session& session, const std::string& prefix) {
   const SavedState state(session.graph(), &session,
                          source != nullptr ? source->contents.init_ops : Strings());
   const bool has_others = source != nullptr && source->other_state;
-  write_checkpoint(prefix,
-                   state.tensors(has_others ? *source->other_state : std::vector<SavedTensor>()));
+  std::vector<SavedTensor> tensors =
+      state.tensors(has_others ? *source->other_state : std::vector<SavedTensor>());
+  append_random_state(RandomStreams::of(session.resources()).positions(session.graph()), tensors);
+  write_checkpoint(prefix, tensors);
 }
 
 void restore_session(Session& session, const std::string& path) {
   const Graph& graph = session.graph();
   const std::shared_ptr<FileSystem> files = disk();
-  RestorePlan plan{.bindings = stored_places(session).variables};
+  const std::string prefix = find_checkpoint(*files, path);
+  const StoredPlaces places = stored_places(session);
+  RestorePlan plan{.bindings = places.variables};
   for (Binding& binding : plan.bindings) binding.is_left_to_step = false;
   Session restored = scratch_session(graph);
-  restore_variables(restored, {.files = *files,
-                               .prefix = find_checkpoint(*files, path),
-                               .plan = plan,
-                               .feeds = {},
-                               .threads = Threads()});
+  restore_variables(
+      restored,
+      {.files = *files, .prefix = prefix, .plan = plan, .feeds = {}, .threads = Threads()});
+  const Checkpoint checkpoint(*files, prefix);
+  const RandomStreams::Positions positions = read_random_state(checkpoint);
   settle(session);
+  restore_tables(session, places.tables, checkpoint);
+  RandomStreams::of(session.resources()).seek(positions);
   for (const Node& node : graph) {
     if (!is_variable(node)) continue;
     Tensor value = value_of(variable_key(node), &restored);

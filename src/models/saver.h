@@ -59,8 +59,8 @@ class SavedState {
 /// Writes the session's state to the disk.
 void save_session(Session& session, const std::string& prefix);
 
-/// Gives variables, whether or not they have values, those of the checkpoint that `path` names on
-/// the disk. Nothing changes if that fails.
+/// Restores the variables, mutable tables and seeded random ops from the checkpoint that `path`
+/// names on the disk. Nothing changes if that fails.
 void restore_session(Session& session, const std::string& path);
 
 }  // namespace tenon::core

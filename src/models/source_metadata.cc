@@ -2,6 +2,8 @@
 
 #include <set>
 
+#include "models/random_state.h"
+
 namespace tenon::core {
 namespace {
 
@@ -37,7 +39,7 @@ std::optional<std::vector<SavedTensor>> read_other_state(const Graph& graph,
     if (plan.is_function) {
       keys.insert(kObjectGraphKey);
       for (const auto& entry : checkpoint.emplace(files, prefix).entries()) {
-        keys.insert(entry.first);
+        if (!is_random_state(entry.first)) keys.insert(entry.first);
       }
     } else {
       for (const Node& node : graph) {

@@ -9,6 +9,7 @@
 #include "base/paths.h"
 #include "codecs/text_printer.h"
 #include "graph/node_sets.h"
+#include "models/random_state.h"
 #include "models/saver.h"
 #include "models/source_metadata.h"
 #include "models/staged_write.h"
@@ -86,6 +87,11 @@ class Writer {
     describe_interface();
     describe_setup();
     describe_state();
+    // A MetaGraph's checkpoint resumes a run, whereas a SavedModel starts as TensorFlow would.
+    if (checkpoint_ && !is_saved_model()) {
+      const RandomStreams& streams = RandomStreams::of(contents_.session->resources());
+      append_random_state(streams.positions(meta_.graph), *checkpoint_);
+    }
     std::string wire = encode_meta_graph(meta_, extras_);
     if (!is_saved_model()) return wire;
     if (!has_other_graphs()) return encode_saved_model({{wire}});

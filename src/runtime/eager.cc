@@ -16,6 +16,7 @@
 #include "graph/evaluate.h"
 #include "graph/inference.h"
 #include "graph/node_types.h"
+#include "ops/random/streams.h"
 #include "ops/registry.h"
 #include "runtime/calls.h"
 #include "runtime/executable.h"
@@ -26,7 +27,6 @@ namespace tenon::core {
 namespace {
 
 constexpr size_t kMostKernels = 512;
-constexpr size_t kMostRandomKernels = 4096;
 constexpr size_t kMostCallPlans = 64;
 
 using Kind = AttrValue::Kind;
@@ -162,9 +162,7 @@ class Kernel {
     const size_t flag_count = std::max(node_.inputs.size(), outputs_.size());
     all_true_ = std::make_unique<bool[]>(flag_count);
     std::fill_n(all_true_.get(), flag_count, true);
-    if (node_.def->effect == Effect::kRandom || is_anonymous(node_)) {
-      own_resources_ = std::make_unique<Resources>();
-    }
+    if (is_anonymous(node_)) own_resources_ = std::make_unique<Resources>();
   }
 
   /// Null if it uses the context's.
@@ -250,9 +248,11 @@ class EagerContext::State {
 
   void clear_caches() {
     kernels_.clear();
-    random_kernels_.clear();
     plans_.clear();
+    random_streams().rewind();
   }
+
+  RandomStreams& random_streams() { return RandomStreams::of(resources_); }
 
  private:
   /// What one op or plan sees of the context.
@@ -289,17 +289,12 @@ class EagerContext::State {
 
   std::vector<Tensor> run_kernel(const Op& op, const Attrs& attrs, std::vector<Tensor>& inputs) {
     Key key(op.name(), attrs, inputs);
-    // A random op's kernel holds its stream, which must not depend on shapes, or be crowded out.
-    const bool is_random = op.effect == Effect::kRandom;
-    if (!is_random) {
-      for (const Tensor& input : inputs) key.add(input.shape());
-    }
-    Recent<Kernel>& cache = is_random ? random_kernels_ : kernels_;
+    for (const Tensor& input : inputs) key.add(input.shape());
     const bool is_kept = key.is_complete() && op.effect != Effect::kHandle;
-    std::shared_ptr<Kernel> kernel = is_kept ? cache.find(key.bytes()) : nullptr;
+    std::shared_ptr<Kernel> kernel = is_kept ? kernels_.find(key.bytes()) : nullptr;
     if (!kernel) {
       kernel = std::make_shared<Kernel>(resolved_node(op.name(), attrs, dtypes_of(inputs)));
-      if (is_kept) kernel = cache.keep(key.bytes(), std::move(kernel));
+      if (is_kept) kernel = kernels_.keep(key.bytes(), std::move(kernel));
     }
     Resources* own = kernel->own_resources();
     View view(*this, own != nullptr ? *own : resources_, nullptr);
@@ -343,7 +338,6 @@ class EagerContext::State {
   mutable std::shared_mutex functions_mutex_;
   FunctionLibrary functions_;
   Recent<Kernel> kernels_{kMostKernels};
-  Recent<Kernel> random_kernels_{kMostRandomKernels};
   Recent<Planned> plans_{kMostCallPlans};
 };
 
@@ -377,6 +371,8 @@ FunctionLibrary EagerContext::function_with_callees(std::string_view name) const
 void EagerContext::change_functions(FunctionRef<void(FunctionLibrary&)> change) {
   state_->change_functions(change);
 }
+
+RandomStreams& EagerContext::random_streams() { return state_->random_streams(); }
 
 void EagerContext::clear_caches() { state_->clear_caches(); }
 

@@ -10,8 +10,10 @@
 
 namespace tenon::core {
 
+class RandomStreams;
+
 /// Runs ops and functions at once, with resources and a function library of its own. Any number of
-/// threads may use it at once. What it remembers of earlier calls is bounded.
+/// threads may use it at once. Its caches of prepared ops and plans are bounded.
 class EagerContext {
  public:
   explicit EagerContext(SessionConfig config);
@@ -22,7 +24,7 @@ class EagerContext {
   /// Runs an op, or the function of that name. Attributes that have defaults, or that the inputs
   /// reveal, may be left out. The inputs are not changed, but results may share their elements.
   ///
-  /// A seeded random op goes on from where the last with the same attributes stopped.
+  /// A seeded random op goes on from where the last with the same op, seeds and dtype stopped.
   std::vector<Tensor> run(std::string_view op, const Attrs& attrs, std::vector<Tensor> inputs);
   /// The same with functions from `library`, which are not added to the context's own.
   std::vector<Tensor> run(std::string_view op, const Attrs& attrs, std::vector<Tensor> inputs,
@@ -35,7 +37,8 @@ class EagerContext {
   /// Lets `change` add, replace and remove functions. Plans that used one that is gone are dropped.
   void change_functions(FunctionRef<void(FunctionLibrary&)> change);
 
-  /// Forgets plans and prepared ops, so that seeded random ops start again.
+  RandomStreams& random_streams();
+  /// Forgets plans and prepared ops, and starts seeded random ops again, as TensorFlow does.
   void clear_caches();
 
  private:

@@ -1,19 +1,20 @@
 #include "runtime/eager_builder.h"
 
-#include <map>
+#include <set>
 #include <utility>
 
 #include "ops/builders/emit.h"
 #include "ops/registry.h"
 #include "ops/state/trainable.h"
 #include "ops/state/variable.h"
+#include "runtime/interpret_call.h"
 #include "runtime/tape.h"
-#include "runtime/unfold.h"
 
 namespace tenon::core {
 namespace {
 
-// A variable's cell has the variable itself, whose tensor is read at each use, and then its handle.
+// A variable's cell has two outputs: the variable, whose tensor is read at each use, and its
+// handle.
 constexpr int32_t kHandleIndex = 1;
 
 Fact fact_about(Tensor tensor) {
@@ -26,7 +27,7 @@ Fact fact_about(Tensor tensor) {
   return fact;
 }
 
-/// Makes a VarHandleOp's `variable_key` that of no other variable, whatever their names.
+/// Gives a VarHandleOp a unique `variable_key`, since eager variables may share a name.
 void set_key(Node& node, const Tensor& handle) {
   node.attrs.set("container",
                  fmt::format("v{:x}", reinterpret_cast<uintptr_t>(&object_of<Variable>(handle))));
@@ -46,7 +47,7 @@ struct EagerBuilder::Cell : std::enable_shared_from_this<Cell> {
   struct OfVariable {
     Node handle;
     std::mutex mutex = {};
-    std::map<std::string, Value> companions = {};
+    std::set<std::string, std::less<>> marks = {};
   };
 
   explicit Cell(EagerBuilder& builder)
@@ -79,7 +80,10 @@ struct EagerBuilder::Cell : std::enable_shared_from_this<Cell> {
   Node node;
   std::vector<Fact> outputs;
   std::unique_ptr<OfVariable> variable;
-  uint64_t tape = 0;  // The serial of the tape that recorded it, if one did.
+  uint64_t made_at = Tape::now();
+  // The tape that recorded it, if one did.
+  std::weak_ptr<Tape> tape;
+  uint64_t tape_serial = 0;
   NodeId node_on_tape = kNoNode;
 };
 
@@ -141,6 +145,40 @@ Tensor EagerBuilder::read(const Value& value) const {
   return object_of<Variable>(cell.outputs[kHandleIndex].value).read(cell.outputs[index].dtype);
 }
 
+void EagerBuilder::note_use_off_tape(const Value& value, const Tape* current) const {
+  const Cell& cell = cell_of(value);
+  if (cell.tape_serial == 0 || (current != nullptr && cell.tape_serial == current->serial()))
+    return;
+  if (const std::shared_ptr<Tape> other = cell.tape.lock()) {
+    other->note_escape({cell.node_on_tape, place_of(value).index});
+  }
+}
+
+Tensor EagerBuilder::take_out(const Value& value) const {
+  const Cell& cell = cell_of(value);
+  if (cell.is_variable_at(place_of(value).index) && open_trace() != nullptr) {
+    fail(Code::kFailedPrecondition,
+         "the variable '{}' cannot be read as numbers while a function is traced: every call would "
+         "keep the value that it has now",
+         cell.node.name);
+  }
+  Tensor tensor = read(value);
+  if (kInexact.contains(tensor.dtype())) {
+    const std::shared_ptr<Tape> tape = Tape::current();
+    note_use_off_tape(value, tape.get());
+    if (tape) tape->note_escape(place_on(*tape, value));
+  }
+  return tensor;
+}
+
+bool EagerBuilder::varies_with(const Value& value, const Value& source) {
+  const std::shared_ptr<Tape> tape = Tape::current();
+  if (!tape || &owner(source) != this) return false;
+  GraphBuilder& recorded = tape->builder();
+  return recorded.varies_with(recorded.value(place_on(*tape, value)),
+                              recorded.value(place_on(*tape, source)));
+}
+
 std::vector<Tensor> EagerBuilder::read_all(std::span<const Value> values) const {
   std::vector<Tensor> tensors;
   tensors.reserve(values.size());
@@ -168,17 +206,14 @@ Value EagerBuilder::add_variable(const std::string& name, const Value& first, bo
   return cell->value(0);
 }
 
-Value EagerBuilder::companion(const Value& variable, const std::string& role,
-                              FunctionRef<Value()> make) {
+bool EagerBuilder::mark_variable(const Value& variable, std::string_view mark) {
   const std::unique_ptr<Cell::OfVariable>& held = cell_of(variable).variable;
   require(held != nullptr, "'{}' is not a variable", variable.name());
   const std::lock_guard lock(held->mutex);
-  Value& kept = held->companions[role];
-  if (!kept.is_valid()) kept = make();
-  return kept;
+  return held->marks.emplace(mark).second;
 }
 
-// What `controls` stand for has happened already.
+// Eager effects happen at once, so there is nothing to wait for in `controls`.
 std::vector<Value> EagerBuilder::apply(Node node, std::span<const Value> inputs,
                                        std::span<const Value> controls,
                                        const FunctionLibrary& callees) {
@@ -186,6 +221,7 @@ std::vector<Value> EagerBuilder::apply(Node node, std::span<const Value> inputs,
     if (&owner(control) != this) refuse_foreign(control);
   }
   const std::shared_ptr<Tape> tape = Tape::current();
+  for (const Value& input : inputs) note_use_off_tape(input, tape.get());
   const bool is_constant = inputs.empty() && is_plain_constant(node);
   if (tape && !is_constant) return run_on_tape(*tape, std::move(node), inputs, callees);
   std::vector<Tensor> outputs = is_constant
@@ -209,7 +245,7 @@ std::vector<Value> EagerBuilder::run_on_tape(Tape& tape, Node node, std::span<co
       snapshots.push_back(input);
     }
   }
-  if (std::optional<std::vector<Value>> results = unfold(*this, node, snapshots, callees)) {
+  if (std::optional<std::vector<Value>> results = interpret_call(*this, node, snapshots, callees)) {
     if (results->empty()) return record(tape, make_node("NoOp"), {}, {});
     return std::move(*results);
   }
@@ -226,32 +262,33 @@ std::vector<Value> EagerBuilder::record(Tape& tape, Node node, std::vector<Outpu
   if (cell->outputs.empty()) return values_of(cell);
   Node recorded = cell->node;
   recorded.inputs = std::move(inputs);
-  if (is_unfoldable(recorded)) {
-    // The tape has no functions, and one that ran whole has left nothing of its inner values.
+  if (calls_functions(recorded)) {
+    // The function ran as a plan, so the inner values that its gradient needs are gone.
     recorded.attrs = {};
     recorded.def = nullptr;
     recorded.op = "call";
     recorded.fault = std::make_shared<const Error>(
         Code::kUnimplemented, "a tape cannot follow a function with Switch, Merge or Enter nodes");
   }
-  cell->tape = tape.serial();
+  cell->tape = Tape::current();
+  cell->tape_serial = tape.serial();
   cell->node_on_tape = tape.record(std::move(recorded), cell->outputs);
   return values_of(cell);
 }
 
 Output EagerBuilder::place_on(Tape& tape, const Value& value) const {
   Cell& cell = cell_of(value);
-  if (cell.tape == tape.serial()) return {cell.node_on_tape, place_of(value).index};
-  // With the variable beside its handle, the tape can lead back to it.
+  if (cell.tape_serial == tape.serial()) return {cell.node_on_tape, place_of(value).index};
+  // Importing the variable too lets `trainable_variables` find it from its handle.
   if (cell.variable) tape.import(cell.value(0));
-  return tape.import(value);
+  return tape.import(value, cell.made_at);
 }
 
 std::vector<Value> EagerBuilder::on_tape(const std::vector<Value>& results, TapeWork work) {
   const std::shared_ptr<Tape> tape = Tape::current();
   for (const Value& result : results) {
     const Cell& cell = cell_of(result);
-    if (tape && (cell.tape == tape->serial() || cell.variable)) continue;
+    if (tape && (cell.tape_serial == tape->serial() || cell.variable)) continue;
     fail(Code::kFailedPrecondition,
          "how '{}' was computed is not known: make a Tape before it, and keep that until now",
          result.name());

@@ -14,15 +14,20 @@ namespace tenon::core {
 class Tape;
 
 /// The builder of eager values. It runs each op as it is given, and records it if the thread has a
-/// tape. It keeps nothing itself: an op's results are in a cell, which their values own.
+/// tape. It keeps no nodes. Each op's results are in a `Cell`, which is freed with its last value.
 class EagerBuilder final : public GraphBuilder {
  public:
   /// It must be owned by a `shared_ptr`.
   explicit EagerBuilder(SessionConfig config);
 
   EagerContext& context() { return context_; }
-  /// What the value or variable holds, which nobody may change.
+  /// What the value or variable holds. The caller must not change the tensor.
   Tensor read(const Value& value) const;
+  /// As `read`, for numbers that go to the user, who may compute with them: tapes note the escape.
+  /// Throws for a variable while a function is traced.
+  Tensor take_out(const Value& value) const;
+  /// Puts a mark on a variable, and gives whether it is new.
+  bool mark_variable(const Value& variable, std::string_view mark);
 
   std::vector<Value> apply(Node node, std::span<const Value> inputs,
                            std::span<const Value> controls,
@@ -32,8 +37,7 @@ class EagerBuilder final : public GraphBuilder {
   const Fact& fact(Output output) override;
   const Node& producer(Output output) const override;
   bool is_eager() const override { return true; }
-  Value companion(const Value& variable, const std::string& role,
-                  FunctionRef<Value()> make) override;
+  bool varies_with(const Value& value, const Value& source) override;
   std::vector<Value> on_tape(const std::vector<Value>& results, TapeWork work) override;
 
  private:
@@ -45,6 +49,8 @@ class EagerBuilder final : public GraphBuilder {
   static std::vector<Value> values_of(const std::shared_ptr<Cell>& cell);
   std::vector<Tensor> read_all(std::span<const Value> values) const;
 
+  /// Notes an escape if the value was recorded on another thread's tape.
+  void note_use_off_tape(const Value& value, const Tape* current) const;
   std::vector<Value> run_on_tape(Tape& tape, Node node, std::span<const Value> inputs,
                                  const FunctionLibrary& callees);
   std::vector<Value> record(Tape& tape, Node node, std::vector<Output> inputs,
@@ -53,7 +59,7 @@ class EagerBuilder final : public GraphBuilder {
 
   EagerContext context_;
   mutable std::mutex cells_mutex_;
-  std::vector<Cell*> cells_;  // By slot, which is what a value has for its node.
+  std::vector<Cell*> cells_;  // By slot. A value's node number is its cell's slot.
   std::vector<NodeId> free_slots_;
 };
 

@@ -12,6 +12,7 @@
 #include "ops/state/variable.h"
 #include "transforms/node_kinds.h"
 #include "transforms/prune.h"
+#include "transforms/write_order.h"
 
 namespace tenon::core {
 namespace {
@@ -317,8 +318,10 @@ Evaluator::Part Evaluator::make_part(std::span<const NodeId> work, std::span<con
       body.results.push_back({copy, index});
     }
   }
+  body = prune(std::move(body));
+  order_writes(body, graph_);
   part.executable =
-      std::make_unique<Executable>(prune(std::move(body)), part.arguments.size(), graph_.functions,
+      std::make_unique<Executable>(std::move(body), part.arguments.size(), graph_.functions,
                                    session_.config(), environment, &pool_);
   return part;
 }

@@ -12,6 +12,7 @@
 #include "runtime/recent.h"
 #include "tensor/tensors.h"
 #include "transforms/prune.h"
+#include "transforms/write_order.h"
 
 namespace tenon::core {
 namespace {
@@ -165,8 +166,9 @@ class Session::State final : public Environment {
     for (const std::string& name : request.fetches) fetches.push_back(graph_->output_named(name));
     std::vector<NodeId> targets;
     for (const std::string& name : request.targets) targets.push_back(graph_->node_named(name));
-    return {make_executable(cut(*graph_, feeds, fetches, targets), feeds.size()),
-            std::move(shapes)};
+    Body body = cut(*graph_, feeds, fetches, targets);
+    order_writes(body, *graph_);
+    return {make_executable(std::move(body), feeds.size()), std::move(shapes)};
   }
 
   Prepared prepare(const std::string& function, const std::vector<Tensor>& arguments) {

@@ -10,6 +10,7 @@ namespace tenon::core {
 namespace {
 
 thread_local std::weak_ptr<Tape> this_threads_tape;
+std::atomic<uint64_t> escape_clock = 0;
 
 }  // namespace
 
@@ -22,12 +23,45 @@ std::shared_ptr<Tape> Tape::open() {
 
 std::shared_ptr<Tape> Tape::current() { return this_threads_tape.lock(); }
 
+uint64_t Tape::now() { return escape_clock.load(); }
+
+void Tape::note_escape(Output output) {
+  const std::lock_guard lock(escapes_mutex_);
+  if (first_escape_ == UINT64_MAX) first_escape_ = ++escape_clock;
+  new_escapes_.push_back(output);
+}
+
+void Tape::link_to_escapes(Node& constant) {
+  static const auto fault = std::make_shared<const Error>(
+      Code::kFailedPrecondition,
+      "it may hold numbers that were taken out of a differentiated value, which cuts the gradient. "
+      "to_tensor, numpy(), item(), float(), NumPy's own functions, sessions and other threads all "
+      "take them out. Use Tenon's functions, or read stop_gradient(value) if no gradient should "
+      "pass there");
+  const std::lock_guard lock(escapes_mutex_);
+  if (!new_escapes_.empty()) {
+    if (all_escapes_ != kNoNode) new_escapes_.push_back({all_escapes_, 0});
+    all_escapes_ =
+        add({.name = "escapes", .op = "escapes", .inputs = std::exchange(new_escapes_, {})},
+            {Fact{.dtype = f32}});
+  }
+  constant.def = nullptr;
+  constant.inputs = {{all_escapes_, 0}};
+  constant.fault = fault;
+}
+
 NodeId Tape::record(Node node, std::vector<Fact> outputs) {
+  if (first_escape_ != UINT64_MAX && node.op == "Const" && kInexact.contains(outputs[0].dtype))
+    link_to_escapes(node);
+  return add(std::move(node), std::move(outputs));
+}
+
+NodeId Tape::add(Node node, std::vector<Fact> outputs) {
   node.name = builder_->unused_name(node.name);
   return builder_->add_known(std::move(node), std::move(outputs));
 }
 
-Output Tape::import(const Value& value) {
+Output Tape::import(const Value& value, uint64_t made_at) {
   const Output place = GraphBuilder::place_of(value);
   const std::tuple key(&GraphBuilder::owner(value), place.node, place.index);
   if (const auto found = imports_.find(key); found != imports_.end()) return {found->second, 0};
@@ -40,8 +74,9 @@ Output Tape::import(const Value& value) {
   } else if (node.op != "VarHandleOp") {
     node = make_constant(fact.value);
     node.name = node.op;
+    if (made_at >= first_escape_ && kInexact.contains(fact.dtype)) link_to_escapes(node);
   }
-  const NodeId id = record(std::move(node), {fact});
+  const NodeId id = add(std::move(node), {fact});
   imports_.emplace(key, id);
   sources_.emplace(id, value);
   return {id, 0};

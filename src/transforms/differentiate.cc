@@ -18,6 +18,7 @@
 #include "transforms/inline.h"
 #include "transforms/node_kinds.h"
 #include "transforms/prune.h"
+#include "transforms/trace.h"
 
 namespace tenon {
 namespace core {
@@ -289,11 +290,14 @@ std::vector<Value> vjp(const std::vector<Value>& ys, const std::vector<Value>& x
   }
   std::vector<Value> results(xs.size());
   if (!ys.empty()) {
+    if (auto* trace = dynamic_cast<core::Trace*>(&core::GraphBuilder::of(ys[0]))) {
+      trace->check_gradient_stays_inside(ys, xs);
+    }
     core::Differentiation request{core::GraphBuilder::of(ys[0]).graph()};
     results = core::pull_back(request, ys, xs, cotangents);
   }
   for (size_t i = 0; i < xs.size(); ++i) {
-    if (!results[i].is_valid()) results[i] = zeros_like(xs[i]);
+    results[i] = results[i].is_valid() ? core::snapshot(results[i]) : zeros_like(xs[i]);
   }
   return results;
 }

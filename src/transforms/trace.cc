@@ -231,6 +231,50 @@ std::shared_ptr<const Function> Trace::finish(std::string name, const std::vecto
                        {.attrs = {{kResultShapes, std::move(shapes)}}});
 }
 
+Value Trace::captured_source(Value value) {
+  while (const auto* trace = dynamic_cast<const Trace*>(&owner(value))) {
+    const auto outer = trace->captured_by_.find(place_of(value).node);
+    if (outer == trace->captured_by_.end()) break;
+    value = outer->second;
+  }
+  return value;
+}
+
+bool Trace::varies_with(const Value& value, const Value& source) {
+  if (&owner(source) == this) return GraphBuilder::varies_with(value, source);
+  return std::ranges::any_of(captured_by_, [&](const auto& entry) {
+    const auto& [stand_in, outer] = entry;
+    return owner(outer).varies_with(outer, source) &&
+           GraphBuilder::varies_with(value, this->value({stand_in, 0}));
+  });
+}
+
+void Trace::check_gradient_stays_inside(const std::vector<Value>& ys,
+                                        const std::vector<Value>& xs) {
+  // This captures those that are from outside.
+  std::vector<Value> results;
+  results.reserve(ys.size());
+  for (const Value& y : ys) results.push_back(value(output(y)));
+  for (const Value& x : xs) {
+    const Value handle = variable_behind(x).value_or(x);
+    const Value source = &owner(handle) == this ? captured_source(handle) : handle;
+    if (&owner(source) == this) continue;
+    for (const auto& [stand_in, outer] : captured_by_) {
+      const bool is_source = &owner(outer) == &owner(source) && place_of(outer) == place_of(source);
+      if (is_source || !kFloating.contains(outer.dtype())) continue;
+      const Value inner = value({stand_in, 0});
+      const auto uses_it = [&](const Value& y) { return GraphBuilder::varies_with(y, inner); };
+      if (!owner(outer).varies_with(outer, source) || std::ranges::none_of(results, uses_it)) {
+        continue;
+      }
+      fail(
+          "cannot differentiate by '{}' inside {}: '{}' was computed from it outside. Compute that "
+          "inside too, or take the gradient outside",
+          x.name(), label_, outer.name());
+    }
+  }
+}
+
 GraphBuilder* Trace::home() const {
   for (std::vector<const Trace*> pending{this}; !pending.empty();) {
     const Trace& trace = *pending.back();

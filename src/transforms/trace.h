@@ -36,6 +36,14 @@ class Trace : public GraphBuilder {
   std::shared_ptr<const Function> finish(std::string name, const std::vector<Value>& results,
                                          const std::vector<Value>& captures);
 
+  /// The value outside all traces that `value` was captured from, or else `value` itself.
+  static Value captured_source(Value value);
+  /// Throws if a gradient of `ys` by `xs` would have to pass through something that was computed
+  /// before the trace. A function sees such a value only as a capture, which has no history.
+  void check_gradient_stays_inside(const std::vector<Value>& ys, const std::vector<Value>& xs);
+
+  bool varies_with(const Value& value, const Value& source) override;
+
   /// The graph or eager context that it first captured from, or null.
   GraphBuilder* home() const;
   /// Builds in `target` what `value` is computed from. Throws if that includes an argument.

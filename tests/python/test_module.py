@@ -1,6 +1,9 @@
 """The package as a whole: its names, its types, and what it brings into a process."""
 
+import ast
+import graphlib
 import inspect
+import pickle
 import re
 import subprocess
 from pathlib import Path
@@ -61,3 +64,34 @@ def test_the_readmes_examples(python, tmp_path, monkeypatch):
     assert "probabilities" in printed[0]
     assert "three" in printed[1]
     assert "<svg" in Path("build/digits.svg").read_text()
+
+
+def imported_modules(path):
+    """The package's modules that a file imports when it runs, in its functions too."""
+    pending, found = [ast.parse(path.read_text())], set()
+    while pending:
+        node = pending.pop()
+        if isinstance(node, ast.Import):
+            found |= {alias.name for alias in node.names}
+        elif isinstance(node, ast.ImportFrom) and node.module == "tenon":
+            names = [alias.name for alias in node.names]
+            is_module = [any(path.parent.glob(f"{name}.py*")) for name in names]
+            found |= {f"tenon.{name}" for name in names} if all(is_module) else {"tenon"}
+        elif isinstance(node, ast.ImportFrom):
+            found.add(node.module)
+        is_for_types = isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING"
+        pending += node.orelse if is_for_types else ast.iter_child_nodes(node)
+    return {name for name in found if name.split(".")[0] == "tenon"}
+
+
+def test_the_packages_modules_import_each_other_in_one_direction():
+    files = [path for path in Path(tenon.__file__).parent.glob("*.py") if path.stem != "__init__"]
+    imports = {f"tenon.{path.stem}": imported_modules(path) for path in files}
+    assert "tenon._value" in imports["tenon._model"]
+    assert [name for name in imports if "tenon" in imports[name]] == []
+    graphlib.TopologicalSorter(imports).prepare()
+
+
+def test_a_value_has_its_methods_whatever_was_imported(python):
+    pickled = pickle.dumps(tenon.array([1, 2]))
+    assert python(f"import pickle; print(pickle.loads({pickled!r})[::-1].sum().item())") == "3\n"

@@ -239,9 +239,8 @@ TEST(EagerFunction, AGradientUsesTheDrawThatWasMade) {
 
 TEST(EagerFunction, ATracedStepSharesTheOptimizersMemory) {
   const Eager eager;
-  const auto train = [](const Value& w) {
-    minimize(sum(w * w * w), {w}, Adam{.learning_rate = 0.1});
-  };
+  const Adam adam{.learning_rate = 0.1};
+  const auto train = [&](const Value& w) { minimize(sum(w * w * w), {w}, adam); };
   const Value plain = eager.variable("w", numbers({1, 2}));
   const Value mixed = eager.variable("w", numbers({1, 2}));
   const Function step = trace("step", {}, [&] { train(mixed); });
@@ -257,12 +256,13 @@ TEST(EagerFunction, ATracedStepSharesTheOptimizersMemory) {
 TEST(Tape, ALoopsMemoryStaysFlat) {
   const Eager eager({.threads = 1});
   Value state = ones(eager, {64});
+  const Adam adam;
   const auto bytes_after = [&](int steps) {
     for (int i = 0; i < steps; ++i) {
       const Value v = eager.variable("v", state);
       const Tape tape;
       const Value loss = sum(tanh(v * state) + random_uniform(eager, {64}));
-      minimize(loss, {v}, Adam());
+      minimize(loss, {v}, adam);
       state = state - 0.001 * gradient(loss, state);
     }
     return mallinfo2().uordblks;

@@ -300,7 +300,7 @@ TensorMap RandomGraph::feeds(Dice& dice, int64_t batch) const {
   for (const Value& input : inputs) {
     Shape shape = input.shape();
     if (shape.rank() > 0) shape.set(0, batch);
-    tensors[input] = dice.tensor(shape);
+    tensors[input.name()] = dice.tensor(shape);
   }
   return tensors;
 }

@@ -44,7 +44,7 @@ Value transpose(const Value& x, const Ints& axes) {
 
 Value concatenate(const std::vector<Value>& parts, int64_t axis) {
   require(!parts.empty(), "there is nothing to concatenate");
-  if (parts.size() == 1) return parts[0];  // TensorFlow's op wants two or more.
+  if (parts.size() == 1) return core::snapshot(parts[0]);  // TensorFlow's op wants two or more.
   std::vector<Operand> inputs(parts.begin(), parts.end());
   inputs.emplace_back(axis);
   return emit("ConcatV2", inputs);

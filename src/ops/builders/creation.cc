@@ -66,7 +66,7 @@ Value from_function(Graph graph, const Shape& shape,
     indices.push_back(broadcast_to(reshape(positions, column), sizes));
   }
   const Value result = function(indices);
-  return result.shape() == shape ? result : broadcast_to(result, sizes);
+  return result.shape() == shape ? core::snapshot(result) : broadcast_to(result, sizes);
 }
 
 }  // namespace tenon

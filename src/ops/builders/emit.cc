@@ -53,16 +53,39 @@ DType dtype_for_numbers(const Node& node, const std::vector<Operand>& inputs, si
   return fallback;
 }
 
-/// Plain numbers as `dtype`, unless that would change what they are.
-Tensor convert_numbers(const Tensor& numbers, DType dtype) {
+/// Whether `converted` has the same numbers as `original`. The way back shows what was rounded
+/// away, and float64 shows a change of sign between signed and unsigned integers.
+bool has_same_numbers(const Tensor& original, const Tensor& converted) {
+  const Tensor before = cast(original, f64);
+  const Tensor after = cast(converted, f64);
+  if (!std::ranges::equal(before.values<double>(), after.values<double>())) return false;
+  if (!kInteger.contains(original.dtype())) return true;
+  const Tensor restored = cast(converted, original.dtype());
+  return std::ranges::equal(restored.bytes(), original.bytes());
+}
+
+Tensor convert_tensor(const Tensor& numbers, DType dtype) {
   Tensor converted = cast(numbers, dtype);
-  if (!kInexact.contains(dtype)) {
-    const Tensor restored = cast(converted, numbers.dtype());
-    if (!std::ranges::equal(restored.bytes(), numbers.bytes())) {
-      fail("{} cannot be held in {}", to_string(numbers), dtype);
-    }
+  if (dtype != numbers.dtype() && !kInexact.contains(dtype) &&
+      !has_same_numbers(numbers, converted)) {
+    fail("{} cannot be held in {}", to_string(numbers), dtype);
   }
   return converted;
+}
+
+/// `converted`, behind an assertion that makes the same test as `has_same_numbers` in the run.
+Value with_conversion_check(GraphBuilder& builder, const Value& original, const Value& converted) {
+  const auto add = [&](std::string_view op, const std::vector<Operand>& inputs, Attrs attrs = {}) {
+    return emit_all(builder, op, inputs, std::move(attrs))[0];
+  };
+  const auto as = [&](const Value& x, DType dtype) { return add("Cast", {x}, {{"DstT", dtype}}); };
+  const Value is_same =
+      add("LogicalAnd", {add("Equal", {as(original, f64), as(converted, f64)}),
+                         add("Equal", {original, as(converted, original.dtype())})});
+  const Value all_same = add("All", {add("Reshape", {is_same, Ints{-1}}), 0});
+  const std::string message = fmt::format("{} cannot hold these values:", converted.dtype());
+  const Value check = add("Assert", {all_same, Tensor::scalar(message), original});
+  return emit_all(builder, "Identity", {converted}, {}, {check})[0];
 }
 
 /// Orders the kinds of dtype: each can hold the values of those before it.
@@ -143,12 +166,23 @@ Value emit(std::string_view op, const std::vector<Operand>& inputs, Attrs attrs)
 
 Value to_value(GraphBuilder& builder, const Operand& operand, DType dtype) {
   const OperandParts parts(operand);
-  if (parts.is_untyped) return builder.constant(convert_numbers(parts.tensor, dtype));
+  const DType given = parts.dtype();
+  if (kComplex.contains(given) && !kComplex.contains(dtype)) {
+    fail("{} cannot be held in {}", given, dtype);
+  }
   // A copy, since the caller may go on to change the tensor.
-  if (parts.tensor.is_valid()) return builder.constant(cast(parts.tensor.clone(), dtype));
-  if (parts.value.dtype() == dtype) return parts.value;
-  return builder.apply(make_node("Cast", {}, {{"DstT", dtype}}), {&parts.value, 1}, {}, {})[0];
+  if (parts.tensor.is_valid()) return builder.constant(convert_tensor(parts.tensor.clone(), dtype));
+  if (given == dtype) return parts.value;
+  Value converted =
+      builder.apply(make_node("Cast", {}, {{"DstT", dtype}}), {&parts.value, 1}, {}, {})[0];
+  if (kInexact.contains(dtype) || common_dtype(given, dtype) == dtype) return converted;
+  const Tensor& known = fact_of(parts.value).value;
+  if (!known.is_valid()) return with_conversion_check(builder, parts.value, converted);
+  convert_tensor(known, dtype);
+  return converted;
 }
+
+Value snapshot(const Value& x) { return variable_behind(x) ? emit("Identity", {x}) : x; }
 
 DType promoted_dtype(const Operand& a, const Operand& b) {
   const OperandParts first(a);

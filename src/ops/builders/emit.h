@@ -41,8 +41,14 @@ std::vector<Value> emit_all(std::string_view op, const std::vector<Operand>& inp
 /// The first output.
 Value emit(std::string_view op, const std::vector<Operand>& inputs, Attrs attrs = {});
 
-/// The operand as a value of `dtype`, cast if need be.
+/// The operand as a value of `dtype`, converted if need be. Only a conversion to a floating-point
+/// dtype may round. Any other that would change an element is an error: now if the elements are
+/// known, and else in the run.
 Value to_value(GraphBuilder& builder, const Operand& operand, DType dtype);
+
+/// What a builder returns when it has nothing to do. That is `x` itself, unless `x` is a variable:
+/// then it is what the variable holds now, which later assignments do not change.
+Value snapshot(const Value& x);
 
 /// The dtype in which NumPy would combine the two.
 DType promoted_dtype(const Operand& a, const Operand& b);

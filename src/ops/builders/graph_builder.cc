@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <unordered_set>
 #include <utility>
 
 #include "base/text.h"
@@ -10,6 +11,7 @@
 #include "ops/registry.h"
 #include "ops/state/trainable.h"
 #include "ops/state/variable.h"
+#include "ops/vjp.h"
 #include "tensor/shapes.h"
 
 namespace tenon::core {
@@ -131,6 +133,24 @@ Output GraphBuilder::output(const Value& value) {
 
 std::vector<Value> GraphBuilder::on_tape(const std::vector<Value>& /*results*/, TapeWork /*work*/) {
   fail(Code::kInternal, "a graph has no tape");
+}
+
+bool GraphBuilder::varies_with(const Value& value, const Value& source) {
+  if (&owner(source) != this) return false;
+  const Output wanted = output(handle_behind(output(source)).value_or(source));
+  const std::string key = is_variable(producer(wanted)) ? variable_key(producer(wanted)) : "";
+  std::unordered_set<NodeId> seen;
+  for (std::vector<Output> pending{output(value)}; !pending.empty();) {
+    const Output next = pending.back();
+    pending.pop_back();
+    const Node& node = producer(next);
+    if (next == wanted || (is_variable(node) && variable_key(node) == key)) return true;
+    if (node.def != nullptr && node.def->vjp == vjp_zero) continue;
+    if ((kInteger | DType::kBool).contains(fact(next).dtype) || !seen.insert(next.node).second)
+      continue;
+    pending.insert(pending.end(), node.inputs.begin(), node.inputs.end());
+  }
+  return false;
 }
 
 std::optional<Value> GraphBuilder::handle_behind(Output output) {

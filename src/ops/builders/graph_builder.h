@@ -78,12 +78,9 @@ class GraphBuilder : public std::enable_shared_from_this<GraphBuilder> {
   /// `variable_key` is its own.
   virtual const Node& producer(Output output) const { return (*graph_)[output.node]; }
   virtual bool is_eager() const { return false; }
-  /// What `make` gives, such as an optimiser's memory of `variable`. A graph's step is built once,
-  /// but eager code asks at every step, so an eager variable keeps the first for each `role`.
-  virtual Value companion(const Value& /*variable*/, const std::string& /*role*/,
-                          FunctionRef<Value()> make) {
-    return make();
-  }
+  /// Whether this builder's `value` is known to be computed from `source`, by ops that a gradient
+  /// passes through.
+  virtual bool varies_with(const Value& value, const Value& source);
   /// Gives eager values as those of a graph that shows how they were computed.
   using Recall = FunctionRef<std::vector<Value>(const std::vector<Value>&)>;
   using TapeWork = FunctionRef<std::vector<Value>(Recall)>;

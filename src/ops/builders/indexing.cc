@@ -74,7 +74,7 @@ Value from_start(const Operand& indices, const Value& x, int64_t axis) {
 }  // namespace
 
 Value slice(const Value& x, const std::vector<Index>& subscript) {
-  return subscript.empty() ? x : emit_strided("StridedSlice", x, subscript);
+  return subscript.empty() ? core::snapshot(x) : emit_strided("StridedSlice", x, subscript);
 }
 
 Value slice_update(const Value& x, const std::vector<Index>& subscript, const Operand& update) {
@@ -133,7 +133,7 @@ Value repeat(const Value& x, int64_t count, int64_t axis) {
   require(count >= 0, "cannot repeat {} times", count);
   const int rank = core::known_rank(x, "repeat");
   const int chosen = normalize_axis(axis, rank);
-  if (count == 1) return x;
+  if (count == 1) return core::snapshot(x);
   core::Extents extents = core::extents_of(x, rank);
   extents[chosen] = extents[chosen] * count;
   Ints counts(rank + 1, 1);

@@ -31,12 +31,14 @@ Value inexact_binary(std::string_view op, const Operand& a, const Operand& b) {
   return emit(op, {left, right});
 }
 
-Value as_inexact(const Value& x) { return cast(x, inexact(x.dtype())); }
+Value as_inexact(const Value& x) {
+  return core::to_value(core::GraphBuilder::of(x), x, inexact(x.dtype()));
+}
 
 Value inexact_unary(std::string_view op, const Value& x) { return emit(op, {as_inexact(x)}); }
 
 Value rounded(std::string_view op, const Value& x) {
-  return kInteger.contains(x.dtype()) ? x : emit(op, {x});
+  return kInteger.contains(x.dtype()) ? core::snapshot(x) : emit(op, {x});
 }
 
 Value reduce(std::string_view op, const Value& x, const ReduceOptions& options) {
@@ -125,7 +127,7 @@ Value erf(const Value& x) { return inexact_unary("Erf", x); }
 Value sigmoid(const Value& x) { return inexact_unary("Sigmoid", x); }
 
 Value cast(const Value& x, DType dtype) {
-  return core::to_value(core::GraphBuilder::of(x), x, dtype);
+  return x.dtype() == dtype ? core::snapshot(x) : emit("Cast", {x}, {{"DstT", dtype}});
 }
 Value stop_gradient(const Value& x) { return emit("StopGradient", {x}); }
 

@@ -66,7 +66,7 @@ core::Attrs window_attrs(const Ints& strides, Padding padding) {
 struct Convolution {
   Convolution(const Value& data, const Operand& weights, const Ints& given_strides) {
     const DType dtype = core::promoted_dtype(data, weights);
-    x = cast(data, dtype);
+    x = core::to_value(core::GraphBuilder::of(data), data, dtype);
     filter = core::to_value(core::GraphBuilder::of(x), weights, dtype);
     const int axes = core::known_rank(x.shape().has_rank() ? x : filter, "a convolution");
     rank = spatial_rank(axes - 2, "a convolution");

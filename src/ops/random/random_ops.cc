@@ -1,42 +1,15 @@
 // Random ops whose stream goes on from one run to the next.
-#include <atomic>
-
-#include "graph/environment.h"
 #include "ops/family.h"
 #include "ops/random/sampling.h"
+#include "ops/random/streams.h"
 
 namespace tenon::core {
 namespace {
 
-class RandomStream : public Object {
- public:
-  static constexpr std::string_view kKind = "random stream";
-  std::string_view kind() const override { return kKind; }
-
-  explicit RandomStream(kernels::Philox start) : start_(start) {}
-
-  kernels::Philox reserve(uint64_t blocks) { return start_.skipped(used_.fetch_add(blocks)); }
-
- private:
-  kernels::Philox start_;
-  std::atomic<uint64_t> used_ = 0;
-};
-
-ObjectPtr make_stream(const Run& op) {
-  return std::make_shared<RandomStream>(
-      seeded_stream(op.attr<int64_t>("seed"), op.attr<int64_t>("seed2")));
-}
-
 kernels::Philox node_stream(Run& op, uint64_t blocks) {
-  // Nodes of different functions may have one name, so the seeds are part of the key.
-  const std::string& key = op.prepared([&] {
-    return resource_key(op.node(),
-                        fmt::format("{} {} {}", RandomStream::kKind, op.attr<int64_t>("seed"),
-                                    op.attr<int64_t>("seed2")));
-  });
-  const ObjectPtr stream =
-      op.environment().resources().find_or_create(key, [&] { return make_stream(op); });
-  return static_cast<RandomStream&>(*stream).reserve(blocks);
+  const RandomStreams::Id& id =
+      op.prepared([&] { return RandomStreams::Id(op.node(), op.output_dtype(0)); });
+  return RandomStreams::of(op.environment().resources()).reserve(id, blocks);
 }
 
 template <void (*Sample)(Run&, RandomSource)>

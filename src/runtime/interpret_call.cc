@@ -1,4 +1,4 @@
-#include "runtime/unfold.h"
+#include "runtime/interpret_call.h"
 
 #include <algorithm>
 #include <utility>
@@ -23,9 +23,9 @@ std::vector<DType> dtypes_of(std::span<const Value> values) {
   return dtypes;
 }
 
-class Unfolder {
+class CallInterpreter {
  public:
-  Unfolder(EagerBuilder& builder, const FunctionLibrary& library)
+  CallInterpreter(EagerBuilder& builder, const FunctionLibrary& library)
       : builder_(builder), library_(library) {}
 
   std::optional<Values> run(const Node& node, std::span<const Value> inputs) const {
@@ -128,13 +128,14 @@ class Unfolder {
 
 }  // namespace
 
-bool is_unfoldable(const Node& node) { return functional_kind(node, {}) != Functional::kNone; }
+bool calls_functions(const Node& node) { return functional_kind(node, {}) != Functional::kNone; }
 
-std::optional<Values> unfold(EagerBuilder& builder, const Node& node, std::span<const Value> inputs,
-                             const FunctionLibrary& library) {
+std::optional<Values> interpret_call(EagerBuilder& builder, const Node& node,
+                                     std::span<const Value> inputs,
+                                     const FunctionLibrary& library) {
   std::optional<Values> results;
-  if (is_unfoldable(node)) {
-    run_guarded([&] { results = Unfolder(builder, library).run(node, inputs); });
+  if (calls_functions(node)) {
+    run_guarded([&] { results = CallInterpreter(builder, library).run(node, inputs); });
   }
   return results;
 }
