@@ -1,7 +1,7 @@
 // Tensors and their strings.
 #include <algorithm>
 #include <cstring>
-#include <memory>
+#include <functional>
 #include <new>
 #include <utility>
 
@@ -17,8 +17,6 @@ struct TF_Tensor {
   Shape shape;
   /// What the caller reads and writes, which may be more than the shape needs.
   Tensor bytes;
-  /// Whether `bytes` came from `TF_NewTensor`'s caller.
-  bool is_borrowed = false;
   /// The elements of a resource or variant tensor, which have no bytes.
   Tensor objects = {};
 };
@@ -29,37 +27,6 @@ namespace {
 constexpr size_t kAlignment = 64;
 
 using Deallocator = void (*)(void* data, size_t length, void* arg);
-
-/// Memory that is handed to a deallocator when this is destroyed.
-class ForeignMemory final : public Object {
- public:
-  ForeignMemory(void* data, size_t length, Deallocator deallocator, void* arg)
-      : data_(data), length_(length), deallocator_(deallocator), arg_(arg) {}
-  ForeignMemory(ForeignMemory&& other) noexcept
-      : ForeignMemory(other.data_, other.length_, std::exchange(other.deallocator_, nullptr),
-                      other.arg_) {}
-  ~ForeignMemory() override {
-    if (deallocator_ != nullptr) deallocator_(data_, length_, arg_);
-  }
-
-  std::string_view kind() const override { return "block of memory"; }
-
-  /// The memory as bytes. Their buffer holds nothing but this object, which so lives as long as any
-  /// view of them.
-  Tensor into_bytes() && {
-    void* const data = data_;
-    const auto size = static_cast<int64_t>(length_);
-    Tensor holder =
-        object_tensor(DType::kResource, std::make_shared<ForeignMemory>(std::move(*this)));
-    return TensorStorage::adopt(TensorStorage::detach(holder), data, DType::kUInt8, {size}, size);
-  }
-
- private:
-  void* data_;
-  size_t length_;
-  Deallocator deallocator_;
-  void* arg_;
-};
 
 bool is_aligned(const void* data) { return reinterpret_cast<uintptr_t>(data) % kAlignment == 0; }
 
@@ -100,21 +67,21 @@ Tensor read_strings(const TF_Tensor& tensor) {
   return result;
 }
 
-void free_strings(void* data, size_t length, void* /*arg*/) {
-  auto* strings = static_cast<TF_TString*>(data);
-  for (TF_TString& string : std::span(strings, length / sizeof *strings)) TF_StringDealloc(&string);
-  ::operator delete[](strings, std::align_val_t{kAlignment});
-}
-
 Tensor write_strings(std::span<const std::string> strings) {
-  auto* element = new (std::align_val_t{kAlignment}) TF_TString[strings.size()]();
-  ForeignMemory memory(element, strings.size() * sizeof *element, free_strings, nullptr);
-  for (const std::string& string : strings) {
-    char* bytes = TF_TString_ResizeUninitialized(element++, string.size());
+  const std::span elements(new (std::align_val_t{kAlignment}) TF_TString[strings.size()](),
+                           strings.size());
+  const auto free_strings = [elements] {
+    for (TF_TString& string : elements) TF_StringDealloc(&string);
+    ::operator delete[](elements.data(), std::align_val_t{kAlignment});
+  };
+  Tensor result = external_bytes(elements.data(), std::ssize(std::as_bytes(elements)),
+                                 Buffer::Access::kOwned, free_strings);
+  for (size_t i = 0; i < strings.size(); ++i) {
+    char* bytes = TF_TString_ResizeUninitialized(&elements[i], strings[i].size());
     if (bytes == nullptr) throw std::bad_alloc();
-    std::ranges::copy(string, bytes);
+    std::ranges::copy(strings[i], bytes);
   }
-  return std::move(memory).into_bytes();
+  return result;
 }
 
 }  // namespace
@@ -138,7 +105,7 @@ Tensor aligned(Tensor tensor) {
 TF_Tensor* from_tensor(Tensor tensor) {
   const TF_DataType dtype = from_dtype(tensor.dtype());
   if (kObjects.contains(tensor.dtype())) {
-    return new TF_Tensor{dtype, tensor.shape(), allocate_bytes(0), false, std::move(tensor)};
+    return new TF_Tensor{dtype, tensor.shape(), allocate_bytes(0), std::move(tensor)};
   }
   tensor = aligned(std::move(tensor));
   return new TF_Tensor{dtype, tensor.shape(),
@@ -157,19 +124,28 @@ size_t TF_DataTypeSize(TF_DataType dtype) {
 
 TF_Tensor* TF_NewTensor(TF_DataType dtype, const int64_t* dims, int num_dims, void* data,
                         size_t length, Deallocator deallocator, void* arg) {
-  return guard(nullptr, [&] {
-    ForeignMemory memory(data, length, deallocator, arg);
+  const auto give_back = [=] {
+    if (deallocator != nullptr) deallocator(data, length, arg);
+  };
+  bool is_taken = false;
+  TF_Tensor* const tensor = guard(nullptr, [&] {
+    std::function<void()> deleter = give_back;
+    is_taken = true;
+    Tensor borrowed = external_bytes(data, static_cast<int64_t>(length), Buffer::Access::kBorrowed,
+                                     std::move(deleter));
     const std::string_view bytes = bytes_of(data, length, "the data");
     Shape shape = shape_within(length, dtype, dims, num_dims);
     // A string may refer to bytes by their distance from itself, so strings are never moved.
     const bool is_usable = dtype == TF_STRING || is_aligned(data);
     if (data != nullptr && is_usable) {
-      return new TF_Tensor{dtype, std::move(shape), std::move(memory).into_bytes(), true};
+      return new TF_Tensor{dtype, std::move(shape), std::move(borrowed)};
     }
     Tensor copy = allocate_bytes(length);
     std::ranges::copy(bytes, storage<char>(copy));
     return new TF_Tensor{dtype, std::move(shape), std::move(copy)};
   });
+  if (!is_taken) give_back();
+  return tensor;
 }
 
 TF_Tensor* TF_AllocateTensor(TF_DataType dtype, const int64_t* dims, int num_dims, size_t length) {
@@ -204,7 +180,7 @@ void* TF_TensorData(const TF_Tensor* tensor) {
 }
 
 TF_Tensor* TF_TensorMaybeMove(TF_Tensor* tensor) {
-  return tensor && !tensor->is_borrowed && is_unique(tensor->bytes) ? tensor : nullptr;
+  return tensor && is_unique(tensor->bytes) ? tensor : nullptr;
 }
 
 void TF_TensorBitcastFrom(const TF_Tensor* from, TF_DataType dtype, TF_Tensor* to,
@@ -216,7 +192,7 @@ void TF_TensorBitcastFrom(const TF_Tensor* from, TF_DataType dtype, TF_Tensor* t
                 plain_size(source.dtype, source.shape) == plain_size(dtype, shape),
             "cannot read the bytes of {} as {}", describe(to_dtype(source.dtype), source.shape),
             describe(to_dtype(dtype), shape));
-    deref(to, "the tensor to fill") = {dtype, std::move(shape), source.bytes, source.is_borrowed};
+    deref(to, "the tensor to fill") = {dtype, std::move(shape), source.bytes};
   });
 }
 

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
-LAYERS = ["base", "tensor", "kernels", "codecs", "graph", "ops", "transforms", "runtime"]
+LAYERS = ["base", "tensor", "kernels", "weights", "codecs", "graph", "ops", "transforms", "runtime"]
 LAYERS += ["protos", "models", "drawing", "api", "io"]
 PAGES = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
 

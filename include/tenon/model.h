@@ -38,6 +38,10 @@ struct ModelOptions {
   SessionOptions session = {};
   /// Stops the ops that loading runs, such as those that fill tables.
   RunOptions init = {};
+  /// Leaves a checkpoint's large tensors in its files, mapped into memory, so that processes share
+  /// them and only the rows that are looked up are loaded. The files must then never be changed in
+  /// place while the model lives: that would change its results or kill the process.
+  bool map_weights = false;
 };
 
 /// A model with its variables restored and its tables filled. It reads only its own checkpoint and

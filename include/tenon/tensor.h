@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <initializer_list>
 #include <iosfwd>
 #include <span>
@@ -53,6 +54,17 @@ class Tensor {
   static Tensor scalar(const T& value) {
     return of({}, std::span<const T>(&value, 1));
   }
+
+  /// A tensor over memory that you own, without a copy. Tenon never writes to it, and no result of
+  /// a run shares it. The memory must stay valid and unchanged until the last copy of the tensor is
+  /// gone, which calls `release`. If this throws, it has called `release`.
+  template <class T>
+  static Tensor borrow(Shape shape, std::span<const T> values, std::function<void()> release = {}) {
+    return borrow(kDTypeOf<T>, std::move(shape), std::as_bytes(values), std::move(release));
+  }
+  /// The same, for the bytes of any dtype but strings. They must be aligned as its elements are.
+  static Tensor borrow(DType dtype, Shape shape, std::span<const std::byte> bytes,
+                       std::function<void()> release = {});
 
   Tensor(const Tensor& other);
   Tensor(Tensor&& other) noexcept { *this = std::move(other); }

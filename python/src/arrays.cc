@@ -97,12 +97,12 @@ Tensor view_of(nb::handle conformed, DType dtype) {
     }
     return strings;
   }
-  const int64_t size = shape.element_count();
   const DType stored = dtype == DType::kBFloat16 ? f32 : dtype;
-  // This buffer is never unique, so nothing overwrites its views or hands them out.
-  static Buffer* const lent = Buffer::create(DType::kUInt8, 0);
-  lent->retain();
-  Tensor view = TensorStorage::adopt(lent, PyArray_DATA(array), stored, std::move(shape), size);
+  const std::span bytes(static_cast<const std::byte*>(PyArray_DATA(array)),
+                        shape.element_count() * element_size(stored));
+  // NumPy does not align an empty array.
+  Tensor view = bytes.empty() ? Tensor(stored, std::move(shape))
+                              : Tensor::borrow(stored, std::move(shape), bytes);
   if (stored != dtype) return cast(view, dtype);
   return view;
 }

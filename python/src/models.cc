@@ -172,11 +172,13 @@ Model with_signature(const Model& model) {
 }
 
 Model load(nb::handle path, nb::handle checkpoint, std::optional<Names> tags, int threads,
-           bool check_feed_shapes, std::optional<double> timeout, nb::handle cancel) {
+           bool check_feed_shapes, bool map_weights, std::optional<double> timeout,
+           nb::handle cancel) {
   const std::string file = to_path(path);
   const ModelOptions options{.tags = std::move(tags),
                              .checkpoint = checkpoint.is_none() ? "" : to_path(checkpoint),
-                             .session = {threads, check_feed_shapes}};
+                             .session = {threads, check_feed_shapes},
+                             .map_weights = map_weights};
   std::optional<Model> model;
   without_gil([&] { model = with_signature(Model::load(file, options)); }, timeout, cancel);
   return *model;
@@ -221,7 +223,7 @@ void bind_models(nb::module_& module) {
       .def("_input_keys", &input_keys)
       .def("_pack", &pack);
   module.def("load_model", &load, "path"_a, "checkpoint"_a.none(), "tags"_a.none(), "threads"_a,
-             "check_feed_shapes"_a, "timeout"_a.none(), "cancel"_a.none());
+             "check_feed_shapes"_a, "map_weights"_a, "timeout"_a.none(), "cancel"_a.none());
   module.def("unpack_model", &unpack);
 
   nb::class_<Session>(module, "Session")

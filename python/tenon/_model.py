@@ -203,6 +203,7 @@ def load(
     checkpoint: str | os.PathLike[str] | None = None,
     threads: int = 0,
     check_feed_shapes: bool = True,
+    map_weights: bool = False,
     timeout: float | None = None,
     cancel: Event | None = None,
 ) -> Model:
@@ -217,12 +218,16 @@ def load(
         threads: The most that one run uses, its caller's included. Zero means one for each core.
         check_feed_shapes: Refuse an input whose rank, or any size but the first, is not as
             declared.
+        map_weights: Leave a checkpoint's large tensors in its files, mapped into memory, so that
+            processes share them. The files must then not be changed in place while the model lives.
         timeout, cancel: As for `Model.run`. They stop the ops that loading runs.
     """
     chosen = None if tags is None else [tags] if isinstance(tags, str) else list(tags)
     with reading_files():
         return Model(
-            _core.load_model(path, checkpoint, chosen, threads, check_feed_shapes, timeout, cancel)
+            _core.load_model(
+                path, checkpoint, chosen, threads, check_feed_shapes, map_weights, timeout, cancel
+            )
         )
 
 

@@ -29,6 +29,7 @@ core::LoadedModel load_from(std::shared_ptr<FileSystem> files, const std::string
                               .checkpoint = options.checkpoint,
                               .tags = options.tags,
                               .files = std::move(files),
+                              .map_weights = options.map_weights,
                               .session = to_config(options.session)});
   });
   return model;

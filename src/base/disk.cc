@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -12,6 +13,7 @@
 #include <utility>
 
 #include "base/fail.h"
+#include "base/pages.h"
 #include "base/paths.h"
 #include "base/staging.h"
 #include "base/system_calls.h"
@@ -60,6 +62,7 @@ class DiskFile final : public File {
     if (file_.number() < 0 || ::fstat(file_.number(), &status) != 0) fail_with_errno("open", path_);
     require_regular(status, "read", path_);
     size_ = status.st_size;
+    modified_ = status.st_mtim;
   }
 
   int64_t size() const override { return size_; }
@@ -77,12 +80,29 @@ class DiskFile final : public File {
       destination = destination.subspan(count);
       offset += count;
     }
+    // A model holds some of its files open, and must not mix their old contents with new ones.
+    struct stat status = {};
+    if (::fstat(file_.number(), &status) == 0 &&
+        (status.st_size != size_ || status.st_mtim.tv_sec != modified_.tv_sec ||
+         status.st_mtim.tv_nsec != modified_.tv_nsec)) {
+      fail(Code::kDataLoss, "'{}' has been changed since it was opened; load it again", path_);
+    }
+  }
+
+  std::shared_ptr<const std::byte> map(int64_t offset, int64_t size) const override {
+    const int64_t skipped = offset % page_size();
+    const int64_t length = skipped + size;
+    void* start = ::mmap(nullptr, length, PROT_READ, MAP_SHARED, file_.number(), offset - skipped);
+    if (start == MAP_FAILED) return nullptr;
+    return {static_cast<const std::byte*>(start) + skipped,
+            [start, length](const std::byte*) { ::munmap(start, length); }};
   }
 
  private:
   std::string path_;
   Descriptor file_;
   int64_t size_ = 0;
+  timespec modified_ = {};
 };
 
 // Returns false, with errno set, on failure.

@@ -19,6 +19,12 @@ class File {
   /// Fills `destination` from `offset` on. Throws `Code::kDataLoss` if the file ends first.
   virtual void read_at(int64_t offset, std::span<std::byte> destination) const = 0;
 
+  /// Maps bytes of the file into memory, read-only, for as long as the result is held. Null if the
+  /// file cannot be mapped. Touching them kills the process if the file has been cut short since.
+  virtual std::shared_ptr<const std::byte> map(int64_t /*offset*/, int64_t /*size*/) const {
+    return nullptr;
+  }
+
   /// All of it. Throws if it does not fit in memory.
   std::string read() const;
 };

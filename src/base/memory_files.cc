@@ -106,6 +106,11 @@ class MemoryFiles final : public FileSystem {
 
 }  // namespace
 
+std::unique_ptr<File> memory_file(std::string path, std::string content) {
+  return std::make_unique<MemoryFile>(std::move(path),
+                                      std::make_shared<const std::string>(std::move(content)));
+}
+
 std::shared_ptr<FileSystem> memory_files(std::map<std::string, std::string> contents) {
   auto files = std::make_shared<MemoryFiles>();
   for (auto& [path, content] : contents) files->store(path, std::move(content));

@@ -12,4 +12,7 @@ namespace tenon {
 /// It may be used from many threads.
 std::shared_ptr<FileSystem> memory_files(std::map<std::string, std::string> contents = {});
 
+/// An open file that is in no file system. `path` is for messages.
+std::unique_ptr<File> memory_file(std::string path, std::string content);
+
 }  // namespace tenon

@@ -3,6 +3,7 @@
 #include <map>
 #include <utility>
 
+#include "base/memory_files.h"
 #include "base/paths.h"
 
 namespace tenon {
@@ -23,10 +24,17 @@ class SharedFile final : public File {
 
 class PinnedFiles final : public FileSystem {
  public:
-  PinnedFiles(std::shared_ptr<FileSystem> files, std::span<const std::string> paths)
+  PinnedFiles(std::shared_ptr<FileSystem> files, std::span<const std::string> paths,
+              int64_t copied_bytes)
       : files_(std::move(files)) {
     for (const std::string& path : paths) {
-      if (files_->kind(path) == Kind::kFile) pinned_[normal_path(path)] = files_->open(path);
+      if (files_->kind(path) != Kind::kFile || pinned_.contains(normal_path(path))) continue;
+      std::unique_ptr<File> file = files_->open(path);
+      if (file->size() <= copied_bytes) {
+        copied_bytes -= file->size();
+        file = memory_file(path, file->read());
+      }
+      pinned_[normal_path(path)] = std::move(file);
     }
   }
 
@@ -57,8 +65,8 @@ class PinnedFiles final : public FileSystem {
 }  // namespace
 
 std::shared_ptr<FileSystem> pinned_files(std::shared_ptr<FileSystem> files,
-                                         std::span<const std::string> paths) {
-  return std::make_shared<PinnedFiles>(std::move(files), paths);
+                                         std::span<const std::string> paths, int64_t copied_bytes) {
+  return std::make_shared<PinnedFiles>(std::move(files), paths, copied_bytes);
 }
 
 }  // namespace tenon

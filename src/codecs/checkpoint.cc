@@ -42,8 +42,9 @@ bool names_v2_file(const std::string& path) {
   return path.ends_with(".index") || base_name(path).find(".data-0") != std::string::npos;
 }
 
-CheckpointEntries open_entries(const FileSystem& files, const std::string& prefix) {
-  if (is_file(files, index_path(prefix))) return open_v2_checkpoint(files, prefix);
+CheckpointEntries open_entries(const FileSystem& files, const std::string& prefix,
+                               TensorMemory memory) {
+  if (is_file(files, index_path(prefix))) return open_v2_checkpoint(files, prefix, memory);
   require(!names_v2_file(prefix), "'{}' is one file of a checkpoint; give its prefix, '{}'", prefix,
           prefix.substr(0, prefix.rfind('.')));
   const std::vector<std::string> paths = matching_files(files, prefix);
@@ -143,8 +144,8 @@ Tensor assemble(const CheckpointEntry& entry, const TensorSlice& slice) {
 
 }  // namespace
 
-Checkpoint::Checkpoint(const FileSystem& files, std::string prefix)
-    : prefix_(std::move(prefix)), entries_(open_entries(files, prefix_)) {}
+Checkpoint::Checkpoint(const FileSystem& files, std::string prefix, TensorMemory memory)
+    : prefix_(std::move(prefix)), entries_(open_entries(files, prefix_, memory)) {}
 
 const CheckpointEntry& Checkpoint::entry(std::string_view name) const {
   const auto found = entries_.find(name);

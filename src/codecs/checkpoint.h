@@ -27,13 +27,20 @@ struct CheckpointEntry {
 
 using CheckpointEntries = std::map<std::string, CheckpointEntry, std::less<>>;
 
+/// What a tensor that was read from a checkpoint lies in.
+enum class TensorMemory : uint8_t {
+  kOwn,
+  /// The pages of the file, for a large tensor of a V2 checkpoint. The file must then never change.
+  kMapped,
+};
+
 /// Reads a checkpoint of either of TensorFlow's formats. It keeps its files open, and may be read
 /// from many threads. Errors name the file and the variable.
 class Checkpoint {
  public:
   /// `prefix` is what comes before ".index" in a V2 checkpoint. For a V1 checkpoint it is the file,
   /// or a pattern for the shards' names, such as "model-?????-of-00004".
-  Checkpoint(const FileSystem& files, std::string prefix);
+  Checkpoint(const FileSystem& files, std::string prefix, TensorMemory memory = TensorMemory::kOwn);
 
   const CheckpointEntries& entries() const { return entries_; }
   /// Throws `Code::kNotFound` if there is none of that name.

@@ -5,13 +5,14 @@
 #include <memory>
 #include <utility>
 
+#include "base/function_ref.h"
 #include "base/paths.h"
 #include "codecs/byte_cursor.h"
 #include "codecs/checkpoint_index.h"
 #include "codecs/checkpoint_install.h"
 #include "codecs/crc32c.h"
-#include "tensor/lasting.h"
 #include "tensor/tensors.h"
+#include "weights/weight_arena.h"
 
 namespace tenon {
 namespace {
@@ -47,21 +48,46 @@ void check_crc(const Record& record, uint32_t crc) {
        describe(record.dtype, record.shape));
 }
 
-Tensor read_plain(const File& file, const Record& record) {
-  // Small enough to be still in the cache when its checksum is taken.
-  constexpr size_t kChunk = size_t{192} << 10;
-  const auto width = static_cast<int64_t>(element_size(record.dtype));
-  if (multiply_dims(record.shape.element_count(), width) != record.size) refuse_size(record);
+// Small enough to be still in the cache when its checksum is taken.
+constexpr int64_t kReadChunk = int64_t{192} << 10;
 
-  Tensor tensor = lasting_tensor(record.dtype, record.shape);
-  const std::span<std::byte> bytes = tensor.bytes();
+/// Reads and checks a record's bytes. `place_of` says where the chunk goes that starts at a byte.
+void read_chunks(const File& file, const Record& record,
+                 FunctionRef<std::byte*(int64_t)> place_of) {
   uint32_t crc = 0;
-  for (size_t done = 0; done < bytes.size(); done += kChunk) {
-    const std::span<std::byte> chunk = bytes.subspan(done, std::min(kChunk, bytes.size() - done));
-    file.read_at(record.offset + static_cast<int64_t>(done), chunk);
+  for (int64_t done = 0; done < record.size; done += kReadChunk) {
+    const std::span chunk(place_of(done), std::min(kReadChunk, record.size - done));
+    file.read_at(record.offset + done, chunk);
     crc = crc32c(text_of(chunk), crc);
   }
   check_crc(record, crc);
+}
+
+/// An invalid tensor if the record is small, or its bytes cannot serve as they are in the file.
+Tensor map_plain(const File& file, const Record& record) {
+  constexpr int64_t kFewestBytes = 64 << 10;
+  if (record.size < kFewestBytes || record.dtype == DType::kBool ||
+      record.offset % static_cast<int64_t>(element_size(record.dtype)) != 0) {
+    return {};
+  }
+  const std::shared_ptr<const std::byte> mapped = file.map(record.offset, record.size);
+  if (!mapped) return {};
+  // Checking through a buffer leaves out of the process the pages that no run reads.
+  std::vector<std::byte> chunk(kReadChunk);
+  read_chunks(file, record, [&](int64_t) { return chunk.data(); });
+  return Tensor::borrow(record.dtype, record.shape, std::span(mapped.get(), record.size),
+                        [mapped] {});
+}
+
+Tensor read_plain(const File& file, const Record& record, TensorMemory memory) {
+  const auto width = static_cast<int64_t>(element_size(record.dtype));
+  if (multiply_dims(record.shape.element_count(), width) != record.size) refuse_size(record);
+  if (memory == TensorMemory::kMapped) {
+    if (Tensor mapped = map_plain(file, record); mapped.is_valid()) return mapped;
+  }
+  Tensor tensor = allocate_weight(record.dtype, record.shape);
+  const std::span<std::byte> bytes = tensor.bytes();
+  read_chunks(file, record, [&](int64_t done) { return bytes.data() + done; });
   if (record.dtype == DType::kBool) {
     for (std::byte& byte : bytes) byte = std::min(byte, std::byte{1});
   }
@@ -97,7 +123,7 @@ class DataFile {
     }
   }
 
-  Tensor read(const Record& record) const {
+  Tensor read(const Record& record, TensorMemory memory) const {
     if (fault_) throw Error(*fault_);
     check_storable(record.dtype);
     try {
@@ -106,7 +132,7 @@ class DataFile {
              file_->size(), record.size, record.offset);
       }
       return record.dtype == DType::kString ? read_strings(*file_, record)
-                                            : read_plain(*file_, record);
+                                            : read_plain(*file_, record, memory);
     } catch (const std::exception&) {
       throw current_error(fmt::format("file '{}'", path_));
     }
@@ -159,7 +185,8 @@ std::string declare(CheckpointIndex& index, const SavedTensor& saved) {
 
 }  // namespace
 
-CheckpointEntries open_v2_checkpoint(const FileSystem& files, const std::string& prefix) {
+CheckpointEntries open_v2_checkpoint(const FileSystem& files, const std::string& prefix,
+                                     TensorMemory memory) {
   const CheckpointIndex index = read_checkpoint_index(files, prefix);
   std::map<int64_t, std::shared_ptr<const DataFile>> shards;
   const auto piece = [&](const Record& record, TensorSlice slice) -> CheckpointEntry::Piece {
@@ -168,12 +195,12 @@ CheckpointEntries open_v2_checkpoint(const FileSystem& files, const std::string&
       shard =
           std::make_shared<DataFile>(files, shard_path(prefix, record.shard, index.shard_count));
     }
-    return {std::move(slice), [shard, record](DType dtype, const Shape& shape) {
+    return {std::move(slice), [shard, record, memory](DType dtype, const Shape& shape) {
               if (dtype != record.dtype || shape != record.shape) {
                 fail(Code::kDataLoss, "a slice of it is stored as {}, not {}",
                      describe(record.dtype, record.shape), describe(dtype, shape));
               }
-              return shard->read(record);
+              return shard->read(record, memory);
             }};
   };
 
@@ -209,6 +236,10 @@ void save_checkpoint(FileSystem& files, const std::string& prefix,
       if (tensor.dtype() == DType::kString) {
         parts.emplace_back(encoded.emplace_back(encode_strings(tensor, crc)));
       } else {
+        // Only elements that are aligned in the file can be mapped.
+        const int64_t start = round_up(offset, static_cast<int64_t>(element_size(tensor.dtype())));
+        if (start > offset) parts.emplace_back(encoded.emplace_back(start - offset, '\0'));
+        offset = start;
         crc = crc32c(parts.emplace_back(text_of(tensor.bytes())));
       }
       const int64_t size = std::ssize(parts.back());

@@ -11,7 +11,8 @@
 namespace tenon {
 
 /// A data file that cannot be opened is reported only when a tensor in it is read.
-CheckpointEntries open_v2_checkpoint(const FileSystem& files, const std::string& prefix);
+CheckpointEntries open_v2_checkpoint(const FileSystem& files, const std::string& prefix,
+                                     TensorMemory memory);
 
 /// A tensor to save: a whole variable, or the slice of one that `part` describes.
 struct SavedTensor {

@@ -6,8 +6,8 @@
 #include "base/limits.h"
 #include "codecs/wire_writer.h"
 #include "tensor/buffer.h"
-#include "tensor/lasting.h"
 #include "tensor/tensors.h"
+#include "weights/weight_arena.h"
 
 namespace tenon {
 namespace {
@@ -79,12 +79,12 @@ Tensor from_plain_content(std::string_view content, DType dtype, const Shape& sh
   const size_t needed = Buffer::bytes_for(dtype, shape.element_count());
   require(content.size() == needed, "a {} tensor takes {} bytes, but its content has {}",
           describe(dtype, shape), needed, content.size());
-  Tensor tensor = lasting_tensor(dtype, shape);
+  Tensor tensor = allocate_weight(dtype, shape);
   if (dtype == DType::kBool) {
     std::transform(content.begin(), content.end(), tensor.data<bool>(),
                    [](char byte) { return byte != 0; });
   } else {
-    std::memcpy(raw_data(tensor), content.data(), content.size());
+    fill_weight(tensor, content.data());
   }
   return tensor;
 }

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/fail.h"
+#include "weights/weight.h"
 
 namespace tenon::core {
 namespace {
@@ -41,7 +42,6 @@ AttrValue::AttrValue(float value) { hold(value); }
 AttrValue::AttrValue(bool value) { hold(value); }
 AttrValue::AttrValue(DType value) { hold(value); }
 AttrValue::AttrValue(Shape value) { hold(std::move(value)); }
-AttrValue::AttrValue(Tensor value) { hold(std::move(value)); }
 AttrValue::AttrValue(FunctionAttr value) { hold(std::move(value)); }
 AttrValue::AttrValue(AttrPlaceholder value) { hold(std::move(value)); }
 AttrValue::AttrValue(EmptyList /*value*/) : is_list_(true) {}
@@ -53,6 +53,26 @@ AttrValue::AttrValue(std::vector<DType> values) { hold(std::move(values)); }
 AttrValue::AttrValue(std::vector<Shape> values) { hold(std::move(values)); }
 AttrValue::AttrValue(std::vector<Tensor> values) { hold(std::move(values)); }
 AttrValue::AttrValue(std::vector<FunctionAttr> values) { hold(std::move(values)); }
+
+AttrValue::AttrValue(Tensor value)
+    : kind_(Kind::kTensor),
+      is_weight_(value.dtype() == f32 && value.rank() >= 2 &&
+                 value.size() >= Weight::kFewestElements) {
+  if (is_weight_) {
+    value_ = std::make_shared<Weight>(std::move(value));
+  } else {
+    hold(std::move(value));
+  }
+}
+
+std::shared_ptr<Weight> AttrValue::weight() const {
+  if (!is_weight_) return nullptr;
+  return std::static_pointer_cast<Weight>(std::const_pointer_cast<void>(value_));
+}
+
+Tensor AttrValue::tensor() const { return is_weight_ ? weight()->value() : get<Tensor>(); }
+
+const Tensor& AttrValue::raw_weight() const { return weight()->keep_raw(); }
 
 void AttrValue::refuse_kind(Kind wanted, bool wanted_list) const {
   fail("expected an attribute of the kind {}, but got {}", kind_name(wanted, wanted_list),

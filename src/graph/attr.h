@@ -11,6 +11,10 @@
 #include "base/integers.h"
 #include "tenon/tensor.h"
 
+namespace tenon {
+class Weight;
+}
+
 namespace tenon::core {
 
 struct FunctionAttr;
@@ -76,6 +80,12 @@ class AttrValue {
     return is_list_ == kIsList<T> && (kind_ == kind_of<T>() || (is_list_ && kind_ == Kind::kNone));
   }
 
+  /// A large float32 tensor is held as a weight, so that products can pack it where it is. For any
+  /// other value this is null.
+  std::shared_ptr<Weight> weight() const;
+  /// As `get<Tensor>`, but a weight is not made to keep its raw elements for good.
+  Tensor tensor() const;
+
   /// Throws if the value is of another kind.
   template <class T>
   const T& get() const {
@@ -83,6 +93,8 @@ class AttrValue {
     if constexpr (kIsList<T>) {
       static const T empty;
       if (kind_ == Kind::kNone) return empty;
+    } else if constexpr (std::is_same_v<T, Tensor>) {
+      if (is_weight_) return raw_weight();
     }
     return *static_cast<const T*>(value_.get());
   }
@@ -109,11 +121,13 @@ class AttrValue {
 
   template <class T>
   void hold(T value);
+  const Tensor& raw_weight() const;
   [[noreturn]] void refuse_kind(Kind wanted, bool wanted_list) const;
 
   std::shared_ptr<const void> value_;
   Kind kind_ = Kind::kNone;
   bool is_list_ = false;
+  bool is_weight_ = false;
 };
 
 /// TensorFlow's name for a kind of attribute, such as "list(int)".

@@ -16,13 +16,20 @@
 
 namespace tenon::core {
 
-/// A session's variables, tables and other lasting objects, by key. Safe to use from many threads.
+/// A session's variables, tables and other long-lived objects, by key. Safe to use from many
+/// threads.
 class Resources {
  public:
   /// The object under `key`, which `create` makes if there is none.
   ObjectPtr find_or_create(const std::string& key, FunctionRef<ObjectPtr()> create);
   /// Null if there is none.
   ObjectPtr find(const std::string& key) const;
+  /// The one object of a class that the runtime keeps for each session.
+  template <class T>
+  std::shared_ptr<T> singleton() {
+    return std::static_pointer_cast<T>(
+        find_or_create(std::string(T::kKind), [] { return std::make_shared<T>(); }));
+  }
 
  private:
   mutable std::mutex mutex_;

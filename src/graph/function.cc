@@ -119,7 +119,8 @@ bool same_value(const AttrValue& a, const AttrValue& b) {
     case Kind::kBool: return same_items<bool>(a, b);
     case Kind::kType: return same_items<DType>(a, b);
     case Kind::kShape: return same_items<Shape>(a, b);
-    case Kind::kTensor: return same_items<Tensor>(a, b);
+    case Kind::kTensor:
+      return a.is_list() ? same_items<Tensor>(a, b) : same_item(a.tensor(), b.tensor());
     case Kind::kFunction: return same_items<FunctionAttr>(a, b);
     case Kind::kPlaceholder: return a.get<AttrPlaceholder>().name == b.get<AttrPlaceholder>().name;
     case Kind::kNone: break;

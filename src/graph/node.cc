@@ -23,6 +23,14 @@ std::string describe(const Node& node) {
   return fmt::format("node '{}' ({})", node.name, node.op);
 }
 
+std::shared_ptr<Weight> constant_weight(const Node& node) {
+  if (node.op != "Const" || node.fault || !node.inputs.empty()) return nullptr;
+  const AttrValue* value = node.attrs.find("value");
+  const AttrValue* dtype = node.attrs.find("dtype");
+  const bool is_float = dtype != nullptr && dtype->holds<DType>() && dtype->get<DType>() == f32;
+  return is_float && value != nullptr ? value->weight() : nullptr;
+}
+
 void set_fault(Node& node, const Error& error) {
   if (node.fault) return;
   node.fault = std::make_shared<const Error>(error.code(),

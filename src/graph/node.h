@@ -52,6 +52,9 @@ struct Node {
 /// "node 'dense/MatMul' (MatMul)".
 std::string describe(const Node& node);
 
+/// The value of a sound Const, if that is held as a weight. Otherwise null.
+std::shared_ptr<Weight> constant_weight(const Node& node);
+
 /// Records an error, with the node's name in front, unless the node already has one.
 void set_fault(Node& node, const Error& error);
 

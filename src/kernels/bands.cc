@@ -156,11 +156,11 @@ class Walk {
     Epilogue epilogue = layer.epilogue;
     epilogue.residual = residual;
     if (layer.is_depthwise) {
-      convolve_depthwise(band.window, band.output_channels, from.data, layer.weights, epilogue, out,
-                         Threads(1), {first, from.ring.size});
+      convolve_depthwise(band.window, band.output_channels, from.data, layer.weights.floats(),
+                         epilogue, out, Threads(1), {first, from.ring.size});
     } else {
-      convolve(band, from.data + first * input_row_size(layer), Matrix::packed(layer.weights),
-               epilogue, out, Threads(1));
+      convolve(band, from.data + first * input_row_size(layer), layer.weights, epilogue, out,
+               Threads(1));
     }
   }
 

@@ -12,8 +12,7 @@ struct BandedLayer {
   /// Of images without a depth axis.
   Convolution convolution;
   bool is_depthwise;
-  /// A depthwise filter, or else a packed one.
-  const float* weights = nullptr;
+  Panels weights = {};
   /// Only the last layer's may have a residual, which is not the output itself.
   Epilogue epilogue = {};
 };

@@ -158,7 +158,7 @@ const float* absorb_padding(Convolution& convolution, const float* input, const 
   return padded;
 }
 
-void convolve(const Convolution& convolution, const float* input, const Matrix& filter,
+void convolve(const Convolution& convolution, const float* input, const RightOperand& filter,
               const Epilogue& epilogue, float* out, const Threads& threads) {
   const Gemm gemm{.rows = convolution.rows(),
                   .depth = convolution.depth(),

@@ -35,7 +35,7 @@ struct Convolution {
 const float* absorb_padding(Convolution& convolution, const float* input, const Threads& threads);
 
 /// `filter` is `depth()` by `output_channels`. The residual may be `out` itself.
-void convolve(const Convolution& convolution, const float* input, const Matrix& filter,
+void convolve(const Convolution& convolution, const float* input, const RightOperand& filter,
               const Epilogue& epilogue, float* out, const Threads& threads);
 
 /// Rows of an image that wrap around in memory: row `y` stands in place `(first + y) % size`. None

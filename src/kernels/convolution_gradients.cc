@@ -173,7 +173,7 @@ void convolve_by_flipped_filter(const Convolution& convolution, const float* fil
     }
   });
   gradient = absorb_padding(reverse, gradient, threads);
-  convolve(reverse, gradient, Matrix::packed(packed), {}, image, threads);
+  convolve(reverse, gradient, Panels::of(packed), {}, image, threads);
 }
 
 /// Each output pixel's gradient times the transposed filter is a patch, to be added to the image.
@@ -193,7 +193,7 @@ void scatter_patches(const Convolution& convolution, Range lines, Range rows, co
   float* patches = patch_scratch(convolution, rows);
   for (int64_t group = 0; group < convolution.groups; ++group) {
     multiply({gradient + rows.begin * channels + group * outputs, channels},
-             {rows.size(), outputs, depth, {filter + group * outputs, 1, channels}, patches},
+             {rows.size(), outputs, depth, Matrix{filter + group * outputs, 1, channels}, patches},
              threads);
     for_each_stretch(convolution.window, lines, [&](const Stretch& at) {
       const float* from = patches + (at.row - rows.begin) * depth + at.tap * inputs;
@@ -258,7 +258,7 @@ void add_patch_products(const Convolution& convolution, Range lines, Range rows,
              {.rows = convolution.depth(),
               .depth = rows.size(),
               .columns = outputs,
-              .right = {gradient + rows.begin * channels + group * outputs, channels},
+              .right = Matrix{gradient + rows.begin * channels + group * outputs, channels},
               .out = out,
               .out_stride = channels,
               .epilogue = {.residual = out}},
@@ -298,7 +298,7 @@ void convolve(const Convolution& convolution, const Tensor& input, const Tensor&
   if (out.dtype() == DType::kFloat32) {
     Convolution plain = convolution;
     const float* image = absorb_padding(plain, input.data<float>(), threads);
-    return convolve(plain, image, {filter.data<float>(), convolution.output_channels}, {},
+    return convolve(plain, image, Matrix{filter.data<float>(), convolution.output_channels}, {},
                     out.data<float>(), threads);
   }
   fill_zeros(out);

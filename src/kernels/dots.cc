@@ -90,6 +90,7 @@ HWY_NOINLINE void run_dots(const TileJob& job, int64_t row_count, int64_t tile, 
     const int64_t at = (tile * row_count + r) * out_stride + column;
     for (int c = 0; c < kColumns; ++c) {
       float total = totals[r * kColumns + c];
+      if (job.scales != nullptr) total *= job.scales[column + c];
       if (job.bias != nullptr) total += job.bias[column + c];
       if (addend != nullptr) total += addend[at + c];
       out[at + c] = clamp != nullptr ? std::clamp(total, clamp->low, clamp->high) : total;

@@ -19,7 +19,7 @@ struct Clamp {
   bool has_effect() const { return low != -kNoLimit || high != kNoLimit; }
 };
 
-/// `activation(clamp(result + bias + residual))`. Each part may be left out.
+/// `activation(clamp(result * scales + bias + residual))`. Each part may be left out.
 struct Epilogue {
   /// One for each column or channel.
   const float* bias = nullptr;
@@ -27,6 +27,8 @@ struct Epilogue {
   const float* residual = nullptr;
   Clamp clamp = {};
   const FormulaPlan* activation = nullptr;
+  /// One for each column or channel. A depthwise convolution has none: its filter is scaled.
+  const float* scales = nullptr;
 
   /// Applies the activation alone, in place, to a block of a matrix.
   void activate(float* block, int64_t rows, int64_t columns, int64_t row_stride) const {

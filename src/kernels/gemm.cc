@@ -137,12 +137,12 @@ class Task {
 
   /// Finds the weights for a block of the depth, packing them if need be.
   void lay_strips(Range depth) {
-    const Matrix& right = gemm_.right;
-    if (right.is_packed) {
-      cut_strips(right.data, {0, gemm_.columns}, gemm_.depth, depth.begin);
-      if (tiles_.count() > 1) find_upcoming(depth);
+    if (const auto* packed = std::get_if<Panels>(&gemm_.right)) {
+      cut_strips(packed->floats(), {0, gemm_.columns}, gemm_.depth, depth.begin);
+      if (tiles_.count() > 1) find_upcoming(packed->floats(), depth);
       return;
     }
+    const auto& right = std::get<Matrix>(gemm_.right);
     const float* corner =
         right.data + depth.begin * right.row_stride + columns_.begin * right.column_stride;
     cut_strips(workspace_.panels.data(), columns_, depth.size(), 0);
@@ -198,12 +198,12 @@ class Task {
   }
 
   /// After this block come the same columns further down, or else the top of the next columns.
-  void find_upcoming(Range depth) {
+  void find_upcoming(const float* packed, Range depth) {
     for (Strip& strip : std::span(strips_.data(), strip_count_)) {
       if (depth.end < gemm_.depth) {
         strip.upcoming = strip.weights + depth.size() * strip.weight_stride;
       } else if (strip.columns.end + columns_.size() <= gemm_.columns) {
-        strip.upcoming = gemm_.right.data + (strip.columns.begin + columns_.size()) * gemm_.depth;
+        strip.upcoming = packed + (strip.columns.begin + columns_.size()) * gemm_.depth;
       }
     }
     const int64_t sharers = std::max(tiles_.count(), kComputeBoundTiles);
@@ -235,6 +235,7 @@ class Task {
         .upcoming = prefetches ? strip.upcoming + tiles.begin * upcoming_share_ : strip.weights,
         .upcoming_step = prefetches ? upcoming_step_ : 0,
         .upcoming_share = prefetches ? upcoming_share_ : 0,
+        .scales = epilogue.scales != nullptr ? epilogue.scales + strip.columns.begin : nullptr,
         .bias =
             is_first && epilogue.bias != nullptr ? epilogue.bias + strip.columns.begin : nullptr,
         .output = {.out = gemm_.out + corner,
@@ -273,7 +274,8 @@ bool is_one_sweep(const Matrix& left, const Gemm& gemm) {
   // Longer sums lose bits that blocks keep.
   constexpr int64_t kMostDepth = 4 * kBlockDepth;
   return gemm.rows > 0 && gemm.rows <= kTileRows && gemm.depth > 0 && gemm.depth <= kMostDepth &&
-         gemm.columns > 0 && gemm.groups == 1 && gemm.right.is_packed && left.column_stride == 1;
+         gemm.columns > 0 && gemm.groups == 1 && std::holds_alternative<Panels>(gemm.right) &&
+         left.column_stride == 1;
 }
 
 int64_t locate_rows(const Matrix& left, const Gemm& gemm, LeftTile& tile) {
@@ -378,6 +380,7 @@ void multiply_small_groups(const Matrix& left, const Gemm& gemm) {
   if (gemm.rows == 0) return;
   const Microkernels& kernels = microkernels();
   const int64_t columns = gemm.columns / gemm.groups;
+  const float* const panels = std::get<Panels>(gemm.right).floats();
   const int64_t group_floats = packed_size(gemm.depth, columns);
   const EvenSplit tiles(gemm.rows, ceil_div(gemm.rows, kTileRows));
   for (int64_t column = 0; column < columns; column += kernels.panel_columns) {
@@ -399,7 +402,7 @@ void multiply_small_groups(const Matrix& left, const Gemm& gemm) {
       job.ragged_columns = used < job.weight_stride ? used : 0;
       for (int64_t group = 0; group < gemm.groups; ++group) {
         job.left_offset = group * gemm.depth;
-        job.upcoming = job.weights = gemm.right.data + group * group_floats + column * gemm.depth;
+        job.upcoming = job.weights = panels + group * group_floats + column * gemm.depth;
         job.output.out = gemm.out + top.begin * gemm.out_stride + group * columns + column;
         kernels.tiles[top.size() - 1][vectors - 1](job);
       }

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <array>
+#include <variant>
 
 #include "base/threads.h"
 #include "kernels/epilogue.h"
@@ -42,15 +43,27 @@ class EvenSplit {
   int64_t longer_;
 };
 
-/// A matrix in memory, one of whose strides is 1, or the result of `pack`.
+/// A matrix in memory, one of whose strides is 1.
 struct Matrix {
   const float* data;
   int64_t row_stride = 0;
   int64_t column_stride = 1;
-  bool is_packed = false;
-
-  static Matrix packed(const float* data) { return {.data = data, .is_packed = true}; }
 };
+
+/// How the numbers of a packed operand are stored. Each format has its own kernels.
+enum class NumberFormat : uint8_t { kFloat32 };
+
+/// A right operand that is packed already: see kernels/packing.h.
+struct Panels {
+  NumberFormat format;
+  const void* data;
+
+  static Panels of(const float* floats) { return {NumberFormat::kFloat32, floats}; }
+  const float* floats() const { return static_cast<const float*>(data); }
+};
+
+/// A plain matrix is packed a block at a time, as the product reaches it.
+using RightOperand = std::variant<Matrix, Panels>;
 
 /// The number of floats that `pack` writes.
 int64_t packed_size(int64_t depth, int64_t columns);
@@ -68,7 +81,7 @@ struct Gemm {
   int64_t rows;
   int64_t depth;
   int64_t columns;
-  Matrix right;
+  RightOperand right;
   float* out;
   int64_t out_stride = columns;
   Epilogue epilogue = {};
@@ -93,7 +106,7 @@ struct LeftTile {
 
 /// `locate` fills in a tile's segments, and returns how many they are.
 void multiply(FunctionRef<int64_t(LeftTile&)> locate, const Gemm& gemm, const Threads& threads);
-/// `left` is not packed, and has the groups' operands side by side.
+/// `left` has the groups' operands side by side.
 void multiply(const Matrix& left, const Gemm& gemm, const Threads& threads);
 
 /// For groups whose products are so small that blocking them would cost as much as they do. Each

@@ -35,10 +35,10 @@ int64_t batch_offset(const Shape& operand, const Shape& out, int64_t batch) {
 
 void multiply_matrices(const float* a, const Layout& left, const float* b, const Layout& right,
                        float* out, const Threads& threads) {
-  multiply(
-      {a, left.row_stride, left.column_stride},
-      {left.rows, left.columns, right.columns, {b, right.row_stride, right.column_stride}, out},
-      threads);
+  multiply({a, left.row_stride, left.column_stride},
+           {left.rows, left.columns, right.columns,
+            Matrix{b, right.row_stride, right.column_stride}, out},
+           threads);
 }
 
 template <class T>

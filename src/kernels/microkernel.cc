@@ -34,9 +34,10 @@ HWY_NOINLINE void store_ragged(const float* sums, int rows, int width, const Til
   for (int64_t column = 0; column < job.ragged_columns; column += kLanes) {
     const int64_t count = std::min(kLanes, job.ragged_columns - column);
     const Floats bias = job.bias != nullptr ? load_first(job.bias + column, count) : splat(0);
+    const Floats scale = job.scales != nullptr ? load_first(job.scales + column, count) : splat(1);
     for (int r = 0; r < rows; ++r) {
       const int64_t at = offset + r * output.row_stride + column;
-      Floats sum = load(sums + r * width + job.skipped_lanes + column) + bias;
+      Floats sum = hn::MulAdd(load(sums + r * width + job.skipped_lanes + column), scale, bias);
       if (output.addend != nullptr) sum += load_first(output.addend + at, count);
       if (output.clamp != nullptr) sum = clamp(sum, output.clamp->low, output.clamp->high);
       count == kLanes ? store(sum, output.out + at) : store_first(sum, output.out + at, count);
@@ -73,7 +74,7 @@ class Tile {
     const int64_t depth = segment.length;
     const int64_t width = job.panel_count * kWidth;
     const int64_t upcoming_step = job.upcoming_step;
-    const float* const bias = job.bias;
+    const float* const bias = job.scales == nullptr ? job.bias : nullptr;
     TileOutput output = job.output;
     for (int64_t row = 0; row < job.tile_rows; ++row) {
       const float* rows[kRows];
@@ -96,6 +97,7 @@ class Tile {
           weights += kTileUnroll * kWidth;
         } while ((k += kTileUnroll) < depth);
         tile.join_sets();
+        if (job.scales != nullptr) tile.scale(job, column);
         store_sums(tile.sums_[0], output, column);
         panel += job.panel_stride;
         next_panel += job.panel_stride;
@@ -106,7 +108,8 @@ class Tile {
   }
 
   static HWY_NOINLINE void run_any(const TileJob& job) {
-    const float* const bias = job.ragged_columns == 0 ? job.bias : nullptr;
+    const bool is_whole = job.ragged_columns == 0;
+    const float* const bias = is_whole && job.scales == nullptr ? job.bias : nullptr;
     for (int64_t row = 0; row < job.tile_rows; ++row) {
       const int64_t left_offset = job.left_offset + row * job.left_step;
       const int64_t corner = row * kRows * job.output.row_stride;
@@ -116,6 +119,7 @@ class Tile {
         tile.accumulate(job, left_offset, panel * job.panel_stride,
                         job.upcoming + row * job.upcoming_share);
         tile.join_sets();
+        if (is_whole && job.scales != nullptr) tile.scale(job, panel * kWidth);
         tile.finish(job, corner + panel * kWidth);
       }
     }
@@ -194,6 +198,17 @@ class Tile {
           sums_[0][r][v] = hn::Add(sums_[0][r][v], sums_[set][r][v]);
         }
       }
+    }
+  }
+
+  /// Sums that are scaled start at zero, and get their bias here.
+  HWY_INLINE void scale(const TileJob& job, int64_t column) {
+    TENON_UNROLLED
+    for (int v = 0; v < kVectors; ++v) {
+      const Floats factor = load(job.scales + column + v * kLanes);
+      const Floats bias = job.bias != nullptr ? load(job.bias + column + v * kLanes) : splat(0);
+      TENON_UNROLLED
+      for (int r = 0; r < kRows; ++r) sums_[0][r][v] = hn::MulAdd(sums_[0][r][v], factor, bias);
     }
   }
 

@@ -23,7 +23,7 @@ struct Segment {
   int32_t length;
 };
 
-/// Computes `out = clamp(segments * weights + bias + addend)` for a grid of tiles.
+/// Computes `out = clamp(segments * weights * scales + bias + addend)` for a grid of tiles.
 struct TileJob {
   std::span<const Segment> segments;
   /// The first row of tiles reads this far beyond where the segments point, and each of the others
@@ -44,7 +44,8 @@ struct TileJob {
   int64_t upcoming_step;
   int64_t upcoming_share;
 
-  const float* bias;  // May be null.
+  const float* scales;  // May be null.
+  const float* bias;    // May be null.
   TileOutput output;
   /// If the columns do not fill their vectors: the lanes before the first, and how many they are.
   /// There is one panel then.

@@ -14,7 +14,7 @@ namespace {
 namespace hn = hwy::HWY_NAMESPACE;
 
 struct Maximum {
-  static constexpr float kStart = std::numeric_limits<float>::lowest();
+  static float start(const PoolCursor&) { return std::numeric_limits<float>::lowest(); }
 
   // hn::Max would treat NaN differently on each target.
   template <class V>
@@ -27,8 +27,14 @@ struct Maximum {
   }
 };
 
+struct MaximumWithZeros : Maximum {
+  static float start(const PoolCursor& cursor) {
+    return cursor.meets_padding() ? 0 : Maximum::start(cursor);
+  }
+};
+
 struct Average {
-  static constexpr float kStart = 0;
+  static float start(const PoolCursor&) { return 0; }
 
   template <class V>
   static HWY_INLINE V combine(V sum, V value) {
@@ -46,7 +52,7 @@ HWY_INLINE void pool_block(D d, const PoolCursor& cursor, int64_t channels, cons
                            float* out) {
   const size_t lanes = hn::Lanes(d);
   hn::Vec<D> results[kVectors];
-  for (auto& result : results) result = hn::Set(d, Rule::kStart);
+  for (auto& result : results) result = hn::Set(d, Rule::start(cursor));
   for (int64_t plane = 0; plane < cursor.planes(); ++plane) {
     for (int64_t row = 0; row < cursor.rows(); ++row) {
       const float* run = in + cursor.run_start(plane, row) * channels;
@@ -94,6 +100,11 @@ void pool(const PoolCursor& cursor, int64_t count, int64_t channels, const float
 void max_pixels(const PoolCursor& cursor, int64_t count, int64_t channels, const float* in,
                 float* out) {
   pool<Maximum>(cursor, count, channels, in, out);
+}
+
+void max_pixels_with_zeros(const PoolCursor& cursor, int64_t count, int64_t channels,
+                           const float* in, float* out) {
+  pool<MaximumWithZeros>(cursor, count, channels, in, out);
 }
 
 void average_pixels(const PoolCursor& cursor, int64_t count, int64_t channels, const float* in,
@@ -154,6 +165,7 @@ namespace tenon::kernels {
 namespace {
 
 HWY_EXPORT(max_pixels);
+HWY_EXPORT(max_pixels_with_zeros);
 HWY_EXPORT(average_pixels);
 HWY_EXPORT(route_pixels);
 
@@ -161,20 +173,26 @@ double cycles_per_pixel(const Window& window, int64_t channels) {
   return static_cast<double>(window.taps()) * static_cast<double>(channels + 8) / 4;
 }
 
-void share_pixels(const Window& window, int64_t channels, const Threads& threads,
-                  FunctionRef<void(int64_t, int64_t)> body) {
+void share_pixels(void (*kernel)(const PoolCursor&, int64_t, int64_t, const float*, float*),
+                  const Window& window, int64_t channels, const float* in, float* out,
+                  const Threads& threads) {
   threads.for_ranges(window.batch * window.output_pixels(), cycles_per_pixel(window, channels),
-                     body);
+                     [&](int64_t begin, int64_t end) {
+                       kernel(PoolCursor(window, begin), end - begin, channels, in,
+                              out + begin * channels);
+                     });
 }
 
 }  // namespace
 
 void max_pool(const Window& window, int64_t channels, const float* in, float* out,
               const Threads& threads) {
-  const auto kernel = HWY_DYNAMIC_DISPATCH(max_pixels);
-  share_pixels(window, channels, threads, [&](int64_t begin, int64_t end) {
-    kernel(PoolCursor(window, begin), end - begin, channels, in, out + begin * channels);
-  });
+  share_pixels(HWY_DYNAMIC_DISPATCH(max_pixels), window, channels, in, out, threads);
+}
+
+void max_pool_with_zeros(const Window& window, int64_t channels, const float* in, float* out,
+                         const Threads& threads) {
+  share_pixels(HWY_DYNAMIC_DISPATCH(max_pixels_with_zeros), window, channels, in, out, threads);
 }
 
 void max_pool_gradient(const Window& window, int64_t channels, const float* in,
@@ -196,10 +214,7 @@ void max_pool_gradient(const Window& window, int64_t channels, const float* in,
 
 void average_pool(const Window& window, int64_t channels, const float* in, float* out,
                   const Threads& threads) {
-  const auto kernel = HWY_DYNAMIC_DISPATCH(average_pixels);
-  share_pixels(window, channels, threads, [&](int64_t begin, int64_t end) {
-    kernel(PoolCursor(window, begin), end - begin, channels, in, out + begin * channels);
-  });
+  share_pixels(HWY_DYNAMIC_DISPATCH(average_pixels), window, channels, in, out, threads);
 }
 
 }  // namespace tenon::kernels

@@ -30,6 +30,7 @@ class PoolCursor {
   int64_t planes() const { return count_[0]; }
   int64_t rows() const { return count_[1]; }
   int64_t columns() const { return count_[2]; }
+  bool meets_padding() const { return pixel_count() < window_.taps(); }
   int64_t pixel_count() const { return planes() * rows() * columns(); }
 
   /// The first pixel of a run, counted from the start of the batch.
@@ -68,6 +69,10 @@ class PoolCursor {
 /// As in TensorFlow, NaN is passed over, and no result is below the lowest finite number.
 void max_pool(const Window& window, int64_t channels, const float* in, float* out,
               const Threads& threads);
+
+/// The same, as if the padding were zeros.
+void max_pool_with_zeros(const Window& window, int64_t channels, const float* in, float* out,
+                         const Threads& threads);
 
 /// Gives each pooled element's gradient to the first largest element that it covers.
 void max_pool_gradient(const Window& window, int64_t channels, const float* in,

@@ -1,11 +1,11 @@
 #include "kernels/winograd.h"
 
 #include <algorithm>
-#include <atomic>
+#include <vector>
 
+#include "kernels/packing.h"
 #include "kernels/patch.h"
 #include "kernels/scratch.h"
-#include "tensor/lasting.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/winograd.cc"
@@ -84,12 +84,10 @@ HWY_INLINE void for_each_vector(int64_t channels, const Visit& visit) {
   for (int64_t next = 0; next < channels; next += kLanes) visit(std::min(next, channels - kLanes));
 }
 
-void transform_taps(const float* taps, int64_t tap_stride, const float* scales, int64_t channels,
-                    float* points) {
+void transform_taps(const float* taps, int64_t tap_stride, int64_t channels, float* points) {
   for_each_vector(channels, [&](int64_t c) HWY_ATTR {
-    const auto tap = [&](int y, int x) HWY_ATTR {
-      return load(taps + (3 * y + x) * tap_stride + c) * load(scales + c);
-    };
+    const auto tap = [&](int y, int x)
+                         HWY_ATTR { return load(taps + (3 * y + x) * tap_stride + c); };
     const auto finish = [&](int y, const auto& down) HWY_ATTR {
       store_line(filter_across(down(0), down(1), down(2)), y, channels, points + c);
     };
@@ -115,28 +113,54 @@ void transform_input(const float* const* pixels, int64_t channels, float* points
 }
 
 /// `output` starts at the tile, of which `rows` by `columns` pixels lie within the image. Returns
-/// whether all sums were finite.
-bool transform_output(const float* points, int64_t channels, const float* bias,
+/// whether those pixels can be trusted.
+///
+/// Each output is a sum of points that cancel, so its error is in proportion to the points, and not
+/// to the output itself. The points are large if any input of the tile is, even one that the output
+/// does not depend on. So a pixel is trusted if its channels are not much smaller than the points'.
+bool transform_output(const float* points, int64_t channels, const float* scales, const float* bias,
                       const TileOutput& output, int64_t rows, int64_t columns) {
-  Floats poison = splat(0);  // Zero times a sum is NaN unless the sum is finite.
+  // On ordinary images the ratio is about 1. An error grows with it, from about 3e-7.
+  constexpr float kMostRatio = 8;
+  Floats point_sizes = splat(0);
+  Floats pixel_sizes[kWinogradHeight][kWinogradWidth];
+  TENON_UNROLLED
+  for (int i = 0; i < kWinogradHeight * kWinogradWidth; ++i) {
+    pixel_sizes[i / kWinogradWidth][i % kWinogradWidth] = splat(0);
+  }
   for_each_vector(channels, [&](int64_t c) HWY_ATTR {
     const auto m = [&](int y, int x) HWY_ATTR {
       return load(points + (y * kWinogradColumns + x) * channels + c);
     };
+    const auto size = [&](int x) HWY_ATTR {
+      return (hn::Abs(m(0, x)) + hn::Abs(m(1, x))) + (hn::Abs(m(2, x)) + hn::Abs(m(3, x)));
+    };
+    point_sizes += (size(0) + size(1)) + (size(2) + size(3)) + (size(4) + size(5));
+    const Floats scale = scales != nullptr ? load(scales + c) : splat(1);
     const auto finish = [&](int y, const auto& down) HWY_ATTR {
       const std::array<Floats, kWinogradWidth> pixels = output_across(make_line(down));
       TENON_UNROLLED
       for (int x = 0; x < kWinogradWidth; ++x) {
         if (x >= columns) break;
-        poison = hn::MulAdd(pixels[x], splat(0), poison);
-        Floats sums[1][1] = {{pixels[x] + load(bias + c)}};
+        pixel_sizes[y][x] += hn::Abs(pixels[x]);
+        Floats sums[1][1] = {{hn::MulAdd(pixels[x], scale, load(bias + c))}};
         store_sums(sums, output, y * output.row_stride + x * channels + c);
       }
     };
     finish(0, [&](int x) HWY_ATTR { return m(0, x) + m(1, x) + m(2, x); });
     if (rows > 1) finish(1, [&](int x) HWY_ATTR { return m(1, x) - m(2, x) - m(3, x); });
   });
-  return sum_of_lanes(poison) == 0;
+  float least = kInfinity;
+  float total = sum_of_lanes(point_sizes);  // Not finite if any point or pixel is not.
+  const float mean_point = total / (kWinogradRows * kWinogradColumns);
+  TENON_UNROLLED
+  for (int i = 0; i < kWinogradHeight * kWinogradWidth; ++i) {
+    if (i / kWinogradWidth >= rows || i % kWinogradWidth >= columns) continue;
+    const float size = sum_of_lanes(pixel_sizes[i / kWinogradWidth][i % kWinogradWidth]);
+    least = std::min(least, size);
+    total += size;
+  }
+  return std::isfinite(total) && mean_point <= kMostRatio * least;
 }
 
 }  // namespace
@@ -187,7 +211,7 @@ Window tiling(Window window) {
 /// A convolution as a matrix product for each point, with a row for each tile.
 class Winograd {
  public:
-  Winograd(const Convolution& convolution, const float* input, const float* packed,
+  Winograd(const Convolution& convolution, const float* input, const float* packed, Panels direct,
            const Epilogue& epilogue, float* out)
       : window_(convolution.window),
         tiles_(tiling(window_)),
@@ -195,10 +219,11 @@ class Winograd {
         outputs_(convolution.output_channels),
         input_(input),
         packed_(packed),
+        direct_(direct),
         epilogue_(epilogue),
         out_(out) {}
 
-  bool run(const Threads& threads) {
+  void run(const Threads& threads) {
     const int64_t count = tiles_.batch * tiles_.output_pixels();
     // At this size a block's points take as much cache as the filter does.
     const int64_t block_tiles =
@@ -208,7 +233,6 @@ class Winograd {
     const Threads inner = shares_out_blocks ? Threads(1) : threads;
     const EvenSplit blocks(count, round_up(ceil_div(count, block_tiles), outer.count()));
     outer.for_each(blocks.count(), [&](int64_t block, int) { run_block(blocks[block], inner); });
-    return is_finite_;
   }
 
  private:
@@ -232,7 +256,7 @@ class Winograd {
     const Gemm gemm{.rows = tiles.size(),
                     .depth = inputs_,
                     .columns = kPoints * outputs_,
-                    .right = Matrix::packed(packed_),
+                    .right = Panels::of(packed_),
                     .out = products,
                     .out_stride = output_stride,
                     .groups = kPoints};
@@ -241,12 +265,44 @@ class Winograd {
     } else {
       multiply({points, input_stride}, gemm, threads);
     }
+    std::array<bool, kMostBlockTiles> is_trusted;
     for_each_tile(outputs_, [&](int64_t i, const Odometer& tile) {
-      write(tile, products + i * output_stride);
+      is_trusted[i] = write(tile, products + i * output_stride);
     });
+    std::vector<Odometer> doubtful;
+    for (int64_t i = 0; i < tiles.size(); ++i) {
+      if (!is_trusted[i]) doubtful.push_back(output_pixel(tiles_, tiles.begin + i));
+    }
+    if (!doubtful.empty()) sum_directly(doubtful, points, products, threads);
   }
 
-  void read(const Odometer& tile, float* points) const {
+  /// Computes tiles again, as a batch of small images. `images` and `sums` have room for those.
+  void sum_directly(std::span<const Odometer> tiles, float* images, float* sums,
+                    const Threads& threads) const {
+    float* next = images;
+    for (const Odometer& tile : tiles) {
+      for (const float* pixel : pixels_of(tile)) next = std::copy_n(pixel, inputs_, next);
+    }
+    const WindowAxis height{.input = kWinogradRows, .output = kWinogradHeight, .size = 3};
+    const WindowAxis width{.input = kWinogradColumns, .output = kWinogradWidth, .size = 3};
+    convolve({{std::ssize(tiles), {WindowAxis{}, height, width}}, inputs_, outputs_, 1}, images,
+             direct_, {.bias = epilogue_.bias, .scales = epilogue_.scales}, sums, threads);
+    for (const Odometer& tile : tiles) {
+      const auto [output, rows, columns] = place_of(tile);
+      for (int64_t y = 0; y < rows; ++y) {
+        const float* from = sums + y * kWinogradWidth * outputs_;
+        for (int64_t i = 0, at = y * output.row_stride; i < columns * outputs_; ++i, ++at) {
+          const float sum = from[i] + (output.addend != nullptr ? output.addend[at] : 0);
+          output.out[at] = std::clamp(sum, epilogue_.clamp.low, epilogue_.clamp.high);
+        }
+      }
+      epilogue_.activate(output.out, rows, columns * outputs_, output.row_stride);
+      sums += outputs_ * kWinogradHeight * kWinogradWidth;
+    }
+  }
+
+  /// The inputs of a tile, row by row. Padding points to zeros.
+  std::array<const float*, kPoints> pixels_of(const Odometer& tile) const {
     const auto& [depth, height, width] = tiles_.axes;
     const int64_t z = depth.position(tile[0], 0);
     const int64_t top = height.position(tile[1], 0);
@@ -261,10 +317,21 @@ class Winograd {
         pixels[(y - top) * kWinogradColumns + x - left] = input_ + (line + x) * inputs_;
       }
     }
-    HWY_DYNAMIC_DISPATCH(transform_input)(pixels.data(), inputs_, points);
+    return pixels;
   }
 
-  void write(const Odometer& tile, const float* products) {
+  void read(const Odometer& tile, float* points) const {
+    HWY_DYNAMIC_DISPATCH(transform_input)(pixels_of(tile).data(), inputs_, points);
+  }
+
+  /// Where a tile goes, and how many of its pixels lie within the image.
+  struct Place {
+    TileOutput output;
+    int64_t rows;
+    int64_t columns;
+  };
+
+  Place place_of(const Odometer& tile) const {
     const int64_t height = window_.height().output;
     const int64_t width = window_.width().output;
     const int64_t image = tile.block() * window_.depth().output + tile[0];
@@ -273,14 +340,20 @@ class Winograd {
     const int64_t rows = std::min<int64_t>(kWinogradHeight, height - top);
     const int64_t columns = std::min<int64_t>(kWinogradWidth, width - left);
     const int64_t corner = ((image * height + top) * width + left) * outputs_;
-    const float* bias = epilogue_.bias != nullptr ? epilogue_.bias : zeros(outputs_);
     const TileOutput output{out_ + corner, width * outputs_,
                             epilogue_.residual != nullptr ? epilogue_.residual + corner : nullptr,
                             epilogue_.clamp.has_effect() ? &epilogue_.clamp : nullptr};
-    if (!HWY_DYNAMIC_DISPATCH(transform_output)(products, outputs_, bias, output, rows, columns)) {
-      is_finite_ = false;
-    }
+    return {output, rows, columns};
+  }
+
+  /// Returns whether the tile can be trusted.
+  bool write(const Odometer& tile, const float* products) const {
+    const auto [output, rows, columns] = place_of(tile);
+    const float* bias = epilogue_.bias != nullptr ? epilogue_.bias : zeros(outputs_);
+    const bool is_trusted = HWY_DYNAMIC_DISPATCH(transform_output)(
+        products, outputs_, epilogue_.scales, bias, output, rows, columns);
     epilogue_.activate(output.out, rows, columns * outputs_, output.row_stride);
+    return is_trusted;
   }
 
   const Window& window_;
@@ -289,9 +362,9 @@ class Winograd {
   const int64_t outputs_;
   const float* input_;
   const float* packed_;
+  const Panels direct_;
   const Epilogue& epilogue_;
   float* out_;
-  std::atomic<bool> is_finite_ = true;
 };
 
 }  // namespace
@@ -319,38 +392,50 @@ bool winograd_wins(const Convolution& convolution) {
   return winograd < kWorthwhileShare * direct;
 }
 
-Tensor pack_for_winograd(const Convolution& convolution, const float* filter, const float* scales,
-                         const Threads& threads) {
+int64_t winograd_filter_size(const Convolution& convolution) {
+  const int64_t inputs = convolution.input_channels;
+  const int64_t outputs = convolution.output_channels;
+  return is_small_filter(inputs, outputs) ? kPoints * packed_size(inputs, outputs)
+                                          : packed_size(inputs, kPoints * outputs);
+}
+
+void pack_for_winograd(const Convolution& convolution, Panels direct, float* packed,
+                       const Threads& threads) {
   constexpr int64_t kRowsAtOnce = 8;
+  constexpr int64_t kTaps = 9;
   const int64_t inputs = convolution.input_channels;
   const int64_t outputs = convolution.output_channels;
   const int64_t columns = kPoints * outputs;
   const int64_t parts = is_small_filter(inputs, outputs) ? kPoints : 1;
   const int64_t part_columns = columns / parts;
   const int64_t part_floats = packed_size(inputs, part_columns);
-  Tensor packed = lasting_tensor(DType::kFloat32, {parts * part_floats});
-  auto* to = packed.data<float>();
+  const Packing packing = Packing::for_products(direct.format, kTaps * inputs, outputs);
   threads.for_ranges(inputs, static_cast<double>(columns), [&](int64_t begin, int64_t end) {
+    const int64_t tap_stride = kRowsAtOnce * outputs;
+    std::vector<float> taps(kTaps * tap_stride);
     std::vector<float> points(kRowsAtOnce * columns);
     for (int64_t first = begin; first < end; first += kRowsAtOnce) {
       const Range rows{first, std::min(end, first + kRowsAtOnce)};
-      for (int64_t row = first; row < rows.end; ++row) {
+      for (int64_t tap = 0; tap < kTaps; ++tap) {
+        unpack(packing, direct.floats(), {tap * inputs + rows.begin, tap * inputs + rows.end},
+               taps.data() + tap * tap_stride);
+      }
+      for (int64_t row = 0; row < rows.size(); ++row) {
         HWY_DYNAMIC_DISPATCH(transform_taps)
-        (filter + row * outputs, inputs * outputs, scales, outputs,
-         points.data() + (row - first) * columns);
+        (taps.data() + row * outputs, tap_stride, outputs, points.data() + row * columns);
       }
       for (int64_t part = 0; part < parts; ++part) {
         pack_rows({points.data() + part * part_columns, columns}, rows, inputs, part_columns,
-                  nullptr, to + part * part_floats);
+                  nullptr, packed + part * part_floats);
       }
     }
   });
-  return packed;
 }
 
-bool convolve_winograd(const Convolution& convolution, const float* input, const float* packed,
-                       const Epilogue& epilogue, float* out, const Threads& threads) {
-  return Winograd(convolution, input, packed, epilogue, out).run(threads);
+void convolve_winograd(const Convolution& convolution, const float* input, const float* packed,
+                       Panels direct, const Epilogue& epilogue, float* out,
+                       const Threads& threads) {
+  Winograd(convolution, input, packed, direct, epilogue, out).run(threads);
 }
 
 }  // namespace tenon::kernels

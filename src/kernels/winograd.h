@@ -1,7 +1,7 @@
 // Winograd's F(2x4, 3x3), which computes 2 x 4 outputs with 24 multiplications in place of 72.
 //
-// It rounds about as the direct sum does. F(4x4, 3x3) would save a quarter more, at twice the
-// error.
+// Where neighbouring pixels are of like size, it rounds about as the direct sum does. F(4x4, 3x3)
+// would save a quarter more, at twice the error.
 #pragma once
 
 #include "kernels/convolution.h"
@@ -20,13 +20,17 @@ bool suits_winograd(const Convolution& convolution);
 /// Whether the method applies, and saves enough to be worth its larger filter.
 bool winograd_wins(const Convolution& convolution);
 
-/// Transforms and packs a filter, with each output channel multiplied by its entry in `scales`.
-Tensor pack_for_winograd(const Convolution& convolution, const float* filter, const float* scales,
-                         const Threads& threads);
+/// The number of floats that `pack_for_winograd` writes.
+int64_t winograd_filter_size(const Convolution& convolution);
 
-/// Returns false, with `out` unspecified, if it meets an infinity or NaN, which it would spread to
-/// outputs that do not depend on them. The residual may not be `out`.
-bool convolve_winograd(const Convolution& convolution, const float* input, const float* packed,
-                       const Epilogue& epilogue, float* out, const Threads& threads);
+/// Transforms a filter that is packed as `convolve` takes it, and packs the result.
+void pack_for_winograd(const Convolution& convolution, Panels direct, float* packed,
+                       const Threads& threads);
+
+/// The method would spread an infinity, a NaN or the rounding error of a huge input to outputs that
+/// do not depend on them. Each tile where that may have happened is summed again with the `direct`
+/// filter. The residual may not be `out`.
+void convolve_winograd(const Convolution& convolution, const float* input, const float* packed,
+                       Panels direct, const Epilogue& epilogue, float* out, const Threads& threads);
 
 }  // namespace tenon::kernels

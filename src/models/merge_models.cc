@@ -258,7 +258,7 @@ class Source {
       const auto variable =
           std::static_pointer_cast<Variable>(session_.resources().find(variable_key(node)));
       if (variable && variable->is_initialized()) {
-        variable_for(moved, resources)->assign(follow_assets(variable->read()));
+        variable_for(moved, resources)->assign(follow_assets(variable->snapshot()));
       }
     } else if (const ObjectPtr table = session_.resources().find(table_key(node))) {
       resources.find_or_create(table_key(moved), [&] {

@@ -18,7 +18,7 @@
 #include "ops/state/variable.h"
 #include "protos/graph_def.h"
 #include "protos/meta_graph.h"
-#include "tensor/lasting.h"
+#include "weights/weight_arena.h"
 
 namespace tenon::core {
 namespace {
@@ -54,6 +54,7 @@ class Loader {
     model_.is_text = file.is_text();
     model_.path = is_saved_model() ? folder_ : file_;
     try {
+      const WeightArena constants(std::as_bytes(std::span(file.wire())));
       decode(file.wire());
       require(meta_.graph.size() > 0, "the graph is empty: it has no nodes");
     } catch (const std::exception&) {
@@ -142,7 +143,8 @@ class Loader {
       for (const std::string& path : assets) refuse_pointer(*files_, path);
       allowed.push_back(join_path(folder_, "assets"));
     }
-    return confined_files(pinned_files(files_, assets), std::move(allowed));
+    constexpr int64_t kMostAssetBytesCopied = 256 << 20;
+    return confined_files(pinned_files(files_, assets, kMostAssetBytesCopied), std::move(allowed));
   }
 
   void add_feed(std::vector<Feed>& feeds, std::string_view tensor, const std::string& text) const {
@@ -161,13 +163,15 @@ class Loader {
     std::vector<Feed> feeds = asset_feeds();
     add_feed(feeds, meta_.saver.filename_tensor, *checkpoint_);
     try {
-      restore_variables(*model_.session,
-                        {.files = *files_,
-                         .prefix = *checkpoint_,
-                         .plan = plan_,
-                         .feeds = feeds,
-                         .threads = Threads(request_.session.threads),
-                         .is_needed = !plan_.empty() || !request_.checkpoint.empty()});
+      restore_variables(
+          *model_.session,
+          {.files = *files_,
+           .prefix = *checkpoint_,
+           .plan = plan_,
+           .feeds = feeds,
+           .threads = Threads(request_.session.threads),
+           .is_needed = !plan_.empty() || !request_.checkpoint.empty(),
+           .memory = request_.map_weights ? TensorMemory::kMapped : TensorMemory::kOwn});
     } catch (const Error&) {
       for (const std::string& path : checkpoint_paths(*files_, *checkpoint_)) {
         refuse_pointer(*files_, path);
@@ -237,7 +241,6 @@ class Loader {
 
 LoadedModel load_model(const ModelRequest& request) {
   check_limits_setting();
-  const LastingMemory weights;
   return Loader(request).load();
 }
 

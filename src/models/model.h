@@ -25,6 +25,8 @@ struct ModelRequest {
   std::shared_ptr<FileSystem> files = {};
   /// If false, no variable is restored and no init op is run, which is enough for inspecting.
   bool initialize = true;
+  /// See `ModelOptions::map_weights`.
+  bool map_weights = false;
   /// If its `files` are null, the model may read its own assets and nothing else.
   SessionConfig session = {};
 };

@@ -9,12 +9,13 @@
 #include "models/random_state.h"
 #include "ops/state/variable.h"
 #include "tensor/tensors.h"
+#include "weights/weight_arena.h"
 
 namespace tenon::core {
 namespace {
 
-// Fewer elements than this are read before another thread would have started.
-constexpr double kFewestSharedElements = 256 * 1024;
+// Fewer bytes than this are read before another thread would have started.
+constexpr int64_t kFewestBytesPerThread = 2 << 20;
 
 /// The slice that TensorFlow's name "whole/part_3" stands for, in the checkpoint ops' notation.
 std::optional<StoredTensor> find_part(const Checkpoint& checkpoint, std::string_view name) {
@@ -49,7 +50,7 @@ class Restorer {
       : session_(session),
         graph_(session.graph()),
         request_(request),
-        checkpoint_(request.files, request.prefix) {}
+        checkpoint_(request.files, request.prefix, request.memory) {}
 
   void restore() {
     load(request_.plan.bindings);
@@ -94,23 +95,49 @@ class Restorer {
         source.key == node.name ? "" : fmt::format(" as '{}'", source.key));
   }
 
+  struct Read {
+    Variable* target;
+    const StoredTensor* source;
+    int64_t bytes;
+  };
+
+  /// Each thread reads a run of neighbouring tensors, into an arena of just their size.
+  void read_all(std::span<const Read> reads) const {
+    int64_t total = 0;
+    for (const Read& read : reads) total = add_dims(total, read.bytes);
+    const int64_t share_count =
+        std::clamp<int64_t>(total / kFewestBytesPerThread, 1, request_.threads.count());
+    std::vector<std::vector<Read>> shares(share_count);
+    int64_t earlier = 0;
+    for (const Read& read : reads) {
+      shares[(earlier + read.bytes / 2) / (total / share_count + 1)].push_back(read);
+      earlier += read.bytes;
+    }
+    request_.threads.for_each(share_count, [&](int64_t index, int) {
+      int64_t bytes = 0;
+      for (const Read& one : shares[index]) bytes += one.bytes;
+      const WeightArena arena(bytes);
+      for (const Read& one : shares[index]) one.target->assign(read(*one.source));
+    });
+  }
+
   /// Reads those that the checkpoint has, for variables that have no value yet.
   void load(std::span<const Binding> bindings) {
-    std::vector<std::pair<Variable*, const StoredTensor*>> reads;
+    std::vector<Read> reads;
     std::set<Variable*> taken;
-    double elements = 0;
     for (const Binding& binding : bindings) {
       if (!has(binding.source)) continue;
       Variable* target = variable(graph_[binding.variable]).get();
       if (target->is_initialized() || !taken.insert(target).second) continue;
       check_fit(binding);
       if (binding.is_left_to_step) continue;
-      reads.emplace_back(target, &binding.source);
-      elements += static_cast<double>(checkpoint_.entry(binding.source.key).shape.element_count());
+      const CheckpointEntry& entry = checkpoint_.entry(binding.source.key);
+      const std::string& slice = binding.source.slice;
+      const Shape shape =
+          slice.empty() ? entry.shape : slice_shape(parse_slice_spec(slice).slice, entry.shape);
+      reads.push_back({target, &binding.source, arena_bytes(entry.dtype, shape)});
     }
-    (elements < kFewestSharedElements ? Threads(1) : request_.threads)
-        .for_each(std::ssize(reads),
-                  [&](int64_t i, int) { reads[i].first->assign(read(*reads[i].second)); });
+    read_all(reads);
   }
 
   using Sources = std::map<std::string, StoredTensor>;

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "base/threads.h"
+#include "codecs/checkpoint.h"
 #include "models/restore_plan.h"
 #include "runtime/session.h"
 
@@ -18,6 +19,7 @@ struct RestoreRequest {
   Threads threads;
   /// Whether it is an error for the checkpoint to have none of the graph's variables.
   bool is_needed = true;
+  TensorMemory memory = TensorMemory::kOwn;
 };
 
 /// Fills the session's variables as the plan says, and those that it leaves out by their names.

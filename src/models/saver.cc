@@ -33,7 +33,7 @@ void settle(Session& session) {
 Tensor value_of(const std::string& key, Session* session) {
   if (session == nullptr) return {};
   const auto variable = std::static_pointer_cast<Variable>(session->resources().find(key));
-  return variable && variable->is_initialized() ? variable->read() : Tensor();
+  return variable && variable->is_initialized() ? variable->snapshot() : Tensor();
 }
 
 /// The keys of the variables that running `targets` assigns.

@@ -236,7 +236,9 @@ std::string encode_attr_value(const AttrValue& value) {
     case Kind::kBool: add_items<bool>(wire, value); break;
     case Kind::kType: add_items<DType>(wire, value); break;
     case Kind::kShape: add_items<Shape>(wire, value); break;
-    case Kind::kTensor: add_items<Tensor>(wire, value); break;
+    case Kind::kTensor:
+      value.is_list() ? add_items<Tensor>(wire, value) : add_item(wire, value.tensor());
+      break;
     case Kind::kFunction: add_functions(wire, value); break;
     case Kind::kPlaceholder:
       wire.bytes(attr_field::kPlaceholder, value.get<AttrPlaceholder>().name);

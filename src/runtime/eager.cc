@@ -20,7 +20,7 @@
 #include "ops/registry.h"
 #include "runtime/calls.h"
 #include "runtime/executable.h"
-#include "runtime/recent.h"
+#include "runtime/lru_cache.h"
 #include "transforms/node_kinds.h"
 
 namespace tenon::core {
@@ -280,7 +280,8 @@ class EagerContext::State {
             bool is_of_context)
         : library(std::move(functions)),
           view(context, context.resources_, is_of_context ? nullptr : &library),
-          executable(std::move(body), argument_count, library, context.config_, view) {}
+          executable([body = std::move(body)] { return body; }, argument_count, library,
+                     context.config_, view) {}
 
     FunctionLibrary library;  // All that it may call.
     View view;
@@ -337,8 +338,8 @@ class EagerContext::State {
   Resources resources_;
   mutable std::shared_mutex functions_mutex_;
   FunctionLibrary functions_;
-  Recent<Kernel> kernels_{kMostKernels};
-  Recent<Planned> plans_{kMostCallPlans};
+  LruCache<Kernel> kernels_{kMostKernels};
+  LruCache<Planned> plans_{kMostCallPlans};
 };
 
 EagerContext::EagerContext(SessionConfig config)

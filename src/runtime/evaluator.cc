@@ -321,8 +321,8 @@ Evaluator::Part Evaluator::make_part(std::span<const NodeId> work, std::span<con
   body = prune(std::move(body));
   order_writes(body, graph_);
   part.executable =
-      std::make_unique<Executable>(std::move(body), part.arguments.size(), graph_.functions,
-                                   session_.config(), environment, &pool_);
+      std::make_unique<Executable>([body = std::move(body)] { return body; }, part.arguments.size(),
+                                   graph_.functions, session_.config(), environment, &pool_);
   return part;
 }
 

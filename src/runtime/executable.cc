@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <utility>
 
-#include "ops/state/variable.h"
+#include "ops/nn/product.h"
 #include "runtime/check.h"
 #include "runtime/execution.h"
 #include "runtime/fusion/fuse.h"
+#include "runtime/observers.h"
 #include "tensor/buffer_pool.h"
-#include "tensor/lasting.h"
 #include "transforms/lower.h"
 
 namespace tenon::core {
@@ -23,13 +23,12 @@ Body optimize(Body body, const FunctionLibrary& library, const SessionConfig& co
   return body;
 }
 
-}  // namespace
+bool forbid_fusion(const WeightErrors& errors) {
+  return std::ranges::any_of(
+      errors, [](const auto& failure) { return failure.second.code() == kCannotFold; });
+}
 
-struct Executable::Weights {
-  std::vector<uint64_t> versions;  // Of the variables, from before they were read.
-  std::vector<Tensor> values;      // For the plan's weight slots.
-  WeightErrors errors;
-};
+}  // namespace
 
 struct Executable::RunState {
   explicit RunState(const Executable& owner)
@@ -39,58 +38,77 @@ struct Executable::RunState {
                    .pool = owner.reuses_buffers_ ? &pool : nullptr,
                    .environment = &owner.environment_}) {}
 
+  void drop_weights(const Plan& plan) {
+    if (!std::exchange(weights, nullptr)) return;
+    for (const Slot slot : plan.weights) execution[slot] = {};
+  }
+
   BufferPool own_pool;
   BufferPool& pool;
   Execution execution;
-  std::shared_ptr<const Weights> weights;  // Those that are in the execution's slots.
+  std::shared_ptr<const PlanWeights> weights;  // Those that are in the execution's slots.
+  bool was_used = false;                       // Since the reclaimer last came by.
 };
 
-Executable::Executable(Body body, size_t argument_count, const FunctionLibrary& library,
-                       const SessionConfig& config, Environment& environment,
-                       BufferPool* shared_pool)
-    : plan_(make_plan(optimize(std::move(body), library, config), argument_count)),
+Executable::Executable(std::function<Body()> make_body, size_t argument_count,
+                       const FunctionLibrary& library, const SessionConfig& config,
+                       Environment& environment, BufferPool* shared_pool)
+    : make_body_(std::move(make_body)),
+      library_(library),
+      plan_(make_plan(optimize(make_body_(), library, config), argument_count)),
       threads_(config.threads),
       reuses_buffers_(config.reuse_buffers),
       environment_(environment),
-      shared_pool_(shared_pool) {
-  for (const Node* node : plan_.variables) {
-    variables_.push_back(variable_for(*node, environment.resources()));
-  }
+      shared_pool_(shared_pool),
+      setup_(plan_, environment, threads_),
+      reclaimer_(environment.resources().singleton<Reclaimer>()) {
   std::vector<bool> is_weight(plan_.slot_count, false);
   for (const Slot slot : plan_.weights) is_weight[slot] = true;
   for (const Slot slot : plan_.result_slots) result_is_weight_.push_back(is_weight[slot]);
+  reclaimer_->add(*this);
 }
 
-Executable::~Executable() = default;
+Executable::~Executable() { reclaimer_->remove(*this); }
 
 std::vector<Tensor> Executable::run(FunctionRef<Tensor(size_t)> argument,
                                     std::vector<StepRecord>* profile,
                                     std::vector<Placement>* placements) {
-  const LastingMemory packed_weights;
   // An error drops the state, with whatever is in its slots.
   std::unique_ptr<RunState> state = acquire_state();
   Execution& execution = state->execution;
-  if (!state->weights || !are_current(*state->weights)) {
-    state->weights = current_weights();
-    for (size_t i = 0; i < plan_.weights.size(); ++i) {
-      execution[plan_.weights[i]] = state->weights->values[i];
-    }
-  }
+  if (!state->weights || !setup_.is_current(*state->weights)) load_weights(*state);
+  const WeightErrors* errors = state->weights->errors.empty() ? nullptr : &state->weights->errors;
+  if (errors != nullptr && forbid_fusion(*errors))
+    return unfused().run(argument, profile, placements);
   for (size_t i = 0; i < plan_.arguments.size(); ++i) {
     if (plan_.arguments[i] != kNoSlot) execution[plan_.arguments[i]] = argument(i);
   }
-  execution.run(state->weights->errors, profile, placements);
+  if (profile != nullptr) {
+    Profiler profiler(execution);
+    execution.run(errors, &profiler);
+    *profile = std::move(profiler).finish();
+  } else if (placements != nullptr) {
+    PlacementRecorder recorder(execution, *placements);
+    execution.run(errors, &recorder);
+  } else {
+    execution.run(errors, nullptr);
+  }
   std::vector<Tensor> results = take_results(*state);
 
   state->pool.end_round();
-  const std::lock_guard lock(idle_mutex_);
-  idle_.push_back(std::move(state));
+  state->was_used = true;
+  const size_t kept = state->own_pool.idle_bytes();
+  {
+    const std::lock_guard lock(mutex_);
+    idle_.push_back(std::move(state));
+  }
+  reclaimer_->note_run(kept);
   return results;
 }
 
 std::unique_ptr<Executable::RunState> Executable::acquire_state() {
   {
-    const std::lock_guard lock(idle_mutex_);
+    const std::lock_guard lock(mutex_);
     if (!idle_.empty()) {
       std::unique_ptr<RunState> state = std::move(idle_.back());
       idle_.pop_back();
@@ -100,29 +118,58 @@ std::unique_ptr<Executable::RunState> Executable::acquire_state() {
   return std::make_unique<RunState>(*this);
 }
 
-bool Executable::are_current(const Weights& weights) const {
-  // What failed for want of memory may succeed now.
-  const auto may_pass = [](const auto& failure) {
-    return failure.second.code() == Code::kResourceExhausted;
-  };
-  for (size_t i = 0; i < variables_.size(); ++i) {
-    if (variables_[i]->version() != weights.versions[i]) return false;
+void Executable::load_weights(RunState& state) {
+  state.drop_weights(plan_);
+  std::unique_lock lock(mutex_);
+  if (!weights_ || !setup_.is_current(*weights_)) {
+    const bool were_outdated = std::exchange(weights_, nullptr) != nullptr;
+    lock.unlock();
+    // Other plans may hold the same old values, and might never run again to notice.
+    if (were_outdated) reclaimer_->release_outdated();
+    auto weights = std::make_shared<const PlanWeights>(setup_.run());
+    lock.lock();
+    weights_ = std::move(weights);
   }
-  return std::none_of(weights.errors.begin(), weights.errors.end(), may_pass);
+  state.weights = weights_;
+  lock.unlock();
+  for (size_t i = 0; i < plan_.weights.size(); ++i) {
+    state.execution[plan_.weights[i]] = state.weights->values[i];
+  }
 }
 
-std::shared_ptr<const Executable::Weights> Executable::current_weights() {
-  const std::lock_guard lock(weights_mutex_);
-  if (weights_ && are_current(*weights_)) return weights_;
-  weights_ = nullptr;
+Executable& Executable::unfused() {
+  const std::lock_guard lock(unfused_mutex_);
+  if (!unfused_) {
+    const SessionConfig config{
+        .threads = threads_.count(), .fuse = false, .reuse_buffers = reuses_buffers_};
+    unfused_ = std::make_unique<Executable>(make_body_, plan_.arguments.size(), library_, config,
+                                            environment_, shared_pool_);
+  }
+  return *unfused_;
+}
 
-  auto weights = std::make_shared<Weights>();
-  for (const auto& variable : variables_) weights->versions.push_back(variable->version());
-  // Without a pool, so that each weight takes no more memory than it needs.
-  Execution setup(plan_, plan_.setup, {.threads = threads_, .environment = &environment_});
-  weights->errors = setup.run_setup();
-  for (const Slot slot : plan_.weights) weights->values.push_back(std::move(setup[slot]));
-  return weights_ = std::move(weights);
+size_t Executable::release_unused() {
+  // Buffers that are fewer than this are not worth having to allocate again.
+  constexpr size_t kFewBytes = 256 << 10;
+  const std::lock_guard lock(mutex_);
+  // The last state stays, so that the plan's next run need not work out its shapes again.
+  const RunState* const last = idle_.empty() ? nullptr : idle_.back().get();
+  std::erase_if(idle_, [&](const auto& state) { return !state->was_used && state.get() != last; });
+  size_t kept = 0;
+  for (const std::unique_ptr<RunState>& state : idle_) {
+    const bool was_used = std::exchange(state->was_used, false);
+    if (!was_used && state->own_pool.idle_bytes() > kFewBytes) state->own_pool.clear();
+    kept += state->own_pool.idle_bytes();
+  }
+  return kept;
+}
+
+void Executable::release_outdated() {
+  const std::lock_guard lock(mutex_);
+  if (weights_ && !setup_.is_current(*weights_)) weights_ = nullptr;
+  for (const std::unique_ptr<RunState>& state : idle_) {
+    if (state->weights != weights_) state->drop_weights(plan_);
+  }
 }
 
 std::vector<Tensor> Executable::take_results(RunState& state) const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <vector>
@@ -8,7 +9,9 @@
 #include "graph/environment.h"
 #include "graph/function.h"
 #include "runtime/plan.h"
+#include "runtime/reclaimer.h"
 #include "runtime/session.h"
+#include "runtime/setup.h"
 
 namespace tenon {
 class BufferPool;
@@ -16,15 +19,14 @@ class BufferPool;
 
 namespace tenon::core {
 
-class Variable;
-
 /// A body made ready to run: its plan, its weights, and the state of its idle runs. Any number of
 /// threads may run it at once.
-class Executable {
+class Executable final : private Reclaimer::Holder {
  public:
-  /// The body is in dependency order. Throws if it cannot run. `environment` must outlive this.
-  /// So must `shared_pool`, if given: runs then draw on it, and must take turns.
-  Executable(Body body, size_t argument_count, const FunctionLibrary& library,
+  /// `make_body` gives the body in dependency order. It is called a second time only if the weights
+  /// turn out not to suit fusion. Throws if the body cannot run. `library` and `environment` must
+  /// outlive this. So must `shared_pool`, if given: runs then draw on it, and must take turns.
+  Executable(std::function<Body()> make_body, size_t argument_count, const FunctionLibrary& library,
              const SessionConfig& config, Environment& environment,
              BufferPool* shared_pool = nullptr);
   ~Executable();
@@ -40,26 +42,32 @@ class Executable {
                           std::vector<Placement>* placements = nullptr);
 
  private:
-  struct Weights;
   struct RunState;
 
   std::unique_ptr<RunState> acquire_state();
-  bool are_current(const Weights& weights) const;
-  std::shared_ptr<const Weights> current_weights();
+  void load_weights(RunState& state);
+  Executable& unfused();
   std::vector<Tensor> take_results(RunState& state) const;
+  size_t release_unused() override;
+  void release_outdated() override;
 
+  const std::function<Body()> make_body_;
+  const FunctionLibrary& library_;
   const Plan plan_;
   const Threads threads_;
   const bool reuses_buffers_;
   Environment& environment_;
   BufferPool* const shared_pool_;
-  std::vector<std::shared_ptr<Variable>> variables_;
+  const Setup setup_;
+  const std::shared_ptr<Reclaimer> reclaimer_;
   std::vector<bool> result_is_weight_;
 
-  std::mutex weights_mutex_;
-  std::shared_ptr<const Weights> weights_;
-  std::mutex idle_mutex_;
-  std::vector<std::unique_ptr<RunState>> idle_;
+  std::mutex unfused_mutex_;
+  std::unique_ptr<Executable> unfused_;
+
+  std::mutex mutex_;
+  std::shared_ptr<const PlanWeights> weights_;
+  std::vector<std::unique_ptr<RunState>> idle_;  // The most recently used last.
 };
 
 }  // namespace tenon::core

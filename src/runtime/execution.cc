@@ -3,8 +3,6 @@
 // are dead too.
 #include "runtime/execution.h"
 
-#include <algorithm>
-#include <chrono>
 #include <utility>
 
 #include "base/fork.h"
@@ -12,8 +10,6 @@
 #include "graph/evaluate.h"
 #include "graph/op.h"
 #include "ops/flow/control.h"
-#include "runtime/arithmetic.h"
-#include "tensor/buffer.h"
 #include "tensor/buffer_pool.h"
 
 namespace tenon::core {
@@ -37,112 +33,35 @@ Execution::Execution(const Plan& plan, const Program& program, const RunServices
   for (const Slot slot : program.inputs) inputs_.push_back(&slots_[slot]);
 }
 
-template <class Take>
-void Execution::run_steps(const Take& take) {
+void Execution::run(const WeightErrors* errors, StepObserver* observer) {
+  errors_ = errors;
+  Watch* const watch = Watch::current();
   const Step* const steps = program_.steps.data();
   const auto step_count = static_cast<int32_t>(program_.steps.size());
   for (int32_t at = 0; at < step_count; ++at) {
     const Step& step = steps[at];
     if (step.kind == Step::Kind::kLoopEnd && any_ran(step.guards)) {
+      // Polling here stops even a loop that has no ops.
+      if (watch != nullptr) watch->poll(1);
       at = step.loop_begin;
       continue;
     }
     ForkGuard::give_way();
-    take(step, at);
-    release(step.releases);
-  }
-}
-
-void Execution::run(const WeightErrors& errors, std::vector<StepRecord>* profile,
-                    std::vector<Placement>* placements) {
-  errors_ = errors.empty() ? nullptr : &errors;
-  if (profile != nullptr) return run_profiled(*profile);
-  if (placements != nullptr) return run_noting(*placements);
-  if (Watch* watch = Watch::current()) return run_watched(*watch);
-  run_steps([this](const Step& step, int32_t at)
-                __attribute__((always_inline)) { perform(step, at); });
-}
-
-void Execution::run_watched(Watch& watch) {
-  run_steps([this, &watch](const Step& step, int32_t at) __attribute__((always_inline)) {
-    // Every loop has a Merge, and so even one without ops is stopped.
-    if (step.kind == Step::Kind::kOp) {
-      watch.poll(1 + (step.inputs.count > 0 ? inputs_[step.inputs.first]->size() : 0));
-    } else if (step.kind == Step::Kind::kMerge) {
-      watch.poll(1);
+    if (watch != nullptr && step.kind == Step::Kind::kOp) [[unlikely]] {
+      watch->poll(1 + (step.inputs.count > 0 ? inputs_[step.inputs.first]->size() : 0));
     }
-    perform(step, at);
-  });
-}
-
-void Execution::run_profiled(std::vector<StepRecord>& profile) {
-  using Clock = std::chrono::steady_clock;
-  profile.clear();
-  std::vector<FlopCounter> counters;
-  for (const Step& step : program_.steps) {
-    profile.push_back(step.node != nullptr ? StepRecord{step.node->name, step.node->op}
-                                           : StepRecord{});
-    counters.push_back(flop_counter(profile.back().op));
-  }
-  run_steps([&](const Step& step, int32_t at) {
-    const bool is_counted = counters[at] != nullptr && is_live(step);
-    std::vector<Shape> shapes;  // Taken now, since the step may use up its inputs.
-    if (is_counted) {
-      for (const Tensor* input : part(inputs_, step.inputs)) shapes.push_back(input->shape());
-    }
-    const Clock::time_point start = Clock::now();
-    perform(step, at);
-    profile[at].seconds += std::chrono::duration<double>(Clock::now() - start).count();
-    profile[at].count += ran_[at] ? 1 : 0;
-    if (is_counted && slots_[step.outputs.first].is_valid()) {
-      profile[at].flops += counters[at](*step.node, shapes, slots_[step.outputs.first].shape());
-    }
-  });
-  std::erase_if(profile, [](const StepRecord& record) { return record.op.empty(); });
-}
-
-void Execution::run_noting(std::vector<Placement>& placements) {
-  placements.assign(slots_.size(), {});
-  std::vector<const void*> viewed;  // An output in one of these blocks is a view of an input.
-  run_steps([&](const Step& step, int32_t at) {
-    if (step.kind != Step::Kind::kOp) return perform(step, at);
-    viewed.clear();
-    for (int32_t i = 0; i < step.inputs.count; ++i) {
-      const Tensor& input = *inputs_[step.inputs.first + i];
-      const bool is_overwritable = i < 32 && (step.node->def->may_overwrite.bits() >> i & 1) != 0;
-      if (input.is_valid() && !(is_overwritable && is_unique(input)))
-        viewed.push_back(TensorStorage::buffer(input));
-    }
-    perform(step, at);
-    for (int32_t output = 0; output < step.outputs.count; ++output) {
-      const Slot slot = step.outputs.first + output;
-      if (!slots_[slot].is_valid()) continue;
-      Placement& placement = placements[slot] = placement_of(slots_[slot]);
-      placement.node = step.node->name;
-      placement.output = output;
-      if (std::ranges::find(viewed, placement.block) != viewed.end()) placement.bytes = 0;
-    }
-  });
-}
-
-WeightErrors Execution::run_setup() {
-  WeightErrors errors;
-  errors_ = &errors;
-  for (int32_t at = 0; at < std::ssize(program_.steps); ++at) {
-    const Step& step = program_.steps[at];
-    try {
-      perform(step, at);
-    } catch (const Error& error) {
-      for (Slot slot = step.outputs.first; slot < step.outputs.first + step.outputs.count; ++slot) {
-        slots_[slot] = {};
-        errors.emplace(slot, error);
+    if (observer == nullptr || observer->before(step, at)) [[likely]] {
+      try {
+        perform(step, at);
+      } catch (const Error& error) {
+        if (observer == nullptr || !observer->recovers(step, error)) throw;
+      }
+      if (observer != nullptr) [[unlikely]] {
+        observer->after(step, at);
       }
     }
-    preparations_[at] = {};
     release(step.releases);
   }
-  errors_ = nullptr;
-  return errors;
 }
 
 [[gnu::always_inline]] inline void Execution::perform(const Step& step, int32_t at) {

@@ -6,17 +6,26 @@
 
 #include "graph/op_context.h"
 #include "runtime/plan.h"
-#include "runtime/session.h"
-
-namespace tenon {
-class Watch;
-}  // namespace tenon
 
 namespace tenon::core {
 
 /// The errors that kept weights from being computed, by slot. Each is raised only if a live step
 /// reads its slot, since a weight may serve a branch that is not taken.
 using WeightErrors = std::map<Slot, Error>;
+
+/// Sees each step of a run.
+class StepObserver {
+ public:
+  /// Returns whether the step is to be performed.
+  virtual bool before(const Step& step, int32_t at) = 0;
+  /// Called for a step that was performed, before its inputs are released.
+  virtual void after(const Step& step, int32_t at) = 0;
+  /// Returns whether the run is to go on though the step has failed.
+  virtual bool recovers(const Step& /*step*/, const Error& /*error*/) { return false; }
+
+ protected:
+  ~StepObserver() = default;
+};
 
 /// The state of one run of a program at a time: its slots, and what its steps have prepared.
 class Execution {
@@ -25,19 +34,22 @@ class Execution {
 
   Tensor& operator[](Slot slot) { return slots_[slot]; }
 
-  /// Runs a plan's main program. After an error the execution is not to be used again.
-  void run(const WeightErrors& errors, std::vector<StepRecord>* profile,
-           std::vector<Placement>* placements);
-  /// Runs a plan's setup, which goes on past errors.
-  WeightErrors run_setup();
+  /// `errors` and `observer` may be null. After an error the execution is not to be used again.
+  void run(const WeightErrors* errors, StepObserver* observer);
+
+  // For observers.
+
+  const Program& program() const { return program_; }
+  size_t slot_count() const { return slots_.size(); }
+  std::span<Tensor* const> inputs(const Step& step) const {
+    return std::span(inputs_).subspan(step.inputs.first, step.inputs.count);
+  }
+  /// Whether the step was live when it was last met.
+  bool was_live(int32_t at) const { return ran_[at]; }
+  /// Frees what a step has prepared for its next run.
+  void forget(int32_t at) { preparations_[at] = {}; }
 
  private:
-  /// Calls `take(step, at)` to perform each step in its turn.
-  template <class Take>
-  void run_steps(const Take& take);
-  void run_watched(Watch& watch);
-  void run_profiled(std::vector<StepRecord>& profile);
-  void run_noting(std::vector<Placement>& placements);
   void perform(const Step& step, int32_t at);
   bool is_live(const Step& step) const;
   bool any_ran(Range guards) const;

@@ -162,11 +162,26 @@ class ProgramWriter {
   Program program_;
 };
 
+/// The reads of weights that are only fetched or saved. Each run does those anew, so that the plan
+/// keeps no raw copy of a weight that is held packed.
+std::vector<bool> find_passing_reads(const std::vector<Node>& nodes) {
+  const bool is_straight =
+      std::ranges::all_of(nodes, [](const Node& node) { return flow_of(node) == Flow::kNone; });
+  std::vector<bool> is_passing(nodes.size(), false);
+  for (size_t id = 0; id < nodes.size(); ++id) {
+    is_passing[id] = nodes[id].op == "_ReadWeight";
+    if (is_straight && nodes[id].op == "SaveV2") continue;
+    for (const Output input : nodes[id].inputs) is_passing[input.node] = false;
+  }
+  return is_passing;
+}
+
 std::vector<bool> find_weights(const std::vector<Node>& nodes) {
+  const std::vector<bool> is_passing = find_passing_reads(nodes);
   std::vector<bool> is_weight(nodes.size(), false);
   for (size_t id = 0; id < nodes.size(); ++id) {
     const Node& node = nodes[id];
-    is_weight[id] = can_be_weight(node) && node.controls.empty() &&
+    is_weight[id] = can_be_weight(node) && node.controls.empty() && !is_passing[id] &&
                     std::all_of(node.inputs.begin(), node.inputs.end(),
                                 [&](Output input) { return is_weight[input.node]; });
   }

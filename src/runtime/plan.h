@@ -59,7 +59,7 @@ struct Program {
 /// All that is fixed about running one body. It never changes, so many threads may use it.
 struct Plan {
   std::vector<Node> nodes;
-  /// Computes the weights. It runs once, and again after one of `variables` is assigned.
+  /// Computes the weights. Its results are kept until one of `variables` is assigned.
   Program setup;
   Program main;
 

@@ -1,5 +1,6 @@
 #include "runtime/session.h"
 
+#include <algorithm>
 #include <atomic>
 #include <mutex>
 #include <utility>
@@ -9,7 +10,7 @@
 #include "base/fork.h"
 #include "runtime/calls.h"
 #include "runtime/executable.h"
-#include "runtime/recent.h"
+#include "runtime/lru_cache.h"
 #include "tensor/tensors.h"
 #include "transforms/prune.h"
 #include "transforms/write_order.h"
@@ -79,13 +80,20 @@ class Session::State final : public Environment {
     const std::lock_guard lock(initializing_mutex_);
     for (; initialized_ < graph_->initializers.size(); ++initialized_) {
       const NodeId initializer = graph_->initializers[initialized_];
-      make_executable(cut(*graph_, {}, {}, {&initializer, 1}), 0)->run([](size_t) {
+      make_executable([&] { return cut(*graph_, {}, {}, {&initializer, 1}); }, 0)->run([](size_t) {
         return Tensor();
       });
     }
   }
 
-  std::vector<Tensor> run(const RunRequest& request) {
+  std::vector<Tensor> run(RunRequest request) {
+    // The same feeds in another order take the same plan.
+    std::vector<Feed> sorted;
+    if (!std::ranges::is_sorted(request.feeds, {}, &Feed::name)) {
+      sorted.assign(request.feeds.begin(), request.feeds.end());
+      std::ranges::stable_sort(sorted, {}, &Feed::name);
+      request.feeds = sorted;
+    }
     std::string key;
     key.reserve(kUsualKeyLength);
     for (const Feed& feed : request.feeds) {
@@ -134,7 +142,7 @@ class Session::State final : public Environment {
   static constexpr int kUndeclaredTag = -4;
   static constexpr size_t kUsualKeyLength = 128;
 
-  std::shared_ptr<Prepared> find_or_prepare(Recent<Prepared>& cache, const std::string& key,
+  std::shared_ptr<Prepared> find_or_prepare(LruCache<Prepared>& cache, const std::string& key,
                                             FunctionRef<Prepared()> make) {
     if (auto cached = cache.find(key)) return cached;
     // Threads that want the same new plan wait for the first of them, and others do not wait.
@@ -143,9 +151,10 @@ class Session::State final : public Environment {
     return cache.keep(key, std::make_shared<Prepared>(make()));
   }
 
-  std::unique_ptr<Executable> make_executable(Body body, size_t argument_count) {
-    return std::make_unique<Executable>(std::move(body), argument_count, graph_->functions, config_,
-                                        *this);
+  std::unique_ptr<Executable> make_executable(std::function<Body()> make_body,
+                                              size_t argument_count) {
+    return std::make_unique<Executable>(std::move(make_body), argument_count, graph_->functions,
+                                        config_, *this);
   }
 
   Prepared prepare(const RunRequest& request, bool trusts_placeholders) {
@@ -166,16 +175,20 @@ class Session::State final : public Environment {
     for (const std::string& name : request.fetches) fetches.push_back(graph_->output_named(name));
     std::vector<NodeId> targets;
     for (const std::string& name : request.targets) targets.push_back(graph_->node_named(name));
-    Body body = cut(*graph_, feeds, fetches, targets);
-    order_writes(body, *graph_);
-    return {make_executable(std::move(body), feeds.size()), std::move(shapes)};
+    const auto make_body = [=, this] {
+      Body body = cut(*graph_, feeds, fetches, targets);
+      order_writes(body, *graph_);
+      return body;
+    };
+    return {make_executable(make_body, feeds.size()), std::move(shapes)};
   }
 
   Prepared prepare(const std::string& function, const std::vector<Tensor>& arguments) {
     const std::vector<DType> dtypes = dtypes_of(arguments);
-    Node call = make_call({function}, dtypes, graph_->functions);
+    const Node call = make_call({function}, dtypes, graph_->functions);
     const size_t result_count = call.attr<std::vector<DType>>("Tout").size();
-    return {make_executable(body_around(std::move(call), dtypes, result_count), dtypes.size())};
+    return {
+        make_executable([=] { return body_around(call, dtypes, result_count); }, dtypes.size())};
   }
 
   const std::shared_ptr<const Graph> graph_;
@@ -186,8 +199,8 @@ class Session::State final : public Environment {
   std::mutex initializing_mutex_;
   std::atomic<size_t> initialized_ = 0;
   std::mutex planning_mutex_;
-  Recent<Prepared> cache_{kMostPlans};
-  Recent<Prepared> function_cache_{kMostFunctionPlans};
+  LruCache<Prepared> cache_{kMostPlans};
+  LruCache<Prepared> function_cache_{kMostFunctionPlans};
 };
 
 Session::Session(std::shared_ptr<const Graph> graph, SessionConfig config)

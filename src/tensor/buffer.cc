@@ -1,13 +1,12 @@
 #include "tensor/buffer.h"
 
-#include <sys/mman.h>
-
 #include <cstdlib>
 #include <memory>
 #include <new>
 #include <utility>
 
 #include "base/limits.h"
+#include "base/pages.h"
 #include "base/text.h"
 #include "tensor/dtypes.h"
 
@@ -17,17 +16,12 @@ namespace {
 // What a buffer takes beside its elements.
 constexpr size_t kOverhead = alignof(Buffer) + sizeof(Buffer);
 
-/// Huge pages make a large tensor much quicker to fill for the first time, and spare the TLB.
-void ask_for_huge_pages([[maybe_unused]] void* start, [[maybe_unused]] size_t bytes) {
-#ifdef MADV_HUGEPAGE
-  constexpr size_t kHugePage = size_t{2} << 20;
-  if (std::align(kHugePage, kHugePage, start, bytes) != nullptr) {
-    madvise(start, bytes - bytes % kHugePage, MADV_HUGEPAGE);
-  }
-#endif
-}
-
 }  // namespace
+
+struct Buffer::External {
+  std::byte* data;
+  std::function<void()> deleter;
+};
 
 size_t Buffer::bytes_for(DType dtype, int64_t count) {
   // No limit lets a size through whose sums could overflow.
@@ -53,7 +47,28 @@ Buffer* Buffer::create(DType dtype, int64_t count) {
   return buffer;
 }
 
-Buffer* Buffer::reserve(size_t bytes) { return allocate(DType::kUInt8, bytes, 0); }
+Buffer* Buffer::external(void* data, size_t bytes, Access access, std::function<void()> deleter) {
+  Buffer* buffer = nullptr;
+  try {
+    buffer = allocate(DType::kUInt8, sizeof(External), access == Access::kOwned ? bytes : 0);
+  } catch (const std::exception&) {
+    if (deleter) deleter();
+    throw;
+  }
+  new (buffer->data()) External{static_cast<std::byte*>(data), std::move(deleter)};
+  buffer->is_external_ = true;
+  buffer->capacity_ = bytes;
+  if (access == Access::kBorrowed) {
+    buffer->references_.store(kBorrowed + 1, std::memory_order_relaxed);
+  }
+  return buffer;
+}
+
+size_t Buffer::room_from(const void* place) {
+  const std::byte* start =
+      is_external_ ? static_cast<External*>(data())->data : static_cast<std::byte*>(data());
+  return start + capacity_ - static_cast<const std::byte*>(place);
+}
 
 void Buffer::use(size_t bytes) {
   take_memory(static_cast<int64_t>(bytes));
@@ -71,7 +86,9 @@ Buffer* Buffer::allocate(DType dtype, size_t capacity, size_t used) {
     fail(Code::kResourceExhausted, "a tensor of {} is too large for the available memory",
          byte_size(static_cast<double>(capacity)));
   }
-  ask_for_huge_pages(allocation, space);
+  if (std::cmp_greater_equal(space, kHugePageSize)) {
+    prefer_huge_pages(allocation, static_cast<int64_t>(space));
+  }
   void* start = allocation;
   std::align(alignof(Buffer), sizeof(Buffer) + capacity, start, space);
   auto* buffer = new (start) Buffer(allocation, dtype, capacity);
@@ -91,7 +108,11 @@ void Buffer::destroy() noexcept {
 }
 
 void Buffer::free() noexcept {
-  if (dtype_ == DType::kString) {
+  if (is_external_) {
+    auto* external = static_cast<External*>(data());
+    if (external->deleter) external->deleter();
+    std::destroy_at(external);
+  } else if (dtype_ == DType::kString) {
     std::destroy_n(static_cast<std::string*>(data()), capacity_ / sizeof(std::string));
   } else if (kObjects.contains(dtype_)) {
     std::destroy_n(static_cast<ObjectPtr*>(data()), capacity_ / sizeof(ObjectPtr));

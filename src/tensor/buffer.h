@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <functional>
 
 #include "base/integers.h"
 #include "tenon/tensor.h"
@@ -11,7 +12,8 @@ class BufferPool;
 
 namespace detail {
 
-/// A reference-counted block of elements. This header stands right in front of them.
+/// A reference-counted block of elements. This header stands right in front of them, unless they
+/// are external.
 class alignas(64) Buffer {
  public:
   /// Room for `count` elements, with one reference. Plain elements are left uninitialised.
@@ -19,24 +21,42 @@ class alignas(64) Buffer {
   /// Bytes that `count` elements take. Throws if that passes the limit `tensor_bytes`.
   static size_t bytes_for(DType dtype, int64_t count);
 
-  /// Room for several plain tensors, of which only what is `use`d counts against `memory_bytes`.
-  static Buffer* reserve(size_t bytes);
-  /// Counts more of the buffer against `memory_bytes`. Throws if that does not fit.
+  enum class Access : uint8_t {
+    kOwned,     // As good as Tenon's own memory, and counted against `memory_bytes` like it.
+    kBorrowed,  // Read-only. The buffer is never unique, so nothing overwrites it or hands it out.
+  };
+  /// A buffer over memory from elsewhere, with one reference. `deleter` may be empty. It is called
+  /// when the last reference goes, or if this throws.
+  static Buffer* external(void* data, size_t bytes, Access access, std::function<void()> deleter);
+
+  /// Counts memory that the elements hold against `memory_bytes`. Throws if that does not fit.
   void use(size_t bytes);
 
   void retain() noexcept { references_.fetch_add(1, std::memory_order_relaxed); }
   /// For a buffer that no other thread can reach, which spares the atomic instruction.
   void retain_unique() noexcept { references_.store(2, std::memory_order_relaxed); }
   void release() noexcept {
-    if (is_unique() || references_.fetch_sub(1, std::memory_order_acq_rel) == 1) destroy();
+    if (!is_shared() || (references_.fetch_sub(1, std::memory_order_acq_rel) & ~kBorrowed) == 1) {
+      destroy();
+    }
   }
+  bool is_shared() const noexcept {
+    return (references_.load(std::memory_order_acquire) & ~kBorrowed) > 1;
+  }
+  /// Whether its one holder may overwrite it.
   bool is_unique() const noexcept { return references_.load(std::memory_order_acquire) == 1; }
 
+  /// For a buffer that is not external.
   void* data() { return this + 1; }
   size_t capacity() const { return capacity_; }
+  /// The bytes from `place`, which is in the buffer, to its end.
+  size_t room_from(const void* place);
 
  private:
   friend class tenon::BufferPool;
+
+  struct External;
+  static constexpr int64_t kBorrowed = int64_t{1} << 62;  // A flag among the references.
 
   Buffer(void* allocation, DType dtype, size_t capacity)
       : allocation_(allocation), capacity_(capacity), dtype_(dtype) {}
@@ -49,10 +69,13 @@ class alignas(64) Buffer {
   int64_t counted_ = 0;  // Against `memory_bytes`.
   std::atomic<int64_t> references_ = 1;
   DType dtype_;                  // Tells whether the elements need destroying.
-  int size_class_ = -1;          // Set for a buffer that a pool made.
+  bool is_external_ = false;     // Then an `External` follows this header.
+  int16_t size_class_ = -1;      // Set for a buffer that a pool made.
   uint64_t last_used_ = 0;       // The pool's round in which it came back.
   Buffer* next_free_ = nullptr;  // The pool's list, or that of buffers to destroy.
 };
+
+static_assert(sizeof(Buffer) == alignof(Buffer));
 
 }  // namespace detail
 

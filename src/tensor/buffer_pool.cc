@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "base/limits.h"
+#include "base/pages.h"
 #include "tensor/buffer.h"
 #include "tensor/container.h"
 #include "tensor/tensors.h"
@@ -18,6 +19,7 @@ constexpr int kStepsPerDoubling = 4;
 // A buffer up to four times too large is better than a new one, which is cold and adds memory.
 constexpr int kClassesSearched = 2 * kStepsPerDoubling + 1;
 constexpr uint64_t kRoundsKept = 16;
+constexpr size_t kLargeBuffer = 128 << 10;
 
 size_t capacity_of(int size_class) {
   const size_t step = kSmallestCapacity / kStepsPerDoubling << (size_class / kStepsPerDoubling);
@@ -45,6 +47,7 @@ Tensor BufferPool::allocate(DType dtype, const Shape& shape) {
     buffer = free_[tried];
     if (buffer != nullptr) {
       free_[tried] = buffer->next_free_;
+      idle_bytes_ -= buffer->capacity_;
       break;
     }
   }
@@ -56,7 +59,7 @@ Tensor BufferPool::allocate(DType dtype, const Shape& shape) {
       clear();
       return uninitialized(dtype, shape);
     }
-    buffer->size_class_ = wanted;
+    buffer->size_class_ = static_cast<int16_t>(wanted);
   }
   if (dtype == DType::kString) {
     // Until it comes back it is a buffer of just these strings, which its end would destroy.
@@ -85,6 +88,7 @@ void BufferPool::recycle(Tensor& tensor) {
     if (buffer->counted_ > kept) give_back_memory(std::exchange(buffer->counted_, kept) - kept);
   }
   buffer->last_used_ = round_;
+  idle_bytes_ += buffer->capacity_;
   buffer->next_free_ = std::exchange(free_[buffer->size_class_], buffer);
 }
 
@@ -98,7 +102,15 @@ void BufferPool::free_unused_since(uint64_t round) {
   for (Buffer*& head : free_) {
     Buffer** link = &head;
     while (*link != nullptr && (*link)->last_used_ >= round) link = &(*link)->next_free_;
-    while (*link != nullptr) std::exchange(*link, (*link)->next_free_)->release();
+    while (*link != nullptr) {
+      Buffer* buffer = std::exchange(*link, (*link)->next_free_);
+      idle_bytes_ -= buffer->capacity_;
+      // The C library might keep the pages for a later allocation.
+      if (buffer->capacity_ >= kLargeBuffer) {
+        discard_pages(buffer->data(), static_cast<int64_t>(buffer->capacity_));
+      }
+      buffer->release();
+    }
   }
 }
 

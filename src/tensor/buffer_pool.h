@@ -28,6 +28,9 @@ class BufferPool {
   /// Frees all the buffers that it keeps.
   void clear();
 
+  /// The size of the buffers that it keeps.
+  size_t idle_bytes() const { return idle_bytes_; }
+
  private:
   static constexpr int kSizeClasses = 200;
 
@@ -35,6 +38,7 @@ class BufferPool {
 
   std::array<Buffer*, kSizeClasses> free_{};  // Most recently used first.
   uint64_t round_ = 0;
+  size_t idle_bytes_ = 0;
 };
 
 }  // namespace tenon

@@ -18,6 +18,25 @@ Tensor Tensor::full(Shape shape, double value, DType dtype) {
   return tensor;
 }
 
+Tensor Tensor::borrow(DType dtype, Shape shape, std::span<const std::byte> bytes,
+                      std::function<void()> release) {
+  Tensor tensor = external_bytes(const_cast<std::byte*>(bytes.data()), std::ssize(bytes),
+                                 Buffer::Access::kBorrowed, std::move(release));
+  require(kPlain.contains(dtype), "a {} tensor is not plain bytes", dtype);
+  const size_t size = element_size(dtype);
+  const int64_t count = shape.element_count();
+  require(bytes.size() % size == 0 && std::cmp_equal(bytes.size() / size, count),
+          "{} bytes are not a {} tensor", bytes.size(), describe(dtype, shape));
+  const bool is_complex = dtype == DType::kComplex64 || dtype == DType::kComplex128;
+  const size_t alignment = is_complex ? size / 2 : size;
+  require(reinterpret_cast<std::uintptr_t>(bytes.data()) % alignment == 0,
+          "the elements of a {} tensor must be aligned to {} bytes", dtype, alignment);
+  tensor.dtype_ = dtype;
+  tensor.size_ = count;
+  tensor.shape_ = std::move(shape);
+  return tensor;
+}
+
 Tensor::Tensor(const Tensor& other)
     : buffer_(other.buffer_),
       data_(other.data_),

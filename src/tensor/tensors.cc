@@ -32,6 +32,12 @@ Tensor uninitialized(DType dtype, Shape shape) {
   return TensorStorage::adopt(buffer, buffer->data(), dtype, std::move(shape), count);
 }
 
+Tensor external_bytes(void* data, int64_t bytes, Buffer::Access access,
+                      std::function<void()> deleter) {
+  return TensorStorage::adopt(Buffer::external(data, bytes, access, std::move(deleter)), data,
+                              DType::kUInt8, {bytes}, bytes);
+}
+
 Tensor view(const Tensor& tensor, int64_t offset, Shape shape) {
   check_range(tensor, offset, shape.element_count());
   return share(tensor, offset * element_size(tensor.dtype()), tensor.dtype(), std::move(shape));

@@ -21,6 +21,21 @@ inline bool is_unique(const Tensor& tensor) {
   return buffer != nullptr && buffer->is_unique();
 }
 
+/// Whether another tensor holds the same buffer.
+inline bool is_shared(const Tensor& tensor) {
+  const Buffer* buffer = TensorStorage::buffer(tensor);
+  return buffer != nullptr && buffer->is_shared();
+}
+
+/// A vector of uint8 over memory from elsewhere: see `Buffer::external`.
+Tensor external_bytes(void* data, int64_t bytes, Buffer::Access access,
+                      std::function<void()> deleter);
+
+/// The bytes from a valid tensor's first element to the end of its buffer.
+inline size_t room_in_buffer(const Tensor& tensor) {
+  return TensorStorage::buffer(tensor)->room_from(TensorStorage::data(tensor));
+}
+
 /// The first element. A view may be aligned to no more than its element type.
 inline const void* raw_data(const Tensor& tensor) { return TensorStorage::data(tensor); }
 inline void* raw_data(Tensor& tensor) { return TensorStorage::data(tensor); }

@@ -115,7 +115,8 @@ class Freezer {
     if (!variable->is_initialized()) {
       fail(Code::kFailedPrecondition, "the variable '{}' has no value to freeze", variable->name());
     }
-    return variable->read(node.attr<DType>("dtype"));
+    variable->expect(node.attr<DType>("dtype"));
+    return variable->snapshot();
   }
 
   void hand_on_values(NodeId id) {

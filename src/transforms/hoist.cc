@@ -12,6 +12,7 @@
 #include "transforms/body_builder.h"
 #include "transforms/node_kinds.h"
 #include "transforms/unwritten_variables.h"
+#include "weights/weight.h"
 
 namespace tenon::core {
 namespace {
@@ -206,6 +207,10 @@ class Hoister {
     if (!old.fault && unwritten_reads_[id] != kNoNode) {
       return variable_image(old, inputs[0], body_.nodes[unwritten_reads_[id]], std::move(gates));
     }
+    if (const std::shared_ptr<Weight> weight = constant_weight(old)) {
+      Node source = make_node("_ConstantWeight", {}, {{"value", old.attr_value("value")}});
+      return weight_image(emit_read(std::move(source), f32, weight->shape()), gates);
+    }
     Node node = old;
     node.inputs = std::move(inputs);
     if (flow == Flow::kSwitch && node.inputs.size() == 2) return switch_image(node, gates);
@@ -218,6 +223,13 @@ class Hoister {
       return {.outputs = {{node.inputs[0], {copy}}}, .control = {copy}};
     }
     return {.node = copy, .control = leading_gates_[copy]};
+  }
+
+  /// Adds a node that gives a `Weight`, and a read of its raw elements. Products that pack the
+  /// weight bypass the read.
+  NodeId emit_read(Node source, DType dtype, const Shape& shape) {
+    const Output weight{emit(std::move(source)), 0};
+    return emit(make_node("_ReadWeight", {weight}, {{"dtype", dtype}, {"shape", shape}}));
   }
 
   Image weight_image(NodeId weight, const Gates& gates) {
@@ -246,12 +258,12 @@ class Hoister {
     const std::string key = variable_key(variable);
     const auto [weight, is_new] = weights_.try_emplace({key, dtype, to_string(shape)});
     if (is_new) {
-      weight->second =
-          emit(make_node("_Weight", {},
-                         {{"dtype", dtype},
-                          {"shape", shape},
-                          {"key", key},
-                          {"shared_name", shared_name.empty() ? variable.name : shared_name}}));
+      Node source = make_node("_Weight", {},
+                              {{"dtype", dtype},
+                               {"shape", shape},
+                               {"key", key},
+                               {"shared_name", shared_name.empty() ? variable.name : shared_name}});
+      weight->second = emit_read(std::move(source), dtype, shape);
     }
     return weight_image(weight->second, gates);
   }

@@ -50,8 +50,8 @@ inline void draw_and_plan(const core::LoadedModel& model, const core::Signature&
   }
   attempt([&] { core::to_dot(graph, ends); });
   model.session->enter([&](core::Environment& environment) {
-    const core::Executable plan(core::cut(graph, feeds, fetches, {}), feeds.size(), graph.functions,
-                                model.session->config(), environment);
+    const core::Executable plan([&] { return core::cut(graph, feeds, fetches, {}); }, feeds.size(),
+                                graph.functions, model.session->config(), environment);
   });
 }
 

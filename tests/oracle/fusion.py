@@ -8,7 +8,7 @@ from .driver import simd_targets
 
 PRODUCT, CONVOLUTION, DEPTHWISE = "_FusedProduct", "_FusedConvolution", "_FusedDepthwise"
 CHAIN, FORMULA, CONTRACTION, ATTENTION = "_Chain", "_Formula", "_Contraction", "_Attention"
-FUSED = {PRODUCT, CONVOLUTION, DEPTHWISE, CHAIN, FORMULA, CONTRACTION, ATTENTION}
+FUSED = {PRODUCT, CONVOLUTION, DEPTHWISE, CHAIN, FORMULA, CONTRACTION, ATTENTION, "_PaddedMaxPool"}
 
 
 def weight(*shape, seed=0):

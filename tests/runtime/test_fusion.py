@@ -214,14 +214,94 @@ def test_einsum_with_weights(equation, shape, steps):
 
 @pytest.mark.parametrize(
     ("rectify", "margin", "steps"),
-    [(tf.nn.relu, 1, []), (tf.nn.relu, 3, ["Pad"]), (tf.tanh, 1, ["Pad"])],
+    [
+        (tf.nn.relu, 1, ["_PaddedMaxPool"]),
+        (tf.nn.relu, 3, ["Pad", "MaxPool"]),
+        (tf.tanh, 1, ["_PaddedMaxPool"]),
+    ],
 )
 def test_padding_before_pooling(rectify, margin, steps):
     def block(x):
         padded = tf.pad(rectify(conv(x) - 1), [[0, 0], [1, margin], [0, 1], [0, 0]])
         return tf.nn.max_pool2d(padded, 3, 2, "VALID")
 
-    check(block, IMAGE, declared=True, steps=[CONVOLUTION, *steps, "MaxPool"])
+    check(block, IMAGE, declared=True, steps=[CONVOLUTION, *steps])
+
+
+@pytest.mark.parametrize("special", [np.nan, -np.inf, -1.0])
+def test_padding_counts_where_pooling_meets_no_greater_number(special):
+    def block(x):
+        padded = tf.pad(x, [[0, 0], [1, 1], [1, 1], [0, 0]])
+        return tf.nn.max_pool2d(padded, 3, 2, "VALID")
+
+    image = np.full((1, 3, 2, 1), special, np.float32)
+    graph, feeds, fetches = build(block, [image], declared=True)
+    session = Session(graph)
+    assert session.run(fetches, feeds)[0].ravel().tolist() == [0, 0]
+    assert session.steps == ["_PaddedMaxPool"]
+
+
+@pytest.mark.parametrize("special", [np.nan, -np.inf])
+def test_a_subsampled_shortcut_keeps_special_values(special):
+    def block(x, shortcut):
+        y = tf.nn.conv2d(x, weight(1, 1, 8, 8), 1, "SAME") + shortcut
+        return tf.nn.conv2d(y, positive(1, 1, 8, 8), 2, "SAME")
+
+    shortcut = sample(1, 4, 4, 8)
+    shortcut[0, 2, 2, 3] = special
+    assert "StridedSlice" in check(block, sample(1, 4, 4, 8), shortcut, declared=True)
+
+
+@pytest.mark.parametrize("size", [CHANNELS, 150])
+def test_an_infinite_scale_is_not_folded(size):
+    divisors = sample(size, low=0.5, high=2)
+    divisors[1] = 0
+
+    def block(x):
+        return tf.tanh((x @ (weight(size, size) / size) + weight(size)) / divisors)
+
+    assert PRODUCT not in check(block, sample(7, size))
+
+
+@pytest.mark.parametrize(("depth", "columns"), [(130, 131), (1100, 64), (9000, 2)])
+@pytest.mark.parametrize("rows", [1, 20])
+def test_scales_of_large_weights(depth, columns, rows):
+    def block(x, z):
+        y = x @ (weight(depth, columns) / depth**0.5) + weight(columns)
+        return tf.nn.relu(tf.abs(z) + y * positive(columns))
+
+    check(block, sample(rows, depth), sample(rows, columns), steps=["Abs", PRODUCT])
+
+
+@pytest.mark.parametrize(
+    ("stored", "order"),
+    [
+        ((72, 64), (1, 0)),
+        ((72, 64, 1, 1), (2, 3, 1, 0)),
+        ((8, 9, 64), (2, 0, 1)),
+        ((4, 18, 64), (1, 2, 0)),
+        ((8, 8, 72), (1, 0, 2)),
+        ((64, 1, 72), (1, 0, 2)),
+    ],
+)
+@pytest.mark.parametrize("transpose", [False, True])
+def test_weights_that_are_transposed_and_reshaped(stored, order, transpose):
+    def block(x):
+        matrix = tf.reshape(tf.transpose(weight(*stored), order), (64, 72))
+        y = tf.matmul(x / 8, matrix, transpose_b=transpose)
+        return y * positive(64 if transpose else 72)
+
+    assert PRODUCT in check(block, sample(5, 72 if transpose else 64))
+
+
+@pytest.mark.parametrize("transpose", [False, True])
+def test_a_table_that_a_product_also_reads(transpose):
+    def block(ids, x):
+        table = weight(70, 70)
+        return tf.matmul(x / 8, table, transpose_b=transpose), tf.gather(table, ids)
+
+    steps = check(block, np.int32([[69, 0], [17, 64]]), sample(3, 70))
+    assert {PRODUCT, "_GatherWeight"} <= set(steps)
 
 
 @pytest.mark.parametrize("size", [(8, 8), (7, 10)])
@@ -237,7 +317,7 @@ def test_strides_move_to_the_producers(size, taps, padding):
 
     kept = [n if padding == "SAME" else n - taps + 1 for n in size]
     steps = check(block, sample(2, *size, 8), sample(2, *kept, 8), declared=True)
-    assert steps.count("MaxPool") == 1  # The shortcut is subsampled.
+    assert steps.count("StridedSlice") == 1  # The shortcut is subsampled.
 
 
 def test_strides_stay_where_another_reader_needs_every_pixel():
@@ -245,7 +325,7 @@ def test_strides_stay_where_another_reader_needs_every_pixel():
         y = conv(x) + x
         return tf.nn.conv2d(y, weight(1, 1, CHANNELS, 4), 2, "SAME"), tf.abs(y)
 
-    assert "MaxPool" not in check(block, IMAGE, declared=True)
+    assert "StridedSlice" not in check(block, IMAGE, declared=True)
 
 
 def test_residual_across_blocks_of_a_long_depth():

@@ -3,6 +3,7 @@
 
 #include <cmath>
 #include <cstdlib>
+#include <limits>
 #include <set>
 
 #include "api/handles.h"
@@ -97,6 +98,74 @@ TEST(AnyGraph, GivesTheSameWhenFused) {
   EXPECT_THAT(ops, testing::IsSupersetOf({"_FusedProduct", "_FusedConvolution", "_FusedDepthwise",
                                           "_Formula", "_Chain", "_Contraction", "_Attention",
                                           "_Item", "Switch", "NextIteration"}));
+}
+
+/// Finite elements must be close by their own size, which an outlier elsewhere does not excuse, and
+/// the others must be of the same kind.
+void expect_alike(const Tensor& found, const Tensor& wanted, float tolerance) {
+  ASSERT_EQ(found.shape(), wanted.shape());
+  for (int64_t at = 0; at < wanted.size(); ++at) {
+    const float got = found.data<float>()[at];
+    const float value = wanted.data<float>()[at];
+    if (got == value || (std::isnan(got) && std::isnan(value))) continue;
+    ASSERT_TRUE(std::isfinite(value)) << "element " << at << " is " << got << ", not " << value;
+    ASSERT_NEAR(got, value, tolerance * std::max(1.0F, std::abs(value))) << "element " << at;
+  }
+}
+
+/// Puts `odd` in one pixel of a graph's first input. `compare` gets a result when fused, the same
+/// unfused, and what that was without the odd pixel.
+template <class Compare>
+void try_odd_pixel(const RandomGraph& random, Dice& dice, float odd, const Compare& compare) {
+  const Session fused(random.graph, {.threads = 1});
+  const Session plain = unoptimized(random.graph);
+  TensorMap feeds = random.feeds(dice, 2);
+  const std::vector<Value> fetches{dice.pick(random.layers), random.outputs[0]};
+  const Tensors usual = plain.run(feeds, names_of(fetches));
+  Tensor& image = feeds.at(random.inputs[0].name());
+  const int64_t channels = image.shape()[-1];
+  const int64_t pixel = dice.below(image.size() / channels);
+  std::fill_n(image.data<float>() + pixel * channels, dice.one_in(2) ? 1 : channels, odd);
+  const Tensors found = fused.run(feeds, names_of(fetches));
+  const Tensors wanted = plain.run(feeds, names_of(fetches));
+  for (size_t i = 0; i < wanted.size(); ++i) compare(found[i], wanted[i], usual[i]);
+}
+
+TEST(AnyGraph, GivesTheSameWhenFusedOnNanAndInfinities) {
+  constexpr float kInfinity = std::numeric_limits<float>::infinity();
+  int64_t unusual = 0;
+  for_each_graph([&](const RandomGraph& random, Dice& dice) {
+    for (const float odd : {std::nanf(""), kInfinity, -kInfinity}) {
+      SCOPED_TRACE(odd);
+      try_odd_pixel(
+          random, dice, odd, [&](const Tensor& found, const Tensor& wanted, const Tensor&) {
+            expect_alike(found, wanted, kRounding);
+            unusual += std::ranges::count_if(wanted.values<float>(),
+                                             [](float value) { return !std::isfinite(value); });
+          });
+    }
+  });
+  EXPECT_GT(unusual, 0);
+}
+
+// What depends on a huge value may be lost in its rounding, fused or not. The rest must not notice.
+TEST(AnyGraph, KeepsAnOutlierFromOtherElementsWhenFused) {
+  int64_t unaffected = 0;
+  for_each_graph([&](const RandomGraph& random, Dice& dice) {
+    for (const float odd : {1e6F, -1e9F}) {
+      SCOPED_TRACE(odd);
+      try_odd_pixel(
+          random, dice, odd, [&](Tensor found, const Tensor& wanted, const Tensor& usual) {
+            for (int64_t at = 0; at < wanted.size(); ++at) {
+              const bool is_affected = wanted.data<float>()[at] != usual.data<float>()[at];
+              if (is_affected) found.data<float>()[at] = wanted.data<float>()[at];
+              unaffected += is_affected ? 0 : 1;
+            }
+            expect_alike(found, wanted, kRounding);
+          });
+    }
+  });
+  EXPECT_GT(unaffected, 0);
 }
 
 TEST(AnyGraph, GivesTheSameWhenSimplified) {

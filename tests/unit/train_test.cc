@@ -53,7 +53,7 @@ TEST(Train, ChangesVariablesInPlace) {
       core::variable_for(state.graph()[state.graph().find("w")], state.resources());
   const auto address_after_step = [&] {
     session.run({}, {loss}, {step});
-    return static_cast<const void*>(variable->read().data<float>());
+    return static_cast<const void*>(variable->snapshot().data<float>());
   };
   // A copy is made while the old value lives, so it would be elsewhere.
   const void* first = address_after_step();

@@ -6,6 +6,8 @@
 #include "ops/builders/graph_builder.h"
 #include "ops/vjp_tools.h"
 #include "tensor/text_meter.h"
+#include "weights/packed_matrix.h"
+#include "weights/weight.h"
 
 namespace tenon::core {
 namespace {
@@ -72,6 +74,25 @@ void Gather::operator()(const Tensor& params, const Tensor& indices, Tensor& out
     };
     threads.for_ranges(output.size() / width, 4 + static_cast<double>(width * sizeof(T)) / 8,
                        copy_rows);
+  });
+}
+
+void gather_rows(Weight& table, const Tensor& indices, Tensor& output, const Threads& threads) {
+  if (output.size() == 0) return;
+  const std::shared_ptr<const PackedMatrix> packed = table.only_form();
+  if (!packed || packed->packing().raw_rows() != table.shape()[0]) {
+    return Gather(table.shape(), indices.shape(), {})(packed ? table.keep_raw() : table.value(),
+                                                      indices, output, threads);
+  }
+  const Indices rows(indices);
+  rows.expect_below(table.shape()[0], "indices");
+  const int64_t width = packed->packing().raw_columns();
+  // Each element of a row may be in another cache line.
+  threads.for_ranges(rows.size(), 4 * static_cast<double>(width), [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) {
+      kernels::unpack(packed->packing(), packed->panels().floats(), {rows[i], rows[i] + 1},
+                      output.data<float>() + i * width);
+    }
   });
 }
 

@@ -4,6 +4,10 @@
 #include "base/threads.h"
 #include "tensor/tensors.h"
 
+namespace tenon {
+class Weight;
+}
+
 namespace tenon::core {
 
 class Vjp;
@@ -32,6 +36,10 @@ class Gather {
   int64_t tables_per_batch_;
   int64_t indices_per_batch_;
 };
+
+/// Gathers along the first axis of a weight, in whichever form that is held. So a language model's
+/// embeddings, which its last product also reads, need no raw copy.
+void gather_rows(Weight& table, const Tensor& indices, Tensor& output, const Threads& threads);
 
 /// The derivative of Gather, GatherV2 and ResourceGather. It is dense: zero in what was not read.
 void vjp_gather(Vjp& op);

@@ -13,6 +13,7 @@
 #include "ops/state/variable.h"
 #include "ops/vjp.h"
 #include "tensor/shapes.h"
+#include "weights/weight.h"
 
 namespace tenon::core {
 namespace {
@@ -224,6 +225,11 @@ void GraphBuilder::infer_existing(NodeId id) {
   if (node.def == nullptr || node.fault) return;
   try {
     for (const Port& port : output_ports(node)) facts_[id]->push_back({port.dtype});
+    // Holding a large constant's value here would keep it raw beside its packed form.
+    if (const std::shared_ptr<Weight> weight = constant_weight(node)) {
+      facts_[id]->front().shape = weight->shape();
+      return;
+    }
     Node resolved = node;
     facts_[id] = infer(resolved);
   } catch (const Error&) {

@@ -9,12 +9,12 @@ constexpr OpDef kConst{
     .schema = "Const() -> (output: dtype) where value: tensor, dtype: type",
     .infer =
         [](Infer& op) {
-          const auto& value = op.attr<Tensor>("value");
+          const Tensor value = op.node().attr_value("value").tensor();
           require(value.dtype() == op.output_dtype(0), "its dtype is {}, but its value is {}",
                   op.output_dtype(0), value.dtype());
           op.set_value(0, value);
         },
-    .run = [](Run& op) { op.set_output(0, op.attr<Tensor>("value")); },
+    .run = [](Run& op) { op.set_output(0, op.node().attr_value("value").tensor()); },
 };
 
 void infer_declared_shape(Infer& op) { op.set_output(0, op.attr<Shape>("shape")); }

@@ -1,5 +1,4 @@
-// What the fused products share, alone and in chains. Each computes
-// `formula(clamp(product(input, weights) + bias + residual, low, high))` in float32.
+// How fused products run, alone and in chains. ops/nn/product.h says what they compute.
 #pragma once
 
 #include <optional>
@@ -7,13 +6,13 @@
 
 #include "kernels/formula.h"
 #include "ops/nn/convolution_plan.h"
+#include "ops/nn/product.h"
 
 namespace tenon::core {
 
-enum FusedInput : uint8_t { kFusedInput, kFusedWeights, kFusedBias, kFusedResidual };
-
 /// The attribute of a `_Chain`: fused products, each of which reads the one before. The op takes
-/// the first one's input, the weights and bias of each, and the last one's residual if it has one.
+/// the first one's input, the weights, scales and bias of each, and the last one's residual if it
+/// has one.
 class Chain : public Object {
  public:
   static constexpr std::string_view kKind = "chain";
@@ -30,13 +29,13 @@ struct Layer {
 
   /// A matrix product is the convolution of an image with a row for each of its own.
   ConvolutionPlan plan;
-  enum class Kind : uint8_t { kProduct, kConvolution, kDepthwise } kind;
+  Product::Kind kind;
   /// Before any residual broadcasts it.
   Shape output_shape;
 
   /// Whether `run` allows the residual to be `out` itself.
   bool may_overwrite_residual() const;
-  /// The tensors have their channels last.
+  /// The images have their channels last, and `weights` holds a `PackedMatrix`.
   void run(Run& op, const Tensor& input, const Tensor& weights, const kernels::Epilogue& epilogue,
            Tensor& out) const;
 };
@@ -48,12 +47,14 @@ class Finish {
   Finish(const Node& node, const Shape& product, const Shape* residual);
 
   /// For a residual that is null or has the product's shape.
-  kernels::Epilogue epilogue(const Tensor& bias, const float* residual = nullptr) const {
-    return {bias.data<float>(), residual, clamp_, activation_ ? &*activation_ : nullptr};
+  kernels::Epilogue epilogue(const Tensor& scales, const Tensor& bias,
+                             const float* residual = nullptr) const {
+    return {bias.data<float>(), residual, clamp_, activation_ ? &*activation_ : nullptr,
+            scales.size() > 0 ? scales.data<float>() : nullptr};
   }
 
   /// `multiply` writes the product with the epilogue that it is given.
-  void run(Run& op, const Tensor& bias, const float* residual, Tensor& out,
+  void run(Run& op, const Tensor& scales, const Tensor& bias, const float* residual, Tensor& out,
            FunctionRef<void(const kernels::Epilogue&, Tensor&)> multiply) const;
 
  private:

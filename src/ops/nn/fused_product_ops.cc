@@ -1,89 +1,15 @@
 // The ops that fusion puts in place of products with weights and of the ops that follow them.
 #include "kernels/bands.h"
-#include "kernels/packed_filter.h"
 #include "kernels/scratch.h"
 #include "ops/family.h"
 #include "ops/nn/fused_layers.h"
-#include "tensor/lasting.h"
+#include "weights/packed_matrix.h"
 
 namespace tenon::core {
 namespace {
 
 using kernels::Epilogue;
 using kernels::kFloatsPerCacheLine;
-using kernels::Matrix;
-using kernels::PackedFilter;
-
-// The three ops that prepare weights take a filter that must have the shape `filter_shape`, and
-// multiply each of its output channels by an entry of `scales`.
-
-/// The filter as a matrix with a column for each output channel.
-struct WeightsSize {
-  int64_t depth;
-  int64_t columns;
-};
-
-WeightsSize weights_size(const OpContext& op) {
-  const Shape filter = merge(op.shape(0), op.attr<Shape>("filter_shape"),
-                             "the weights' shape and the one that the graph declares");
-  const int64_t columns = op.shape(1).element_count();
-  return {filter.element_count() / columns, columns};
-}
-
-constexpr OpDef kPackMatrix{
-    .schema =
-        "_PackMatrix(filter: float32, scales: float32) -> (weights: float32) "
-        "where filter_shape: shape, transpose: bool = false",
-    .infer =
-        [](Infer& op) {
-          const auto [depth, columns] = weights_size(op);
-          op.set_output(0, {kernels::packed_size(depth, columns)});
-        },
-    .run =
-        [](Run& op) {
-          const auto [depth, columns] = weights_size(op);
-          const auto* filter = op.input(0).data<float>();
-          op.set_output(0, lasting_tensor(DType::kFloat32, op.output_shape(0)));
-          kernels::pack(
-              op.attr<bool>("transpose") ? Matrix{filter, 1, depth} : Matrix{filter, columns},
-              depth, columns, op.input(1).data<float>(), op.output(0).data<float>(), op.threads());
-        },
-};
-
-constexpr OpDef kPackFilter{
-    .schema =
-        "_PackFilter(filter: float32, scales: float32) -> (weights: variant) "
-        "where filter_shape: shape",
-    .infer =
-        [](Infer& op) {
-          weights_size(op);
-          op.set_output(0, Shape::scalar());
-        },
-    .run =
-        [](Run& op) {
-          op.set_output(0, object_tensor(DType::kVariant,
-                                         std::make_shared<PackedFilter>(op.input(0), op.input(1))));
-        },
-};
-
-constexpr OpDef kScaleFilter{
-    .schema =
-        "_ScaleFilter(filter: float32, scales: float32) -> (weights: float32) "
-        "where filter_shape: shape",
-    .infer =
-        [](Infer& op) {
-          const auto [depth, columns] = weights_size(op);
-          op.set_output(0, {depth, columns});
-        },
-    .run =
-        [](Run& op) {
-          const auto* from = op.input(0).data<float>();
-          auto* to = op.output(0).data<float>();
-          for (int64_t row = 0; row < op.output_shape(0)[0]; ++row) {
-            for (const float scale : op.input(1).values<float>()) *to++ = *from++ * scale;
-          }
-        },
-};
 
 /// The residual's shape if there is an input at `position`, or else null.
 const Shape* residual_shape(const OpContext& op, int position) {
@@ -123,7 +49,7 @@ void run_alone(Run& op) {
     op.allocate_output(0, op.output_shape(0));
   }
   const auto compute = [&](const Tensor& input, Tensor& result) {
-    stage.finish.run(op, op.input(kFusedBias), residual, result,
+    stage.finish.run(op, op.input(kFusedScales), op.input(kFusedBias), residual, result,
                      [&](const Epilogue& epilogue, Tensor& out) {
                        layer.run(op, input, op.input(kFusedWeights), epilogue, out);
                      });
@@ -151,7 +77,7 @@ const std::vector<Node>& layers_of(const OpContext& op) {
 
 /// Where a chain has one of the inputs of its layer number `layer`.
 int position_in_chain(size_t layer, FusedInput input) {
-  return 2 * static_cast<int>(layer) + input;
+  return (kFusedResidual - kFusedWeights) * static_cast<int>(layer) + input;
 }
 
 void infer_chain(Infer& op) {
@@ -177,7 +103,7 @@ class ChainPlan {
       stages_.push_back(make_stage(
           node, input, &node == &nodes.back() ? residual_shape(op, residual_) : nullptr));
       const Layer& layer = stages_.back().layer;
-      banded_.push_back({layer.plan.convolution, layer.kind == Layer::Kind::kDepthwise});
+      banded_.push_back({layer.plan.convolution, layer.kind == Product::Kind::kDepthwise});
     }
     for (size_t first = 0; first < nodes.size(); first = stretch_ends_.back()) {
       stretch_ends_.push_back(
@@ -200,15 +126,17 @@ class ChainPlan {
       const size_t end = stretch_ends_[turn];
       const Stage& last = stages_[end - 1];
       const Tensor& input = turn == 0 ? op.input(kFusedInput) : between;
+      const Tensor& scales = op.input(position_in_chain(end - 1, kFusedScales));
       const Tensor& bias = op.input(position_in_chain(end - 1, kFusedBias));
       const auto compute = [&](const Epilogue& epilogue, Tensor& out) {
         run_stretch(op, first, end, input, epilogue, out);
       };
       if (end == stages_.size()) {
-        return last.finish.run(op, bias, residual_data(op, residual_), op.output(0), compute);
+        return last.finish.run(op, scales, bias, residual_data(op, residual_), op.output(0),
+                               compute);
       }
       Tensor made = view(spare, turn % 2 == 0 ? 0 : spare_sizes_[0], last.layer.output_shape);
-      compute(last.finish.epilogue(bias), made);
+      compute(last.finish.epilogue(scales, bias), made);
       between = std::move(made);
     }
   }
@@ -224,13 +152,11 @@ class ChainPlan {
     std::array<kernels::BandedLayer, kernels::kMostBandedLayers> layers;
     for (size_t i = first; i < end; ++i) {
       kernels::BandedLayer& layer = layers.at(i - first) = banded_[i];
-      layer.weights =
-          stages_[i].layer.kind == Layer::Kind::kConvolution
-              ? object_of<PackedFilter>(weights_of(i)).panels(layer.convolution, op.threads())
-              : weights_of(i).data<float>();
-      layer.epilogue = i + 1 == end
-                           ? epilogue
-                           : stages_[i].finish.epilogue(op.input(position_in_chain(i, kFusedBias)));
+      layer.weights = object_of<PackedMatrix>(weights_of(i)).panels();
+      layer.epilogue =
+          i + 1 == end ? epilogue
+                       : stages_[i].finish.epilogue(op.input(position_in_chain(i, kFusedScales)),
+                                                    op.input(position_in_chain(i, kFusedBias)));
     }
     kernels::run_in_bands(std::span(layers).first(end - first), input.data<float>(),
                           out.data<float>(), op.threads());
@@ -254,20 +180,16 @@ constexpr OpDef kChain{
 
 // There is one residual at most, and none for an image whose channels come first. The attribute
 // `formula` may be there too.
-#define TENON_FUSED                                                               \
-  "(input: float32, weights: W, bias: float32, residual: N * float32) "           \
-  "-> (output: float32) where W: type, N: int, filter_shape: shape, low: float, " \
-  "high: float, "
-#define TENON_WINDOW                                                                               \
-  "strides: list(int), dilations: list(int), padding: string, explicit_paddings: list(int) = [], " \
-  "data_format: string"
+#define TENON_FUSED                                                                            \
+  "(input: float32, weights: variant, scales: float32, bias: float32, residual: N * float32) " \
+  "-> (output: float32) where N: int, product: tensor"
+#define TENON_WINDOW                                              \
+  ", strides: list(int), dilations: list(int), padding: string, " \
+  "explicit_paddings: list(int) = [], data_format: string"
 
 void register_fused_product_ops(OpRegistry& registry) {
   registry.add({
-      kPackMatrix,
-      kPackFilter,
-      kScaleFilter,
-      fused("_FusedProduct" TENON_FUSED "batched: bool"),
+      fused("_FusedProduct" TENON_FUSED),
       fused("_FusedConvolution" TENON_FUSED TENON_WINDOW),
       fused("_FusedDepthwise" TENON_FUSED TENON_WINDOW),
       kChain,

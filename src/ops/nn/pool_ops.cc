@@ -140,6 +140,13 @@ void run_max_pool(Run& op) {
   });
 }
 
+// What fusion makes of a Pad and the MaxPool that follows it.
+void run_padded_max_pool(Run& op) {
+  const Pooling& pooling = op.prepared([&] { return pool_over_space(op, op.shape(0)); });
+  kernels::max_pool_with_zeros(pooling.window, pooling.channels, op.input(0).data<float>(),
+                               op.output(0).data<float>(), op.threads());
+}
+
 void infer_pool(Infer& op) {
   const Pooling pooling = pool_over_space(op, op.shape(0));
   for (int i = 0; i < op.output_count(); ++i) op.set_output(i, pooling.pooled_shape);
@@ -343,6 +350,10 @@ void register_pool_ops(OpRegistry& registry) {
        .infer = infer_max_pool,
        .run = run_max_pool,
        .vjp = vjp_max_pool},
+      {.schema =
+           "_PaddedMaxPool(input: T) -> (output: T) where " WINDOW ANY_PADDING FORMAT_2D "T: type",
+       .infer = infer_pool,
+       .run = run_padded_max_pool},
       {.schema = "MaxPool3D(input: T) -> (output: T) where " WINDOW PADDING FORMAT_3D "T: floating",
        .infer = infer_pool,
        .run = run_max_pool,

@@ -2,41 +2,74 @@
 
 #include <utility>
 
+#include "weights/weight.h"
+
 namespace tenon::core {
 
-bool Variable::is_initialized() const {
-  const std::lock_guard lock(mutex_);
-  return value_.is_valid();
-}
+bool Variable::is_initialized() const { return dtype() != DType::kInvalid; }
 
 Shape Variable::shape() const {
   const std::lock_guard lock(mutex_);
+  if (weight_) return weight_->shape();
   return value_.is_valid() ? value_.shape() : declared_shape_;
 }
 
-Tensor Variable::read() const {
+DType Variable::dtype() const {
   const std::lock_guard lock(mutex_);
-  check_holds(value_.dtype());
-  return value_;
+  return held_dtype();
+}
+
+void Variable::expect(DType dtype) const {
+  const std::lock_guard lock(mutex_);
+  check_holds(dtype);
 }
 
 Tensor Variable::read(DType dtype) const {
   const std::lock_guard lock(mutex_);
   check_holds(dtype);
-  return value_;
+  return weight_ ? weight_->keep_raw() : value_;
+}
+
+Tensor Variable::snapshot() const {
+  const std::lock_guard lock(mutex_);
+  check_holds(held_dtype());
+  return weight_ ? weight_->value() : value_;
+}
+
+std::shared_ptr<Weight> Variable::weight(DType dtype) {
+  const std::lock_guard lock(mutex_);
+  check_holds(dtype);
+  if (!weight_) {
+    weight_ = std::make_shared<Weight>(value_);
+    value_ = {};
+    // A variable that is being trained would only be unpacked again by the next step.
+    if (was_updated_) weight_->keep_raw();
+  }
+  return weight_;
+}
+
+std::shared_ptr<Weight> Variable::weight_if_any(DType dtype) const {
+  const std::lock_guard lock(mutex_);
+  check_holds(dtype);
+  return weight_;
 }
 
 void Variable::assign(Tensor value) {
+  std::shared_ptr<Weight> old;  // Freed once the lock is released.
   const std::lock_guard lock(mutex_);
   std::swap(value_, value);
+  std::swap(weight_, old);
   ++version_;
 }
 
 void Variable::update(DType dtype, FunctionRef<void(Tensor&)> change) {
   const std::lock_guard lock(mutex_);
   check_holds(dtype);
-  if (!is_unique(value_)) value_ = value_.clone();
+  if (weight_) value_ = weight_->value();
+  weight_ = nullptr;
+  was_updated_ = true;
   ++version_;
+  if (!is_unique(value_)) value_ = value_.clone();
   change(value_);
 }
 
@@ -45,12 +78,14 @@ void Variable::set_advice(std::string advice) {
   advice_ = std::move(advice);
 }
 
+DType Variable::held_dtype() const { return weight_ ? weight_->dtype() : value_.dtype(); }
+
 void Variable::check_holds(DType dtype) const {
-  if (!value_.is_valid()) {
+  const DType held = held_dtype();
+  if (held == DType::kInvalid) {
     fail(Code::kFailedPrecondition, "the variable '{}' has no value; {}", name_, advice_);
   }
-  require(value_.dtype() == dtype, "the variable '{}' holds {}, not {}", name_, value_.dtype(),
-          dtype);
+  require(held == dtype, "the variable '{}' holds {}, not {}", name_, held, dtype);
 }
 
 bool is_variable(const Node& node) {

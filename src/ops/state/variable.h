@@ -9,6 +9,10 @@
 #include "graph/environment.h"
 #include "tensor/tensors.h"
 
+namespace tenon {
+class Weight;
+}
+
 namespace tenon::core {
 
 /// A variable of either kind. At run time a `Ref(T)` tensor is a resource scalar that holds one,
@@ -24,30 +28,45 @@ class Variable : public Object {
 
   std::string_view kind() const override { return kKind; }
   const std::string& name() const { return name_; }
-  /// Changes with every write, so that plans know when to fold and pack the value again.
+  /// Changes with every write, so that plans know when their weights may be outdated.
   uint64_t version() const { return version_.load(std::memory_order_acquire); }
 
   bool is_initialized() const;
   /// The shape of its value, or the declared one while it has no value.
   Shape shape() const;
-  /// Throws `Code::kFailedPrecondition` if it has no value.
-  Tensor read() const;
-  /// Also throws if the value is not of `dtype`.
+  /// `DType::kInvalid` while it has no value.
+  DType dtype() const;
+  /// Throws `Code::kFailedPrecondition` if it has no value. Also throws unless that is of `dtype`.
+  void expect(DType dtype) const;
+
+  // These throw as `expect` does.
+
+  /// The value, for an op that reads it in every run. It then stays raw beside any packed form.
   Tensor read(DType dtype) const;
+  /// The value, for one use such as saving. If it is held packed, this unpacks a copy.
+  Tensor snapshot() const;
+  /// The value as a weight, which plans may pack. It is the same object until the next write.
+  std::shared_ptr<Weight> weight(DType dtype);
+  /// The same, if a plan has asked for it since the last write. Otherwise null.
+  std::shared_ptr<Weight> weight_if_any(DType dtype) const;
   /// An invalid tensor leaves the variable without a value.
   void assign(Tensor value);
-  /// Lets `change` alter the value in place, with the variable locked. Throws as `read` does.
+  /// Lets `change` alter the value in place, with the variable locked. Throws as `expect` does.
   void update(DType dtype, FunctionRef<void(Tensor&)> change);
   /// Says what to do about its having no value, for the error that reading it then gives.
   void set_advice(std::string advice);
 
  private:
+  DType held_dtype() const;
   void check_holds(DType dtype) const;
 
   std::string name_;
   Shape declared_shape_;
   mutable std::mutex mutex_;
+  // The value moves to `weight_` when a plan asks for that, and back at the next write.
   Tensor value_;
+  std::shared_ptr<Weight> weight_;
+  bool was_updated_ = false;
   std::string advice_ = "restore a checkpoint, run its initializer, or freeze the graph";
   std::atomic<uint64_t> version_ = 0;
 };

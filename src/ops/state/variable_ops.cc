@@ -8,6 +8,7 @@
 #include "ops/state/variable_rules.h"
 #include "ops/vjp.h"
 #include "tensor/text_meter.h"
+#include "weights/weight.h"
 
 namespace tenon::core {
 namespace {
@@ -55,7 +56,9 @@ constexpr OpDef is_initialized(std::string_view schema) {
 }
 
 void run_variable_shape(Run& op) {
-  op.set_output(0, from_ints(variable_at(op, 0).read().shape().dims(), op.output_dtype(0)));
+  const Variable& variable = variable_at(op, 0);
+  variable.expect(variable.dtype());
+  op.set_output(0, from_ints(variable.shape().dims(), op.output_dtype(0)));
 }
 
 constexpr OpDef kVariableShape{
@@ -74,7 +77,12 @@ GatherAxes gather_axes(const OpContext& op) {
 // The variable's shape may change while its handle's does not, so the plan is made each time.
 void run_variable_gather(Run& op) {
   const GatherAxes axes = op.prepared([&] { return gather_axes(op); });
-  const Tensor table = variable_at(op, 0).read(op.output_dtype(0));
+  const Variable& variable = variable_at(op, 0);
+  if (const auto weight = variable.weight_if_any(op.output_dtype(0)); weight && axes.axis == 0) {
+    Tensor& output = op.allocate_output(0, gathered_shape(weight->shape(), op.shape(1), axes));
+    return gather_rows(*weight, op.input(1), output, op.threads());
+  }
+  const Tensor table = variable.read(op.output_dtype(0));
   Tensor& output = op.allocate_output(0, gathered_shape(table.shape(), op.shape(1), axes));
   if (output.size() == 0) return;
   Gather(table.shape(), op.shape(1), axes)(table, op.input(1), output, op.threads());
@@ -108,7 +116,7 @@ void run_assign(Run& op) {
   const bool validates_shape = op.prepared([&] { return op.attr<bool>("validate_shape"); });
   Tensor value = op.take_input(1);
   check_free_of_handles(value, Variable::kKind);
-  if (variable.is_initialized()) variable.read(value.dtype());  // Throws for another dtype.
+  if (variable.is_initialized()) variable.expect(value.dtype());
   if (validates_shape) check_fits(variable, variable.shape(), value);
   // A shared buffer may be a feed's, which its owner is free to change after the run.
   variable.assign(is_unique(value) ? std::move(value) : value.clone());

@@ -119,14 +119,14 @@ Replacement absorb_transpose(Rewrite& rewrite, const Node& node) {
 }
 
 /// An Einsum of two float32 tensors, as far as it is a plain product.
-struct Product {
+struct EinsumProduct {
   EinsumEquation equation;
   Labels batch;
   Labels depth;
   std::array<Labels, 2> free;
 };
 
-std::optional<Product> as_product(const Rewrite& rewrite, const Node& node) {
+std::optional<EinsumProduct> as_product(const Rewrite& rewrite, const Node& node) {
   if (node.inputs.size() != 2 || !is_float(rewrite, node.inputs[0])) return std::nullopt;
   const std::array shapes{rewrite.fact(node.inputs[0]).shape, rewrite.fact(node.inputs[1]).shape};
   if (!shapes[0].has_rank() || !shapes[1].has_rank()) return std::nullopt;
@@ -137,11 +137,11 @@ std::optional<Product> as_product(const Rewrite& rewrite, const Node& node) {
     return std::nullopt;  // The op raises it, if it ever runs.
   }
   if (!equation) return std::nullopt;
-  Product product{*equation,
-                  equation->with_role(equation->output, Role::kBatch),
-                  equation->with_role(equation->operands[0], Role::kContracted),
-                  {equation->with_role(equation->operands[0], Role::kFree),
-                   equation->with_role(equation->operands[1], Role::kFree)}};
+  EinsumProduct product{*equation,
+                        equation->with_role(equation->output, Role::kBatch),
+                        equation->with_role(equation->operands[0], Role::kContracted),
+                        {equation->with_role(equation->operands[0], Role::kFree),
+                         equation->with_role(equation->operands[1], Role::kFree)}};
   const size_t shared = product.batch.size() + product.depth.size();
   const bool has_each_label_once =
       equation->operands[0].size() == shared + product.free[0].size() &&
@@ -163,7 +163,7 @@ Ints positions(const Labels& wanted, const Labels& labels) {
 }
 
 Replacement contract_einsum(Rewrite& rewrite, const Node& node) {
-  const std::optional<Product> product = as_product(rewrite, node);
+  const std::optional<EinsumProduct> product = as_product(rewrite, node);
   if (!product || product->batch.empty() || product->depth.size() != 1 ||
       product->free[0].size() != 1 || product->free[1].size() != 1) {
     return std::nullopt;
@@ -180,7 +180,7 @@ Replacement contract_einsum(Rewrite& rewrite, const Node& node) {
 
 // An Einsum that contracts its input's last axes with weights is a product with a matrix.
 Replacement flatten_einsum(Rewrite& rewrite, const Node& node) {
-  const std::optional<Product> product = as_product(rewrite, node);
+  const std::optional<EinsumProduct> product = as_product(rewrite, node);
   if (!product || !rewrite.is_weight(node.inputs[1])) return std::nullopt;
   const auto& [equation, batch, depth, free] = *product;
   const Output input = node.inputs[0];

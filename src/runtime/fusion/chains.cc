@@ -3,7 +3,6 @@
 #include "kernels/winograd.h"
 #include "ops/nn/fused_layers.h"
 #include "ops/registry.h"
-#include "runtime/fusion/fused_product.h"
 #include "runtime/fusion/passes.h"
 
 namespace tenon::core {
@@ -23,21 +22,25 @@ bool may_take_winograd(const BodyEditor& editor, const Node& convolution) {
 }
 
 bool is_layer(const BodyEditor& editor, const Node& node) {
-  if (!is_fused_product(node)) return false;
-  if (node.op == "_FusedProduct") return true;
+  const Product* product = product_of(node);
+  if (product == nullptr) return false;
+  if (product->type == Product::Kind::kMatrix) return true;
   if (node.attr<std::string>("data_format") != "NHWC") return false;
-  return node.op == "_FusedDepthwise" ? node.attr<Shape>("filter_shape")[-1] == 1
-                                      : !may_take_winograd(editor, node);
+  return product->type == Product::Kind::kDepthwise ? product->filter[-1] == 1
+                                                    : !may_take_winograd(editor, node);
 }
 
-int64_t weight_count(const Node& layer) {
-  return layer.attr<Shape>("filter_shape").element_count();
+bool is_matrix_layer(const Node& layer) {
+  return product_of(layer)->type == Product::Kind::kMatrix;
 }
+
+int64_t weight_count(const Node& layer) { return product_of(layer)->filter.element_count(); }
 
 bool can_precede(const BodyEditor& editor, NodeId id, const Node& later) {
   const Node& earlier = editor.node(id);
   if (!is_layer(editor, earlier) || earlier.inputs.size() > kFusedResidual) return false;
-  if (earlier.op == "_FusedProduct" || later.op == "_FusedProduct") return earlier.op == later.op;
+  if (is_matrix_layer(earlier) != is_matrix_layer(later)) return false;
+  if (is_matrix_layer(later)) return true;
   const int64_t image_size = subshape(editor.fact({id, 0}).shape, 1).element_count();
   return image_size == kUnknown || image_size > kSmallImage;
 }

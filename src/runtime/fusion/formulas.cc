@@ -322,7 +322,7 @@ class Grouper {
       id = editor_.node(id).inputs[0].node;
       if (readers_[id] != 1) return kNoNode;
     }
-    return is_fused_product(editor_.node(id)) ? id : kNoNode;
+    return product_of(editor_.node(id)) != nullptr ? id : kNoNode;
   }
 
   BodyEditor& editor_;

@@ -5,15 +5,37 @@
 namespace tenon::core {
 namespace {
 
-constexpr std::string_view kProduct = "_FusedProduct";
-constexpr std::string_view kConvolution = "_FusedConvolution";
-constexpr std::string_view kDepthwise = "_FusedDepthwise";
+/// Whether the scales go into a copy of the weights, and not into the kernel's epilogue. Scaling
+/// loses bits, so the raw weights then stay too. That is worth it only where they are few, and the
+/// sums short enough for one more multiplication to count.
+bool scales_weights(const Product& product) {
+  constexpr int64_t kMostElements = 16 * 1024;
+  return product.type == Product::Kind::kDepthwise ||
+         product.filter.element_count() <= kMostElements;
+}
+
+/// What a Transpose does to elements that are then read as a matrix of `rows`.
+enum class Reordering : uint8_t { kNone, kTransposesMatrix, kOther };
+
+Reordering reordering_of(const Rewrite& rewrite, const Node& transpose, int64_t rows) {
+  const Shape& shape = rewrite.fact(transpose.inputs[0]).shape;
+  const Tensor& order = rewrite.fact(transpose.inputs[1]).value;
+  if (!order.is_valid() || order.shape() != Shape{shape.rank()}) return Reordering::kOther;
+  Ints axes = to_ints(order);
+  if (std::ranges::any_of(axes, [&](int64_t axis) { return axis < 0 || axis >= shape.rank(); })) {
+    return Reordering::kOther;
+  }
+  std::erase_if(axes, [&](int64_t axis) { return shape[axis] == 1; });
+  const auto second_half = std::ranges::is_sorted_until(axes);
+  if (second_half == axes.end()) return Reordering::kNone;
+  int64_t leading = 1;
+  for (auto axis = axes.begin(); axis != second_half; ++axis) leading *= shape[*axis];
+  std::ranges::rotate(axes, second_half);
+  return leading == rows && std::ranges::is_sorted(axes) ? Reordering::kTransposesMatrix
+                                                         : Reordering::kOther;
+}
 
 }  // namespace
-
-bool is_fused_product(const Node& node) {
-  return !node.fault && (node.op == kProduct || node.op == kConvolution || node.op == kDepthwise);
-}
 
 bool is_reshape(const Node& node) {
   return !node.fault && (node.op == "Reshape" || node.op == "Squeeze" || node.op == "ExpandDims" ||
@@ -21,7 +43,7 @@ bool is_reshape(const Node& node) {
 }
 
 std::optional<FusedProduct> FusedProduct::start(Rewrite& rewrite, const Node& source,
-                                                int filter_rank, std::string_view op) {
+                                                int filter_rank, Product::Kind kind) {
   const Output input = source.inputs[0];
   const Output filter = source.inputs[1];
   const Fact& weights = rewrite.fact(filter);
@@ -37,41 +59,67 @@ std::optional<FusedProduct> FusedProduct::start(Rewrite& rewrite, const Node& so
     elements *= static_cast<double>(size);
     if (size <= 0 || size > kMostChannels || elements > kMostElements) return std::nullopt;
   }
-  FusedProduct product(rewrite, {.op = std::string(op)});
+  Product description;
+  description.type = kind;
+  description.filter = weights.shape;
+  FusedProduct product(rewrite, std::move(description));
   product.input_ = input;
   product.filter_ = filter;
-  product.node_.attrs = product.filter_attrs_ = {{"filter_shape", weights.shape}};
+  product.filter_shape_ = weights.shape;
   return product;
 }
 
-int64_t FusedProduct::channels() const {
-  const auto& filter = node_.attr<Shape>("filter_shape");
-  return node_.op == kDepthwise ? filter[-2] * filter[-1] : filter[-1];
+// A filter is often a variable or constant that is reshaped or transposed on its way. Packing that
+// weight itself leaves no other copy of it.
+void FusedProduct::find_source_of_filter() {
+  Product source = product_;
+  Output stored = filter_;
+  while (true) {
+    const Node& node = rewrite_->producer(stored);
+    if (node.op == "_ReadWeight") {
+      if (stored != filter_) filter_shape_ = Shape::unknown();
+      filter_ = node.inputs[0];
+      product_ = std::move(source);
+      return;
+    }
+    if ((!is_reshape(node) && node.op != "Transpose") || !rewrite_->fact(stored).shape.is_known() ||
+        rewrite_->fact(node.inputs[0]).shape.element_count() != source.filter.element_count()) {
+      return;
+    }
+    if (node.op == "Transpose") {
+      const Reordering reordering = reordering_of(*rewrite_, node, source.packing().raw_rows());
+      if (reordering == Reordering::kOther) return;
+      source.is_transposed ^= reordering == Reordering::kTransposesMatrix;
+    }
+    stored = node.inputs[0];
+  }
 }
 
-void FusedProduct::start_scales_and_bias() {
-  const Output shape = rewrite_->constant(Tensor::of<int64_t>({1}, {channels()}));
-  scales_ = rewrite_->add("Fill", {shape, rewrite_->constant(Tensor::scalar(1.0F))});
-  bias_ = rewrite_->add("Fill", {shape, rewrite_->constant(Tensor::scalar(0.0F))});
+Output FusedProduct::fill_channels(float value) {
+  return rewrite_->add("Fill", {rewrite_->constant(Tensor::of<int64_t>({1}, {product_.channels()})),
+                                rewrite_->constant(Tensor::scalar(value))});
 }
 
 std::optional<FusedProduct> FusedProduct::from_convolution(Rewrite& rewrite, const Node& node) {
-  const bool is_depthwise = node.op == "DepthwiseConv2dNative";
-  std::optional<FusedProduct> product =
-      start(rewrite, node, node.op == "Conv3D" ? 5 : 4, is_depthwise ? kDepthwise : kConvolution);
+  const Product::Kind kind =
+      node.op == "DepthwiseConv2dNative" ? Product::Kind::kDepthwise : Product::Kind::kConvolution;
+  std::optional<FusedProduct> product = start(rewrite, node, node.op == "Conv3D" ? 5 : 4, kind);
   if (!product) return product;
-  for (const char* name : {"strides", "dilations", "padding", "explicit_paddings", "data_format"}) {
-    if (const AttrValue* value = node.find_attr(name)) product->node_.attrs.set(name, *value);
+  std::vector<Attr> window;
+  for (const char* name : {"data_format", "dilations", "explicit_paddings", "padding", "strides"}) {
+    if (const AttrValue* value = node.find_attr(name)) window.push_back({name, *value});
   }
-  product->start_scales_and_bias();
+  product->window_ = Attrs(std::move(window));
+  product->find_source_of_filter();
+  product->bias_ = product->fill_channels(0);
   product->absorb_padding();
   return product;
 }
 
 void FusedProduct::absorb_padding() {
   const Node* pad = rewrite_->absorbable(input_, "Pad");
-  if (pad == nullptr || node_.attr<std::string>("padding") != "VALID") return;
-  const AttrValue* given = node_.attrs.find("explicit_paddings");
+  if (pad == nullptr || window_.find("padding")->get<std::string>() != "VALID") return;
+  const AttrValue* given = window_.find("explicit_paddings");
   const Tensor& table = rewrite_->fact(pad->inputs[1]).value;
   if ((given != nullptr && !given->get<Ints>().empty()) || !table.is_valid() ||
       table.shape() != Shape{least_rank(), 2}) {
@@ -86,8 +134,8 @@ void FusedProduct::absorb_padding() {
     return;
   }
   input_ = pad->inputs[0];
-  node_.attrs.set("padding", "EXPLICIT");
-  node_.attrs.set("explicit_paddings", margins);
+  window_.set("padding", "EXPLICIT");
+  window_.set("explicit_paddings", margins);
 }
 
 std::optional<FusedProduct> FusedProduct::from_matmul(Rewrite& rewrite, const Node& node) {
@@ -97,16 +145,15 @@ std::optional<FusedProduct> FusedProduct::from_matmul(Rewrite& rewrite, const No
       (node.op == "BatchMatMulV3" && result_dtype->get<DType>() != DType::kFloat32)) {
     return std::nullopt;
   }
-  std::optional<FusedProduct> product = start(rewrite, node, 2, kProduct);
+  std::optional<FusedProduct> product = start(rewrite, node, 2, Product::Kind::kMatrix);
   if (!product) return product;
-  Shape matrix = rewrite.fact(product->filter_).shape;
-  if (node.attr<bool>(is_plain ? "transpose_b" : "adj_y")) {
-    matrix = {matrix[1], matrix[0]};
-    product->filter_attrs_.set("transpose", true);
-    product->node_.attrs.set("filter_shape", matrix);
-  }
-  product->node_.attrs.set("batched", !is_plain && node.op != "BatchMatMul");
-  product->start_scales_and_bias();
+  Product& description = product->product_;
+  description.is_batched = !is_plain && node.op != "BatchMatMul";
+  description.is_transposed = node.attr<bool>(is_plain ? "transpose_b" : "adj_y");
+  if (description.is_transposed)
+    description.filter = {description.filter[1], description.filter[0]};
+  product->find_source_of_filter();
+  product->bias_ = product->fill_channels(0);
   return product;
 }
 
@@ -118,18 +165,22 @@ std::optional<FusedProduct> FusedProduct::absorb(Rewrite& rewrite, Output output
   const Shape& shape = rewrite.fact(output).shape;
   const Node* reshape = absorbed(is_reshape);
   if (reshape != nullptr) output = reshape->inputs[0];
-  const Node* node = absorbed(is_fused_product);
+  const Node* node = absorbed([](const Node& producer) { return product_of(producer) != nullptr; });
   if (node == nullptr) return std::nullopt;
 
-  const Node& weights = rewrite.producer(node->inputs[1]);
-  FusedProduct product(rewrite, *node);
-  product.input_ = node->inputs[0];
-  product.filter_ = weights.inputs[0];
-  product.filter_attrs_ = weights.attrs;
-  product.scales_ = weights.inputs[1];
-  product.bias_ = node->inputs[2];
-  if (node->inputs.size() > 3) product.residual_ = node->inputs[3];
-  product.clamp_ = {node->attr<float>("low"), node->attr<float>("high")};
+  const Node& pack = rewrite.producer(node->inputs[kFusedWeights]);
+  FusedProduct product(rewrite, *product_of(*node));
+  product.window_ = node->attrs;
+  product.input_ = node->inputs[kFusedInput];
+  product.filter_ = pack.inputs[0];
+  product.filter_shape_ = pack.attr<Shape>("shape");
+  const Output scales =
+      scales_weights(product.product_) ? pack.inputs[1] : node->inputs[kFusedScales];
+  if (const Node& folded = rewrite.producer(scales); folded.op == "_FoldedScales") {
+    product.scales_ = folded.inputs[0];
+  }
+  product.bias_ = node->inputs[kFusedBias];
+  if (node->inputs.size() > kFusedResidual) product.residual_ = node->inputs[kFusedResidual];
   product.reshape_ = reshape;
   product.reshaped_ = shape;
   if (reshape != nullptr && (product.has_channels_first() || product.residual_))
@@ -138,16 +189,18 @@ std::optional<FusedProduct> FusedProduct::absorb(Rewrite& rewrite, Output output
 }
 
 Output FusedProduct::emit() {
-  const char* preparation = node_.op == kProduct       ? "_PackMatrix"
-                            : node_.op == kConvolution ? "_PackFilter"
-                                                       : "_ScaleFilter";
-  const Output weights = rewrite_->add(preparation, {filter_, scales_}, filter_attrs_);
-  std::vector<Output> inputs{input_, weights, bias_};
+  const Output none = rewrite_->constant(Tensor::zeros({0}));
+  const Output scales = scales_ ? rewrite_->add("_FoldedScales", {*scales_}) : none;
+  const bool is_folded = scales_weights(product_);
+  const Output weights =
+      rewrite_->add("_PackWeights", {filter_, is_folded ? scales : none},
+                    {{"packing", packing_attr(product_.packing())}, {"shape", filter_shape_}});
+  std::vector<Output> inputs{input_, weights, is_folded ? none : scales, bias_};
   if (residual_) inputs.push_back(*residual_);
-  node_.attrs.set("N", residual_ ? 1 : 0);
-  node_.attrs.set("low", clamp_.low);
-  node_.attrs.set("high", clamp_.high);
-  const Output product = rewrite_->add(node_.op, std::move(inputs), node_.attrs);
+  Attrs attrs = window_;
+  attrs.set("N", residual_ ? 1 : 0);
+  attrs.set("product", object_tensor(DType::kVariant, std::make_shared<Product>(product_)));
+  const Output product = rewrite_->add(product_.op(), std::move(inputs), std::move(attrs));
   if (!is_reshaped()) return product;
   rewrite_->guard(product);
   inputs = reshape_->inputs;
@@ -156,26 +209,27 @@ Output FusedProduct::emit() {
 }
 
 bool FusedProduct::has_channels_first() const {
-  return is_image() && node_.attr<std::string>("data_format").starts_with("NC");
+  return is_image() && window_.find("data_format")->get<std::string>().starts_with("NC");
 }
 
 int FusedProduct::least_rank() const {
   if (is_reshaped()) return reshaped_.rank();
-  const int filter_rank = node_.attr<Shape>("filter_shape").rank();
+  const int filter_rank = product_.filter.rank();
   return is_image() ? filter_rank : std::max(filter_rank, rewrite_->fact(input_).shape.rank());
 }
 
 bool FusedProduct::is_channel_vector(Output operand) const {
   const Fact& fact = rewrite_->fact(operand);
   return rewrite_->is_weight(operand) && fact.dtype == DType::kFloat32 &&
-         fact.shape == Shape{channels()} &&
-         (!is_reshaped() || (reshaped_.rank() >= 2 && reshaped_[-1] == channels()));
+         fact.shape == Shape{product_.channels()} &&
+         (!is_reshaped() || (reshaped_.rank() >= 2 && reshaped_[-1] == product_.channels()));
 }
 
 bool FusedProduct::spans_channels(const Shape& factor) const {
   const int channel_axis = has_channels_first() ? 1 - least_rank() : -1;
   for (int axis = -factor.rank(); axis < 0; ++axis) {
-    if (factor[axis] != 1 && (axis != channel_axis || factor[axis] != channels())) return false;
+    if (factor[axis] != 1 && (axis != channel_axis || factor[axis] != product_.channels()))
+      return false;
   }
   return true;
 }
@@ -184,11 +238,11 @@ bool FusedProduct::spans_channels(const Shape& factor) const {
 bool FusedProduct::spans_reshaped_channels(const Shape& factor) const {
   if (factor.element_count() == 1) return true;
   int64_t covered = 1;
-  for (int axis = -1; axis >= -factor.rank() && covered != channels(); --axis) {
+  for (int axis = -1; axis >= -factor.rank() && covered != product_.channels(); --axis) {
     if (factor[axis] != reshaped_[axis]) return false;
     covered *= factor[axis];
   }
-  return factor.element_count() == channels();
+  return factor.element_count() == product_.channels();
 }
 
 std::optional<Output> FusedProduct::as_channel_factor(Output operand) {
@@ -203,12 +257,13 @@ std::optional<Output> FusedProduct::as_channel_factor(Output operand) {
 
 void FusedProduct::fold(std::string_view op, Output factor) {
   bias_ = rewrite_->add(op, {bias_, factor});
-  if (op == "Mul" || op == "RealDiv") scales_ = rewrite_->add(op, {scales_, factor});
+  if (op != "Mul" && op != "RealDiv") return;
+  scales_ = rewrite_->add(op, {scales_ ? *scales_ : fill_channels(1), factor});
 }
 
 void FusedProduct::clamp(kernels::Clamp bounds) {
-  clamp_ = {std::clamp(clamp_.low, bounds.low, bounds.high),
-            std::clamp(clamp_.high, bounds.low, bounds.high)};
+  product_.clamp = {std::clamp(product_.clamp.low, bounds.low, bounds.high),
+                    std::clamp(product_.clamp.high, bounds.low, bounds.high)};
 }
 
 }  // namespace tenon::core

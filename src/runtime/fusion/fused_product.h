@@ -3,12 +3,11 @@
 #include <optional>
 #include <string_view>
 
-#include "kernels/epilogue.h"
+#include "ops/nn/product.h"
 #include "transforms/rewrite.h"
 
 namespace tenon::core {
 
-bool is_fused_product(const Node& node);
 /// Whether the node gives the elements of its first input under another shape.
 bool is_reshape(const Node& node);
 
@@ -29,12 +28,12 @@ class FusedProduct {
 
   /// Whether nothing follows the bias yet.
   bool is_linear() const { return !residual_ && !is_clamped(); }
-  bool is_clamped() const { return clamp_.has_effect(); }
+  bool is_clamped() const { return product_.clamp.has_effect(); }
   bool is_reshaped() const { return reshape_ != nullptr; }
   bool has_channels_first() const;
   /// The rank that the product is sure to have at least.
   int least_rank() const;
-  bool is_image() const { return node_.attrs.find("data_format") != nullptr; }
+  bool is_image() const { return product_.type != Product::Kind::kMatrix; }
 
   /// Whether `operand` is a weight with one element for each channel, and no other axis.
   bool is_channel_vector(Output operand) const;
@@ -50,26 +49,28 @@ class FusedProduct {
   Output emit();
 
  private:
-  FusedProduct(Rewrite& rewrite, Node node) : rewrite_(&rewrite), node_(std::move(node)) {}
+  FusedProduct(Rewrite& rewrite, Product product)
+      : rewrite_(&rewrite), product_(std::move(product)) {}
 
-  /// Starts with no stages. `source` is the plain op, which `op` is to replace.
+  /// Starts with no stages. `source` is the plain op that is to be replaced.
   static std::optional<FusedProduct> start(Rewrite& rewrite, const Node& source, int filter_rank,
-                                           std::string_view op);
-  void start_scales_and_bias();
-  int64_t channels() const;
+                                           Product::Kind kind);
+  void find_source_of_filter();
+  Output fill_channels(float value);
   bool spans_channels(const Shape& factor) const;
   bool spans_reshaped_channels(const Shape& factor) const;
   void absorb_padding();
 
   Rewrite* rewrite_;
-  Node node_;  // The fused op's name and attributes.
+  Product product_;
+  Attrs window_;  // A convolution's attributes.
   Output input_;
+  /// A `Weight`, or a computed tensor, and the shape that it must have.
   Output filter_;
-  Attrs filter_attrs_;
-  Output scales_;
+  Shape filter_shape_;
+  std::optional<Output> scales_;
   Output bias_;
   std::optional<Output> residual_;
-  kernels::Clamp clamp_;
   const Node* reshape_ = nullptr;
   Shape reshaped_;
 };

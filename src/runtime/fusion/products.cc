@@ -3,6 +3,7 @@
 
 #include "runtime/fusion/fused_product.h"
 #include "runtime/fusion/passes.h"
+#include "weights/weight.h"
 
 namespace tenon::core {
 namespace {
@@ -128,7 +129,6 @@ Replacement fuse_bound(Rewrite& rewrite, const Node& node) {
   });
 }
 
-// Zeros that pad what cannot be negative change no maximum.
 Replacement pad_in_pooling(Rewrite& rewrite, const Node& node) {
   const Node* pad = rewrite.absorbable(node.inputs[0], "Pad");
   const auto& window = node.attr<Ints>("ksize");
@@ -137,13 +137,10 @@ Replacement pad_in_pooling(Rewrite& rewrite, const Node& node) {
       node.attr<std::string>("data_format") != "NHWC" || window[0] != 1 || window[3] != 1) {
     return std::nullopt;
   }
-  const Node& source = rewrite.producer(pad->inputs[0]);
   const Shape& image = rewrite.fact(pad->inputs[0]).shape;
   const Tensor& table = rewrite.fact(pad->inputs[1]).value;
-  const bool is_rectified = is_fused_product(source) ? source.attr<float>("low") >= 0
-                                                     : source.op == "Relu" || source.op == "Relu6";
-  if (!is_rectified || image.rank() != 4 || image[1] < 1 || image[2] < 1 || !table.is_valid() ||
-      table.shape() != Shape{4, 2}) {
+  if (rewrite.fact(pad->inputs[0]).dtype != DType::kFloat32 || image.rank() != 4 || image[1] < 1 ||
+      image[2] < 1 || !table.is_valid() || table.shape() != Shape{4, 2}) {
     return std::nullopt;
   }
   const Ints margins = to_ints(table);
@@ -153,7 +150,21 @@ Replacement pad_in_pooling(Rewrite& rewrite, const Node& node) {
   Attrs attrs = node.attrs;
   attrs.set("padding", "EXPLICIT");
   attrs.set("explicit_paddings", margins);
-  return rewrite.add(node.op, {pad->inputs[0]}, std::move(attrs));
+  return rewrite.add("_PaddedMaxPool", {pad->inputs[0]}, std::move(attrs));
+}
+
+// A large table is read in whichever form it is held, since a product may have packed it.
+Replacement gather_from_weight(Rewrite& rewrite, const Node& node) {
+  const Node& read = rewrite.producer(node.inputs[0]);
+  const Fact& table = rewrite.fact(node.inputs[0]);
+  const Tensor& axis = rewrite.fact(node.inputs[2]).value;
+  if (read.op != "_ReadWeight" || table.dtype != DType::kFloat32 || table.shape.rank() != 2 ||
+      table.shape.element_count() < Weight::kFewestElements || !rewrite.is_weight(node.inputs[2]) ||
+      !axis.is_valid() || axis.rank() != 0 || to_ints(axis)[0] != 0 ||
+      node.attr<int64_t>("batch_dims") != 0) {
+    return std::nullopt;
+  }
+  return rewrite.add("_GatherWeight", {read.inputs[0], node.inputs[1]}, {{"shape", table.shape}});
 }
 
 constexpr auto kPackFilter = pack_weights<FusedProduct::from_convolution>;
@@ -186,6 +197,7 @@ constexpr Rule kProductRules[] = {
     {"Maximum", fuse_bound},
     {"Minimum", fuse_bound},
     {"MaxPool", pad_in_pooling},
+    {"GatherV2", gather_from_weight},
 };
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include "ops/nn/fused_layers.h"
 #include "ops/registry.h"
 #include "runtime/fusion/passes.h"
+#include "transforms/node_kinds.h"
 
 namespace tenon::core {
 namespace {
@@ -15,14 +16,15 @@ const Ints& unit_strides() {
 }
 
 bool is_image_convolution(const Node& node) {
-  return (node.op == "_FusedConvolution" || node.op == "_FusedDepthwise") && !node.fault &&
+  const Product* product = product_of(node);
+  return product != nullptr && product->type != Product::Kind::kMatrix &&
          node.attr<std::string>("data_format") == "NHWC";
 }
 
 /// Whether the node reads single pixels of its input, from the first on, and skips others.
 bool subsamples(const Node& node) {
   if (!is_image_convolution(node)) return false;
-  const auto& filter = node.attr<Shape>("filter_shape");
+  const Shape& filter = product_of(node)->filter;
   const auto& strides = node.attr<Ints>("strides");
   return filter[0] == 1 && filter[1] == 1 && node.attr<std::string>("padding") != "EXPLICIT" &&
          strides.size() == 4 && strides != unit_strides();
@@ -73,16 +75,17 @@ class StrideRaiser {
     Node node = editor_.node(id);
     node.attrs.set("strides", strides);
     // SAME pads less at a larger stride.
-    const Shape filter = node.attr<Shape>("filter_shape");
+    const Shape& filter = product_of(node)->filter;
     if (node.attr<std::string>("padding") == "SAME" && filter[0] * filter[1] > 1) {
       node.attrs.set("padding", "EXPLICIT");
       node.attrs.set("explicit_paddings", Ints{0, 0, (filter[0] - 1) / 2, filter[0] / 2,
                                                (filter[1] - 1) / 2, filter[1] / 2, 0, 0});
     }
     if (node.inputs.size() > kFusedResidual) {
-      Node pick =
-          make_node("MaxPool", {node.inputs[kFusedResidual]},
-                    {{"ksize", unit_strides()}, {"strides", strides}, {"padding", "VALID"}});
+      constexpr int kAllAxes = 0b1111;
+      const Output steps = editor_.append(make_constant(from_ints(strides, DType::kInt64)));
+      Node pick = make_node("StridedSlice", {node.inputs[kFusedResidual], steps, steps, steps},
+                            {{"begin_mask", kAllAxes}, {"end_mask", kAllAxes}});
       pick.name = node.name;
       node.inputs[kFusedResidual] = editor_.append(std::move(pick));
     }

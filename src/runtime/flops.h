@@ -12,7 +12,7 @@ namespace tenon::core {
 using FlopCounter = double (*)(const Node& node, std::span<const Shape> inputs,
                                const Shape& output);
 
-/// Null unless the op is a matrix product or a convolution, fused or not.
-FlopCounter flop_counter(std::string_view op);
+/// Null unless the node is a matrix product or a convolution, fused or not.
+FlopCounter flop_counter(const Node& node);
 
 }  // namespace tenon::core

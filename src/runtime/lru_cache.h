@@ -12,9 +12,9 @@ namespace tenon::core {
 
 /// A cache that keeps what was used most recently. Safe to use from many threads.
 template <class T>
-class Recent {
+class LruCache {
  public:
-  explicit Recent(size_t capacity) : capacity_(capacity) {}
+  explicit LruCache(size_t capacity) : capacity_(capacity) {}
 
   /// Null if there is none.
   std::shared_ptr<T> find(std::string_view key) {

@@ -1,4 +1,4 @@
-#include "runtime/arithmetic.h"
+#include "runtime/flops.h"
 
 #include <utility>
 
@@ -52,7 +52,7 @@ double layers(std::span<const Node> nodes, Shape shape) {
   double total = 0;
   for (const Node& node : nodes) {
     shape = Layer(node, shape).output_shape;
-    total += flops(shape, terms_of(node.attr<Shape>("filter_shape"), node.op));
+    total += flops(shape, product_of(node)->depth());
   }
   return total;
 }
@@ -99,9 +99,6 @@ constexpr std::pair<std::string_view, FlopCounter> kCounters[] = {
     {"Conv2DBackpropFilter", filter_gradient},
     {"Conv3DBackpropFilterV2", filter_gradient},
     {"DepthwiseConv2dNativeBackpropFilter", filter_gradient},
-    {"_FusedProduct", fused_layer},
-    {"_FusedConvolution", fused_layer},
-    {"_FusedDepthwise", fused_layer},
     {"_Chain", chain},
     {"_Contraction", contraction},
     {"_Attention", attention},
@@ -109,9 +106,10 @@ constexpr std::pair<std::string_view, FlopCounter> kCounters[] = {
 
 }  // namespace
 
-FlopCounter flop_counter(std::string_view op) {
+FlopCounter flop_counter(const Node& node) {
+  if (product_of(node) != nullptr) return fused_layer;
   for (const auto& [name, counter] : kCounters) {
-    if (name == op) return counter;
+    if (name == node.op) return counter;
   }
   return nullptr;
 }
