@@ -13,7 +13,7 @@ def pytest_addoption(parser):
     parser.addoption(
         "--require-every-op",
         action="store_true",
-        help="fail if some op was in no graph that was compared with TensorFlow",
+        help="fail if some op ran in no comparison with TensorFlow",
     )
 
 
@@ -25,7 +25,7 @@ def pytest_testnodedown(node):
 def pytest_sessionfinish(session):
     if not session.config.getoption("--require-every-op"):
         return
-    from oracle.cases import compared_ops
+    from oracle.coverage import compared_ops
     from oracle.driver import request
 
     if hasattr(session.config, "workeroutput"):

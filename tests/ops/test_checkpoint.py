@@ -6,7 +6,8 @@ import pytest
 import tensorflow as tf
 
 from oracle.arrays import NUMERIC, assert_same, sample
-from oracle.cases import Case, Refused, record_compared, table, tensorflow_session
+from oracle.cases import Case, Refused, table, tensorflow_session
+from oracle.coverage import record_compared
 from oracle.driver import Session, TenonError
 from oracle.scripts import Fails, compare_script
 
@@ -71,8 +72,9 @@ def in_tenon(build, allow_files=True):
         made = build()
     session = Session(graph, allow_files=allow_files)
     if isinstance(made, tf.Operation):
-        record_compared(graph)
-        return session.run(targets=[made])
+        results = session.run(targets=[made])
+        record_compared(session)
+        return results
     return session.run(made)
 
 

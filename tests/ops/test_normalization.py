@@ -3,7 +3,8 @@ import pytest
 import tensorflow as tf
 
 from oracle.arrays import HALVES, assert_same, sample
-from oracle.cases import Case, Refused, record_compared, table, tensorflow_session
+from oracle.cases import Case, Refused, table, tensorflow_session
+from oracle.coverage import record_compared
 from oracle.driver import Session
 from oracle.gradients import Gradient
 
@@ -100,9 +101,10 @@ def test_global_normalization(dtype, scales):
     node.attr["scale_after_normalization"].b = scales
     with tf.Graph().as_default() as graph:
         tf.import_graph_def(graph_def, name="")
-    with tensorflow_session(graph) as session:
-        assert_same(Session(graph_def).run(["y:0"])[0], session.run("y:0"))
-    record_compared(graph)
+    session, feeds = Session(graph_def), {f"{names[0]}:0": X.astype(dtype)}
+    with tensorflow_session(graph) as oracle:
+        assert_same(session.run(["y:0"], feeds)[0], oracle.run("y:0", feeds))
+    record_compared(session)
 
 
 test_local_response = table(

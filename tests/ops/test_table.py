@@ -3,7 +3,8 @@ import pytest
 import tensorflow as tf
 
 from oracle.arrays import array, sample
-from oracle.cases import record_compared, tensorflow_session
+from oracle.cases import tensorflow_session
+from oracle.coverage import record_compared
 from oracle.driver import Session, TenonError
 from oracle.scripts import Fails, compare_script, script, unshaped
 
@@ -122,8 +123,9 @@ def test_export_has_every_entry_in_some_order(make):
             )
     with tensorflow_session(graph) as oracle:
         expected = sorted(zip(*oracle.run(entries), strict=True))
-    assert sorted(zip(*Session(graph).run(entries), strict=True)) == expected
-    record_compared(graph)
+    session = Session(graph)
+    assert sorted(zip(*session.run(entries), strict=True)) == expected
+    record_compared(session)
 
 
 def from_file(path, key="string", value="int64", key_index=-2, value_index=-1, **attrs):

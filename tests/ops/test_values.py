@@ -3,7 +3,8 @@ import pytest
 import tensorflow as tf
 
 from oracle import NUMERIC, Case, Gradient, Refused, Session, assert_same, sample, table
-from oracle.cases import record_compared, tensorflow_session
+from oracle.cases import tensorflow_session
+from oracle.coverage import record_compared
 
 EVERY_DTYPE = [*NUMERIC, bool, bytes]
 
@@ -47,6 +48,7 @@ def test_fed_placeholders(op):
     with tf.Graph().as_default() as graph:
         tf.import_graph_def(graph_def, name="")
     feeds = {"x:0": sample(3)}
-    with tensorflow_session(graph) as session:
-        assert_same(Session(graph_def).run(["x:0"], feeds)[0], session.run("x:0", feeds))
-    record_compared(graph)
+    session = Session(graph_def)
+    with tensorflow_session(graph) as oracle:
+        assert_same(session.run(["x:0"], feeds)[0], oracle.run("x:0", feeds))
+    record_compared(session)

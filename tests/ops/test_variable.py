@@ -3,7 +3,8 @@ import pytest
 import tensorflow as tf
 
 from oracle.arrays import COMPLEX, FLOATING, assert_same, sample
-from oracle.cases import Case, Refused, compared_ops, table, tensorflow_session
+from oracle.cases import Case, Refused, table, tensorflow_session
+from oracle.coverage import record_differentiated
 from oracle.driver import Session, TenonError
 from oracle.scripts import Fails, compare_script, script, unshaped
 
@@ -225,9 +226,7 @@ def test_derivatives(is_resource, use, shape):
         else:
             x = variable = raw.VariableV2(shape=shape, dtype=tf.float64)
             initializer = raw.Assign(ref=variable, value=value).op
-        before = set(graph.get_operations())
         y = tf.sin(of_variable(variable))
-        differentiated = set(graph.get_operations()) - before
         ones, seed = tf.ones_like(y), tf.constant(tangent)
     session = Session(graph)
     first = session.differentiate("vjp", [y], [x], [ones])
@@ -235,4 +234,4 @@ def test_derivatives(is_resource, use, shape):
     session.run(targets=[initializer])
     for got, want in zip(session.run(first + second), expected, strict=True):
         assert_same(got, want)
-    compared_ops.update(f"gradient of {op.type}" for op in differentiated)
+    record_differentiated([y], [variable])

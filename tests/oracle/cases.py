@@ -16,18 +16,8 @@ import tensorflow as tf
 from tensorflow.python.framework import op_def_registry
 
 from oracle.arrays import array, assert_same
+from oracle.coverage import record_compared
 from oracle.driver import Session, TenonError, simd_targets
-
-# The ops in the graphs that were compared, and "gradient of" those that were differentiated, for
-# the check that none goes without.
-compared_ops = set()
-
-
-def record_compared(graph):
-    graph_def = graph.as_graph_def()
-    functions = graph_def.library.function
-    compared_ops.update(node.op for node in graph_def.node)
-    compared_ops.update(node.op for function in functions for node in function.node_def)
 
 
 @functools.cache
@@ -125,7 +115,7 @@ class Case:
                 for name, got, want in zip(built.fetches, results, wanted, strict=True):
                     assert_same(got, want, self.tolerance, f"{name}, fed {list(feeds)}, {options}")
         self._check_inference(session, built, expected[0])
-        record_compared(built.graph)
+        record_compared(session)
 
     @staticmethod
     def _variants(feeds):

@@ -5,7 +5,7 @@ from collections import namedtuple
 import tensorflow as tf
 from google.protobuf import any_pb2, descriptor_pb2, descriptor_pool, message_factory
 
-from oracle.cases import record_compared, tensorflow_session
+from oracle.cases import tensorflow_session
 from oracle.driver import _decode, _encode, request
 
 # A field is "NAME NUMBER TYPE". In front, "*" marks a repeated one and "|" a member of the oneof.
@@ -117,7 +117,6 @@ def run_in_tensorflow(message, argument=None):
         tf.import_graph_def(graph_def, name="")
     values = [] if argument is None else tf.nest.flatten(argument)
     feeds = dict(zip(_bound_names(body.parameter), values, strict=True))
-    record_compared(graph)
     with tensorflow_session(graph) as session:
         if body.initialize_op:
             session.run(body.initialize_op, feeds)

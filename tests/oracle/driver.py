@@ -93,6 +93,8 @@ class Session:
     def __init__(self, graph, **options):
         graph_def = graph.as_graph_def() if isinstance(graph, tf.Graph) else graph
         request("load", graph=graph_def.SerializeToString().hex())
+        # Of the runs that succeeded, for `record_compared`.
+        self.loaded, self.requests, self.ops_that_ran = graph_def, set(), set()
         self.reopen(**options)
 
     def reopen(self, **options):
@@ -109,6 +111,9 @@ class Session:
             targets=[_name(target) for target in targets],
         )
         self.steps = [op for op, count in reply["steps"] if count]
+        self.ops_that_ran.update(self.steps)
+        roots = frozenset(map(_name, [*fetches, *targets]))
+        self.requests.add((roots, frozenset(map(_name, feeds or {}))))
         return [_decode(tensor) for tensor in reply["tensors"]]
 
     def infer(self, fetches, shapes):

@@ -4,7 +4,8 @@ import numpy as np
 import tensorflow as tf
 
 from oracle.arrays import array, assert_same, sample
-from oracle.cases import Case, apply_op, compared_ops, tensorflow_session
+from oracle.cases import Case, apply_op, tensorflow_session
+from oracle.coverage import record_differentiated
 from oracle.driver import Session
 
 # What a graph may know of its inputs' shapes.
@@ -143,7 +144,7 @@ class Gradient(Case):
         if self.reference:
             oracle.add_seeds(oracle.run(oracle.ys))
         graph_defs = {view: problem.seen_with(VIEWS[view]) for view in self.views}
-        compared_ops.update(f"gradient of {op.type}" for op in problem.graph.get_operations())
+        record_differentiated(problem.ys, problem.xs)
         expected = self._tensorflow_orders(oracle)
         for view, graph_def in graph_defs.items():
             self._check_view(Session(graph_def), problem, oracle, expected, f"knowing {view}")

@@ -4,7 +4,8 @@ import pytest
 import tensorflow as tf
 
 from oracle.arrays import assert_same
-from oracle.cases import record_compared, tensorflow_session
+from oracle.cases import tensorflow_session
+from oracle.coverage import record_compared
 from oracle.driver import Session, TenonError
 
 
@@ -40,7 +41,7 @@ def compare_script(build, **options):
             results = session.run(fetches, targets=targets)
             for fetch, got, want in zip(fetches, results, expected, strict=True):
                 assert_same(got, want, context=f"step {number}, {fetch.name}")
-    record_compared(graph)
+    record_compared(session)
 
 
 def script(build):

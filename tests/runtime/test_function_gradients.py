@@ -5,7 +5,7 @@ import pytest
 import tensorflow as tf
 
 from oracle import Session, TenonError, assert_same, doubles
-from oracle.cases import compared_ops
+from oracle.coverage import compared_ops
 from oracle.styles import in_style
 
 v1 = tf.compat.v1
