@@ -5,6 +5,7 @@
 #include <cstdlib>
 
 #include "base/text.h"
+#include "data/header_row.h"
 #include "data/literal.h"
 #include "layout.h"
 #include "tensor/tensors.h"
@@ -46,6 +47,13 @@ std::string with_commas_between(const std::string& list) {
 
 bool is_list(const Cell& cell, bool takes_text) {
   return cell.text.starts_with('[') && !(takes_text && cell.kind == Cell::Kind::kJsonString);
+}
+
+bool names_total(const Cell& cell) {
+  constexpr std::string_view kWords[] = {"total", "totals", "grand_total", "subtotal", "sum"};
+  std::string word = loose_name(cell.text);
+  if (word.ends_with(':')) word.pop_back();
+  return cell.kind == Cell::Kind::kUntyped && std::ranges::count(kWords, word) > 0;
 }
 
 size_t text_size(const Record& record) {
@@ -182,8 +190,27 @@ bool ExampleReader::read(Example& example) {
   for (size_t i = 0; i < inputs_.size(); ++i) {
     example.values.push_back(read_value(record, inputs_[i], columns_[i]));
   }
+  refuse_total(record, example);
   for (const size_t column : kept_) example.kept.push_back(record.cells[column].text);
   return true;
+}
+
+/// A spreadsheet's row of sums would be scored as one more example. It is known by its label, and
+/// by its first number being the sum of those above.
+void ExampleReader::refuse_total(const Record& record, const Example& example) {
+  const auto numbers = std::ranges::find_if(example.values, [](const Tensor& value) {
+    return kReal.contains(value.dtype()) && value.size() > 0;
+  });
+  if (numbers == example.values.end()) return;
+  const double number = cast(view(*numbers, 0, {}), f64).item<double>();
+  constexpr double kShownPrecision = 0.005;
+  const bool is_sum =
+      summed_rows_ >= 2 && std::abs(number - sum_) < kShownPrecision * std::abs(sum_);
+  require(!is_sum || std::ranges::none_of(record.cells, names_total),
+          "row {}: it adds up the rows above it, so it is not an example; remove it",
+          record.number);
+  sum_ += number;
+  ++summed_rows_;
 }
 
 Tensor ExampleReader::read_value(const Record& record, const Endpoint& input,

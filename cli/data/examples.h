@@ -41,6 +41,7 @@ class ExampleReader {
   Columns remaining_columns(const Endpoint& input) const;
   void settle_decimal_mark();
 
+  void refuse_total(const Record& record, const Example& example);
   Tensor read_value(const Record& record, const Endpoint& input, const Columns& columns);
   Tensor read_list(const Cell& cell, DType dtype);
   void store(const Cell& cell, Tensor& value, int64_t index);
@@ -53,6 +54,9 @@ class ExampleReader {
   Columns kept_;
   std::vector<Endpoint> inputs_;
   std::vector<Columns> columns_;  // Of each input.
+  /// Of the first number of each row so far.
+  double sum_ = 0;
+  int64_t summed_rows_ = 0;
 };
 
 }  // namespace tenon::cli

@@ -117,8 +117,11 @@ FileKind InputFile::find_kind() {
   }
   if (!format_ && !is_stream_) return Kind::kUnknown;
   if (format_ ? format_ == TextFormat::kCsv : !starts_as_json(text())) return Kind::kCsv;
-  if (format_ == TextFormat::kJsonLines || has_json_lines(text())) return Kind::kJsonLines;
-  return starts_list_of_objects(text()) ? Kind::kJsonRows : Kind::kJsonValue;
+  const bool starts_rows = starts_list_of_objects(text());
+  if ((format_ == TextFormat::kJsonLines && !starts_rows) || has_json_lines(text())) {
+    return Kind::kJsonLines;
+  }
+  return starts_rows ? Kind::kJsonRows : Kind::kJsonValue;
 }
 
 const std::string& InputFile::bytes() {

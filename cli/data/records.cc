@@ -170,7 +170,7 @@ class JsonRecords final : public Records {
     do {
       ++number_;
       if (!text_.take_line(source_)) return false;
-    } while (without_padding(source_).empty());
+    } while (without_padding(source_).empty() || without_padding(source_).starts_with("//"));
     row_ = json_.split(source_);
     return true;
   } catch (const Error&) {

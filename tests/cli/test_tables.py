@@ -93,6 +93,7 @@ def test_a_table_as_spreadsheets_save_it(shop, form):
         (CLEAN.encode("utf-16-le"), "row 1: it holds a zero byte"),
         (CLEAN.encode("utf-16")[:-1], "row 3: the text is not valid UTF-16LE"),
         (CLEAN.replace("\na2", "\n,,,\na2"), "row 3: it is empty"),
+        (CLEAN + "Total,1235.75,-1,", "row 4: it adds up the rows above it"),
         (b"PK\3\4\x14\0\0\0", "not text"),
     ],
 )
@@ -164,6 +165,11 @@ def test_no_key_of_a_json_row_is_lost(shop):
         assert cause in refusal("run", shop, "-o", "total", "-i", table(first + second, "in.jsonl"))
 
 
+def test_a_row_that_is_only_named_total_is_an_example(echo):
+    name = table("word,x\nfew,1\nmany,2\ntotal,7")
+    assert tenon("run", echo(tf.int32, [None]), "-i", name) == "y\n1\n2\n7\n"
+
+
 def test_a_json_string_is_never_a_list(echo):
     name = table('{"x": "[a, b]"}', "in.jsonl")
     assert results(echo(tf.string, [None, None]), "-i", name)["y"].tolist() == [[b"[a, b]"]]
@@ -223,6 +229,8 @@ def test_json_tables(shop):
         assert tenon("run", shop, "-i", name, "--keep", "id") == SCORED
     commented = table("// Sales\n[ /* first **/\n" + json.dumps(rows)[1:], "in.json")
     assert tenon("run", shop, "-i", commented, "--keep", "id") == SCORED
+    for text in json.dumps(rows, indent=1), "// Sales\n" + "\n".join(map(json.dumps, rows)):
+        assert tenon("run", shop, "-i", table(text, "in.jsonl"), "--keep", "id") == SCORED
     for bad, cause in [("{", "row 2: it is not valid JSON"), ("{}", "row 2, column 'unit_price'")]:
         assert cause in refusal("run", shop, "-i", table(json.dumps(rows[0]) + "\n" + bad, lines))
 
