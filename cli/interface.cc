@@ -19,14 +19,6 @@ core::NodeId find_node(const core::Graph& graph, std::string_view name) {
   return graph.find(core::parse_tensor_name(name).node);
 }
 
-/// Empty if `key` is, and the model has no default. Tensors' names can still be used then.
-std::string signature_in_use(const core::LoadedModel& model, const std::string& key) try {
-  return core::choose_signature(model, key);
-} catch (const Error&) {
-  if (!key.empty()) throw;
-  return "";
-}
-
 }  // namespace
 
 core::ModelRequest model_request(const ModelOptions& options) {
@@ -68,40 +60,34 @@ std::vector<core::NodeId> nodes_of(std::span<const Endpoint> endpoints) {
 }
 
 Interface::Interface(const core::LoadedModel& model, const std::string& signature_key)
-    : model_(model), signature_key_(signature_in_use(model, signature_key)) {
-  if (!signature_key_.empty()) signature_ = model.signatures.at(signature_key_);
-}
-
-bool Interface::has_input(std::string_view name) const {
-  return core::match_entry(signature_.inputs, name) != nullptr ||
-         find_node(graph(), name) != core::kNoNode;
-}
+    : model_(model), runner_(model, signature_key) {}
 
 Endpoint Interface::input(const std::string& name) const {
-  if (names_plain_tensor(signature_.inputs, name)) return endpoint(name);
-  require_chosen_signature();
-  return endpoint(core::find_input(signature_, name));
+  if (find_node(graph(), name) == core::kNoNode) require_chosen_signature();
+  const SignatureEntry* entry = runner_.input(name).entry;
+  return entry != nullptr ? endpoint(*entry) : endpoint(name);
 }
 
 Endpoint Interface::output(const std::string& name) const {
-  if (names_plain_tensor(signature_.outputs, name)) return endpoint(name);
-  require_chosen_signature();
-  Endpoint found = endpoint(core::find_output(signature_, name));
+  if (find_node(graph(), name) == core::kNoNode) require_chosen_signature();
+  const SignatureEntry* entry = runner_.output_entry(name);
+  Endpoint found = entry != nullptr ? endpoint(*entry) : endpoint(name);
   found.name = name;
   return found;
 }
 
 bool Interface::is_target(std::string_view name) const {
   const core::NodeId id = find_node(graph(), name);
-  return core::match_entry(signature_.outputs, name) == nullptr && id != core::kNoNode &&
+  return core::match_entry(runner_.signature().outputs, name) == nullptr && id != core::kNoNode &&
          (name.starts_with('^') || output_count(graph()[id]) == 0);
 }
 
 std::vector<Endpoint> Interface::default_outputs() const {
   require_chosen_signature();
   std::vector<Endpoint> outputs;
-  for (const SignatureEntry& entry : signature_.outputs) outputs.push_back(endpoint(entry));
-  if (signature_key_.empty()) {
+  for (const SignatureEntry& entry : runner_.signature().outputs)
+    outputs.push_back(endpoint(entry));
+  if (signature_key().empty()) {
     for (const core::Output tensor : likely_outputs(graph())) outputs.push_back(endpoint(tensor));
   }
   return outputs;
@@ -116,7 +102,7 @@ std::vector<Endpoint> Interface::required_outputs() const {
 std::vector<Endpoint> Interface::open_inputs(std::vector<core::NodeId> roots,
                                              std::span<const Endpoint> given) const {
   std::vector<Endpoint> open;
-  for (const SignatureEntry& entry : signature_.inputs) open.push_back(endpoint(entry));
+  for (const SignatureEntry& entry : runner_.signature().inputs) open.push_back(endpoint(entry));
   std::vector<core::Output> cut = tensors_of(open);
   for (const Endpoint& input : given) cut.push_back(input.tensor);
 
@@ -141,12 +127,6 @@ std::vector<Endpoint> Interface::without_defaults(std::vector<Endpoint> inputs) 
   return inputs;
 }
 
-bool Interface::names_plain_tensor(std::span<const SignatureEntry> entries,
-                                   std::string_view name) const {
-  return model_.signatures.empty() ||
-         (core::match_entry(entries, name) == nullptr && find_node(graph(), name) != core::kNoNode);
-}
-
 Endpoint Interface::endpoint(const std::string& tensor_name) const {
   Endpoint found = endpoint(graph().output_named(tensor_name));
   found.name = tensor_name;
@@ -156,11 +136,12 @@ Endpoint Interface::endpoint(const std::string& tensor_name) const {
 Endpoint Interface::endpoint(const SignatureEntry& entry) const try {
   Endpoint found = endpoint(entry.tensor);
   found.name = entry.key;
+  found.entry = &entry;
   if (found.dtype == DType::kInvalid) found.dtype = entry.dtype;
   if (!found.shape.has_rank()) found.shape = entry.shape;
   return found;
 } catch (...) {
-  throw current_error(fmt::format("'{}' of the signature '{}'", entry.key, signature_key_));
+  throw current_error(fmt::format("'{}' of the signature '{}'", entry.key, signature_key()));
 }
 
 Endpoint Interface::endpoint(core::Output tensor) const {
@@ -172,7 +153,7 @@ Endpoint Interface::endpoint(core::Output tensor) const {
 }
 
 void Interface::require_chosen_signature() const {
-  if (!signature_key_.empty() || model_.signatures.empty()) return;
+  if (!signature_key().empty() || model_.signatures.empty()) return;
   fail("choose one of the signatures {} with --signature", quoted_list(signature_keys(model_)));
 }
 

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "arguments.h"
-#include "models/model.h"
+#include "models/signature_runner.h"
 
 namespace tenon::cli {
 
@@ -25,13 +25,15 @@ struct Endpoint {
   DType dtype = DType::kInvalid;
   /// As it is declared.
   Shape shape = Shape::unknown();
+  /// Null for a tensor that is not in the signature.
+  const core::SignatureEntry* entry = nullptr;
 };
 
 std::vector<std::string> names_of(std::span<const Endpoint> endpoints);
 std::vector<core::Output> tensors_of(std::span<const Endpoint> endpoints);
 std::vector<core::NodeId> nodes_of(std::span<const Endpoint> endpoints);
 
-/// Looks a name up among the keys of one signature, and then in the graph.
+/// What a command needs to know about the names that a `SignatureRunner` resolves.
 class Interface {
  public:
   /// With no `signature_key`, uses the model's default signature if it has one.
@@ -39,9 +41,10 @@ class Interface {
 
   const core::Graph& graph() const { return *model_.graph; }
   /// Empty if no signature is in use.
-  const std::string& signature_key() const { return signature_key_; }
+  const std::string& signature_key() const { return runner_.key(); }
+  const core::SignatureRunner& runner() const { return runner_; }
 
-  bool has_input(std::string_view name) const;
+  bool has_input(std::string_view name) const { return runner_.has_input(name); }
   /// These throw, with suggestions, for a name that is not known.
   Endpoint input(const std::string& name) const;
   Endpoint output(const std::string& name) const;
@@ -59,17 +62,13 @@ class Interface {
   std::vector<Endpoint> without_defaults(std::vector<Endpoint> inputs) const;
 
  private:
-  /// Whether `name` is for the graph to resolve rather than for `entries`.
-  bool names_plain_tensor(std::span<const core::SignatureEntry> entries,
-                          std::string_view name) const;
   Endpoint endpoint(const std::string& tensor_name) const;
   Endpoint endpoint(const core::SignatureEntry& entry) const;
   Endpoint endpoint(core::Output tensor) const;
   void require_chosen_signature() const;
 
   const core::LoadedModel& model_;
-  std::string signature_key_;
-  core::Signature signature_;
+  core::SignatureRunner runner_;
 };
 
 }  // namespace tenon::cli

@@ -20,7 +20,6 @@ Job::Job(const core::LoadedModel& model, const RunOptions& options, MissingInput
   std::vector<core::NodeId> roots = choose_outputs();
   if (!options.save_path.empty()) check_destination(options.save_path, fetches_.size());
   for (const std::string& op : options.init_ops) roots.push_back(model.graph->node_named(op));
-  if (!interface_.signature_key().empty()) signature_inputs_ = interface_.open_inputs(roots, {});
 
   inputs_ = read_inputs(interface_, options, roots);
   const PixelOptions& pixels = options.pixels;
@@ -31,12 +30,7 @@ Job::Job(const core::LoadedModel& model, const RunOptions& options, MissingInput
   given_count_ = inputs_.values.size();
   if (missing == MissingInputs::kMakeUp) make_up_inputs(interface_, roots, inputs_);
   if (inputs_.table) open_inputs_ = interface_.open_inputs(roots, inputs_.endpoints);
-  for (const Endpoint& input : inputs_.endpoints) {
-    feed_names_.push_back(model.graph->name_of(input.tensor));
-  }
-  for (size_t i = 0; i < feed_names_.size(); ++i) {
-    feeds_.push_back({feed_names_[i], inputs_.values[i]});
-  }
+  add_feeds(inputs_.endpoints, inputs_.values, feed_names_, feeds_);
   initialize();
 }
 
@@ -80,31 +74,33 @@ std::vector<Tensor> Job::run(std::vector<core::StepRecord>* profile,
 std::vector<Tensor> Job::run_with(std::span<const Endpoint> inputs,
                                   std::span<const Tensor> values) const {
   std::vector<std::string> names;
-  for (const Endpoint& input : inputs) names.push_back(session_.graph().name_of(input.tensor));
   std::vector<core::Feed> feeds = feeds_;
-  for (size_t i = 0; i < names.size(); ++i) feeds.push_back({names[i], values[i]});
+  add_feeds(inputs, values, names, feeds);
   return run_request({.feeds = feeds});
+}
+
+void Job::add_feeds(std::span<const Endpoint> inputs, std::span<const Tensor> values,
+                    std::vector<std::string>& names, std::vector<core::Feed>& feeds) const {
+  for (const Endpoint& input : inputs) {
+    names.push_back(input.entry != nullptr ? input.entry->tensor
+                                           : session_.graph().name_of(input.tensor));
+  }
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const core::CallInput input{inputs[i].name, names[i], inputs[i].dtype, inputs[i].entry};
+    feeds.push_back(input.feed(values[i]));
+  }
 }
 
 std::vector<Tensor> Job::run_request(core::RunRequest request) const try {
   request.fetches = fetches_;
   request.targets = targets_;
-  return session_.run(request);
+  return interface_.runner().run(request);
 } catch (const Error& error) {
-  throw Error(error.code(), error.what() + notes_on_inputs(error.what()));
+  throw Error(error.code(), error.what() + notes_on_made_up_inputs());
 }
 
-std::string Job::notes_on_inputs(std::string_view message) const {
+std::string Job::notes_on_made_up_inputs() const {
   std::vector<std::string> notes;
-  for (const Endpoint& input : signature_inputs_) {
-    const std::string& node = session_.graph()[input.tensor.node].name;
-    const auto quotes = [&](const std::string& name) {
-      return message.find("'" + name + "'") != std::string_view::npos;
-    };
-    if (node != input.name && (quotes(node) || quotes(session_.graph().name_of(input.tensor)))) {
-      notes.push_back(fmt::format("'{}' is the input '{}'", node, input.name));
-    }
-  }
   for (size_t i = given_count_; i < inputs_.values.size(); ++i) {
     notes.push_back(fmt::format("'{}' was made up as {}", inputs_.endpoints[i].name,
                                 describe(inputs_.values[i])));

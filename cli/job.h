@@ -42,8 +42,10 @@ class Job {
   std::vector<core::NodeId> choose_outputs();
   std::vector<Tensor> run_request(core::RunRequest request) const;
   void initialize() const;
-  /// What the session, which knows only tensors' names, could not say in `message`.
-  std::string notes_on_inputs(std::string_view message) const;
+  /// The new feeds borrow from `names`, which must start empty.
+  void add_feeds(std::span<const Endpoint> inputs, std::span<const Tensor> values,
+                 std::vector<std::string>& names, std::vector<core::Feed>& feeds) const;
+  std::string notes_on_made_up_inputs() const;
 
   core::Session& session_;
   const RunOptions& options_;
@@ -51,7 +53,6 @@ class Job {
   Inputs inputs_;
   std::vector<Endpoint> open_inputs_;
   size_t given_count_ = 0;
-  std::vector<Endpoint> signature_inputs_;
   std::vector<std::string> output_names_;
   std::vector<std::string> feed_names_;
   std::vector<core::Feed> feeds_;

@@ -41,7 +41,7 @@ Json entries_json(std::span<const core::SignatureEntry> entries) {
 
 Json endpoints_json(const LoadedModel& model, std::span<const Endpoint> endpoints) {
   std::vector<core::SignatureEntry> entries;
-  for (const auto& [name, tensor, dtype, shape] : endpoints) {
+  for (const auto& [name, tensor, dtype, shape, entry] : endpoints) {
     entries.push_back({name, model.graph->name_of(tensor), dtype, shape});
   }
   return entries_json(entries);

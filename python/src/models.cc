@@ -7,9 +7,9 @@
 #include "api/handles.h"
 #include "base/fail.h"
 #include "binding.h"
-#include "graph/node_sets.h"
 #include "models/endpoints.h"
 #include "models/signature.h"
+#include "models/signature_runner.h"
 #include "models/write.h"
 #include "tenon/model.h"
 
@@ -27,32 +27,22 @@ nb::str to_str(std::string_view text) { return nb::str(text.data(), text.size())
 /// The feeds of one run, which borrow their arrays.
 class Feeds {
  public:
-  /// A name is looked for among the signature's inputs, if there is one, and then in the graph.
-  Feeds(const core::Graph& graph, const core::Signature* signature, const nb::dict& values) {
+  /// `find_input` gives the `core::CallInput` of a name.
+  template <class FindInput>
+  Feeds(const nb::dict& values, const FindInput& find_input) {
     feeds_.reserve(values.size());
     for (const auto [key, value] : values) {
       // The dict may change while a value is converted, or during the run.
       const nb::object held = nb::borrow(value);
       const auto name = nb::cast<std::string_view>(keys_.emplace_back(nb::borrow(key)));
-      if (signature != nullptr && (core::match_entry(signature->inputs, name) != nullptr ||
-                                   core::node_of(graph, name) == core::kNoNode)) {
-        add_input(core::find_input(*signature, name), held);
-      } else {
-        feeds_.push_back({name, lend(name, held, graph.dtype_of(graph.output_named(name)))});
-      }
+      const core::CallInput input = find_input(name);
+      feeds_.push_back(input.feed(lend(input.name, held, input.dtype)));
     }
   }
 
   std::span<const core::Feed> all() const { return feeds_; }
 
  private:
-  void add_input(const core::SignatureEntry& input, nb::handle value) {
-    Tensor tensor = lend(input.key, value, input.dtype);
-    const bool is_column = tensor.rank() == 1 && input.shape.rank() == 2 && input.shape[1] == 1;
-    if (is_column) tensor = tensor.reshaped({tensor.size(), 1});
-    feeds_.push_back({input.tensor, std::move(tensor)});
-  }
-
   Tensor lend(std::string_view name, nb::handle value, DType dtype) {
     try {
       return lender_.lend(value, dtype);
@@ -72,40 +62,22 @@ class Feeds {
 Dict<Any> run_model(const Model& handle, std::string_view wanted, const Dict<Any>& inputs,
                     const std::optional<Names>& outputs, std::optional<double> timeout,
                     nb::handle cancel) {
-  const core::LoadedModel& model = Handles::unwrap(handle);
-  // Tensors' names need no signature, so it does not matter that a model has no default one.
-  const std::string* key = nullptr;
-  try {
-    key = &core::choose_signature(model, wanted);
-  } catch (const Error&) {
-    if (!wanted.empty() || !outputs) throw;
+  const core::SignatureRunner& runner = Handles::runner(handle, wanted);
+  Names chosen;
+  for (size_t i = 0; outputs && i < outputs->size(); ++i) {
+    const core::SignatureEntry* entry = runner.output_entry((*outputs)[i]);
+    chosen.push_back(entry != nullptr ? entry->tensor : (*outputs)[i]);
   }
-  const core::Signature* signature = key != nullptr ? &model.signatures.at(*key) : nullptr;
-  const Feeds feeds(*model.graph, signature, inputs);
-
-  Names fetches;
-  if (outputs) {
-    for (const std::string& name : *outputs) {
-      const bool is_entry =
-          signature != nullptr && (core::match_entry(signature->outputs, name) != nullptr ||
-                                   core::node_of(*model.graph, name) == core::kNoNode);
-      fetches.push_back(is_entry ? core::find_output(*signature, name).tensor : name);
-    }
-  } else {
-    for (const core::SignatureEntry& output : signature->outputs) fetches.push_back(output.tensor);
-  }
+  const std::span<const std::string> fetches =
+      outputs ? std::span<const std::string>(chosen) : runner.all_outputs();
+  const Feeds feeds(inputs, [&](std::string_view name) { return runner.input(name); });
 
   std::vector<Tensor> results;
-  try {
-    without_gil([&] { results = model.session->run({.feeds = feeds.all(), .fetches = fetches}); },
-                timeout, cancel);
-  } catch (const Error&) {
-    if (signature == nullptr) throw;
-    throw current_error(core::describe_call(*key, *signature, feeds.all()));
-  }
+  without_gil([&] { results = runner.run({.feeds = feeds.all(), .fetches = fetches}); }, timeout,
+              cancel);
   Dict<Any> arrays;
   for (size_t i = 0; i < results.size(); ++i) {
-    const std::string& name = outputs ? (*outputs)[i] : signature->outputs[i].key;
+    const std::string& name = outputs ? (*outputs)[i] : runner.signature().outputs[i].key;
     arrays[to_str(name)] = to_array(std::move(results[i]));
   }
   return arrays;
@@ -117,7 +89,7 @@ nb::typed<nb::list, Any> run_session(const Session& handle, const Dict<Any>& val
                                      std::optional<double> timeout, nb::handle cancel) {
   core::Session& session = Handles::unwrap(handle);
   const core::Graph& graph = session.graph();
-  const Feeds feeds(graph, nullptr, values);
+  const Feeds feeds(values, [&](std::string_view name) { return core::tensor_input(graph, name); });
   Names fetches;
   std::vector<bool> is_target;
   for (const std::string& name : names) {

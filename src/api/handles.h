@@ -20,6 +20,7 @@ namespace core {
 struct LoadedModel;
 struct ModelPart;
 struct Signature;
+class SignatureRunner;
 
 /// What a public `Function` holds.
 struct FunctionState {
@@ -59,6 +60,8 @@ struct Handles {
   static core::GraphBuilder& unwrap(const Graph& graph) { return *graph.builder_; }
   static core::Session& unwrap(const Session& session) { return *session.impl_->session; }
   static const core::LoadedModel& unwrap(const Model& model);
+  /// An empty key is the default signature. Throws, with the choices, for an unknown one.
+  static const core::SignatureRunner& runner(const Model& model, std::string_view key);
   static const core::ModelPart& unwrap(const ModelSpec& spec);
 };
 

@@ -6,6 +6,7 @@
 #include "base/interruption.h"
 #include "base/memory_files.h"
 #include "models/signature.h"
+#include "models/signature_runner.h"
 #include "tensor/tensors.h"
 #include "transforms/prune.h"
 #include "transforms/splice.h"
@@ -35,13 +36,10 @@ core::LoadedModel load_from(std::shared_ptr<FileSystem> files, const std::string
   return model;
 }
 
-/// As in a run, the first dimension is free.
 void check_argument(const core::SignatureEntry& input, const Value& value) {
-  Shape shape = input.shape;
-  if (shape.rank() > 0) shape.set(0, kUnknown);
-  require(value.dtype() == input.dtype && compatible(value.shape(), shape),
-          "the input '{}' must be {}, but was given {}", input.key, describe(input.dtype, shape),
-          describe(value.dtype(), value.shape()));
+  require(core::fits_input(input, value.dtype(), value.shape()),
+          "the input '{}' must be {}, but was given {}", input.key,
+          describe(input.dtype, input.shape), describe(value.dtype(), value.shape()));
 }
 
 }  // namespace
@@ -52,15 +50,15 @@ struct Model::Impl {
         session(Handles::wrap(Handles::wrap(model.graph), model.session)) {
     for (const auto& [key, signature] : model.signatures) {
       signatures[key] = {by_key(signature.inputs), by_key(signature.outputs)};
-      std::vector<std::string>& names = fetches[key];
-      for (const core::SignatureEntry& output : signature.outputs) names.push_back(output.tensor);
+      runners.try_emplace(key, model, key);
     }
+    runners.try_emplace("", model, "");
   }
 
   core::LoadedModel model;
   Session session;
   std::map<std::string, Signature> signatures;
-  std::map<std::string, std::vector<std::string>> fetches;  // By signature.
+  std::map<std::string, core::SignatureRunner, std::less<>> runners;
 };
 
 Model::Model(std::shared_ptr<const Impl> impl) : impl_(std::move(impl)) {}
@@ -70,6 +68,13 @@ Model Handles::wrap(core::LoadedModel model) {
 }
 
 const core::LoadedModel& Handles::unwrap(const Model& model) { return model.impl_->model; }
+
+const core::SignatureRunner& Handles::runner(const Model& model, std::string_view key) {
+  const auto& runners = model.impl_->runners;
+  const auto found = runners.find(key);
+  return found != runners.end() ? found->second
+                                : runners.at(core::choose_signature(unwrap(model), key));
+}
 
 Model Model::load(const std::string& path, const ModelOptions& options) try {
   return Handles::wrap(load_from(nullptr, path, options));
@@ -102,26 +107,20 @@ TensorMap Model::run(const TensorMap& inputs, const RunOptions& options) const {
 
 TensorMap Model::run(std::string_view signature, const TensorMap& inputs,
                      const RunOptions& options) const try {
-  const core::LoadedModel& model = impl_->model;
-  const std::string& key = core::choose_signature(model, signature);
-  const core::Signature& chosen = model.signatures.at(key);
+  const core::SignatureRunner& runner = Handles::runner(*this, signature);
+  const std::span<const std::string> fetches = runner.all_outputs();
   std::vector<core::Feed> feeds;
   feeds.reserve(inputs.size());
   for (const auto& [name, value] : inputs) {
     check_origin(name, graph());
-    feeds.push_back({core::find_input(chosen, name).tensor, value});
+    feeds.push_back(runner.input(name).feed(value));
   }
   std::vector<Tensor> results;
-  try {
-    run_within({options.timeout, options.cancel}, [&] {
-      results = model.session->run({.feeds = feeds, .fetches = impl_->fetches.at(key)});
-    });
-  } catch (const Error&) {
-    throw current_error(core::describe_call(key, chosen, feeds));
-  }
+  run_within({options.timeout, options.cancel},
+             [&] { results = runner.run({.feeds = feeds, .fetches = fetches}); });
   TensorMap outputs;
   for (size_t i = 0; i < results.size(); ++i) {
-    outputs.emplace(chosen.outputs[i].key, std::move(results[i]));
+    outputs.emplace(runner.signature().outputs[i].key, std::move(results[i]));
   }
   return outputs;
 } catch (const std::exception&) {

@@ -1,7 +1,5 @@
 #include "models/signature.h"
 
-#include <algorithm>
-
 #include "base/fail.h"
 #include "base/text.h"
 
@@ -29,14 +27,22 @@ const SignatureEntry& find_entry(std::span<const SignatureEntry> entries, std::s
 
 }  // namespace
 
+const std::string* default_signature(const LoadedModel& model) {
+  const auto& signatures = model.signatures;
+  if (signatures.size() == 1) return &signatures.begin()->first;
+  // TensorFlow Hub's modules use the second name.
+  for (const char* key : {"serving_default", "default"}) {
+    if (const auto found = signatures.find(key); found != signatures.end()) return &found->first;
+  }
+  return nullptr;
+}
+
 const std::string& choose_signature(const LoadedModel& model, std::string_view key) {
   const auto& signatures = model.signatures;
-  auto found = signatures.find(std::string(key.empty() ? "serving_default" : key));
-  if (found == signatures.end() && key.empty()) {
-    // TensorFlow Hub's modules have their own name for it.
-    found = signatures.size() == 1 ? signatures.begin() : signatures.find("default");
+  if (const std::string* usual = key.empty() ? default_signature(model) : nullptr) return *usual;
+  if (const auto found = signatures.find(std::string(key)); found != signatures.end()) {
+    return found->first;
   }
-  if (found != signatures.end()) return found->first;
   std::vector<std::string> keys;
   keys.reserve(signatures.size());
   for (const auto& [known, signature] : signatures) keys.push_back(known);
@@ -61,18 +67,6 @@ const SignatureEntry& find_input(const Signature& signature, std::string_view na
 
 const SignatureEntry& find_output(const Signature& signature, std::string_view name) {
   return find_entry(signature.outputs, "output", name);
-}
-
-std::string describe_call(std::string_view key, const Signature& signature,
-                          std::span<const Feed> feeds) {
-  std::vector<std::string> unfed;
-  for (const SignatureEntry& input : signature.inputs) {
-    if (std::ranges::find(feeds, input.tensor, &Feed::name) == feeds.end()) {
-      unfed.push_back(input.key);
-    }
-  }
-  return fmt::format("signature '{}'{}{}", key, unfed.empty() ? "" : ", called without ",
-                     quoted_list(unfed));
 }
 
 }  // namespace tenon::core

@@ -8,6 +8,9 @@
 
 namespace tenon::core {
 
+/// The key of the only signature or the default one. Null if there is neither.
+const std::string* default_signature(const LoadedModel& model);
+
 /// `key` itself, or if that is empty, the key of the only signature or the default one. Throws,
 /// with the choices, if the model has no such signature.
 const std::string& choose_signature(const LoadedModel& model, std::string_view key);
@@ -19,10 +22,5 @@ const SignatureEntry* match_entry(std::span<const SignatureEntry> entries, std::
 /// As `match_entry`, but an empty name means the only entry, and these throw with the choices.
 const SignatureEntry& find_input(const Signature& signature, std::string_view name);
 const SignatureEntry& find_output(const Signature& signature, std::string_view name);
-
-/// "signature 'predict', called without 'mask'", to put in front of the error of a run. The runtime
-/// knows inputs only by their tensors' names.
-std::string describe_call(std::string_view key, const Signature& signature,
-                          std::span<const Feed> feeds);
 
 }  // namespace tenon::core

@@ -178,9 +178,17 @@ def test_signatures(saved_model):
 def test_signature_mistakes(saved_model, saved_model_without_default):
     assert "did you mean 'pixels'" in refusal("run", saved_model, "-i", "pixel=[[1,2]]")
     assert "'negated' and 'scaled'" in refusal("run", saved_model, "-o", "answer")
-    assert "the input 'pixels'" in refusal("run", saved_model)
+    assert "called without 'pixels'" in refusal("run", saved_model)
+    assert "given float32[1,3] for 'pixels'" in refusal("run", saved_model, "-i", "[[1,2,3]]")
     assert "'serving_default' and 'square'" in refusal("run", saved_model, "--signature", "x")
     assert "'scale' and 'square'" in refusal("run", saved_model_without_default, "-i", "1")
+
+
+def test_a_vector_is_a_column_for_an_input_of_one_column():
+    module = tf.Module()
+    module.double = tf.function(lambda x: {"y": 2 * x}, input_signature=[tf.TensorSpec([None, 1])])
+    tf.saved_model.save(module, "model", module.double)
+    assert results("model", "-i", "[1,2]")["y"].tolist() == [[2], [4]]
 
 
 def test_tags_choose_a_graph_and_may_be_empty():

@@ -132,6 +132,8 @@ TEST(Model, ListsTheChoicesForAWrongName) {
                   AllOf(HasSubstr("'serving_default'"), HasSubstr("did you mean 'negate'"))));
   EXPECT_THAT([&] { model.run({{"rihgt", row(1, 2)}}); }, fails_with("did you mean 'right'"));
   EXPECT_THAT([&] { model.run({{"left", row(1, 2)}}); }, fails_with("called without 'right'"));
+  EXPECT_THAT([&] { model.run("negate", {{"value", Tensor::zeros({1, 3})}}); },
+              fails_with("given float32[1,3] for 'value'"));
 }
 
 TEST(Model, OfAPlainGraphRunsThroughItsSession) {
