@@ -93,6 +93,14 @@ def test_training_goes_on_where_it_stopped(name):
     assert saved.run("w/Read") == expected
 
 
+def test_seeded_draws_go_on_where_they_stopped():
+    graph = tenon.Graph()
+    y = tenon.nn.dropout(graph.variable("w", [1.0] * 16), 0.5, seed=1)
+    unbroken, resumed = tenon.Session(graph), tenon.Session(graph)
+    tenon.restore_checkpoint(resumed, "training/dropout")
+    assert resumed.run(y).tolist() == [unbroken.run(y).tolist() for _ in range(3)][-1]
+
+
 def unpickled(name):
     return pickle.loads(Path(f"pickles/{name}.pickle").read_bytes())
 

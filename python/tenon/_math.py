@@ -52,7 +52,7 @@ def _reduction(name: str) -> Callable[..., Value]:
             return on_value(name, x, [], keepdims)
         return on_value(name, x, as_ints(axis), keepdims) if as_ints(axis) else copy(x)
 
-    return described(apply, name, f"As `numpy.{name}`, but the result keeps an integer's dtype.")
+    return described(apply, name, f"As `numpy.{name}`, but int32 and uint32 are not widened.")
 
 
 def _along_axis(name: str) -> Callable[..., Value]:

@@ -88,7 +88,7 @@ Rule rule_of(const Adam& adam) {
           .state = &adam.state};
 }
 
-/// The node that a variable's value is read from.
+/// The variable's handle or ref. Throws unless it can be trained.
 Value handle_of(const Value& variable) {
   const std::optional<Value> handle = variable_behind(variable);
   if (!handle || !is_variable(producer_of(*handle)) || !kFloating.contains(variable.dtype())) {
@@ -97,16 +97,16 @@ Value handle_of(const Value& variable) {
   return *handle;
 }
 
-/// The handle of a new variable. The ops want it to be of the same kind as the one that it serves.
-Value add_slot(const Value& variable, const Slot& slot) {
+/// Makes a slot and gives its handle. The Apply ops need it to be a resource variable or a ref
+/// variable, whichever `variable` is.
+Value add_slot(const Value& variable, const Slot& slot, DType dtype) {
   GraphBuilder& builder = GraphBuilder::of(variable);
   const Value handle = handle_of(variable);
   const std::string name = GraphBuilder::owner(variable).unused_name(
       fmt::format("{}/{}", producer_of(handle).name, slot.name));
   require(variable.shape().is_known(), "the variable '{}' needs a known shape, not {}",
           variable.name(), variable.shape());
-  const Value first =
-      broadcast_to(to_value(builder, slot.initial, variable.dtype()), variable.shape());
+  const Value first = broadcast_to(to_value(builder, slot.initial, dtype), variable.shape());
   if (handle.dtype() == DType::kResource) {
     return handle_of(variable.graph().variable(name, first, {.trainable = false}));
   }
@@ -147,6 +147,19 @@ std::vector<Operand> count_step(const Rule& rule, OptimizerSlots::ForStep& slots
   return powers;
 }
 
+/// float16 and bfloat16 are too coarse for an optimiser: 0.999 rounds to 1, squared gradients to 0,
+/// and a small step to nothing. So such a variable's slots are float32, and `step` is applied to
+/// one of them, `remainder`. This moves into the variable as much of that as it can hold.
+Value fold_remainder(const Value& variable, const Value& remainder, const Value& step) {
+  GraphBuilder& builder = GraphBuilder::of(variable);
+  const Value pending =
+      emit_all(builder, "ReadVariableOp", {remainder}, {{"dtype", f32}}, {step})[0];
+  const Value exact = cast(variable, f32) + pending;
+  const Value rounded = cast(exact, variable.dtype());
+  return group({assign(variable, rounded),
+                emit_all(builder, "AssignVariableOp", {remainder, exact - cast(rounded, f32)})[0]});
+}
+
 /// No variable changes until the gradients and `awaited` are computed.
 Value add_step(const std::vector<Value>& gradients, const std::vector<Value>& variables,
                const Optimizer& optimizer, std::vector<Value> awaited) {
@@ -167,26 +180,32 @@ Value add_step(const std::vector<Value>& gradients, const std::vector<Value>& va
   std::map<DType, std::vector<Operand>> scalars;
   std::vector<Operand> powers;
   for (size_t i = 0; i < variables.size(); ++i) {
-    const DType dtype = variables[i].dtype();
-    std::vector<Operand> inputs{handles[i]};
+    const bool is_upcast =
+        slots && kHalves.contains(variables[i].dtype()) && handles[i].dtype() == DType::kResource;
+    const DType dtype = is_upcast ? f32 : variables[i].dtype();
+    const auto slot_of = [&](const Slot& slot) {
+      return slots->slot(i, fmt::format("{}/{}", rule.op, slot.name),
+                         [&] { return add_slot(variables[i], slot, dtype); });
+    };
+    const Value target = is_upcast ? slot_of({"remainder"}) : handles[i];
+    std::vector<Operand> inputs{target};
     if (slots) {
       // An eager variable may join or miss any step, so it needs a count of its own. A graph's step
       // always has the same variables.
       if (!rule.decays.empty() && (i == 0 || slots->is_eager())) {
         powers = count_step(rule, *slots, i, variables[i], effects);
       }
-      for (const Slot& slot : rule.slots) {
-        const auto make = [&] { return add_slot(variables[i], slot); };
-        inputs.emplace_back(slots->slot(i, fmt::format("{}/{}", rule.op, slot.name), make));
-      }
+      for (const Slot& slot : rule.slots) inputs.emplace_back(slot_of(slot));
     }
     append_scalars(powers, dtype, builder, inputs);
     if (!scalars.contains(dtype)) append_scalars(rule.scalars, dtype, builder, scalars[dtype]);
     inputs.insert(inputs.end(), scalars[dtype].begin(), scalars[dtype].end());
-    inputs.insert(inputs.end() - rule.scalars_after_gradient, gradients[i]);
+    inputs.insert(inputs.end() - rule.scalars_after_gradient,
+                  to_value(builder, gradients[i], dtype));
     const std::string op =
         fmt::format("{}{}", handles[i].dtype() == DType::kResource ? "Resource" : "", rule.op);
     effects.push_back(emit_all(builder, op, inputs, rule.attrs, {ready})[0]);
+    if (is_upcast) effects.back() = fold_remainder(variables[i], target, effects.back());
   }
   return group(effects);
 }

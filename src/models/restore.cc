@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "codecs/checkpoint.h"
 #include "models/random_state.h"
+#include "ops/state/trainable.h"
 #include "ops/state/variable.h"
 #include "tensor/tensors.h"
 #include "weights/weight_arena.h"
@@ -44,6 +45,14 @@ std::optional<StoredTensor> find_part(const Checkpoint& checkpoint, std::string_
   return StoredTensor{found->first, sizes + join(extents, ":")};
 }
 
+/// Whether the variable takes a stored tensor of a half type as float32. An optimiser's slots are
+/// float32, but in the first release's checkpoints they have the dtype of the variable that they
+/// serve.
+bool upcasts(const Node& variable, DType stored) {
+  return kHalves.contains(stored) && !is_trainable(variable) &&
+         variable.attr<DType>("dtype") == f32;
+}
+
 class Restorer {
  public:
   Restorer(Session& session, const RestoreRequest& request)
@@ -57,6 +66,7 @@ class Restorer {
     run_steps();
     load(bindings_by_name());
     load(find_bindings(graph_));
+    upcast_slots();
     check_some_restored();
     explain_unrestored();
     const RandomStreams::Positions positions = read_random_state(checkpoint_);
@@ -87,7 +97,8 @@ class Restorer {
     const Shape shape = !source.slice.empty()     ? parse_slice_spec(source.slice).whole
                         : binding.has_fixed_shape ? declared_variable_shape(node)
                                                   : Shape::unknown();
-    if (entry.dtype == dtype && compatible(entry.shape, shape)) return;
+    const bool has_dtype = entry.dtype == dtype || upcasts(node, entry.dtype);
+    if (has_dtype && compatible(entry.shape, shape)) return;
     fail(
         "the variable '{}' is {}, but the checkpoint '{}' holds {}{}; use the checkpoint that was "
         "written with this graph",
@@ -196,6 +207,14 @@ class Restorer {
       if (auto part = find_part(checkpoint_, node.name)) bindings.push_back({id, *std::move(part)});
     }
     return bindings;
+  }
+
+  void upcast_slots() const {
+    for (const Node& node : graph_) {
+      if (!is_variable(node) || node.fault || !upcasts(node, DType::kFloat16)) continue;
+      const std::shared_ptr<Variable> slot = variable(node);
+      if (kHalves.contains(slot->dtype())) slot->assign(cast(slot->snapshot(), f32));
+    }
   }
 
   void check_some_restored() const {

@@ -127,6 +127,20 @@ void import_table(Session& session, const Node& table, std::span<const Tensor> k
   scratch_session(graph).run({.feeds = feeds, .targets = {&graph[step].name, 1}});
 }
 
+/// `bindings`, and one for each other mutable table of the graph, under the keys that TensorFlow 1
+/// would give it.
+std::vector<TableBinding> with_other_tables(const Graph& graph,
+                                            std::vector<TableBinding> bindings) {
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    const Node& node = graph[id];
+    const bool is_table = node.def != nullptr && !node.fault &&
+                          node.op.starts_with("MutableHashTable") && node.op.ends_with("V2");
+    if (!is_table || std::ranges::count(bindings, id, &TableBinding::table) > 0) continue;
+    bindings.push_back({id, {node.name + "-keys"}, {node.name + "-values"}});
+  }
+  return bindings;
+}
+
 /// Fills those of the mutable tables that the checkpoint has. If one fails, all are put back.
 void restore_tables(Session& session, std::span<const TableBinding> bindings,
                     const Checkpoint& checkpoint) {
@@ -165,6 +179,12 @@ SavedState::SavedState(const Graph& graph, Session* session,
     const StoredPlaces original = stored_places(*session);
     add_places(session->graph(), original.variables);
     add_tables(graph, *session, original.tables);
+    const size_t bound = tables_.size();
+    const std::vector<TableBinding> all = with_other_tables(session->graph(), original.tables);
+    add_tables(graph, *session, std::span(all).subspan(original.tables.size()));
+    has_unbound_entries_ =
+        std::ranges::any_of(std::span(tables_).subspan(bound),
+                            [](const Table& table) { return table.keys.tensor.size() > 0; });
   }
   add_places(graph, find_bindings(graph));
 
@@ -218,6 +238,7 @@ std::vector<SavedTensor> SavedState::tensors(std::span<const SavedTensor> others
 }
 
 bool SavedState::is_served_by(const Graph& graph, const Saver& saver) const {
+  if (has_unbound_entries_) return false;
   for (const std::string& name : {saver.filename_tensor, saver.save_tensor, saver.restore_op}) {
     if (node_of(graph, name) == kNoNode) return false;
   }
@@ -355,7 +376,7 @@ void restore_session(Session& session, const std::string& path) {
   const Checkpoint checkpoint(*files, prefix);
   const RandomStreams::Positions positions = read_random_state(checkpoint);
   settle(session);
-  restore_tables(session, places.tables, checkpoint);
+  restore_tables(session, with_other_tables(graph, places.tables), checkpoint);
   RandomStreams::of(session.resources()).seek(positions);
   for (const Node& node : graph) {
     if (!is_variable(node)) continue;

@@ -11,8 +11,7 @@
 
 namespace tenon::core {
 
-/// The variables of a graph, and the mutable tables that its model's checkpoint held, as a session
-/// has them at one moment.
+/// The variables and the mutable tables of a graph, as a session has them at one moment.
 class SavedState {
  public:
   /// `session` may be null, or that of another graph with the same variables. Variables that
@@ -54,6 +53,8 @@ class SavedState {
 
   std::vector<Entry> variables_;
   std::vector<Table> tables_;
+  /// Whether a table has entries though the model's own saver does not restore it.
+  bool has_unbound_entries_ = false;
 };
 
 /// Writes the session's state to the disk.

@@ -205,3 +205,10 @@ def test_every_function_of_the_headers_is_there():
         return homes
 
     assert sorted(name for name in names if not is_there(name)) == []
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int8, np.int16, np.uint16])
+@pytest.mark.parametrize("name", ["sum", "prod", "cumsum"])
+def test_narrow_integers_do_not_overflow_as_they_add_up(name, dtype):
+    x = np.full(3, np.iinfo(dtype).max, dtype)
+    assert getattr(tenon, name)(x).tolist() == getattr(np, name)(x).tolist()

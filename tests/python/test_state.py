@@ -281,3 +281,60 @@ def test_a_checkpoint_restores_mutable_tables(houses, tmp_path):
     tenon.save_checkpoint(trained, tmp_path / "saved")
     tenon.restore_checkpoint(fresh, tmp_path / "saved")
     assert fresh(area=[1, 1], town=["Bern", "Basel"])["price"].tolist() == [[13], [3]]
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+@pytest.mark.parametrize("mode", ["graph", "eager", "function"])
+@pytest.mark.parametrize("kind", [optimizers.Adam, optimizers.RMSprop, optimizers.Adagrad])
+def test_a_half_precision_variable_trains_as_a_float32_one_does(kind, mode, dtype):
+    def train(dtype):
+        graph, optimizer = tenon.Graph(), kind(1e-3)
+        first, slope = tenon.array([1, -2], dtype), tenon.array([2**-10, -0.5], dtype)
+        w = graph.variable("w", first) if mode == "graph" else tenon.variable(first)
+
+        def step():
+            return optimizer.apply_gradients([slope], [w])
+
+        if mode == "graph":
+            evaluator = tenon.Evaluator(step())
+        run = {"graph": lambda: evaluator.evaluate(), "eager": step}.get(mode, tenon.function(step))
+        for _ in range(100):
+            run()
+        return evaluator[w] if mode == "graph" else w.numpy()
+
+    half_a_unit = 2**-11 if dtype == "float16" else 2**-8
+    assert_allclose(train(dtype), train("float32"), rtol=half_a_unit)
+
+
+def test_a_checkpoint_with_half_precision_slots_is_restored(tmp_path):
+    with tf.Graph().as_default(), tf.compat.v1.Session() as theirs:
+        stored = {name: tf.Variable(np.float16(4)) for name in ("w", "w/velocity")}
+        theirs.run(tf.compat.v1.global_variables_initializer())
+        tf.compat.v1.train.Saver(stored).save(theirs, str(tmp_path / "saved"))
+    w = tenon.Graph().variable("w", np.float16(0))
+    session, step = tenon.Session(w.graph), optimizers.SGD(1.0, momentum=0.5).minimize(w)
+    tenon.restore_checkpoint(session, tmp_path / "saved")
+    session.run(step)
+    assert session.run(w) == 4 - (0.5 * 4 + 1)
+
+
+def test_a_table_that_no_saver_covers_is_saved_too(tmp_path):
+    graph = tenon.Graph()
+    table = tenon.raw_op(
+        "MutableHashTableV2", graph=graph, key_dtype="int64", value_dtype="float32"
+    )
+    key = graph.input("key", "int64", ())
+    found = tenon.raw_op("LookupTableFindV2", table, key, np.float32(-1))
+    session, fresh = tenon.Session(graph), tenon.Session(graph)
+    session.run(tenon.raw_op("LookupTableInsertV2", table, key, np.float32(5)), {key: 7})
+
+    tenon.save_checkpoint(session, tmp_path / "saved")
+    tenon.restore_checkpoint(fresh, tmp_path / "saved")
+    assert fresh.run(found, {key: 7}) == 5
+    tenon.save_model(session, tmp_path / "model", inputs={"key": key}, outputs={"found": found})
+    assert pickle.loads(pickle.dumps(tenon.load(tmp_path / "model")))(key=7)["found"] == 5
+    tenon.save_meta_graph(session, tmp_path / "net.meta")
+    assert tenon.load(tmp_path / "net.meta").session.run(found.name, {"key": 7}) == 5
+    with tf.Graph().as_default(), tf.compat.v1.Session() as theirs:
+        tf.compat.v1.saved_model.load(theirs, ["serve"], str(tmp_path / "model"))
+        assert theirs.run(found.name, {"key:0": 7}) == 5

@@ -50,8 +50,12 @@ Value reduce(std::string_view op, const Value& x, const ReduceOptions& options) 
   return emit(op, {x, all}, attrs);
 }
 
-/// Truth values add up as counts.
-Value as_number(const Value& x) { return x.dtype() == DType::kBool ? cast(x, DType::kInt64) : x; }
+/// Truth values add up as counts, and integers of 8 or 16 bits would overflow at once.
+Value as_number(const Value& x) {
+  const bool is_narrow =
+      (kInteger | DType::kBool).contains(x.dtype()) && element_size(x.dtype()) < 4;
+  return is_narrow ? cast(x, i64) : x;
+}
 
 }  // namespace
 
