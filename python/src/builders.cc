@@ -40,7 +40,7 @@ std::vector<Index> to_subscript(nb::handle entries) {
   return subscript;
 }
 
-/// The op's schema says what Python's value stands for.
+/// Converts a Python value to the kind of attribute that the op's schema declares.
 Attribute to_attribute(const core::Op* op, const std::string& name, nb::handle value) {
   using Kind = core::AttrValue::Kind;
   const core::AttrSchema* declared = op == nullptr ? nullptr : op->signature().find_attr(name);

@@ -148,23 +148,25 @@ bool computes_now(const T& /*other*/) {
   return false;
 }
 
-/// When a function lets go of the GIL. Holding it keeps two threads from adding to a graph at once.
+/// When a function releases the GIL. One that adds nodes keeps it, so that two threads cannot add
+/// to a graph at once.
 enum class Release : uint8_t { kNever, kIfEager, kAlways };
 
-/// Fills a module with functions. Those of one signature share their code.
+/// Fills a module with functions. Those of one signature share a template instance, which keeps the
+/// module small.
 class Builders {
  public:
-  /// One that adds nodes, or computes if its arguments are eager.
+  /// Binds a function that adds nodes, or that computes if its arguments are eager.
   template <class Code>
   void builder(const char* name, Code code) {
     add(name, +code, Release::kIfEager);
   }
-  /// One that takes no time, or that touches Python's objects.
+  /// Binds a function that is quick or touches Python's objects, and so keeps the GIL.
   template <class Code>
   void helper(const char* name, Code code) {
     add(name, +code, Release::kNever);
   }
-  /// One that runs a graph, or reads or writes files.
+  /// Binds a function that runs a graph or uses files, and so releases the GIL.
   template <class Code>
   void job(const char* name, Code code) {
     add(name, +code, Release::kAlways);

@@ -62,7 +62,7 @@ void add_values(Builders& to) {
   to.builder("group", group);
 }
 
-/// With no outputs, it is drawn up to those that it seems to have.
+/// If `outputs` is empty, the graph's likely outputs are drawn.
 std::string draw(G source, const Renames& inputs, const Renames& outputs, int depth) {
   const core::Graph& graph = Handles::unwrap(source).graph();
   core::DrawOptions options{.depth = depth};
@@ -145,7 +145,7 @@ Value add_host_callback(const Values& inputs, DType dtype, const Shape& shape,
   });
 }
 
-/// A reference that any thread may drop.
+/// A reference to a Python object that takes the GIL when it is dropped, so any thread may hold it.
 std::shared_ptr<nb::handle> share(nb::handle object) {
   return {new nb::handle(object.inc_ref()), [](const nb::handle* shared) {
             if (nb::is_alive()) {

@@ -68,7 +68,7 @@ class MissingFileError(Error, FileNotFoundError, LookupError):
 
 @contextlib.contextmanager
 def reading_files() -> Iterator[None]:
-    """Within this, what is not found is a file or something in one, and not a caller's name."""
+    """Turns NOT_FOUND into a `FileNotFoundError`, around code that reads files."""
     try:
         yield
     except Error as error:
@@ -77,14 +77,15 @@ def reading_files() -> Iterator[None]:
         raise MissingFileError(str(error)) from None
 
 
-# What host callbacks have raised, until their runs fail.
+# The exceptions that host callbacks have raised, by ticket. Only text can pass through a native
+# run, so each waits here until the run's failure reaches Python.
 _raised: dict[int, BaseException] = {}
 _tickets = itertools.count()
 _MOST_RAISED = 64
 
 
 def send_through_run(error: BaseException) -> str:
-    """Text by which the message of the run that fails leads back to `error`."""
+    """Stores `error`, and gives the text by which `exception_for` finds it in a run's message."""
     ticket = next(_tickets)
     _raised[ticket] = error
     _raised.pop(ticket - _MOST_RAISED, None)

@@ -56,7 +56,10 @@ def trainable_variables(loss: Value) -> list[Value]:
 
 
 def _watched(tree: Any, *near: Any) -> Any:
-    """New values, so that a derivative by them leaves out other uses of the old ones."""
+    """Copies of the arguments to differentiate by.
+
+    The function may also use the originals, as through a closure. Those uses must not count.
+    """
     return _tree.rebuild(tree, map(copy, separate_values(_tree.leaves(tree), *near)))
 
 

@@ -107,7 +107,8 @@ def select(x: Value, subscript: Any) -> Value:
     if all(map(_is_basic, given)):
         return build("slice", x, native.subscript(given))
 
-    # Beside an array, an integer counts as one too. Each keeps its axis until they are gathered.
+    # As in NumPy, an integer beside an array index counts as an array too. The slices are applied
+    # first, with every indexed axis left whole, and those axes are gathered afterwards.
     is_array = [not isinstance(entry, slice | EllipsisType | None) for entry in given]
     is_adjacent = all(is_array[is_array.index(True) :][: sum(is_array)]) if any(is_array) else True
     entries: list[Any] = []

@@ -44,7 +44,7 @@ class MergedGraph(GraphSpec):
 
 
 def handles(specs: Iterable[GraphSpec]) -> list[Any]:
-    """Made beforehand, so that what is wrong with one is reported as it is."""
+    """The native specs. Making them before the native call keeps their errors from being hidden."""
     listed = list(specs)
     for spec in listed:
         if not isinstance(spec, GraphSpec):

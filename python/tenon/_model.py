@@ -121,7 +121,8 @@ class Model(_core.Model):
     @cached_property
     def signatures(self) -> Mapping[str, Signature]:
         """By key."""
-        # A handle of their own, so that the model is freed without waiting for the collector.
+        # The signatures get a separate handle. A reference to `self` would make a cycle, which
+        # would keep the weights alive until the garbage collector runs.
         handle = _core.Model(self)
         described = self._signatures().items()
         return MappingProxyType({key: Signature(handle, key, sides) for key, sides in described})

@@ -43,13 +43,13 @@ bool holds_now(const Value& predicate) {
   return fact_of(emit("Identity", {predicate})).value.item<bool>();
 }
 
-/// The captures of both, since the functions of one node take the same arguments.
+/// The union of both traces' captures. All the functions of one node take the same arguments.
 Values shared_captures(Trace& first, const Trace& second) {
   for (const Value& outer : second.captures()) first.capture(outer);
   return first.captures();
 }
 
-/// "If" or "While", or its twin that promises to have no effects.
+/// An If or a While node, or its Stateless form if none of the functions has an effect.
 Node make_flow(std::string_view op, Attrs attrs, const FunctionLibrary& library) {
   const bool has_state = std::ranges::any_of(
       library, [](const auto& entry) { return entry.second->traits().is_stateful; });

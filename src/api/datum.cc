@@ -21,7 +21,7 @@ std::vector<size_t> field_order(const Type& type, bool is_in_dataset) {
   return order;
 }
 
-/// The way to a part of an argument or a result, which is spelt out only for an error.
+/// The path to a part of an argument or a result. It is formatted only for an error message.
 struct Path {
   const Path* parent = nullptr;
   std::string_view name;
@@ -66,7 +66,7 @@ void flatten(const Datum& datum, const Type& type, const Path& path, bool is_in_
   }
 }
 
-/// Takes its tensors from `leaf` on.
+/// Builds a datum from the tensors that start at `leaf`, and moves `leaf` past them.
 Datum assemble(const Tensor*& leaf, const Type& type, const Path& path, bool is_in_dataset,
                core::Environment& environment) {
   if (type.kind() == Type::Kind::kTensor) {

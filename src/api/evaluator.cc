@@ -22,7 +22,7 @@ Graph graph_of(const std::vector<Value>& outputs) {
   return outputs[0].graph();
 }
 
-/// Plain numbers convert as they would in a graph, but the user's graph is not to grow.
+/// Converts plain numbers as a builder would. A scratch graph keeps the constant out of the user's.
 Tensor converted_numbers(const Operand& numbers, DType dtype, const Value& target) try {
   const Graph scratch;
   return core::fact_of(core::to_value(Handles::unwrap(scratch), numbers, dtype)).value;
@@ -30,7 +30,7 @@ Tensor converted_numbers(const Operand& numbers, DType dtype, const Value& targe
   throw current_error(fmt::format("'{}' cannot be assigned", target.name()));
 }
 
-/// A tensor that the user may change.
+/// The tensor, copied if the evaluator also holds it, so that the user may change it.
 Tensor handed_out(Tensor tensor) {
   if (tensor.is_valid() && !is_unique(tensor)) return tensor.clone();
   return tensor;

@@ -19,8 +19,9 @@ namespace tenon {
 namespace core {
 namespace {
 
-/// It comes from the body, so a function of the same name in any file is the same function, and a
-/// program writes the same bytes at each run. TensorFlow's own numbers count up from zero.
+/// The number that ends a traced function's name. It is a hash of the body, so functions with one
+/// name are the same in any file, and exports are reproducible. It is large, so that it cannot
+/// clash with TensorFlow's own numbers, which count up from zero.
 uint64_t unique_number(const Function& function, const FunctionLibrary& library) {
   constexpr uint64_t kLeast = 100'000'000'000'000'000;
   try {
@@ -52,7 +53,7 @@ Node make_call(const Function& function) {
                     {"Tout", dtypes_of(signature.outputs)}});
 }
 
-/// What a call on the declared arguments shows of the results, for a function that does not say.
+/// For a function that does not state its results' shapes, infers them from its arguments' shapes.
 std::vector<Shape> infer_result_shapes(const Function& function, const FunctionLibrary& library) {
   std::vector<Shape> shapes(function.signature().outputs.size(), Shape::unknown());
   try {
@@ -99,7 +100,7 @@ Value to_argument(GraphBuilder& builder, const Operand& operand, const Spec& spe
   return kObjects.contains(spec.dtype) ? value : with_shape(value, spec.shape);
 }
 
-/// `builder` is null if the arguments or captures are to tell it.
+/// If `builder` is null, the call goes to the builder of the arguments or else of the captures.
 std::vector<Value> add_call(GraphBuilder* builder, const tenon::Function& function,
                             const std::vector<Operand>& arguments) try {
   const FunctionState& state = Handles::unwrap(function);
@@ -156,7 +157,7 @@ std::vector<Value> apply_with_captures(GraphBuilder& builder, Node node, std::ve
       inputs.push_back(capture);
       continue;
     }
-    // Only a constant means the same everywhere.
+    // The capture belongs to another graph, so it can only be copied, as a constant.
     const Tensor& known = fact_of(capture).value;
     require(known.is_valid() && !kObjects.contains(known.dtype()),
             "it has captured '{}', which belongs to another graph and is not a constant",

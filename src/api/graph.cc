@@ -17,8 +17,9 @@
 namespace tenon {
 namespace {
 
-/// Where variables and inputs go: a trace has none of its own.
-core::GraphBuilder& lasting(core::GraphBuilder& builder, const std::string& name) {
+/// The builder that takes a new variable or input. A function cannot own one, so for a trace that
+/// is the graph around it.
+core::GraphBuilder& outside_traces(core::GraphBuilder& builder, const std::string& name) {
   require(!name.empty(), "a name cannot be empty");
   const auto* trace = dynamic_cast<const core::Trace*>(&builder);
   core::GraphBuilder* home = trace != nullptr ? trace->home() : &builder;
@@ -26,7 +27,7 @@ core::GraphBuilder& lasting(core::GraphBuilder& builder, const std::string& name
   return *home;
 }
 
-/// A variable's first value, as one of `builder`'s.
+/// A variable's first value, moved into `builder` if it was computed in a trace.
 Value first_value(core::GraphBuilder& builder, const std::string& name, const Operand& initial) {
   const OperandParts given(initial);
   const bool is_plain_float = given.is_untyped && given.dtype() == f64;
@@ -43,7 +44,7 @@ Value first_value(core::GraphBuilder& builder, const std::string& name, const Op
   return first;
 }
 
-/// By handle, the first read that is named after it and waits for nothing.
+/// Maps each variable's handle to its first read that is named after it and has no control input.
 std::map<core::NodeId, core::NodeId> find_plain_reads(const core::Graph& graph) {
   std::map<core::NodeId, core::NodeId> reads;
   for (core::NodeId id = 0; id < graph.size(); ++id) {
@@ -121,7 +122,7 @@ std::vector<Value> Graph::variables() const {
 }
 
 Value Graph::input(const std::string& name, DType dtype, const Shape& shape) {
-  core::GraphBuilder& builder = lasting(*builder_, name);
+  core::GraphBuilder& builder = outside_traces(*builder_, name);
   require(!builder.is_eager(), "eager code has no inputs: make '{}' a constant", name);
   core::Node node = core::make_node("Placeholder", {}, {{"dtype", dtype}, {"shape", shape}});
   node.name = name;
@@ -132,7 +133,7 @@ Value Graph::constant(const Tensor& tensor) { return builder_->active().constant
 
 Value Graph::variable(const std::string& name, const Operand& initial,
                       const VariableOptions& options) {
-  core::GraphBuilder& builder = lasting(*builder_, name);
+  core::GraphBuilder& builder = outside_traces(*builder_, name);
   const core::GraphBuilder::Diversion untraced(nullptr);
   const Value first = first_value(builder, name, initial);
   if (!builder.is_eager()) {
@@ -142,7 +143,7 @@ Value Graph::variable(const std::string& name, const Operand& initial,
               name, node.name);
     }
   }
-  // Through a trace, the caller cannot see which names the graph has.
+  // Code in a trace cannot know which names the outer graph has taken, so it gets a free one.
   const bool is_own = &builder == builder_.get();
   return builder.add_variable(is_own ? name : builder.unused_name(name), first, options.trainable);
 }

@@ -31,6 +31,7 @@ bool names_resource(const Node& node) {
   return has_effect(node, Effect::kHandle) && node.inputs.empty();
 }
 
+/// Whether the op can give another result, or have an effect, when its inputs have not changed.
 bool is_volatile_op(const Node& node) {
   if (has_effect(node, Effect::kRandom)) return true;
   if (names_resource(node)) return !is_variable(node);
@@ -66,7 +67,7 @@ bool is_volatile(const Node& start, const FunctionLibrary& library) {
   return false;
 }
 
-/// A node's outputs, as far as they can be told.
+/// A node's outputs. Empty for an unknown op.
 std::vector<Port> ports_of(const Node& node, const FunctionLibrary& library) {
   const auto one_for_each = [](const Schema& signature) {
     std::vector<Port> ports;
@@ -81,7 +82,7 @@ std::vector<Port> ports_of(const Node& node, const FunctionLibrary& library) {
   try {
     return output_ports(node);
   } catch (const Error&) {
-    return one_for_each(node.def->signature());  // Its inputs have yet to reveal its types.
+    return one_for_each(node.def->signature());  // Its type attributes are not resolved yet.
   }
 }
 
@@ -111,7 +112,7 @@ class DependenceFinder {
   struct Traits {
     /// How many branches and loops its outputs lie in.
     int depth = 0;
-    /// It can change though its inputs do not.
+    /// Its value can change by itself: it is an input, a variable or a volatile op.
     bool is_source = false;
     bool gives_ref = false;
     /// It gives a handle to a resource that lasts for one run.
@@ -239,8 +240,9 @@ class DependenceFinder {
         wishes_[id].is_kept || wishes_[id].is_frozen || traits_[id].is_source || is_in_region;
   }
 
-  /// Keeps each node with a reader that depends on a source which it does not. A word of bits
-  /// follows 64 sources down the graph at a time, so memory stays linear however many there are.
+  /// Keeps a node if one of its readers depends on more sources than it does, since that reader can
+  /// become stale while the node stays valid. The sources are propagated 64 at a time, as the bits
+  /// of a word, so that memory stays linear in the size of the graph.
   void keep_before_wider_readers() {
     std::vector<NodeId> sources;
     std::vector<std::pair<NodeId, NodeId>> edges;

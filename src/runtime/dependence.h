@@ -8,23 +8,26 @@
 
 namespace tenon::core {
 
-/// What an evaluator's user has asked for a node.
+/// What the user of an evaluator has asked it to do with a node.
 struct Wish {
-  /// It is read, so it and its ancestors are used.
+  /// The user reads it, so the evaluator has to analyse it and its ancestors.
   bool is_read = false;
   bool is_kept = false;
   bool is_frozen = false;
-  /// It is an input, and was assigned.
+  /// It is an input that has been assigned a tensor.
   bool is_given = false;
 
-  /// Whether nothing above the node matters to it.
+  /// Whether the node's value is fixed by the user, so that changes to its ancestors do not reach
+  /// it.
   bool is_cut_off() const { return is_frozen || is_given; }
 };
 
+/// What the analysis has found out about a node.
 struct Role {
+  /// It is read, or is an ancestor of a node that is.
   bool is_used = false;
-  /// It only names a constant, a variable or a table. Each plan has a copy of its own, and so can
-  /// fold and pack it as a weight.
+  /// It only names a constant, a variable or a table. Its value is never kept: the node is copied
+  /// into each plan that needs it, so that the plan can fold and pack it as a weight.
   bool is_alias = false;
   /// It is frozen, or depends on nothing that can change.
   bool is_constant = false;
@@ -32,10 +35,10 @@ struct Role {
   bool is_guarded = false;
   bool is_kept = false;
   int32_t output_count = 0;
-  /// Set in a region: nodes that can only run together, such as those of a loop or those that share
-  /// a TensorArray. It leads through all of them in a ring.
+  /// A region is a set of nodes that can only run together, such as those of a loop or those that
+  /// share a TensorArray. This links them in a circular list, and is `kNoNode` outside any region.
   NodeId next_in_region = kNoNode;
-  /// Once for each edge. A node that is cut off reads nothing.
+  /// The nodes that consume it, once for each edge. Those that are cut off are not listed.
   std::vector<NodeId> readers = {};
 };
 
@@ -53,7 +56,7 @@ struct Dependence {
 /// `wishes` has one for each node of the graph.
 Dependence find_dependence(const Graph& graph, std::span<const Wish> wishes);
 
-/// As far as that can be told.
+/// The number of the node's outputs. Zero for an unknown op.
 int32_t count_outputs(const Node& node, const FunctionLibrary& library);
 
 }  // namespace tenon::core

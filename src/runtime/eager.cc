@@ -31,7 +31,7 @@ constexpr size_t kMostCallPlans = 64;
 
 using Kind = AttrValue::Kind;
 
-/// What tells one use of an op from another, as bytes.
+/// A cache key: an op's name, its attributes and its inputs' dtypes, as bytes.
 class Key {
  public:
   Key(std::string_view op, const Attrs& attrs, std::span<const Tensor> inputs) {
@@ -42,7 +42,7 @@ class Key {
     for (const Tensor& input : inputs) add(input.dtype());
   }
 
-  /// False if an attribute holds a tensor, which a cache is not to keep alive.
+  /// False if an attribute holds a tensor. The key leaves those out, so such an op is not cached.
   bool is_complete() const { return is_complete_; }
   const std::string& bytes() const { return bytes_; }
 
@@ -165,7 +165,7 @@ class Kernel {
     if (is_anonymous(node_)) own_resources_ = std::make_unique<Resources>();
   }
 
-  /// Null if it uses the context's.
+  /// Where an anonymous resource lives. Null if the op uses the context's resources.
   Resources* own_resources() const { return own_resources_.get(); }
 
   std::vector<Tensor> run(std::vector<Tensor>& inputs, const RunServices& services) {
@@ -177,7 +177,7 @@ class Kernel {
     for (Tensor& input : inputs) pointers.push_back(&input);
     std::vector<Tensor> outputs(outputs_.size());
 
-    // A thread that finds the preparation in use makes do with one of its own.
+    // The cached preparation serves one thread at a time. Another thread prepares the op anew.
     const bool is_free = !is_running_.exchange(true, std::memory_order_acquire);
     const auto release = [](std::atomic<bool>* flag) {
       flag->store(false, std::memory_order_release);
@@ -239,7 +239,8 @@ class EagerContext::State {
         return found != functions_.end() && found->second == used.second;
       });
     };
-    // A plan whose library was given may still have had some of its functions from here.
+    // Drop each plan that used a function which the change removes or replaces. That includes plans
+    // whose library came from the caller, since it may have been copied from this one.
     std::map<const Planned*, int64_t> held_before;
     plans_.for_each([&](const Planned& plan) { held_before[&plan] = count_held(plan); });
     change(functions_);
@@ -255,7 +256,7 @@ class EagerContext::State {
   RandomStreams& random_streams() { return RandomStreams::of(resources_); }
 
  private:
-  /// What one op or plan sees of the context.
+  /// The environment that an op or a plan runs in.
   class View final : public Environment {
    public:
     /// `library` is null for the context's own.
@@ -319,7 +320,7 @@ class EagerContext::State {
     Key key(op, attrs, inputs);
     key.add(is_of_context);
     if (!is_of_context) {
-      // A plan keeps these alive, so no other function can have one's address.
+      // Addresses identify the functions, since the cached plan keeps them alive.
       for (const auto& [name, function] : library)
         key.add(static_cast<const void*>(function.get()));
     }

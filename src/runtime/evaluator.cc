@@ -35,7 +35,7 @@ Evaluator::Evaluator(Session& session, std::vector<Output> outputs)
   for (const Output output : outputs_) wishes_[output.node] = {.is_read = true, .is_kept = true};
 }
 
-// Keeping track
+// Tracking what is stale
 
 /// Makes room for the nodes that were added to the graph.
 void Evaluator::cover_graph() {
@@ -60,7 +60,7 @@ void Evaluator::use(NodeId id) {
   needs_analysis_ |= !dependence_.roles[id].is_used;
 }
 
-/// Takes in new wishes, and what has happened to the variables.
+/// Repeats the analysis if it is out of date, and invalidates the readers of changed variables.
 void Evaluator::catch_up() {
   cover_graph();
   session_.enter([&](Environment& environment) {
@@ -90,7 +90,7 @@ void Evaluator::analyze(Environment& environment) {
 }
 
 void Evaluator::drop_values(NodeId id) {
-  inferred_ = nullptr;  // It may share them.
+  inferred_ = nullptr;  // It may share their buffers, which could then not be recycled.
   NodeState& state = states_[id];
   for (Tensor& value : state.values) pool_.recycle(value);
   state.values.clear();
@@ -260,15 +260,18 @@ std::vector<NodeId> Evaluator::find_work(std::span<const Output> fetches,
       if (role.is_constant && role.is_kept) constants.push_back({id, kEffect});
     }
     if (repeated.empty() && constants.empty()) return work;
-    // A region may come out differently when it runs again, as it must to show what is inside it.
+    // Reading a value inside a region runs the whole region again. Its results may then differ, so
+    // their readers become stale.
     invalidate(std::move(repeated));
-    // Constants come first and by themselves, so that later reads find the same part as this one.
+    // Constants run first, as a part of their own. The remaining nodes are then the same as in
+    // later reads, which can reuse their cached part.
     work = walk(constants);
     if (!work.empty()) run(make_part(work, {}, environment), work);
   }
 }
 
-/// Its results are the fetches that are not kept, and then all the outputs of the nodes that are.
+/// Plans the nodes of `work`. The plan's results are the fetches that are not kept, followed by all
+/// the outputs of the kept nodes.
 Evaluator::Part Evaluator::make_part(std::span<const NodeId> work, std::span<const Output> fetches,
                                      Environment& environment) {
   Part part;
@@ -361,7 +364,7 @@ std::vector<Tensor> Evaluator::run(const Part& part, std::span<const NodeId> wor
     results.erase(first, results.end());
   }
   for (Placement& placement : placements_) {
-    const std::string_view name = std::exchange(placement.node, {});  // The part may not last.
+    const std::string_view name = std::exchange(placement.node, {});  // It points into the part.
     const NodeId id = name.empty() || placement.output != 0 ? kNoNode : graph_.find(name);
     if (id != kNoNode && states_[id].last_walk == walks_) states_[id].block = placement.block;
   }
@@ -376,7 +379,7 @@ const Tensor& Evaluator::held(Output output) const {
   return values[output.index];
 }
 
-// Looking on
+// Inspecting
 
 const std::vector<NodeId>& Evaluator::used_nodes() {
   catch_up();

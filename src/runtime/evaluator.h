@@ -1,6 +1,6 @@
-// Incremental evaluation. A read walks back from what is asked for to the values that are held, and
-// runs what it passed as one executable, whose results are the values to keep. So nothing is fused
-// across a kept value, and all else is fused and recycled as in a session.
+// Incremental evaluation. A read walks back from the requested values until it meets cached ones.
+// The nodes in between run as one executable, whose results include the values to cache next. So
+// nothing is fused across a cached value, and the rest is fused and recycled as in a session.
 #pragma once
 
 #include <map>
@@ -30,34 +30,35 @@ class Evaluator {
 
   /// The dtype and shape that an input or a variable takes. Throws for any other target.
   Fact accepted_by(Output target);
-  /// Makes all of them or none.
+  /// Makes all the assignments, or none if one is invalid.
   void assign(std::span<const Assignment> assignments);
 
   std::vector<Tensor> read(std::span<const Output> fetches);
-  /// Reads the outputs, followed by `more`, after a new draw.
+  /// Draws random values and repeats effects, then reads the outputs, followed by `more`.
   std::vector<Tensor> evaluate(std::span<const Output> more = {});
 
   void freeze(NodeId id);
   void unfreeze(NodeId id);
   void keep(NodeId id);
 
-  /// The nodes that the outputs, and all else that was read, depend on.
+  /// The nodes that the outputs, or any other value that was read, depend on.
   const std::vector<NodeId>& used_nodes();
-  /// As much as is known, with the value if that is at hand or cheap to work out.
+  /// The output's dtype and shape as far as they are known, and its value if that is cached or
+  /// cheap.
   const Fact& fact(Output output);
   ValueStatus status(Output output);
   size_t activation_bytes();
 
  private:
   struct NodeState {
-    /// It was not computed since something above it changed. Then its readers were not either.
+    /// An ancestor has changed since it was computed. The readers of a stale node are stale too.
     bool is_stale = true;
     /// Whether `values` has its outputs.
     bool is_held = false;
     std::vector<Tensor> values = {};
     int64_t runs = 0;
     const void* block = nullptr;
-    uint64_t version = 0;  // A variable's, when last looked at.
+    uint64_t version = 0;  // For a variable, the version that the cached values were computed from.
     uint64_t last_walk = 0;
   };
 
@@ -68,7 +69,7 @@ class Evaluator {
     uint64_t last_walk = 0;
   };
 
-  /// What is only worked out for those who ask.
+  /// Inferred shapes and memory blocks, which only `fact` and `status` need. Made on demand.
   struct Inferred {
     std::vector<std::vector<Fact>> facts;
     std::map<const void*, int> block_numbers;
@@ -103,7 +104,7 @@ class Evaluator {
 
   bool needs_analysis_ = true;
   Dependence dependence_;
-  std::vector<std::shared_ptr<Variable>> variables_;  // Beside those of `dependence_`.
+  std::vector<std::shared_ptr<Variable>> variables_;  // One for each of `dependence_.variables`.
 
   BufferPool pool_;
   std::map<std::vector<int32_t>, Part> parts_;  // By their nodes and fetches.

@@ -11,14 +11,15 @@ namespace {
 
 using core::emit;
 
-/// A stand-in that promotes with a third operand as these two together would.
+/// An operand that has the promoted dtype of `a` and `b`, to promote with a third. It is a plain
+/// number only if both are.
 Operand promoted(const Operand& a, const Operand& b) {
   const DType dtype = core::promoted_dtype(a, b);
   if (!OperandParts(a).is_untyped || !OperandParts(b).is_untyped) return Tensor::zeros({}, dtype);
   return OperandParts(a).dtype() == dtype ? a : b;
 }
 
-/// Casts a value or a tensor. Plain numbers follow the op that they go to.
+/// Casts a value or a tensor. Plain numbers are left for the op to convert.
 Operand typed(const Operand& operand, DType dtype) {
   const OperandParts parts(operand);
   if (parts.is_untyped) return operand;

@@ -95,7 +95,8 @@ int kind_rank(DType dtype) {
   return kInteger.contains(dtype) ? 1 : 0;
 }
 
-/// The first of these that holds the values of both, or nearly does.
+/// The narrowest dtype that holds the values of both, as in NumPy. If none does, float64 or
+/// complex128.
 DType common_dtype(DType a, DType b) {
   const auto holds = [](DType wide, DType narrow) {
     if (wide == narrow || narrow == DType::kBool) return true;

@@ -10,7 +10,8 @@
 
 namespace tenon::core {
 
-/// A number where it is known, which costs no node, and else an int32 scalar of the graph.
+/// The length of an axis: a plain number if it is known while building, and else an int32 scalar
+/// that the graph computes.
 class Extent {
  public:
   Extent(int64_t number) : number_(number) {}
@@ -47,12 +48,12 @@ Extents extents_of(const Value& x, int rank);
 
 /// An integer vector.
 Operand to_operand(const Extents& extents);
-/// A matrix with two to a row, as paddings are.
+/// A matrix of two columns, as the padding ops take.
 Operand to_pairs(const Extents& extents);
-/// As much as is known.
+/// With `kUnknown` for each length that only a run knows.
 Shape to_shape(const Extents& extents);
 
-/// `x`, known to have this shape as well: the graph checks what inference cannot tell.
+/// `x` with `shape` merged into what is known of it. If that adds anything, the run checks it.
 Value with_shape(const Value& x, const Shape& shape);
 Value reshape_to(const Value& x, const Extents& extents);
 

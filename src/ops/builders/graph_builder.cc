@@ -72,7 +72,7 @@ const AttrValue* stated_shapes(const Node& node, const FunctionLibrary& library)
   return is_flow ? node.attrs.find("output_shapes") : nullptr;
 }
 
-/// Adds what the op's own rule cannot tell, since it lies in a function.
+/// Adds the shapes that are recorded on a function or its argument, which shape rules cannot see.
 void add_function_facts(const Node& node, std::span<const Fact* const> inputs,
                         const FunctionLibrary& library, std::vector<Fact>& facts) {
   if (const AttrValue* held = node.op == "_Arg" ? node.attrs.find(kHandleShapes) : nullptr) {
@@ -190,7 +190,7 @@ std::vector<Fact> GraphBuilder::infer(Node& node) {
     dtypes.push_back(inputs.back()->dtype);
   }
   resolve_types(node, dtypes);
-  // Its default says nothing about what may be fed.
+  // Any tensor of the declared shape may be fed, so the default's shape and value do not count.
   if (node.op == "PlaceholderWithDefault")
     return {{node.attr<DType>("dtype"), declared_shape(node)}};
   std::vector<Fact> facts = infer_node(node, inputs);
@@ -200,7 +200,7 @@ std::vector<Fact> GraphBuilder::infer(Node& node) {
 
 void GraphBuilder::infer_ancestors(NodeId id) {
   facts_.resize(graph_->size());
-  // A node counts as having no facts from when it is reached, which also ends a cycle.
+  // A node gets an empty list of facts when it is first reached, so the walk stops at a cycle.
   std::vector<std::pair<NodeId, size_t>> path{{id, 0}};
   facts_[id].emplace();
   while (!path.empty()) {

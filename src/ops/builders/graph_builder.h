@@ -26,14 +26,13 @@ struct FunctionPair;
 /// Adds checked nodes to a graph, and knows what can be known of its tensors. It is what a `Value`
 /// refers to. Nobody may run the graph while nodes are added.
 ///
-/// There are three kinds. This one builds a plain graph. A `Trace` builds a function's body, and
-/// takes in values from elsewhere. An eager one runs each op at once, and keeps no nodes: it
-/// overrides the functions under "What builders and derivatives rely on", and may leave its graph
-/// empty. Each of its values can own its tensor, through the pointer that `make_value` is given.
+/// There are three kinds. This class builds a plain graph. A `Trace` builds a function's body, and
+/// captures values from outside it. An `EagerBuilder` runs each op at once and leaves its graph
+/// empty, so only the functions under "For all three kinds" work on it.
 class GraphBuilder : public std::enable_shared_from_this<GraphBuilder> {
  public:
-  /// While one exists, `trace` takes what this thread would add to any traceable builder. Null
-  /// suspends tracing.
+  /// While one exists, the ops that this thread would add to any traceable builder go to `trace`
+  /// instead. A null `trace` suspends tracing.
   class Diversion {
    public:
     explicit Diversion(GraphBuilder* trace);
@@ -62,7 +61,7 @@ class GraphBuilder : public std::enable_shared_from_this<GraphBuilder> {
   /// The open trace if there is one and this builder is traceable, else this builder.
   GraphBuilder& active();
 
-  // What builders and derivatives rely on.
+  // For all three kinds. The public builders and the derivative rules use only these.
 
   /// As `add`, for a node without edges. The values stay alive until it returns. `callees` has all
   /// the functions that the node needs.
@@ -72,27 +71,28 @@ class GraphBuilder : public std::enable_shared_from_this<GraphBuilder> {
   virtual Value add_variable(const std::string& name, const Value& first, bool is_trainable);
   /// The handle or ref behind the value of a variable, if it is one.
   virtual std::optional<Value> handle_behind(Output output);
-  /// If eager, every tensor but a variable has its `value`.
+  /// What is known of the tensor. For an eager one that includes its value, unless it is a
+  /// variable.
   virtual const Fact& fact(Output output);
-  /// If eager, its edges are left out. A variable's handle comes from a VarHandleOp whose
-  /// `variable_key` is its own.
+  /// The node that computes the output. An eager node has no edges, and each eager variable has a
+  /// VarHandleOp with a unique `variable_key`.
   virtual const Node& producer(Output output) const { return (*graph_)[output.node]; }
   virtual bool is_eager() const { return false; }
   /// Whether this builder's `value` is known to be computed from `source`, by ops that a gradient
   /// passes through.
   virtual bool varies_with(const Value& value, const Value& source);
-  /// Gives eager values as those of a graph that shows how they were computed.
+  /// Maps eager values to their counterparts in the tape's graph.
   using Recall = FunctionRef<std::vector<Value>(const std::vector<Value>&)>;
   using TapeWork = FunctionRef<std::vector<Value>(Recall)>;
-  /// For an eager builder, the values that `work` builds in that graph, computed. Throws unless
-  /// `results` are on the thread's tape.
+  /// Lets `work` add nodes to the tape's graph, runs them, and returns its results as eager values.
+  /// Only for an eager builder. Throws unless `results` are on the thread's tape.
   virtual std::vector<Value> on_tape(const std::vector<Value>& results, TapeWork work);
   /// Throws if the builder's values may no longer be used.
   virtual void require_usable() const {}
 
   Value constant(Tensor tensor, std::string name = {});
 
-  // For those who know that they have a graph.
+  // For a graph or a trace only.
 
   Graph& graph() const { return *graph_; }
   const std::shared_ptr<Graph>& shared_graph() const { return graph_; }
@@ -123,19 +123,19 @@ class GraphBuilder : public std::enable_shared_from_this<GraphBuilder> {
   std::string name_prefix;
   /// Whether facts take in the shapes that TensorFlow noted in `_output_shapes`.
   bool uses_recorded_shapes = false;
-  /// Whether an open trace takes its ops. That is so for those that users hold, and not for one in
-  /// which a transform works.
+  /// Whether its ops go to an open trace instead. True for the builders that users hold, and false
+  /// for those that transforms use internally.
   bool is_traceable = false;
-  /// The forward and backward functions that were made for calls, by what was asked of them.
+  /// A cache of the forward and backward functions that differentiating calls has made.
   std::unordered_map<std::string, std::shared_ptr<const FunctionPair>> function_pairs;
 
  protected:
-  /// `builder` may be an aliasing pointer, which keeps more alive than the builder.
+  /// `builder` may be an aliasing pointer. That is how an eager value owns its tensor.
   static Value make_value(std::shared_ptr<GraphBuilder> builder, Output output);
   [[noreturn]] static void refuse_foreign(const Value& value);
 
  private:
-  /// What stands here for a value of another builder.
+  /// Brings in a value of another builder. Only a trace can, by capturing it.
   virtual Output adopt(const Value& value) { refuse_foreign(value); }
 
   std::vector<Fact> infer(Node& node);

@@ -50,7 +50,8 @@ Ints per_axis(const Ints& given, int rank, std::string_view what) {
 
 bool all_ones(const Ints& numbers) { return numbers == Ints(numbers.size(), 1); }
 
-/// With ones for the batch and the channels. The ops see one spatial axis as a single row.
+/// Adds a 1 for the batch and one for the channels. The ops have no one-dimensional form, so a
+/// single spatial axis also gets a height of 1.
 Ints for_all_axes(Ints spatial) {
   spatial.insert(spatial.begin(), spatial.size() == 1 ? 2 : 1, 1);
   spatial.push_back(1);

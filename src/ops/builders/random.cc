@@ -10,7 +10,7 @@ namespace {
 
 using core::emit;
 
-/// Two seeds of zero ask for an unpredictable sequence, so the second never is.
+/// TensorFlow takes two zero seeds to mean no seed. `seed2` is 1 so that a seed of 0 is repeatable.
 core::Attrs seeded(std::optional<int64_t> seed) {
   return seed ? core::Attrs{{"seed", *seed}, {"seed2", 1}} : core::Attrs{};
 }
