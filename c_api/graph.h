@@ -14,7 +14,7 @@
 
 #include "c_api/boundary.h"
 #include "graph/graph.h"
-#include "ops/builders/graph_builder.h"
+#include "ops/emit/graph_builder.h"
 
 /// A node of a graph. Its address is good for as long as the graph lives.
 struct TF_Operation {

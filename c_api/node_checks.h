@@ -1,7 +1,7 @@
 // What TF_FinishOperation refuses.
 #pragma once
 
-#include "ops/builders/graph_builder.h"
+#include "ops/emit/graph_builder.h"
 
 namespace tenon::c_api {
 

@@ -4,8 +4,8 @@ import re
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
-LAYERS = ["base", "tensor", "kernels", "weights", "codecs", "graph", "ops", "transforms", "runtime"]
-LAYERS += ["protos", "models", "drawing", "api", "io"]
+LAYERS = ["base", "tensor", "kernels", "weights", "codecs", "graph", "ops", "builders"]
+LAYERS += ["transforms", "runtime", "protos", "models", "drawing", "api", "io"]
 PAGES = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
 
 

@@ -4,7 +4,7 @@
 #include <algorithm>
 
 #include "api/handles.h"
-#include "ops/builders/emit.h"
+#include "ops/emit/emit.h"
 #include "ops/registry.h"
 #include "tenon/tenon.h"
 

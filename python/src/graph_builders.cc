@@ -6,7 +6,7 @@
 #include "builders.h"
 #include "drawing/dot.h"
 #include "models/endpoints.h"
-#include "ops/builders/emit.h"
+#include "ops/emit/emit.h"
 #include "runtime/eager_builder.h"
 #include "runtime/tape.h"
 #include "tenon/tenon.h"

@@ -3,7 +3,7 @@
 #include "api/handles.h"
 #include "builders.h"
 #include "models/signature.h"
-#include "ops/builders/emit.h"
+#include "ops/emit/emit.h"
 #include "tenon/tenon.h"
 
 namespace tenon::python {

@@ -4,8 +4,8 @@
 #include <numeric>
 
 #include "api/tracing.h"
-#include "ops/builders/emit.h"
-#include "ops/builders/extent.h"
+#include "ops/emit/emit.h"
+#include "ops/emit/extent.h"
 #include "ops/registry.h"
 #include "tenon/array.h"
 #include "tenon/indexing.h"

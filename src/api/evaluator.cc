@@ -8,7 +8,7 @@
 #include "base/fail.h"
 #include "base/printable.h"
 #include "drawing/dot.h"
-#include "ops/builders/emit.h"
+#include "ops/emit/emit.h"
 #include "ops/state/variable.h"
 #include "runtime/evaluator.h"
 #include "transforms/prune.h"

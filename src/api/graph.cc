@@ -7,7 +7,7 @@
 #include "base/fail.h"
 #include "base/memory_files.h"
 #include "models/proto_file.h"
-#include "ops/builders/emit.h"
+#include "ops/emit/emit.h"
 #include "ops/registry.h"
 #include "ops/state/variable.h"
 #include "protos/graph_def.h"

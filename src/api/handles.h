@@ -5,7 +5,7 @@
 #include <memory>
 #include <utility>
 
-#include "ops/builders/graph_builder.h"
+#include "ops/emit/graph_builder.h"
 #include "runtime/session.h"
 #include "tenon/session.h"
 

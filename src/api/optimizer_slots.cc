@@ -1,6 +1,6 @@
 #include "api/optimizer_slots.h"
 
-#include "ops/builders/emit.h"
+#include "ops/emit/emit.h"
 #include "ops/state/variable.h"
 #include "runtime/eager_builder.h"
 #include "transforms/trace.h"

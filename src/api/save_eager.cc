@@ -6,7 +6,7 @@
 #include "models/checkpoint_path.h"
 #include "models/random_state.h"
 #include "models/staged_write.h"
-#include "ops/builders/emit.h"
+#include "ops/emit/emit.h"
 #include "ops/state/variable.h"
 #include "runtime/eager_builder.h"
 #include "tenon/save.h"

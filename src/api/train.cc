@@ -4,7 +4,7 @@
 #include <set>
 
 #include "api/optimizer_slots.h"
-#include "ops/builders/graph_builder.h"
+#include "ops/emit/graph_builder.h"
 #include "ops/registry.h"
 #include "ops/state/trainable.h"
 #include "ops/state/variable.h"

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "drawing/diagram.h"
-#include "ops/builders/graph_builder.h"
+#include "ops/emit/graph_builder.h"
 #include "runtime/evaluator.h"
 
 namespace tenon::core {

@@ -1,7 +1,7 @@
 #include "ops/backward.h"
 
 #include "graph/node_types.h"
-#include "ops/builders/graph_builder.h"
+#include "ops/emit/graph_builder.h"
 #include "ops/registry.h"
 
 namespace tenon::core {

@@ -9,7 +9,7 @@
 #include <utility>
 #include <vector>
 
-#include "ops/builders/emit.h"
+#include "ops/emit/emit.h"
 #include "tenon/array.h"
 #include "tenon/math.h"
 

@@ -1,7 +1,7 @@
 #include "ops/vjp_tools.h"
 
 #include "graph/op.h"
-#include "ops/builders/graph_builder.h"
+#include "ops/emit/graph_builder.h"
 
 namespace tenon::core {
 namespace {

@@ -10,7 +10,7 @@
 #include "codecs/wire_writer.h"
 #include "graph/graph.h"
 #include "graph/node_types.h"
-#include "ops/builders/graph_builder.h"
+#include "ops/emit/graph_builder.h"
 #include "ops/registry.h"
 #include "protos/function_def_fields.h"
 #include "protos/node_def.h"

@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "graph/known_ports.h"
-#include "ops/builders/graph_builder.h"
+#include "ops/emit/graph_builder.h"
 #include "ops/flow/control.h"
 #include "protos/graph_def.h"
 #include "protos/node_def.h"

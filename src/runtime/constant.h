@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ops/builders/graph_builder.h"
+#include "ops/emit/graph_builder.h"
 
 namespace tenon::core {
 

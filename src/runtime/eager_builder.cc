@@ -3,7 +3,7 @@
 #include <set>
 #include <utility>
 
-#include "ops/builders/emit.h"
+#include "ops/emit/emit.h"
 #include "ops/registry.h"
 #include "ops/state/trainable.h"
 #include "ops/state/variable.h"

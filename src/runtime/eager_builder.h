@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "ops/builders/graph_builder.h"
+#include "ops/emit/graph_builder.h"
 #include "runtime/eager.h"
 
 namespace tenon::core {

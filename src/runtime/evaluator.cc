@@ -7,7 +7,7 @@
 
 #include "graph/inference.h"
 #include "graph/node_types.h"
-#include "ops/builders/graph_builder.h"
+#include "ops/emit/graph_builder.h"
 #include "ops/registry.h"
 #include "ops/state/variable.h"
 #include "transforms/node_kinds.h"

@@ -3,7 +3,7 @@
 #include <atomic>
 #include <utility>
 
-#include "ops/builders/emit.h"
+#include "ops/emit/emit.h"
 #include "transforms/node_kinds.h"
 
 namespace tenon::core {

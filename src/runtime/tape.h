@@ -8,7 +8,7 @@
 #include <tuple>
 #include <vector>
 
-#include "ops/builders/graph_builder.h"
+#include "ops/emit/graph_builder.h"
 #include "runtime/eager.h"
 
 namespace tenon::core {

@@ -10,7 +10,7 @@
 
 #include "graph/node_types.h"
 #include "graph/op.h"
-#include "ops/builders/graph_builder.h"
+#include "ops/emit/graph_builder.h"
 #include "ops/state/variable.h"
 #include "ops/vjp.h"
 #include "tenon/gradient.h"

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "ops/builders/graph_builder.h"
+#include "ops/emit/graph_builder.h"
 #include "tenon/value.h"
 #include "transforms/gradient_paths.h"
 

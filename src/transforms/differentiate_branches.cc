@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "base/fail.h"
-#include "ops/builders/emit.h"
+#include "ops/emit/emit.h"
 #include "transforms/function_gradient.h"
 #include "transforms/node_kinds.h"
 

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "base/fail.h"
-#include "ops/builders/emit.h"
+#include "ops/emit/emit.h"
 #include "ops/registry.h"
 #include "transforms/inline.h"
 #include "transforms/node_kinds.h"

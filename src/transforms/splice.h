@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "graph/body.h"
-#include "ops/builders/graph_builder.h"
+#include "ops/emit/graph_builder.h"
 
 namespace tenon::core {
 

@@ -5,7 +5,7 @@
 
 #include "base/fail.h"
 #include "graph/op.h"
-#include "ops/builders/emit.h"
+#include "ops/emit/emit.h"
 #include "ops/registry.h"
 #include "ops/state/variable.h"
 #include "transforms/extract.h"

@@ -7,7 +7,7 @@
 #include <tuple>
 #include <vector>
 
-#include "ops/builders/graph_builder.h"
+#include "ops/emit/graph_builder.h"
 
 namespace tenon::core {
 

@@ -10,7 +10,7 @@
 #include "computations.h"
 #include "encoding.h"
 #include "merging.h"
-#include "ops/builders/graph_builder.h"
+#include "ops/emit/graph_builder.h"
 #include "ops/registry.h"
 #include "protos/graph_def.h"
 #include "runtime/session.h"

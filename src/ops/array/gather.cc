@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "ops/array/indices.h"
-#include "ops/builders/graph_builder.h"
+#include "ops/emit/graph_builder.h"
 #include "ops/vjp_tools.h"
 #include "tensor/text_meter.h"
 #include "weights/packed_matrix.h"

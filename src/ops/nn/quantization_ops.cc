@@ -8,7 +8,7 @@
 
 #include "kernels/channels.h"
 #include "ops/backward.h"
-#include "ops/builders/graph_builder.h"
+#include "ops/emit/graph_builder.h"
 #include "ops/family.h"
 #include "tensor/quantized.h"
 

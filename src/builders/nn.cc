@@ -3,9 +3,9 @@
 #include <numbers>
 #include <numeric>
 
-#include "ops/builders/emit.h"
-#include "ops/builders/extent.h"
-#include "ops/builders/graph_builder.h"
+#include "ops/emit/emit.h"
+#include "ops/emit/extent.h"
+#include "ops/emit/graph_builder.h"
 #include "tenon/array.h"
 #include "tenon/indexing.h"
 #include "tenon/math.h"

@@ -3,8 +3,8 @@
 #include <array>
 #include <numbers>
 
-#include "ops/builders/emit.h"
-#include "ops/builders/graph_builder.h"
+#include "ops/emit/emit.h"
+#include "ops/emit/graph_builder.h"
 #include "tenon/array.h"
 
 namespace tenon {

@@ -1,8 +1,8 @@
-#include "ops/builders/extent.h"
+#include "ops/emit/extent.h"
 
 #include <algorithm>
 
-#include "ops/builders/emit.h"
+#include "ops/emit/emit.h"
 #include "tenon/array.h"
 #include "tenon/indexing.h"
 

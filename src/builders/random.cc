@@ -1,8 +1,8 @@
 #include "tenon/random.h"
 
-#include "ops/builders/emit.h"
-#include "ops/builders/extent.h"
-#include "ops/builders/graph_builder.h"
+#include "ops/emit/emit.h"
+#include "ops/emit/extent.h"
+#include "ops/emit/graph_builder.h"
 #include "tenon/math.h"
 
 namespace tenon {

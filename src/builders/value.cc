@@ -1,7 +1,7 @@
 #include "tenon/value.h"
 
-#include "ops/builders/emit.h"
-#include "ops/builders/graph_builder.h"
+#include "ops/emit/emit.h"
+#include "ops/emit/graph_builder.h"
 #include "ops/registry.h"
 
 namespace tenon {

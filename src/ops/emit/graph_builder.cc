@@ -1,4 +1,4 @@
-#include "ops/builders/graph_builder.h"
+#include "ops/emit/graph_builder.h"
 
 #include <algorithm>
 #include <cctype>

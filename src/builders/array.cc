@@ -1,6 +1,6 @@
 #include "tenon/array.h"
 
-#include "ops/builders/emit.h"
+#include "ops/emit/emit.h"
 
 namespace tenon {
 namespace {

@@ -1,8 +1,8 @@
 #include "tenon/callback.h"
 
 #include "base/fail.h"
-#include "ops/builders/emit.h"
-#include "ops/builders/graph_builder.h"
+#include "ops/emit/emit.h"
+#include "ops/emit/graph_builder.h"
 #include "ops/flow/host_function.h"
 
 namespace tenon {

@@ -1,10 +1,10 @@
-#include "ops/builders/emit.h"
+#include "ops/emit/emit.h"
 
 #include <algorithm>
 #include <utility>
 
 #include "base/text.h"
-#include "ops/builders/graph_builder.h"
+#include "ops/emit/graph_builder.h"
 #include "ops/registry.h"
 
 namespace tenon::core {
