@@ -39,7 +39,7 @@ def check_python(environment):
     assert list(environment.glob(f"lib/*/site-packages/tenon_runtime-{version}.dist-info"))
 
     requirements = (ROOT / "tests/requirements.txt").read_text()
-    wanted = re.findall(r"^(?:tensorflow|pillow)\S*", requirements, re.MULTILINE)
+    wanted = re.findall(r"^(?:tensorflow|pillow)\b.*", requirements, re.MULTILINE)
     run(environment / "bin/pip", "install", "--no-compile", *wanted)
     for order in hosts.IMPORT_ORDERS:
         hosts.check_beside_tensorflow(environment / "bin/python", order, environment)
