@@ -35,6 +35,7 @@ set(simd_targets
   "HWY_DISABLED_TARGETS=(~(HWY_AVX3|HWY_AVX2|HWY_SSE4|HWY_BASELINE_NEON|HWY_EMU128|HWY_SCALAR))")
 target_compile_definitions(tenon PRIVATE ${simd_targets})
 file(GLOB_RECURSE sources kernels/*.cc)
+list(FILTER sources EXCLUDE REGEX "/decompositions.cc$")  # -O3 only makes Eigen slower to compile.
 set_source_files_properties(${sources} PROPERTIES
   COMPILE_OPTIONS $<$<OR:$<CONFIG:Release>,$<CONFIG:>>:-O3>)
 

@@ -61,13 +61,25 @@ struct Replacement {
 
 /// Moves files over their targets, which share a folder on the disk, in one step. For a moment the
 /// targets are symbolic links, and a crash may leave them so. If the last target is new, or the
-/// file system has no such links, they move in turn.
+/// file system has no such links, they move in turn, and the last is missing meanwhile.
 void replace_together(std::span<const Replacement> replacements);
 
-/// Puts the staged folder in place of the folder `target`, in one step where the file system can.
-/// The permissions of `target` stay, and so do the names in it that `stays` chooses. A crash may
-/// leave those as symbolic links. An error that comes after the step says so.
-void replace_folder(StagingFolder& staging, const std::string& target,
-                    FunctionRef<bool(const std::string&)> stays);
+/// What the names in a folder are to its replacement.
+struct FolderRoles {
+  /// Whether the name is the user's own, and so is not replaced.
+  FunctionRef<bool(const std::string&)> stays;
+  /// Whether readers take the folder for empty without it.
+  FunctionRef<bool(const std::string&)> is_main;
+};
+
+/// Puts the staged folder in place of the folder `target`. Both paths are real ones. That is one
+/// step if the file system can exchange folders or has symbolic links, and a crash may leave files
+/// as such links. Otherwise the main file is missing meanwhile. The permissions of `target` stay.
+/// An error that comes after the step says so.
+void replace_folder(StagingFolder& staging, const std::string& target, const FolderRoles& roles);
+
+/// For a missing `path` on a file system without links, the hidden folder in which a killed save
+/// may have left its old files. Empty if there is none.
+std::string find_set_aside(const FileSystem& files, const std::string& path);
 
 }  // namespace tenon

@@ -51,6 +51,15 @@ constexpr EnumValue kFullTypeIds[] = {
     {"TFT_SHAPE_TENSOR", 1005}, {"TFT_DATASET", 10102}, {"TFT_RAGGED", 10103},
     {"TFT_ITERATOR", 10104}, {"TFT_MUTEX_LOCK", 10202}, {"TFT_LEGACY_VARIANT", 10203},
 };
+constexpr EnumValue kJitChoices[] = {{"DEFAULT", 0}, {"ON", 1}, {"OFF", 2}};
+constexpr EnumValue kSynchronizations[] = {
+    {"VARIABLE_SYNCHRONIZATION_AUTO", 0}, {"VARIABLE_SYNCHRONIZATION_NONE", 1},
+    {"VARIABLE_SYNCHRONIZATION_ON_WRITE", 2}, {"VARIABLE_SYNCHRONIZATION_ON_READ", 3},
+};
+constexpr EnumValue kAggregations[] = {
+    {"VARIABLE_AGGREGATION_NONE", 0}, {"VARIABLE_AGGREGATION_SUM", 1},
+    {"VARIABLE_AGGREGATION_MEAN", 2}, {"VARIABLE_AGGREGATION_ONLY_FIRST_REPLICA", 3},
+};
 constexpr EnumValue kCheckpointVersions[] = {{"LEGACY", 0}, {"V1", 1}, {"V2", 2}};
 
 // Tensors.
@@ -58,6 +67,15 @@ constexpr FieldType kDimFields[] = {{"size", 1, kInt64}, {"name", 2, kBytes}};
 constexpr MessageType kDim{kDimFields};
 constexpr FieldType kShapeFields[] = {message("dim", 2, kDim), {"unknown_rank", 3, kBool}};
 constexpr MessageType kShape{kShapeFields};
+constexpr FieldType kHandleDataFields[] = {
+    choice("dtype", 1, kDTypes), message("shape", 2, kShape),
+};
+constexpr MessageType kHandleData{kHandleDataFields};
+constexpr FieldType kHandleFields[] = {
+    {"device", 1, kBytes}, {"container", 2, kBytes}, {"name", 3, kBytes}, {"hash_code", 4, kUInt64},
+    {"maybe_type_name", 5, kBytes}, message("dtypes_and_shapes", 6, kHandleData),
+};
+constexpr MessageType kHandle{kHandleFields};
 extern const MessageType kTensor;
 constexpr FieldType kVariantFields[] = {
     {"type_name", 1, kBytes}, {"metadata", 2, kBytes}, message("tensors", 3, kTensor),
@@ -68,8 +86,9 @@ constexpr FieldType kTensorFields[] = {
     {"tensor_content", 4, kBytes}, {"float_val", 5, kFloat}, {"double_val", 6, kDouble},
     {"int_val", 7, kInt32}, {"string_val", 8, kBytes}, {"scomplex_val", 9, kFloat},
     {"int64_val", 10, kInt64}, {"bool_val", 11, kBool}, {"dcomplex_val", 12, kDouble},
-    {"half_val", 13, kInt32}, message("variant_val", 15, kVariant), {"uint32_val", 16, kUInt32},
-    {"uint64_val", 17, kUInt64}, {"float8_val", 18, kBytes},
+    {"half_val", 13, kInt32}, message("resource_handle_val", 14, kHandle),
+    message("variant_val", 15, kVariant), {"uint32_val", 16, kUInt32}, {"uint64_val", 17, kUInt64},
+    {"float8_val", 18, kBytes},
 };
 const MessageType kTensor{kTensorFields};
 
@@ -104,25 +123,27 @@ constexpr FieldType kNodeFields[] = {
     message("attr", 5, kAttrEntry), message("experimental_type", 7, kFullType),
 };
 constexpr MessageType kNode{kNodeFields};
-constexpr FieldType kHandleDataFields[] = {
-    choice("dtype", 1, kDTypes), message("shape", 2, kShape),
-};
-constexpr MessageType kHandleData{kHandleDataFields};
 constexpr FieldType kArgFields[] = {
-    {"name", 1, kBytes}, choice("type", 3, kDTypes), {"type_attr", 4, kBytes},
-    {"number_attr", 5, kBytes}, {"type_list_attr", 6, kBytes},
+    {"name", 1, kBytes}, {"description", 2, kBytes}, choice("type", 3, kDTypes),
+    {"type_attr", 4, kBytes}, {"number_attr", 5, kBytes}, {"type_list_attr", 6, kBytes},
     message("handle_data", 7, kHandleData), {"is_ref", 16, kBool},
     message("experimental_full_type", 17, kFullType),
 };
 constexpr MessageType kArg{kArgFields};
 constexpr FieldType kAttrDefFields[] = {
     {"name", 1, kBytes}, {"type", 2, kBytes}, message("default_value", 3, kAttrValue),
-    {"has_minimum", 5, kBool}, {"minimum", 6, kInt64}, message("allowed_values", 7, kAttrValue),
+    {"description", 4, kBytes}, {"has_minimum", 5, kBool}, {"minimum", 6, kInt64},
+    message("allowed_values", 7, kAttrValue),
 };
 constexpr MessageType kAttrDef{kAttrDefFields};
+constexpr FieldType kDeprecationFields[] = {{"version", 1, kInt32}, {"explanation", 2, kBytes}};
+constexpr MessageType kDeprecation{kDeprecationFields};
 constexpr FieldType kOpDefFields[] = {
     {"name", 1, kBytes}, message("input_arg", 2, kArg), message("output_arg", 3, kArg),
-    message("attr", 4, kAttrDef), {"is_stateful", 17, kBool}, {"control_output", 20, kBytes},
+    message("attr", 4, kAttrDef), {"summary", 5, kBytes}, {"description", 6, kBytes},
+    message("deprecation", 8, kDeprecation), {"is_aggregate", 16, kBool},
+    {"is_stateful", 17, kBool}, {"is_commutative", 18, kBool},
+    {"allows_uninitialized_input", 19, kBool}, {"control_output", 20, kBytes},
     {"is_distributed_communication", 21, kBool},
 };
 constexpr MessageType kOpDef{kOpDefFields};
@@ -181,6 +202,11 @@ constexpr FieldType kTensorSpecFields[] = {
     {"name", 1, kBytes}, message("shape", 2, kShape), choice("dtype", 3, kDTypes),
 };
 constexpr MessageType kTensorSpec{kTensorSpecFields};
+constexpr FieldType kBoundedSpecFields[] = {
+    {"name", 1, kBytes}, message("shape", 2, kShape), choice("dtype", 3, kDTypes),
+    message("minimum", 4, kTensor), message("maximum", 5, kTensor),
+};
+constexpr MessageType kBoundedSpec{kBoundedSpecFields};
 constexpr FieldType kSequenceFields[] = {message("values", 1, kStructure)};
 constexpr MessageType kSequence{kSequenceFields};
 constexpr FieldType kPairFields[] = {{"key", 1, kBytes}, message("value", 2, kStructure)};
@@ -194,6 +220,7 @@ constexpr FieldType kStructureFields[] = {
     {"int64_value", 12, kSInt64}, {"string_value", 13, kBytes}, {"bool_value", 14, kBool},
     message("tensor_shape_value", 31, kShape), choice("tensor_dtype_value", 32, kDTypes),
     message("tensor_spec_value", 33, kTensorSpec), message("type_spec_value", 34, kTypeSpec),
+    message("bounded_tensor_spec_value", 35, kBoundedSpec),
     message("list_value", 51, kSequence), message("tuple_value", 52, kSequence),
     message("dict_value", 53, kDict), message("named_tuple_value", 54, kNamedTuple),
     message("tensor_value", 55, kTensor), message("numpy_value", 56, kTensor),
@@ -243,10 +270,85 @@ constexpr FieldType kCollectionEntryFields[] = {
 };
 constexpr MessageType kCollectionEntry{kCollectionEntryFields};
 
+// TensorFlow 2's graph of objects.
+constexpr FieldType kChildFields[] = {{"node_id", 1, kInt32}, {"local_name", 2, kBytes}};
+constexpr MessageType kChild{kChildFields};
+constexpr FieldType kSlotFields[] = {
+    {"original_variable_node_id", 1, kInt32}, {"slot_name", 2, kBytes},
+    {"slot_variable_node_id", 3, kInt32},
+};
+constexpr MessageType kSlot{kSlotFields};
+constexpr FieldType kUserObjectFields[] = {
+    {"identifier", 1, kBytes}, message("version", 2, kVersions), {"metadata", 3, kBytes},
+};
+constexpr MessageType kUserObject{kUserObjectFields};
+constexpr FieldType kSavedAssetFields[] = {{"asset_file_def_index", 1, kInt32}};
+constexpr MessageType kSavedAsset{kSavedAssetFields};
+constexpr FieldType kFunctionSpecFields[] = {
+    message("fullargspec", 1, kStructure), {"is_method", 2, kBool},
+    message("input_signature", 5, kStructure), choice("jit_compile", 6, kJitChoices),
+};
+constexpr MessageType kFunctionSpec{kFunctionSpecFields};
+constexpr FieldType kSavedFunctionFields[] = {
+    {"concrete_functions", 1, kBytes}, message("function_spec", 2, kFunctionSpec),
+};
+constexpr MessageType kSavedFunction{kSavedFunctionFields};
+extern const MessageType kSavedVariable;
+constexpr FieldType kSavedVariableFields[] = {
+    choice("dtype", 1, kDTypes), message("shape", 2, kShape), {"trainable", 3, kBool},
+    choice("synchronization", 4, kSynchronizations), choice("aggregation", 5, kAggregations),
+    {"name", 6, kBytes}, {"device", 7, kBytes},
+    message("experimental_distributed_variable_components", 8, kSavedVariable),
+};
+const MessageType kSavedVariable{kSavedVariableFields};
+constexpr FieldType kBareFunctionFields[] = {
+    {"concrete_function_name", 1, kBytes}, {"argument_keywords", 2, kBytes},
+    {"allowed_positional_arguments", 3, kInt64}, message("function_spec", 4, kFunctionSpec),
+};
+constexpr MessageType kBareFunction{kBareFunctionFields};
+constexpr FieldType kSavedConstantFields[] = {{"operation", 1, kBytes}};
+constexpr MessageType kSavedConstant{kSavedConstantFields};
+constexpr FieldType kSavedResourceFields[] = {{"device", 1, kBytes}};
+constexpr MessageType kSavedResource{kSavedResourceFields};
+constexpr FieldType kSaveableFields[] = {
+    {"save_function", 2, kInt32}, {"restore_function", 3, kInt32},
+};
+constexpr MessageType kSaveable{kSaveableFields};
+constexpr FieldType kSaveableEntryFields[] = {{"key", 1, kBytes}, message("value", 2, kSaveable)};
+constexpr MessageType kSaveableEntry{kSaveableEntryFields};
+constexpr FieldType kCapturedFields[] = {{"name", 1, kBytes}, {"concrete_function", 2, kBytes}};
+constexpr MessageType kCaptured{kCapturedFields};
+constexpr FieldType kSavedObjectFields[] = {
+    message("children", 1, kChild), message("slot_variables", 3, kSlot),
+    message("user_object", 4, kUserObject), message("asset", 5, kSavedAsset),
+    message("function", 6, kSavedFunction), message("variable", 7, kSavedVariable),
+    message("bare_concrete_function", 8, kBareFunction), message("constant", 9, kSavedConstant),
+    message("resource", 10, kSavedResource), message("saveable_objects", 11, kSaveableEntry),
+    message("captured_tensor", 12, kCaptured), {"registered_name", 13, kBytes},
+    message("serialized_user_proto", 14, kAnyType), message("dependencies", 15, kChild),
+    {"registered_saver", 16, kBytes},
+};
+constexpr MessageType kSavedObject{kSavedObjectFields};
+constexpr FieldType kConcreteFields[] = {
+    {"bound_inputs", 2, kInt32}, message("canonicalized_input_signature", 3, kStructure),
+    message("output_signature", 4, kStructure),
+};
+constexpr MessageType kConcrete{kConcreteFields};
+constexpr FieldType kConcreteEntryFields[] = {{"key", 1, kBytes}, message("value", 2, kConcrete)};
+constexpr MessageType kConcreteEntry{kConcreteEntryFields};
+constexpr FieldType kObjectGraphFields[] = {
+    message("nodes", 1, kSavedObject), message("concrete_functions", 2, kConcreteEntry),
+};
+constexpr MessageType kObjectGraph{kObjectGraphFields};
+
 // Models and checkpoints.
+constexpr FieldType kOpListFields[] = {message("op", 1, kOpDef)};
+constexpr MessageType kOpList{kOpListFields};
 constexpr FieldType kMetaInfoFields[] = {
-    {"meta_graph_version", 1, kBytes}, {"tags", 4, kBytes}, {"tensorflow_version", 5, kBytes},
+    {"meta_graph_version", 1, kBytes}, message("stripped_op_list", 2, kOpList),
+    message("any_info", 3, kAnyType), {"tags", 4, kBytes}, {"tensorflow_version", 5, kBytes},
     {"tensorflow_git_version", 6, kBytes}, {"stripped_default_attrs", 7, kBool},
+    message("function_aliases", 8, kStringEntry),
 };
 constexpr MessageType kMetaInfo{kMetaInfoFields};
 constexpr FieldType kSaverFields[] = {
@@ -263,6 +365,7 @@ constexpr FieldType kMetaGraphDefFields[] = {
     message("meta_info_def", 1, kMetaInfo), message("graph_def", 2, kGraphDefType),
     message("saver_def", 3, kSaver), message("collection_def", 4, kCollectionEntry),
     message("signature_def", 5, kSignatureEntry), message("asset_file_def", 6, kAsset),
+    message("object_graph_def", 7, kObjectGraph),
 };
 constexpr FieldType kSavedModelFields[] = {
     {"saved_model_schema_version", 1, kInt64}, message("meta_graphs", 2, kMetaGraphDefType),

@@ -1,5 +1,5 @@
-// The fields of TensorFlow's protobuf messages, for converting between text and wire. Fields that
-// mean nothing to a run, such as debugging information and the object graph, are left out.
+// The fields of TensorFlow's protobuf messages, for converting between text and wire. Only
+// debugging information is left out.
 #pragma once
 
 #include <span>

@@ -4,6 +4,7 @@
 
 #include "base/fail.h"
 #include "base/paths.h"
+#include "base/staging.h"
 #include "base/text.h"
 #include "models/checkpoint_path.h"
 #include "models/foreign_files.h"
@@ -58,7 +59,18 @@ std::vector<std::string> models_in(const FileSystem& files, const std::string& f
   return found;
 }
 
+void refuse_set_aside(const FileSystem& files, const std::string& path) {
+  if (const std::string aside = find_set_aside(files, path); !aside.empty()) {
+    fail(Code::kNotFound,
+         "'{}' is missing, since a save was killed; move the old files back from '{}'", path,
+         aside);
+  }
+}
+
 [[noreturn]] void refuse_folder(const FileSystem& files, const std::string& folder) {
+  for (const char* name : {"saved_model.pb", "saved_model.pbtxt"}) {
+    refuse_set_aside(files, join_path(folder, name));
+  }
   const std::vector<std::string> names = files.list(folder);
   if (names.empty())
     fail(Code::kNotFound, "the folder '{}' is empty, so it holds no model", folder);
@@ -90,6 +102,7 @@ std::vector<std::string> models_in(const FileSystem& files, const std::string& f
   if (files.kind(folder) != PathKind::kFolder) {
     fail(Code::kNotFound, "'{}' does not exist: there is no such folder as '{}'", path, folder);
   }
+  refuse_set_aside(files, path);
   if (checkpoint_at(files, path) == path) refuse_checkpoint_as_model(files, path);
   const std::vector<std::string> names = files.list(folder);
   if (!path.ends_with('/') && std::ranges::binary_search(names, base_name(path))) {

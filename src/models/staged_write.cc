@@ -25,7 +25,8 @@ void check_replaceable(const FileSystem& files, const std::string& folder) {
     fail(Code::kFailedPrecondition, "it is a file, and a SavedModel is a folder");
   }
   const auto has = [&](const char* name) {
-    return files.kind(join_path(folder, name)) == PathKind::kFile;
+    const std::string path = join_path(folder, name);
+    return files.kind(path) == PathKind::kFile || !find_set_aside(files, path).empty();
   };
   if (!has("saved_model.pb") && !has("saved_model.pbtxt") && !files.list(folder).empty()) {
     fail(Code::kFailedPrecondition,
@@ -75,10 +76,12 @@ void write_saved_model(const std::string& folder, FunctionRef<void(const std::st
   if (!exists) return files->rename(staging.path(), target);
   const bool has_extras =
       files->kind(join_path(staging.path(), kExtraAssets)) != PathKind::kMissing;
-  replace_folder(staging, target, [&](const std::string& name) {
+  const auto stays = [&](const std::string& name) {
     if (name == kExtraAssets) return !has_extras;
     return std::ranges::find(kModelParts, name) == kModelParts.end();
-  });
+  };
+  const auto is_main = [](const std::string& name) { return name.starts_with("saved_model.pb"); };
+  replace_folder(staging, target, {stays, is_main});
 }
 
 }  // namespace tenon::core

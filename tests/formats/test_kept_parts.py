@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 import tensorflow as tf
+from google.protobuf import text_format
+from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
 import tenon as api
 from oracle.command import refusal, tenon
@@ -123,3 +125,41 @@ def test_a_save_to_a_url_is_refused():
     for to in ["gs://bucket/model", "s3://bucket/model.meta"]:
         assert "give a path on this machine" in refusal("convert", "model", "--to", to)
     assert [path.name for path in Path().iterdir()] == ["model"]
+
+
+def test_text_holds_the_object_graph_and_the_op_list():
+    module = tf.Module()
+    module.w = tf.Variable(2.0, trainable=False)
+    module.scale = tf.function(lambda x, shift=1: x * module.w + shift, [tf.TensorSpec([])])
+    tf.saved_model.save(module, "text")
+    binary = Path("text/saved_model.pb")
+    original = SavedModel.FromString(binary.read_bytes())
+    binary.with_suffix(".pbtxt").write_text(text_format.MessageToString(original))
+    binary.unlink()
+
+    tenon("convert", "text", "--to", "text.meta.pbtxt")
+    written = text_format.Parse(Path("text.meta.pbtxt").read_text(), v1.MetaGraphDef())
+    assert written.object_graph_def == original.meta_graphs[0].object_graph_def
+    assert written.meta_info_def == original.meta_graphs[0].meta_info_def
+    tenon("convert", "text", "--to", "text")
+    assert tf.saved_model.load("text").scale(3.0) == 7
+
+
+@pytest.mark.parametrize("is_added_to_a_model", [False, True])
+def test_a_built_table_is_saved_with_its_entries(is_added_to_a_model):
+    session = api.load("model").session if is_added_to_a_model else api.Session(api.Graph())
+    graph = session.graph
+    table = api.raw_op("MutableHashTableV2", graph=graph, key_dtype="int64", value_dtype="int64")
+    key = graph.input("key", "int64", ())
+    found = api.raw_op("LookupTableFindV2", table, key, key * 0)
+    insert = api.raw_op("LookupTableInsertV2", table, key, key * 2)
+    session.run(insert, {key: 21})
+    api.save_model(session, "out", inputs={"key": key}, outputs={"found": found})
+    assert api.load("out")(key=21)["found"] == 42
+    in_tensorflow = tf.saved_model.load("out", ["serve"]).signatures["serving_default"]
+    assert in_tensorflow(key=tf.constant(21, tf.int64))["found"] == 42
+
+    api.save_checkpoint(session, "run")
+    session.run(insert, {key: 5})
+    api.restore_checkpoint(session, "run")
+    assert [session.run(found, {key: number}) for number in [21, 5]] == [42, 0]

@@ -69,8 +69,6 @@ struct Format {
   /// Gives the work, so that the fault hits none of the test's own.
   std::function<void()> (*saver)(const Version&, const fs::path& folder);
   float (*read)(const fs::path& folder);
-  /// Whether changing from old to new in one step takes links.
-  bool needs_links = false;
 };
 
 using Work = std::function<void()>;
@@ -99,7 +97,7 @@ constexpr Format kFormats[] = {
          save_meta_graph(version.graph, path, {.session = version.session});
        };
      },
-     [](const fs::path& folder) { return y_of_model(folder / "model.meta"); }, true},
+     [](const fs::path& folder) { return y_of_model(folder / "model.meta"); }},
     {"SavedModel",
      [](const Version& version, const fs::path& folder) -> Work {
        const SavedModelOptions options{
@@ -108,7 +106,7 @@ constexpr Format kFormats[] = {
          save_model(version.session, path, options);
        };
      },
-     [](const fs::path& folder) { return y_of_model(folder / "model"); }, true},
+     [](const fs::path& folder) { return y_of_model(folder / "model"); }},
 };
 
 std::ostream& operator<<(std::ostream& out, const Format& format) { return out << format.name; }
@@ -170,8 +168,18 @@ class Saving : public testing::TestWithParam<Format> {
     copy(folder, fs::path(remains) / fmt::format("{}-{}-{}", GetParam().name, kept.size(), y));
   }
 
+  /// Without links a killed save may leave the model missing. The error then says where it is.
+  void follow_advice() const try { GetParam().read(folder); } catch (const Error& error) {
+    const std::string_view words = error.what();
+    ASSERT_THAT(error.what(), testing::HasSubstr("move the old files back from '"));
+    const size_t start = words.rfind("from '") + 6;
+    const fs::path aside = words.substr(start, words.size() - start - 1);
+    copy(aside, aside.parent_path().parent_path(), fs::copy_options::overwrite_existing);
+  }
+
   void check_remains(const Fault& fault, int outcome) {
     ASSERT_NE(outcome, kWrong);
+    if (outcome == kKilled && !fault.has_links) follow_advice();
     float y = 0;
     ASSERT_NO_THROW(y = GetParam().read(folder));
     if (outcome == kKilled || outcome == kNoRoomForError) {
@@ -187,7 +195,6 @@ class Saving : public testing::TestWithParam<Format> {
       }
     }
     for (const char* name : kOwnFiles) {
-      if (outcome == kSavedButUntidy && !fault.has_links) break;  // The error says where they are.
       ASSERT_EQ(fs::exists(folder / name), fs::exists(original / name)) << name;
     }
   }
@@ -203,7 +210,8 @@ class Saving : public testing::TestWithParam<Format> {
 
   void try_each_point(Fault fault) {
     for (int outcome = kSaved; outcome != kUntouched; fault.after += stride_for(fault.site)) {
-      SCOPED_TRACE(fmt::format("after {} calls, links: {}", fault.after, fault.has_links));
+      SCOPED_TRACE(fmt::format("after {} calls, links: {}, exchange: {}", fault.after,
+                               fault.has_links, fault.has_exchange));
       fs::remove_all(folder);
       copy(original, folder);
       outcome = save_in_child(fault);
@@ -215,8 +223,8 @@ class Saving : public testing::TestWithParam<Format> {
     }
   }
 
-  static void copy(const fs::path& from, const fs::path& to) {
-    fs::copy(from, to, fs::copy_options::recursive | fs::copy_options::copy_symlinks);
+  static void copy(const fs::path& from, const fs::path& to, fs::copy_options more = {}) {
+    fs::copy(from, to, more | fs::copy_options::recursive | fs::copy_options::copy_symlinks);
   }
 
   /// What a user keeps in a SavedModel's folder.
@@ -233,11 +241,13 @@ class Saving : public testing::TestWithParam<Format> {
 
 TEST_P(Saving, IsKilled) {
   try_each_point({Site::kFileCall, Effect::kKill});
-  if (!GetParam().needs_links) try_each_point({Site::kFileCall, Effect::kKill, 0, false});
+  try_each_point({Site::kFileCall, Effect::kKill, 0, true, false});
+  try_each_point({Site::kFileCall, Effect::kKill, 0, false});
 }
 
 TEST_P(Saving, MeetsAFullDisk) {
   try_each_point({Site::kFileCall, Effect::kFailure});
+  try_each_point({Site::kFileCall, Effect::kFailure, 0, true, false});
   try_each_point({Site::kFileCall, Effect::kFailure, 0, false});
   try_each_point({Site::kFileCall, Effect::kLastingFailure});
 }

@@ -33,6 +33,12 @@ bool link_fails() {
   return true;
 }
 
+bool exchange_fails() {
+  if (!waiting || waiting->has_exchange) return link_fails();
+  errno = EINVAL;
+  return true;
+}
+
 }  // namespace
 
 Injection::Injection(const Fault& fault) {
@@ -74,7 +80,8 @@ WRAP(unlink, (Path a), (a), int, -1, file_call_fails())
 WRAP(remove, (Path a), (a), int, -1, file_call_fails())
 WRAP(symlink, (Path a, Path b), (a, b), int, -1, link_fails())
 WRAP(linkat, (int f, Path a, int g, Path b, int how), (f, a, g, b, how), int, -1, link_fails())
-WRAP(renameat2, (int f, Path a, int g, Path b, int how), (f, a, g, b, how), int, -1, link_fails())
+WRAP(renameat2, (int f, Path a, int g, Path b, int how), (f, a, g, b, how), int, -1,
+     exchange_fails())
 
 // No test cuts the power, so none needs to wait for the disk.
 extern "C" int __wrap_fsync(int) { return tenon::file_call_fails() ? -1 : 0; }

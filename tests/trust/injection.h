@@ -17,8 +17,10 @@ struct Fault {
   Effect effect;
   /// How many calls of that site pass first.
   std::int64_t after = 0;
-  /// Whether the file system has hard and symbolic links, and can exchange two names.
+  /// Whether the file system has hard and symbolic links, which FAT lacks.
   bool has_links = true;
+  /// Whether it can also exchange two names, which NFS cannot.
+  bool has_exchange = true;
 };
 
 /// While it lives, the fault lies in wait. Only one thread may run.
