@@ -231,13 +231,12 @@ void TF_GraphCopyFunction(TF_Graph* graph, const TF_Function* function, const TF
     const std::string& gradient_name = gradient->function->name();
     require_room(library, *gradient->function);
     const auto held = library.find(name);
-    const std::string old_gradient =
-        held != library.end() ? gradient_of(*as_decoded(held->second, library)) : "";
+    const std::string old_gradient = held != library.end() ? held->second->traits().gradient : "";
     require(old_gradient.empty() || old_gradient == gradient_name,
             "the function '{}' already has the gradient '{}'", name, old_gradient);
     add_to_library(*graph, function->function);
     add_to_library(*graph, gradient->function);
-    library[name] = with_gradient(as_decoded(library[name], library), gradient_name);
+    library[name] = with_gradient(library[name], gradient_name);
   });
 }
 

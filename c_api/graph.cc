@@ -114,22 +114,12 @@ std::vector<core::Node> dependents_of(TF_Graph& graph, const std::vector<core::O
   return found;
 }
 
-/// TensorFlow refuses these too. Tenon would give zeros for an x that no y comes from, and
-/// differentiate the body of a function that names another as its gradient.
-void refuse_misleading_gradients(TF_Graph& graph, const std::vector<core::Output>& ys,
-                                 const std::vector<core::Output>& xs) {
+/// TensorFlow refuses an x that no y comes from, where Tenon would give zeros.
+void refuse_unconnected(TF_Graph& graph, const std::vector<core::Output>& ys,
+                        const std::vector<core::Output>& xs) {
   const NodeSet sources = sources_of(graph.nodes(), ys);
   for (const core::Output x : xs) {
     require(sources.contains(x.node), "no y is computed from '{}'", graph.nodes().name_of(x));
-  }
-  const core::FunctionLibrary& library = graph.nodes().functions;
-  if (library.empty()) return;
-  for (const auto& [name, function] : functions_used(dependents_of(graph, xs, sources), library)) {
-    if (const std::string gradient = gradient_of(*as_decoded(function, library));
-        !gradient.empty()) {
-      fail(Code::kNotFound, "the function '{}' has the gradient '{}', which cannot be applied",
-           name, gradient);
-    }
   }
 }
 
@@ -389,7 +379,7 @@ void TF_AddGradientsWithPrefix(TF_Graph* graph, const char* prefix, TF_Output* y
     const std::span results = array_of(dy, nx, "gradients");
     const std::vector<core::Output> ys = graph->locate(y, ny);
     const std::vector<core::Output> xs = graph->locate(x, nx);
-    refuse_misleading_gradients(*graph, ys, xs);
+    refuse_unconnected(*graph, ys, xs);
     graph->forget_consumers();  // A loop gains inputs when it is differentiated.
     core::GraphBuilder& builder = *graph->builder;
     const std::vector<Value> gradients = differentiate(

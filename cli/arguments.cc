@@ -60,7 +60,7 @@ Examples:
 constexpr const char* kMergeFooter = R"(
 concat puts the models side by side. The key x of model K, from 0, becomes graph_K_x.
 compose takes the models in the order that data flows: the outputs of each feed the inputs of the
-next. They are paired by --connect, then by name, and the rest by position.
+next. They are paired by --connect, then by name, then by dtype and shape.
 --checkpoint, --tags and --signature are given once for all the models, or once for each.
 OUT's ending gives the format, as for convert.
 

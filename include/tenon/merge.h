@@ -76,8 +76,8 @@ struct ChainOptions {
 };
 
 /// The models composed, in the order that data flows. An input is fed by the output that
-/// `connections` give it, or else by the one with its key. Any inputs that are left take the
-/// outputs that are left, in the order of their keys, and there must then be as many of each.
+/// `connections` give it, or else by the one with its key. An input that is left takes
+/// the one spare output whose dtype and shape fit it. Throws if that leaves a choice.
 Model chain_models(const std::vector<ModelSpec>& models, const ChainOptions& options = {});
 
 }  // namespace tenon

@@ -96,7 +96,8 @@ def chain_models(
     """The models composed, in the order that data flows.
 
     An input is fed by the output that `connections` lead to it, or else by the one with its key.
-    Any inputs that are left take the outputs that are left, in the order of their keys.
+    An input that is left takes the one spare output whose dtype and shape fit it. If that leaves a
+    choice, the error asks for `connections`.
     """
     pairs = connections.items() if isinstance(connections, Mapping) else connections
     return Model(native.chain_models(map(_part, models), pairs, threads))

@@ -13,6 +13,7 @@
 #include "protos/computation_type.h"
 #include "protos/graph_def.h"
 #include "transforms/extract.h"
+#include "transforms/needed_part.h"
 #include "transforms/prune.h"
 
 namespace tenon {
@@ -88,6 +89,19 @@ bool keeps_state(const std::vector<core::Node>& nodes, const core::FunctionLibra
          });
 }
 
+/// The spec with a graph of its own that has only what a call needs, whatever else was built beside
+/// it, such as a gradient or an optimiser.
+GraphSpec needed_spec(GraphSpec spec) {
+  const core::Graph& graph = graph_of(spec);
+  const std::string& init_op = spec.init_op;
+  std::vector<core::Output> roots{core::root_named(graph, init_op)};
+  for (const std::string& name : spec.inputs) roots.push_back(graph.output_named(name));
+  for (const std::string& name : spec.outputs) roots.push_back(graph.output_named(name));
+  spec.graph = Handles::wrap(
+      std::make_shared<core::Graph>(core::needed_part(graph, std::move(roots), true)));
+  return spec;
+}
+
 std::shared_ptr<core::Session> open_session(const GraphSpec& spec) {
   // The types decide which shapes may be fed.
   return std::make_shared<core::Session>(Handles::unwrap(spec.graph).shared_graph(),
@@ -123,7 +137,7 @@ struct Computation::Impl {
         fail(Code::kUnimplemented, "cannot {} computation {}, which reads its session token", verb,
              specs.size());
       }
-      specs.push_back(computation.spec());
+      specs.push_back(needed_spec(computation.spec()));
     }
     return specs;
   }
@@ -168,12 +182,17 @@ Computation Computation::load(const std::string& path) try {
 
 std::string Computation::serialize() const try {
   if (!impl_->wire.empty()) return impl_->wire;
+  GraphSpec written = needed_spec(spec());
   // Only a session knows to initialise built variables. Merging gives them an init op.
-  const bool lacks_init_op = spec().init_op.empty() && !graph_of(spec()).initializers.empty();
-  const GraphSpec written = lacks_init_op ? concatenate_graphs({spec()}) : spec();
-  const std::string graph_def = core::encode_graph_def(graph_of(written));
-  return core::encode_computation(
-      {type(), graph_def, written.inputs, written.outputs, written.init_op});
+  if (written.init_op.empty() && !graph_of(written).initializers.empty()) {
+    written = concatenate_graphs({written});
+  }
+  core::Graph& graph = Handles::unwrap(written.graph).graph();
+  const std::vector<std::string> inputs = written.inputs;
+  std::vector<std::string> outputs = written.outputs;
+  core::separate_fetches(graph, inputs, outputs);
+  const std::string graph_def = core::encode_graph_def(graph);
+  return core::encode_computation({type(), graph_def, inputs, outputs, written.init_op});
 } catch (const std::exception&) {
   throw current_error({});
 }

@@ -1,48 +1,12 @@
 #include "transforms/simplify.h"
 
-#include <algorithm>
-#include <set>
-
 #include "api/handles.h"
 #include "base/fail.h"
 #include "tenon/simplify.h"
 #include "transforms/extract.h"
+#include "transforms/needed_part.h"
 
 namespace tenon {
-namespace {
-
-/// The initializers of the variables that the boundary needs, and of those that they read in turn.
-std::vector<core::NodeId> needed_initializers(const core::Graph& graph,
-                                              const core::Boundary& boundary) {
-  std::set<std::pair<core::NodeId, int32_t>> fed;
-  for (const core::Output input : boundary.inputs) fed.emplace(input.node, input.index);
-  std::vector<bool> is_needed(graph.size());
-  const auto need = [&](core::NodeId root) {
-    for (std::vector pending{root}; !pending.empty();) {
-      const core::NodeId id = pending.back();
-      pending.pop_back();
-      if (is_needed[id]) continue;
-      is_needed[id] = true;
-      for (const core::Output input : graph[id].inputs) {
-        if (!fed.contains({input.node, input.index})) pending.push_back(input.node);
-      }
-      pending.insert(pending.end(), graph[id].controls.begin(), graph[id].controls.end());
-    }
-  };
-  for (const core::Output output : boundary.outputs) need(output.node);
-  for (const core::NodeId target : boundary.targets) need(target);
-
-  std::vector<core::NodeId> initializers;
-  for (auto id = graph.initializers.rbegin(); id != graph.initializers.rend(); ++id) {
-    if (!is_needed[graph[*id].inputs[0].node]) continue;
-    need(*id);
-    initializers.push_back(*id);
-  }
-  std::ranges::reverse(initializers);
-  return initializers;
-}
-
-}  // namespace
 
 Graph simplify(const Graph& graph, const std::vector<Value>& outputs,
                const SimplifyOptions& options) {
@@ -62,7 +26,10 @@ Graph simplify(const Graph& graph, const std::vector<Value>& outputs,
       boundary.outputs.push_back(output);
     }
   }
-  const std::vector<core::NodeId> initializers = needed_initializers(source, boundary);
+  std::vector<core::Output> roots = boundary.outputs;
+  for (const core::NodeId target : boundary.targets) roots.push_back({target, 0});
+  const std::vector<core::NodeId> initializers =
+      core::needed_initializers(source, roots, boundary.inputs);
   boundary.targets.insert(boundary.targets.end(), initializers.begin(), initializers.end());
 
   core::Extract result = core::extract(source, boundary, [&](core::Body body) {

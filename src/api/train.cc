@@ -5,6 +5,7 @@
 
 #include "api/optimizer_slots.h"
 #include "ops/emit/graph_builder.h"
+#include "graph/custom_gradient.h"
 #include "ops/registry.h"
 #include "ops/state/trainable.h"
 #include "ops/state/variable.h"
@@ -218,7 +219,8 @@ std::set<std::string> variables_behind(const Graph& graph, NodeId root) {
     const Node& node = graph[pending.back()];
     pending.pop_back();
     if (is_variable(node)) keys.insert(variable_key(node));
-    if (node.def != nullptr && node.def->vjp == vjp_zero) continue;
+    const bool is_stopped = node.def != nullptr && node.def->vjp == vjp_zero;
+    if (is_stopped && gradient_override(node) == nullptr) continue;
     for (const Output input : node.inputs) {
       if (!is_seen[input.node]) pending.push_back(input.node);
       is_seen[input.node] = true;

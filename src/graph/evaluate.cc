@@ -47,8 +47,8 @@ void check_dtypes(const Node& node, Tensor* const* inputs) {
   }
 }
 
-/// An op may loop over, or keep a number for, each place along the other axes of an empty tensor.
-/// So those are held to the size that a tensor of numbers could have.
+/// An empty tensor can have huge sizes along its other axes, and an op may loop or allocate by
+/// those. So they must stay within what a tensor with elements could have.
 void check_empty_shape(const Shape& shape) {
   if (shape.element_count() != 0) return;
   constexpr int64_t kMostPlaces = std::numeric_limits<int64_t>::max() / sizeof(float);
@@ -92,7 +92,7 @@ std::string describe_call(const Node& node, const Preparation& preparation) {
   constexpr size_t kMostInputsShown = 6;
   std::string text = describe(node);
   for (size_t i = 0; i < preparation.inputs.size(); ++i) {
-    if (i > 0 && node.def->is_internal()) break;  // The rest are weights in a plan's own forms.
+    if (i > 0 && node.def->is_internal()) break;  // The other inputs are packed weights.
     if (i == kMostInputsShown) return text + ", ...";
     const Preparation::Input& input = preparation.inputs[i];
     text += (i == 0 ? " on " : ", ") + describe(input.dtype, input.shape);

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "base/fail.h"
+#include "graph/custom_gradient.h"
 #include "graph/node_types.h"
 #include "graph/op.h"
 
@@ -128,7 +129,7 @@ bool same_value(const AttrValue& a, const AttrValue& b) {
   return true;
 }
 
-/// Whether each attribute of `a` that bears on its results has that value in `b`, if by default.
+/// Whether `b` has, or defaults to, the value of each attribute of `a` that affects the results.
 bool has_attrs_of(const Node& a, const Node& b) {
   return std::ranges::all_of(a.attrs, [&](const Attr& attr) {
     if (attr.name == "_output_shapes" || attr.name == "_class") return true;
@@ -165,6 +166,13 @@ const Body& Function::body() const {
   return body_;
 }
 
+std::shared_ptr<const Function> with_traits(const std::shared_ptr<const Function>& function,
+                                            FunctionTraits traits) {
+  return std::make_shared<const Function>(
+      function->signature(), function->attrs(), [function] { return function->body(); },
+      std::move(traits));
+}
+
 const Function& find_function(const FunctionLibrary& library, std::string_view name) {
   const auto found = library.find(name);
   if (found == library.end()) {
@@ -181,8 +189,8 @@ FunctionLibrary functions_used(std::span<const Node> nodes, const FunctionLibrar
   std::vector<std::span<const Node>> bodies{nodes};
   std::vector<const Attrs*> attr_sets;
   const auto use = [&](const std::string& name) {
-    const auto found = library.find(name);
-    if (found != library.end() && used.insert(*found).second) {
+    for (auto found = library.find(name); found != library.end() && used.insert(*found).second;
+         found = library.find(found->second->traits().gradient)) {
       bodies.emplace_back(found->second->body().nodes);
     }
   };
@@ -193,6 +201,7 @@ FunctionLibrary functions_used(std::span<const Node> nodes, const FunctionLibrar
   for (size_t done = 0; done < bodies.size(); ++done) {
     for (const Node& node : std::span(bodies[done])) {
       use(node.op);
+      if (const std::string* gradient = gradient_function(node)) use(*gradient);
       attr_sets.push_back(&node.attrs);
     }
     while (!attr_sets.empty()) {
@@ -213,7 +222,8 @@ bool is_stateful(const Node& node, const FunctionLibrary& library) {
     const auto callee = library.find(node.op);
     return callee == library.end() || callee->second->traits().is_stateful;
   }
-  // Plans allow for effects in any call, but these ops promise to have none.
+  // The registry marks every call and control flow op as a write, but these promise to have no
+  // effect.
   if (node.op == "PartitionedCall" || node.op.starts_with("Stateless")) return false;
   return node.op != "_Arg" && node.def->effect != Effect::kPure;
 }
@@ -256,7 +266,7 @@ std::shared_ptr<const Function> make_function(std::string name, Body body,
   FunctionTraits traits{.effect_names = std::move(options.effect_names)};
   for (Node& node : body.nodes) {
     if (node.op != "_Arg") node.name = nodes.claim(node.name.empty() ? node.op : node.name);
-    node.attrs.erase("_class");  // It names nodes as they were in their graph.
+    node.attrs.erase("_class");  // Its hints name nodes of the source graph.
     traits.is_stateful |= is_stateful(node, library);
   }
   for (size_t i = 0; i < body.results.size(); ++i) {
@@ -303,13 +313,25 @@ bool same_body(const Function& a, const Function& b) {
 void add_function(FunctionLibrary& library, const std::shared_ptr<const Function>& function,
                   const FunctionLibrary& callees) {
   FunctionLibrary added;
-  if (!callees.empty()) added = functions_used(function->body().nodes, callees);
+  if (!callees.empty()) {
+    added = functions_used(function->body().nodes, callees);
+    const Node gradient{.op = function->traits().gradient};
+    added.merge(functions_used({&gradient, 1}, callees));
+  }
   added[function->name()] = function;
   for (const auto& [name, candidate] : added) {
     const auto held = library.find(name);
-    require(held == library.end() || same_body(*held->second, *candidate),
+    if (held == library.end()) continue;
+    require(same_body(*held->second, *candidate),
             "cannot add the function '{}': another one of that name is there, with another body",
             name);
+    const std::string& old_gradient = held->second->traits().gradient;
+    const std::string& gradient = candidate->traits().gradient;
+    require(old_gradient.empty() || gradient.empty() || old_gradient == gradient,
+            "the function '{}' already has the gradient '{}'", name, old_gradient);
+  }
+  for (const auto& [name, candidate] : added) {
+    if (!candidate->traits().gradient.empty()) library[name] = candidate;
   }
   library.merge(added);
 }

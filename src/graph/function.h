@@ -14,15 +14,24 @@
 
 namespace tenon::core {
 
-/// What a FunctionDef says beside its signature, attributes and body.
+class Function;
+
+/// What a FunctionDefLibrary says of a function beside its signature, attributes and body.
 struct FunctionTraits {
-  /// Whether two calls with the same arguments may differ, or leave a trace.
+  /// Whether two calls with the same arguments may differ, or have an effect.
   bool is_stateful = false;
   /// A name for each of the body's effects. If empty, they are named after their nodes.
   std::vector<std::string> effect_names = {};
-  /// For a decoded function, its share of a FunctionDefLibrary, which is written back as it came.
-  /// A changed copy of the function must leave this null.
+  /// The function that gives this one's derivative. If empty, the body is differentiated.
+  std::string gradient = {};
+  /// The names by which nodes ask for this function as their gradient (see custom_gradient.h).
+  std::vector<std::string> registered_as = {};
+  /// For a decoded function, its FunctionDef, which is written back as it came. A copy with another
+  /// signature, attributes or body must leave this and `as_saved` null.
   std::shared_ptr<const std::string> encoded = {};
+  /// If loading attached custom gradients to the body, the function as its file had it. That is the
+  /// form which the file's object graph describes.
+  std::shared_ptr<const Function> as_saved = {};
 };
 
 /// An immutable function. Its body is made at first use, since models carry many that never run.
@@ -54,10 +63,14 @@ class Function {
 /// Functions by name.
 using FunctionLibrary = std::map<std::string, std::shared_ptr<const Function>, std::less<>>;
 
+/// A copy of the function with other traits.
+std::shared_ptr<const Function> with_traits(const std::shared_ptr<const Function>& function,
+                                            FunctionTraits traits);
+
 /// Throws `Code::kNotFound` if the library lacks it.
 const Function& find_function(const FunctionLibrary& library, std::string_view name);
 
-/// The functions that the nodes refer to, directly or through others.
+/// The functions that the nodes refer to, directly or through others, with their custom gradients.
 FunctionLibrary functions_used(std::span<const Node> nodes, const FunctionLibrary& library);
 
 /// Whether TensorFlow counts the node as stateful. An unknown op is taken to be.
@@ -92,7 +105,7 @@ std::shared_ptr<const Function> make_function(std::string name, Body body,
 bool same_body(const Function& a, const Function& b);
 
 /// Adds `function`, and those of `callees` that it uses, unless they are there already. Throws, and
-/// adds nothing, if one's name is taken by a function with another body.
+/// adds nothing, if one's name is taken by a function with another body or another gradient.
 void add_function(FunctionLibrary& library, const std::shared_ptr<const Function>& function,
                   const FunctionLibrary& callees);
 

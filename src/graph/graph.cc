@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <utility>
 
 #include "base/fail.h"
 #include "base/text.h"
@@ -15,19 +16,44 @@ void require_open(const Graph& graph, std::string_view kind, const std::string& 
   fail(Code::kFailedPrecondition, "cannot add the {} '{}': the graph is finalized", kind, name);
 }
 
+uint32_t hash_of_name(std::string_view name) {
+  return static_cast<uint32_t>(std::hash<std::string_view>()(name));
+}
+
 }  // namespace
+
+size_t Graph::slot_for(std::string_view name, uint32_t hash) const {
+  const size_t mask = index_.size() - 1;
+  for (size_t at = hash & mask;; at = (at + 1) & mask) {
+    const NameSlot slot = index_[at];
+    if (slot.id == kNoNode || (slot.hash == hash && nodes_[slot.id].name == name)) return at;
+  }
+}
+
+void Graph::grow_index() {
+  constexpr size_t kFirstSize = 16;
+  const size_t size = std::max(2 * index_.size(), kFirstSize);
+  for (const NameSlot slot : std::exchange(index_, std::vector<NameSlot>(size))) {
+    if (slot.id == kNoNode) continue;
+    size_t at = slot.hash & (size - 1);
+    while (index_[at].id != kNoNode) at = (at + 1) & (size - 1);
+    index_[at] = slot;
+  }
+}
 
 NodeId Graph::add(Node node) {
   require_open(*this, "node", node.name);
-  require(!ids_.contains(node.name), "two nodes are named '{}'", node.name);
-  const NodeId id = size();
-  ids_.emplace(nodes_.emplace_back(std::move(node)).name, id);
-  return id;
+  if (2 * nodes_.size() >= index_.size()) grow_index();
+  const uint32_t hash = hash_of_name(node.name);
+  NameSlot& slot = index_[slot_for(node.name, hash)];
+  require(slot.id == kNoNode, "two nodes are named '{}'", node.name);
+  nodes_.push_back(std::move(node));
+  slot = {hash, size() - 1};
+  return slot.id;
 }
 
 NodeId Graph::find(std::string_view name) const {
-  const auto found = ids_.find(name);
-  return found == ids_.end() ? kNoNode : found->second;
+  return index_.empty() ? kNoNode : index_[slot_for(name, hash_of_name(name))].id;
 }
 
 NodeId Graph::node_named(std::string_view name) const {

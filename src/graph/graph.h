@@ -4,7 +4,6 @@
 #include <span>
 #include <string>
 #include <string_view>
-#include <unordered_map>
 #include <vector>
 
 #include "graph/function.h"
@@ -61,8 +60,19 @@ class Graph {
   NodeId first_built = INT32_MAX;
 
  private:
+  struct NameSlot {
+    uint32_t hash = 0;
+    NodeId id = kNoNode;
+  };
+
+  /// The slot that holds the name, or else the free one in which it belongs.
+  size_t slot_for(std::string_view name, uint32_t hash) const;
+  void grow_index();
+
   std::deque<Node> nodes_;
-  std::unordered_map<std::string_view, NodeId> ids_;  // The keys are the nodes' own names.
+  /// The nodes by name: a hash table with linear probing, at most half full. A node-based map would
+  /// cost each node an allocation, and most of the time of loading a large graph.
+  std::vector<NameSlot> index_;
   bool is_finalized_ = false;
 };
 

@@ -8,7 +8,8 @@
 namespace tenon::core {
 namespace {
 
-// Enough for any shape, permutation or table of paddings.
+// Values up to this size are computed while shapes are inferred. That covers any shape, permutation
+// or table of paddings.
 constexpr int64_t kMostElementsComputed = 32;
 
 bool is_small_parameter(const Fact& fact) {

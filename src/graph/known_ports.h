@@ -1,5 +1,5 @@
-// A node's inputs and outputs, where nothing is sure: its op may be a function or unknown, and its
-// attributes may be damaged.
+// The inputs and outputs of a node that has not been checked: its op may be a function or unknown,
+// and its attributes may be damaged.
 #pragma once
 
 #include <optional>

@@ -1,4 +1,5 @@
 #include "graph/node_sets.h"
+#include "graph/copy.h"
 
 namespace tenon::core {
 
@@ -32,9 +33,7 @@ Graph copy_nodes(const Graph& graph, const std::vector<bool>& is_kept) {
     if (is_kept[id]) new_ids[id] = copy.add(graph[id]);
   }
   for (NodeId id = 0; id < copy.size(); ++id) {
-    Node& node = copy.edit(id);
-    for (Output& input : node.inputs) input.node = new_ids[input.node];
-    for (NodeId& control : node.controls) control = new_ids[control];
+    renumber(copy.edit(id), [&](NodeId old) { return new_ids[old]; });
   }
   return copy;
 }

@@ -12,19 +12,22 @@ namespace {
 // Far above any real node, and low enough that a damaged count cannot exhaust memory.
 constexpr int64_t kMostTensorsPerArg = 1 << 20;
 
+template <class Visit>
+void for_each_port(const Node& node, const std::vector<ArgSchema>& args, const Visit& visit) {
+  for (const ArgSchema& arg : args) {
+    if (arg.is_type_list) {
+      for (const DType dtype : node.attr<std::vector<DType>>(arg.type_attr)) visit({&arg, dtype});
+    } else {
+      const DType dtype = arg.type_attr.empty() ? arg.dtype : node.attr<DType>(arg.type_attr);
+      for (int left = arg_size(node, arg); left > 0; --left) visit({&arg, dtype});
+    }
+  }
+}
+
 std::vector<Port> ports(const Node& node, const std::vector<ArgSchema>& args) {
   std::vector<Port> result;
   result.reserve(args.size());
-  for (const ArgSchema& arg : args) {
-    if (arg.is_type_list) {
-      for (const DType dtype : node.attr<std::vector<DType>>(arg.type_attr)) {
-        result.push_back({&arg, dtype});
-      }
-    } else {
-      const DType dtype = arg.type_attr.empty() ? arg.dtype : node.attr<DType>(arg.type_attr);
-      result.insert(result.end(), arg_size(node, arg), {&arg, dtype});
-    }
-  }
+  for_each_port(node, args, [&](Port port) { result.push_back(port); });
   return result;
 }
 
@@ -49,7 +52,8 @@ void deduce_attrs(Node& node, std::span<const DType> inputs) {
   for (size_t i = 0; i < args.size(); ++i) {
     const ArgSchema& arg = args[i];
     const std::string& size_attr = arg.is_type_list ? arg.type_attr : arg.count_attr;
-    // Lists of one unstated length share all the inputs but one for each other argument.
+    // If the length of a list is not stated, each other argument takes one input, and the lists
+    // with that length share the rest equally.
     const std::span rest = std::span(args).subspan(i);
     const size_t lists = arg.count_attr.empty()
                              ? 1
@@ -118,14 +122,16 @@ void resolve_types(Node& node, std::span<const DType> inputs) {
   deduce_attrs(node, inputs);
   for (const AttrSchema& attr : schema.attrs) check_attr(attr, node.attr_value(attr.name));
 
-  const std::vector<Port> expected = input_ports(node);
-  require(expected.size() == inputs.size(), "it takes {} inputs, but has {}", expected.size(),
-          inputs.size());
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    require(inputs[i] == expected[i].dtype || inputs[i] == DType::kInvalid,
-            "input {} ('{}') must be {}, but is {}", i, expected[i].arg->name, expected[i].dtype,
+  size_t count = 0;
+  for (const ArgSchema& arg : schema.inputs) count += arg_size(node, arg);
+  require(count == inputs.size(), "it takes {} inputs, but has {}", count, inputs.size());
+  size_t i = 0;
+  for_each_port(node, schema.inputs, [&](Port expected) {
+    require(inputs[i] == expected.dtype || inputs[i] == DType::kInvalid,
+            "input {} ('{}') must be {}, but is {}", i, expected.arg->name, expected.dtype,
             inputs[i]);
-  }
+    ++i;
+  });
 }
 
 }  // namespace tenon::core

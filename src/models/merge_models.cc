@@ -12,10 +12,13 @@
 #include "graph/op.h"
 #include "models/signature.h"
 #include "models/source_metadata.h"
+#include "ops/registry.h"
 #include "ops/state/table.h"
 #include "ops/state/variable.h"
 #include "protos/meta_graph_fields.h"
 #include "transforms/merge_names.h"
+#include "transforms/needed_part.h"
+#include "transforms/node_kinds.h"
 
 namespace tenon::core {
 namespace {
@@ -55,7 +58,7 @@ class Matcher {
 
   Entries finish() && {
     match_keys();
-    match_positions();
+    match_types();
     Entries sources;
     for (size_t i = 0; i < inputs_.size(); ++i) {
       check_joint(end_of(*sources_[i], giver_), end_of(inputs_[i], taker_));
@@ -71,6 +74,13 @@ class Matcher {
     return {fmt::format("'{}'{} of {}", entry.key, tensor, owner), entry.dtype, entry.shape};
   }
 
+  /// Tells whether an output could feed that input.
+  auto fitting(size_t input) const {
+    return [&wanted = inputs_[input]](const SignatureEntry* output) {
+      return can_join({{}, output->dtype, output->shape}, {{}, wanted.dtype, wanted.shape});
+    };
+  }
+
   void match_keys() {
     std::map<std::string_view, const SignatureEntry*> by_key;
     for (const SignatureEntry& output : outputs_) by_key.emplace(output.key, &output);
@@ -79,25 +89,44 @@ class Matcher {
     }
   }
 
-  void match_positions() {
+  /// Keys have no order, so an input takes a spare output only if no other one fits it. That may
+  /// in turn leave another input one choice.
+  void match_types() {
     require(!inputs_.empty(), "{} has no input for the outputs of {}", taker_, giver_);
     const std::set<const SignatureEntry*> taken(sources_.begin(), sources_.end());
     std::vector<const SignatureEntry*> spare;
-    Strings offered;
     for (const SignatureEntry& output : outputs_) {
-      if (taken.contains(&output)) continue;
-      spare.push_back(&output);
-      offered.push_back(output.key);
+      if (!taken.contains(&output)) spare.push_back(&output);
     }
-    Strings wanted;
+    std::map<size_t, int64_t> choices;  // For each input that has no source yet.
     for (size_t i = 0; i < inputs_.size(); ++i) {
-      if (sources_[i] != nullptr) continue;
-      if (wanted.size() < spare.size()) sources_[i] = spare[wanted.size()];
-      wanted.push_back(inputs_[i].key);
+      if (sources_[i] == nullptr) choices[i] = std::ranges::count_if(spare, fitting(i));
     }
-    if (wanted.empty() || wanted.size() == offered.size()) return;
+    while (!choices.empty()) {
+      const auto next = std::ranges::find_if(choices, [](auto entry) { return entry.second == 1; });
+      if (next == choices.end()) return refuse_unpaired(choices, spare);
+      const auto output = std::ranges::find_if(spare, fitting(next->first));
+      sources_[next->first] = *output;
+      choices.erase(next);
+      for (auto& [input, count] : choices) count -= fitting(input)(*output) ? 1 : 0;
+      spare.erase(output);
+    }
+  }
+
+  void refuse_unpaired(const std::map<size_t, int64_t>& choices,
+                       std::span<const SignatureEntry* const> spare) const {
+    if (choices.size() == 1 && spare.size() == 1) {
+      check_joint(end_of(*spare[0], giver_), end_of(inputs_[choices.begin()->first], taker_));
+    }
+    const auto described = [](const SignatureEntry& entry) {
+      return fmt::format("'{}' ({})", entry.key, describe(entry.dtype, entry.shape));
+    };
+    Strings wanted;
+    for (const auto& [input, count] : choices) wanted.push_back(described(inputs_[input]));
+    Strings offered;
+    for (const SignatureEntry* output : spare) offered.push_back(described(*output));
     fail("cannot tell what feeds {} of {}, since {} has {} to spare; connect an output to each",
-         quoted_list(wanted), taker_, giver_, offered.empty() ? "no output" : quoted_list(offered));
+         join(wanted, ", "), taker_, giver_, offered.empty() ? "no output" : join(offered, ", "));
   }
 
   const Entries& outputs_;
@@ -106,36 +135,6 @@ class Matcher {
   std::string taker_;
   std::vector<const SignatureEntry*> sources_;  // By input.
 };
-
-const std::string* shared_name_of(const Node& node) {
-  const AttrValue* name = node.attrs.find("shared_name");
-  return name != nullptr && name->holds<std::string>() ? &name->get<std::string>() : nullptr;
-}
-
-/// What `roots` need, with the functions that they call and the resources that those name.
-Graph needed_part(const Graph& graph, std::vector<NodeId> roots) {
-  std::vector<Node> nodes;
-  const std::vector<bool> is_needed = ancestors(graph, roots);
-  for (NodeId id = 0; id < graph.size(); ++id) {
-    if (is_needed[id]) nodes.push_back(graph[id]);
-  }
-  FunctionLibrary functions = functions_used(nodes, graph.functions);
-  std::set<std::string_view> named;
-  for (const auto& [key, function] : functions) {
-    for (const Node& node : function->body().nodes) {
-      if (const std::string* name = shared_name_of(node)) named.insert(*name);
-    }
-  }
-  for (NodeId id = 0; id < graph.size(); ++id) {
-    const std::string* name = shared_name_of(graph[id]);
-    if (name != nullptr && named.contains(name->empty() ? graph[id].name : *name)) {
-      roots.push_back(id);
-    }
-  }
-  Graph part = copy_nodes(graph, ancestors(graph, std::move(roots)));
-  part.functions = std::move(functions);
-  return part;
-}
 
 /// The checkpoint's contents for an unknown op, such as a dense table, were never read.
 void refuse_unread_state(const Graph& whole, const Saver& saver, const Graph& part) {
@@ -159,6 +158,20 @@ ObjectPtr copy_table(const Table& table, const std::string& name) {
   return copy;
 }
 
+/// Adds the nodes that fill a table with these contents, and gives the name of the last.
+std::string add_import(Graph& graph, const std::string& table, const Table::Contents& contents) {
+  const auto add = [&](Node node, std::string_view role) {
+    node.name = fmt::format("merged_tables/{}/{}", table, role);
+    return Output{graph.add(std::move(node)), 0};
+  };
+  const Output keys = add(make_constant(contents.keys), "keys");
+  const Output values = add(make_constant(contents.values), "values");
+  const NodeId id = graph.find(table);
+  const char* op = graph[id].op == "HashTable" ? "InitializeTable" : "InitializeTableV2";
+  const Attrs dtypes{{"Tkey", contents.keys.dtype()}, {"Tval", contents.values.dtype()}};
+  return graph[add(make_node(op, {{id, 0}, keys, values}, dtypes), "import").node].name;
+}
+
 /// Hands on what one part's session and files hold.
 class Source {
  public:
@@ -174,14 +187,15 @@ class Source {
                    .outputs = each(outputs, &SignatureEntry::tensor),
                    .name = part_.name};
     const Graph& graph = session_.graph();
-    std::vector<NodeId> roots;
+    std::vector<Output> roots;
     for (const Strings* names : {&spec.inputs, &spec.outputs, &contents_.init_ops}) {
-      for (const std::string& name : *names) roots.push_back(node_of(graph, name));
+      for (const std::string& name : *names) roots.push_back(root_named(graph, name));
     }
-    for (const AssetFile& asset : contents_.assets) roots.push_back(node_of(graph, asset.tensor));
+    for (const AssetFile& asset : contents_.assets)
+      roots.push_back(root_named(graph, asset.tensor));
     spec.graph = kept_ = std::make_shared<Graph>(
         part_.keeps_all_nodes ? copy_nodes(graph, std::vector<bool>(graph.size(), true))
-                              : needed_part(graph, std::move(roots)));
+                              : needed_part(graph, std::move(roots), false));
     if (const SourceMetadata* origin = source_metadata_of(&session_)) {
       refuse_unread_state(graph, origin->saver, *kept_);
     }
@@ -211,6 +225,7 @@ class Source {
           {scoped(asset.tensor), new_filename(asset), asset.files ? files : nullptr, path});
     }
     add_places(merged, *origin.places);
+    keep_other_tables(merged, origin);
   }
 
   void copy_state(Resources& resources) const {
@@ -247,6 +262,28 @@ class Source {
     for (const auto& [table, keys, values] : places.tables) {
       const NodeId id = merged.find(scoped(graph[table].name));
       if (id != kNoNode) all.tables.push_back({id, {scoped(keys.key)}, {scoped(values.key)}});
+    }
+  }
+
+  /// A table that was filled by hand is in no checkpoint, and no set-up fills it. So that a save
+  /// keeps it, a mutable one joins the checkpoint, and any other gets a set-up with its contents.
+  void keep_other_tables(Graph& merged, SourceMetadata& origin) const {
+    std::set<std::string> known;
+    for (const TableBinding& binding : stored_places(session_).tables) {
+      known.insert(table_key(session_.graph()[binding.table]));
+    }
+    for (const Node& node : *kept_) {
+      if (node.def == nullptr || node.def->effect != Effect::kHandle || node.fault) continue;
+      const auto table =
+          std::static_pointer_cast<Table>(session_.resources().find(table_key(node)));
+      if (!table || !table->is_initialized() || !known.insert(table_key(node)).second) continue;
+      const std::string name = scoped(node.name);
+      if (table->type().is_mutable) {
+        origin.places->tables.push_back({merged.find(name), {name + "-keys"}, {name + "-values"}});
+      } else if (contents_.init_ops.empty()) {
+        origin.contents.init_ops.push_back(add_import(merged, name, table->contents()));
+        origin.format = ModelFormat::kSavedModel;  // The one format whose set-up runs as it loads.
+      }
     }
   }
 
@@ -303,7 +340,6 @@ class ModelMerger {
     }
     Graph& graph = *merged.graph;
     const auto origin = std::make_shared<SourceMetadata>();
-    origin->node_count = graph.size();
     origin->places.emplace();
     const std::shared_ptr<FileSystem> files = memory_files();
     config.files = confined_files(files, {kAssetFolder});
@@ -313,6 +349,7 @@ class ModelMerger {
       source.copy_state(session->resources());
     });
 
+    origin->node_count = graph.size();
     ModelContents& contents = origin->contents;
     Node& init = graph.edit(graph.find(merged.init_op));
     for (const std::string& op : contents.init_ops) init.controls.push_back(graph.find(op));

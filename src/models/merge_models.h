@@ -29,8 +29,9 @@ struct Connection {
 /// For each part but the last, the output that feeds each input of the next.
 using Joints = std::vector<std::vector<SignatureEntry>>;
 
-/// Pairs those that `connections` name, then those whose keys agree, then the rest by position.
-/// Throws if an input is left over or does not fit, or if a connection serves no two parts.
+/// Pairs those that `connections` name, then those whose keys agree, then those for which dtypes
+/// and shapes leave one choice. Throws if an input is left over or does not fit, or if a connection
+/// serves no two parts.
 Joints find_joints(std::span<const ModelPart> parts, std::span<const Connection> connections);
 
 // A merged model has the one signature "serving_default", and shares no state with its parts.

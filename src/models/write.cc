@@ -16,6 +16,7 @@
 #include "ops/registry.h"
 #include "protos/graph_def.h"
 #include "protos/meta_graph_fields.h"
+#include "transforms/needed_part.h"
 
 namespace tenon::core {
 namespace {
@@ -92,6 +93,7 @@ class Writer {
       const RandomStreams& streams = RandomStreams::of(contents_.session->resources());
       append_random_state(streams.positions(meta_.graph), *checkpoint_);
     }
+    if (extras_.is_unchanged) restore_saved_functions();
     std::string wire = encode_meta_graph(meta_, extras_);
     if (!is_saved_model()) return wire;
     if (!has_other_graphs()) return encode_saved_model({{wire}});
@@ -146,15 +148,18 @@ class Writer {
     }
   }
 
+  bool keeps_file_nodes() const {
+    return has_own_interface_ || (has_own_graph_ && contents_.keeps_file_nodes);
+  }
   bool is_saved_model() const { return request_.format == ModelFormat::kSavedModel; }
   bool was_saved_model() const {
     return source_ != nullptr && source_->format == ModelFormat::kSavedModel;
   }
 
-  std::vector<NodeId> roots() const {
+  std::vector<Output> roots() const {
     const Graph& graph = *contents_.graph;
-    std::vector<NodeId> roots;
-    const auto add = [&](const std::string& name) { roots.push_back(node_of(graph, name)); };
+    std::vector<Output> roots;
+    const auto add = [&](const std::string& name) { roots.push_back(root_named(graph, name)); };
     for (const auto& [key, signature] : contents_.signatures) {
       for (const SignatureEntry& input : signature.inputs) add(input.tensor);
       for (const SignatureEntry& output : signature.outputs) add(output.tensor);
@@ -162,18 +167,44 @@ class Writer {
     for (const auto& [key, names] : contents_.collections) std::ranges::for_each(names, add);
     for (const AssetFile& asset : contents_.assets) add(asset.tensor);
     std::ranges::for_each(contents_.init_ops, add);
-    for (NodeId id = 0; has_own_interface_ && id < source_->node_count; ++id) roots.push_back(id);
+    for (NodeId id = 0; keeps_file_nodes() && id < source_->node_count; ++id)
+      roots.push_back({id, 0});
     return roots;
   }
 
   void choose_nodes() {
     const Graph& graph = *contents_.graph;
-    meta_.graph = copy_nodes(
-        graph, contents_.prune ? ancestors(graph, roots()) : std::vector<bool>(graph.size(), true));
-    extras_.has_original_nodes = contents_.prune ? has_own_interface_ : has_own_graph_;
+    meta_.graph = contents_.prune ? needed_nodes(graph, roots())
+                                  : copy_nodes(graph, std::vector<bool>(graph.size(), true));
+    if (contents_.prune) drop_unused_functions();
+    extras_.has_original_nodes = contents_.prune ? keeps_file_nodes() : has_own_graph_;
     // Only TensorFlow 2's loader moves nodes off a device that the machine lacks.
     for (NodeId id = 0; is_saved_model() && id < meta_.graph.size(); ++id) {
       meta_.graph.edit(id).device.clear();
+    }
+  }
+
+  /// A model that keeps the nodes of its file keeps the file's functions too, since its object
+  /// graph may refer to them.
+  void drop_unused_functions() {
+    Graph& graph = meta_.graph;
+    const auto is_optional = [&](const FunctionLibrary::value_type& entry) {
+      const FunctionTraits& traits = entry.second->traits();
+      return !keeps_file_nodes() || (!traits.encoded && !traits.as_saved);
+    };
+    if (std::ranges::none_of(graph.functions, is_optional)) return;
+    const FunctionLibrary used =
+        functions_used(std::vector(graph.begin(), graph.end()), graph.functions);
+    std::erase_if(graph.functions, [&](const auto& entry) {
+      return is_optional(entry) && !used.contains(entry.first);
+    });
+  }
+
+  /// TensorFlow applies custom gradients by the object graph, to the functions that it describes.
+  void restore_saved_functions() {
+    for (auto& [name, function] : meta_.graph.functions) {
+      if (const std::shared_ptr<const Function> saved = function->traits().as_saved)
+        function = saved;
     }
   }
 
@@ -194,12 +225,30 @@ class Writer {
         }
       }
     }
+    for (auto& [key, signature] : meta_.signatures) separate_outputs(signature);
     meta_.collections = contents_.collections;
     for (auto& [key, names] : meta_.collections) std::erase_if(names, is_gone);
     for (const AssetFile& asset : contents_.assets) {
       if (!has_own_interface_ && is_gone(asset.tensor)) continue;
       assets_.push_back(&asset);
       meta_.assets.push_back({asset.tensor, asset.filename});
+    }
+  }
+
+  /// A component of a file's sparse or ragged entry, such as "y.values", keeps its tensor, by which
+  /// it is written as a part of that entry again.
+  void separate_outputs(Signature& signature) {
+    std::vector<std::string> inputs;
+    for (const SignatureEntry& input : signature.inputs) inputs.push_back(input.tensor);
+    std::vector<std::string> outputs;
+    for (const SignatureEntry& output : signature.outputs) {
+      const bool may_be_component =
+          !meta_.rest.empty() && output.key.find('.') != std::string::npos;
+      outputs.push_back(may_be_component ? "" : output.tensor);
+    }
+    separate_fetches(meta_.graph, inputs, outputs);
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      if (!outputs[i].empty()) signature.outputs[i].tensor = outputs[i];
     }
   }
 
@@ -321,6 +370,8 @@ std::map<std::string, std::string> pack_model(const LoadedModel& model) {
   contents.signatures = model.signatures;
   // No tags come with the files, so this graph must be the one that a load chooses.
   contents.keeps_other_graphs = contents.tags == Tags{"serve"};
+  // What was built on the model's graph since it was loaded is no part of the model.
+  contents.prune = contents.keeps_file_nodes = true;
   const bool is_saved_model = model.format == ModelFormat::kSavedModel;
   const WriteRequest request = is_saved_model ? WriteRequest{".", ModelFormat::kSavedModel}
                                               : WriteRequest{"model", ModelFormat::kMetaGraph};

@@ -44,6 +44,8 @@ struct ModelContents {
   bool prune = false;
   /// Whether a SavedModel also gets the graphs with other tags that the loaded one had.
   bool keeps_other_graphs = true;
+  /// With `prune`, a loaded model keeps the nodes of its file whatever its signatures are.
+  bool keeps_file_nodes = false;
 };
 
 /// Everything that it takes to write the model again.

@@ -160,8 +160,9 @@ class BodyDecoder {
 
   void add_nodes() {
     size_t next = body_.nodes.size();
+    SharedAttrs shared;
     for_each_bytes(function_, function_field::kNode, [&](std::string_view wire) {
-      Node node = decode_node(wire);
+      Node node = decode_node(wire, shared);
       require(node.op != "_Arg", "the node '{}' is an argument that its signature does not list",
               node.name);
       add(std::move(node), nodes_);
@@ -239,17 +240,15 @@ class BodyDecoder {
   Body body_;
 };
 
-/// `fields` are the function's share of a library.
 std::shared_ptr<const Function> decode_function(
-    std::string fields, const std::shared_ptr<const OutputsByFunction>& callees) {
-  const auto kept = std::make_shared<const std::string>(std::move(fields));
-  const std::string_view wire = find_bytes(*kept, library_field::kFunction);
+    std::string_view wire, const std::shared_ptr<const OutputsByFunction>& callees,
+    FunctionTraits traits = {}) {
   const std::string_view signature = find_bytes(wire, function_field::kSignature);
+  traits.is_stateful = find_integer(signature, signature_field::kIsStateful) != 0;
+  const auto kept = traits.encoded = std::make_shared<const std::string>(wire);
   return std::make_shared<const Function>(
       decode_signature(wire), decode_attrs(wire, function_field::kAttr),
-      [kept, wire, callees] { return BodyDecoder(wire, *callees).decode(); },
-      FunctionTraits{.is_stateful = find_integer(signature, signature_field::kIsStateful) != 0,
-                     .encoded = kept});
+      [kept, callees] { return BodyDecoder(*kept, *callees).decode(); }, std::move(traits));
 }
 
 class FunctionEncoder {
@@ -367,24 +366,22 @@ class FunctionEncoder {
 FunctionLibrary decode_function_library(std::span<const std::string_view> parts) {
   FunctionLibrary library;
   const auto callees = std::make_shared<OutputsByFunction>();
-  std::map<std::string_view, WireWriter> gradients;
+  std::map<std::string_view, FunctionTraits> traits;
   for (const std::string_view part : parts) {
-    for (const uint32_t number : {library_field::kGradient, library_field::kRegisteredGradient}) {
-      for_each_bytes(part, number, [&](std::string_view wire) {
-        gradients[find_bytes(wire, gradient_field::kFunction)].bytes(number, wire);
-      });
-    }
+    for_each_bytes(part, library_field::kGradient, [&](std::string_view wire) {
+      traits[find_bytes(wire, gradient_field::kFunction)].gradient =
+          find_bytes(wire, gradient_field::kGradient);
+    });
+    for_each_bytes(part, library_field::kRegisteredGradient, [&](std::string_view wire) {
+      traits[find_bytes(wire, registered_field::kFunction)].registered_as.emplace_back(
+          find_bytes(wire, registered_field::kOpType));
+    });
   }
   for (const std::string_view part : parts) {
     for_each_bytes(part, library_field::kFunction, [&](std::string_view wire) {
       const std::string_view name =
           find_bytes(find_bytes(wire, function_field::kSignature), signature_field::kName);
-      WireWriter fields;
-      fields.bytes(library_field::kFunction, wire);
-      if (const auto own = gradients.find(name); own != gradients.end()) {
-        fields.fields(own->second.take());
-      }
-      const auto function = decode_function(fields.take(), callees);
+      const auto function = decode_function(wire, callees, traits[name]);
       callees->emplace(function->name(), function->signature().outputs);
       library.emplace(function->name(), function);
     });
@@ -396,8 +393,7 @@ std::shared_ptr<const Function> decode_function_def(std::string_view wire,
                                                     const FunctionLibrary& library) {
   const auto callees = std::make_shared<OutputsByFunction>();
   for (const auto& [name, callee] : library) callees->emplace(name, callee->signature().outputs);
-  auto function =
-      decode_function(WireWriter().bytes(library_field::kFunction, wire).take(), callees);
+  auto function = decode_function(wire, callees);
   require(!function->name().empty(), "the bytes are not a FunctionDef: they name no function");
   callees->emplace(function->name(), function->signature().outputs);
   function->body();
@@ -405,9 +401,7 @@ std::shared_ptr<const Function> decode_function_def(std::string_view wire,
 }
 
 std::string encode_function_def(const Function& function, const FunctionLibrary& library) {
-  if (const auto& kept = function.traits().encoded) {
-    return std::string(find_bytes(*kept, library_field::kFunction));
-  }
+  if (const auto& kept = function.traits().encoded) return *kept;
   try {
     return FunctionEncoder(function, library).encode();
   } catch (const Error&) {
@@ -418,10 +412,18 @@ std::string encode_function_def(const Function& function, const FunctionLibrary&
 std::string encode_function_library(const FunctionLibrary& library) {
   WireWriter wire;
   for (const auto& [name, function] : library) {
-    if (const auto& kept = function->traits().encoded) {
-      wire.fields(*kept);
-    } else {
-      wire.bytes(library_field::kFunction, encode_function_def(*function, library));
+    wire.bytes(library_field::kFunction, encode_function_def(*function, library));
+    const FunctionTraits& traits = function->traits();
+    if (!traits.gradient.empty()) {
+      WireWriter entry;
+      entry.bytes(gradient_field::kFunction, name)
+          .bytes(gradient_field::kGradient, traits.gradient);
+      wire.bytes(library_field::kGradient, entry.take());
+    }
+    for (const std::string& type : traits.registered_as) {
+      WireWriter entry;
+      entry.bytes(registered_field::kFunction, name).bytes(registered_field::kOpType, type);
+      wire.bytes(library_field::kRegisteredGradient, entry.take());
     }
   }
   return wire.take();

@@ -8,8 +8,7 @@
 
 namespace tenon::core {
 
-/// The functions in the parts of a FunctionDefLibrary. Each keeps a copy of its own bytes, and of
-/// the library's entries about its gradient.
+/// The functions in the parts of a FunctionDefLibrary. Each keeps a copy of its own bytes.
 FunctionLibrary decode_function_library(std::span<const std::string_view> parts);
 
 /// One FunctionDef, whose body is checked at once. `library` has the functions that it uses as ops.

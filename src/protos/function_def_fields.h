@@ -9,9 +9,11 @@ namespace library_field {
 enum : uint32_t { kFunction = 1, kGradient = 2, kRegisteredGradient = 3 };
 }
 namespace gradient_field {
-// A gradient's entry starts with the function that has it, a registered one's with the gradient.
 enum : uint32_t { kFunction = 1, kGradient = 2 };
-}  // namespace gradient_field
+}
+namespace registered_field {
+enum : uint32_t { kFunction = 1, kOpType = 2 };
+}
 namespace function_field {
 enum : uint32_t {
   kSignature = 1,

@@ -10,12 +10,7 @@
 namespace tenon::core {
 namespace {
 
-/// The function's share of a FunctionDefLibrary.
-std::string_view fields_of(const Function& function) { return *function.traits().encoded; }
-
-std::string_view function_def_of(const Function& function) {
-  return find_bytes(fields_of(function), library_field::kFunction);
-}
+std::string_view function_def_of(const Function& function) { return *function.traits().encoded; }
 
 WireWriter without(std::string_view message, uint32_t number) {
   WireWriter wire;
@@ -24,9 +19,10 @@ WireWriter without(std::string_view message, uint32_t number) {
 }
 
 std::shared_ptr<const Function> copy_of(const std::shared_ptr<const Function>& function,
-                                        Attrs attrs, std::string fields) {
+                                        Attrs attrs, std::string function_def) {
   FunctionTraits traits = function->traits();
-  traits.encoded = std::make_shared<const std::string>(std::move(fields));
+  traits.encoded = std::make_shared<const std::string>(std::move(function_def));
+  traits.as_saved = nullptr;
   return std::make_shared<const Function>(
       function->signature(), std::move(attrs), [function] { return function->body(); },
       std::move(traits));
@@ -37,9 +33,7 @@ std::shared_ptr<const Function> copy_of(const std::shared_ptr<const Function>& f
 std::shared_ptr<const Function> as_decoded(const std::shared_ptr<const Function>& function,
                                            const FunctionLibrary& library) {
   if (function->traits().encoded) return function;
-  WireWriter fields;
-  fields.bytes(library_field::kFunction, encode_function_def(*function, library));
-  return copy_of(function, function->attrs(), fields.take());
+  return copy_of(function, function->attrs(), encode_function_def(*function, library));
 }
 
 std::string encode_op_def(const Function& function) {
@@ -68,26 +62,15 @@ std::shared_ptr<const Function> with_attr(const std::shared_ptr<const Function>&
   for (const Attr& attr : attrs) {
     changed.map_entry(function_field::kAttr, attr.name, encode_attr_value(attr.value));
   }
-  WireWriter fields = without(fields_of(*function), library_field::kFunction);
-  return copy_of(function, std::move(attrs),
-                 fields.bytes(library_field::kFunction, changed.take()).take());
-}
-
-std::string gradient_of(const Function& function) {
-  return std::string(find_bytes(find_bytes(fields_of(function), library_field::kGradient),
-                                gradient_field::kGradient));
+  return copy_of(function, std::move(attrs), changed.take());
 }
 
 std::shared_ptr<const Function> with_gradient(const std::shared_ptr<const Function>& function,
                                               std::string_view gradient) {
-  if (gradient_of(*function) == gradient) return function;
-  WireWriter fields = without(fields_of(*function), library_field::kGradient);
-  if (!gradient.empty()) {
-    WireWriter entry;
-    entry.bytes(gradient_field::kFunction, function->name());
-    fields.bytes(library_field::kGradient, entry.bytes(gradient_field::kGradient, gradient).take());
-  }
-  return copy_of(function, function->attrs(), fields.take());
+  if (function->traits().gradient == gradient) return function;
+  FunctionTraits traits = function->traits();
+  traits.gradient = gradient;
+  return with_traits(function, std::move(traits));
 }
 
 std::shared_ptr<const Function> linked(const Function& function, const FunctionLibrary& library) {
@@ -95,8 +78,7 @@ std::shared_ptr<const Function> linked(const Function& function, const FunctionL
   for (const Node& node : function.body().nodes) {
     if (const auto callee = library.find(node.op); callee != library.end()) callees.insert(*callee);
   }
-  return copy_of(decode_function_def(function_def_of(function), callees), function.attrs(),
-                 std::string(fields_of(function)));
+  return with_traits(decode_function_def(function_def_of(function), callees), function.traits());
 }
 
 }  // namespace tenon::core

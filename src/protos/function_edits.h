@@ -23,8 +23,7 @@ std::string with_title(std::string_view function_def, std::string_view name,
 std::shared_ptr<const Function> with_attr(const std::shared_ptr<const Function>& function,
                                           std::string_view name, const AttrValue& value);
 
-/// The function that the library names as this one's gradient. Empty stands for none.
-std::string gradient_of(const Function& function);
+/// `gradient` names a function, or is empty for none.
 std::shared_ptr<const Function> with_gradient(const std::shared_ptr<const Function>& function,
                                               std::string_view gradient);
 

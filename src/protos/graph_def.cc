@@ -5,6 +5,7 @@
 #include "graph/versions.h"
 #include "protos/function_def.h"
 #include "protos/node_def.h"
+#include "protos/saved_gradients.h"
 
 namespace tenon::core {
 namespace {
@@ -46,9 +47,8 @@ void drop_lost_colocations(Node& node, const Graph& graph) {
   node.attrs.set("_class", std::move(hints));
 }
 
-}  // namespace
-
-GraphDefParts decode_graph_def_parts(std::string_view wire) {
+/// All but the nodes themselves.
+GraphDefParts split_graph_def(std::string_view wire) {
   GraphDefParts parts;
   std::vector<std::string_view> libraries;
   for (const WireField& field : WireFields(wire)) {
@@ -62,25 +62,39 @@ GraphDefParts decode_graph_def_parts(std::string_view wire) {
     }
   }
   parts.functions = decode_function_library(libraries);
+  return parts;
+}
 
-  parts.nodes.reserve(parts.node_defs.size());
+void decode_nodes(const GraphDefParts& parts, FunctionRef<void(Node)> take) {
+  SharedAttrs shared;
   for (const std::string_view node_def : parts.node_defs) {
-    Node& node = parts.nodes.emplace_back(decode_node(node_def));
+    Node node = decode_node(node_def, shared);
     if (!has_scalar_placeholders(parts.versions) && node.op == "Placeholder" &&
         declared_shape(node) == Shape::scalar()) {
       node.attrs.set("shape", Shape::unknown());
     }
+    take(std::move(node));
   }
+}
+
+}  // namespace
+
+GraphDefParts decode_graph_def_parts(std::string_view wire) {
+  GraphDefParts parts = split_graph_def(wire);
+  parts.nodes.reserve(parts.node_defs.size());
+  decode_nodes(parts, [&](Node node) { parts.nodes.push_back(std::move(node)); });
   return parts;
 }
 
-Graph decode_graph_def(std::string_view wire) {
-  GraphDefParts parts = decode_graph_def_parts(wire);
+Graph decode_graph_def(std::string_view wire, std::string_view object_graph) {
+  GraphDefParts parts = split_graph_def(wire);
   Graph graph;
   graph.functions = std::move(parts.functions);
   graph.versions = parts.versions;
-  for (Node& node : parts.nodes) graph.add(std::move(node));
+  decode_nodes(parts, [&](Node node) { graph.add(std::move(node)); });
 
+  const SavedGradients gradients(graph.functions, object_graph);
+  gradients.attach(graph.functions);
   const auto find_node = [&](std::string_view name) { return graph.find(name); };
   const auto find_output = [&](std::string_view name) {
     const TensorName tensor = parse_tensor_name(name);
@@ -88,6 +102,7 @@ Graph decode_graph_def(std::string_view wire) {
   };
   for (NodeId id = 0; id < graph.size(); ++id) {
     connect_node(graph.edit(id), parts.node_defs[id], find_output, find_node);
+    gradients.attach(graph.edit(id));
   }
   return graph;
 }

@@ -22,8 +22,9 @@ struct GraphDefParts {
 GraphDefParts decode_graph_def_parts(std::string_view wire);
 
 /// The graph in a binary GraphDef. Throws if the bytes are damaged. What is wrong with one node
-/// alone, such as an input that names nothing, becomes that node's fault.
-Graph decode_graph_def(std::string_view wire);
+/// alone, such as an input that names nothing, becomes that node's fault. `object_graph` is
+/// the SavedObjectGraph that came with it, if any, which completes its custom gradients.
+Graph decode_graph_def(std::string_view wire, std::string_view object_graph = {});
 
 /// A binary GraphDef. Throws, naming the node, if one has a fault or an internal op.
 std::string encode_graph_def(const Graph& graph);

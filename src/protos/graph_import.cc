@@ -7,23 +7,19 @@
 #include <unordered_map>
 #include <utility>
 
+#include "graph/copy.h"
 #include "graph/known_ports.h"
 #include "ops/emit/graph_builder.h"
 #include "ops/flow/control.h"
 #include "protos/graph_def.h"
 #include "protos/node_def.h"
+#include "protos/saved_gradients.h"
 #include "transforms/extract.h"
 
 namespace tenon::core {
 namespace {
 
 constexpr std::string_view kColocation = "loc:@";
-
-/// Null unless the node enters a loop.
-const std::string* frame_of(const Node& node) {
-  const AttrValue* frame = flow_of(node) == Flow::kEnter ? node.attrs.find("frame_name") : nullptr;
-  return frame != nullptr && frame->holds<std::string>() ? &frame->get<std::string>() : nullptr;
-}
 
 /// Prepares everything aside, and changes the graph last. Until then the GraphDef's nodes are
 /// numbered in their own order, after the graph's.
@@ -100,6 +96,8 @@ class Importer {
       require((from.index == kEffect) == (to.index == kEffect),
               "the mapping of '{}' mixes a tensor with a control input", from.node);
     }
+    const SavedGradients gradients(parts_.functions);
+    gradients.attach(parts_.functions);
     for (size_t i = 0; i < parts_.nodes.size(); ++i) {
       Node& added = parts_.nodes[i];
       // A fault in an attribute waits for a run, but a lost input is an error now.
@@ -113,6 +111,7 @@ class Importer {
           [&](std::string_view name) { return resolve(name, kEffect).node; });
       if (added.fault) throw Error(*added.fault);
       added.fault = std::move(fault);
+      gradients.attach(added);
       add_controls(added);
     }
   }
@@ -240,7 +239,7 @@ class Importer {
     const std::string prefix = choose_prefix(taken);
     std::vector<std::string> names = choose_names(prefix, taken);
     for (Node& added : parts_.nodes) rename_colocations(added, names);
-    rename_frames(prefix);
+    frame_prefix_ = choose_frame_prefix(prefix);
     ids_.clear();
     for (size_t i = 0; i < names.size(); ++i) parts_.nodes[i].name = std::move(names[i]);
   }
@@ -261,22 +260,18 @@ class Importer {
     added.attrs.set("_class", std::move(hints));
   }
 
-  /// Two loops of one name would be one loop.
-  void rename_frames(const std::string& prefix) {
-    if (prefix.empty() && !options_.uniquify_names) return;
+  /// What goes before the names of the new loops: their nodes' prefix, and more if one is taken.
+  std::string choose_frame_prefix(const std::string& prefix) const {
+    if (!options_.uniquify_names) return prefix;
     std::set<std::string_view> taken;
-    if (options_.uniquify_names) {
-      for (const Node& existing : graph_) {
-        if (const std::string* frame = frame_of(existing)) taken.insert(*frame);
-      }
+    for (const Node& existing : graph_) {
+      if (const std::string* frame = frame_of(existing)) taken.insert(*frame);
     }
-    for (Node& added : parts_.nodes) {
+    const bool clashes = std::ranges::any_of(parts_.nodes, [&](const Node& added) {
       const std::string* frame = frame_of(added);
-      if (frame == nullptr) continue;
-      std::string name = prefix + *frame;
-      if (taken.contains(name)) name += fmt::format("_at_{}", first_);
-      added.attrs.set("frame_name", std::move(name));
-    }
+      return frame != nullptr && taken.contains(prefix + *frame);
+    });
+    return clashes ? fmt::format("{}import_{}/", prefix, first_) : prefix;
   }
 
   void add_functions() {
@@ -288,6 +283,7 @@ class Importer {
       trial.insert(*held);
       add_function(trial, function, {});
     }
+    for (const auto& [name, function] : trial) graph_.functions[name] = function;
     graph_.functions.merge(parts_.functions);
   }
 
@@ -295,16 +291,15 @@ class Importer {
     std::vector<NodeId> places(order.size());
     for (NodeId place = 0; place < std::ssize(order); ++place)
       places[order[place]] = first_ + place;
-    const auto renumber = [&](NodeId& id) { id = is_new(id) ? places[id - first_] : id; };
+    const auto place_of = [&](NodeId id) { return is_new(id) ? places[id - first_] : id; };
     for (const NodeId i : order) {
       Node& added = parts_.nodes[i];
-      for (Output& input : added.inputs) renumber(input.node);
-      for (NodeId& control : added.controls) renumber(control);
+      renumber(added, place_of, frame_prefix_);
       if (added.device.empty()) added.device = options_.default_device;
       graph_.add(std::move(added));
     }
-    for (Output& output : results.outputs) renumber(output.node);
-    for (NodeId& id : results.nodes) renumber(id);
+    for (Output& output : results.outputs) output.node = place_of(output.node);
+    for (NodeId& id : results.nodes) id = place_of(id);
   }
 
   Graph& graph_;
@@ -313,6 +308,7 @@ class Importer {
   GraphDefParts parts_;
   std::unordered_map<std::string_view, NodeId> ids_;  // By the names in the GraphDef.
   std::set<const NamedOutput*> used_mappings_;
+  std::string frame_prefix_;
 };
 
 }  // namespace

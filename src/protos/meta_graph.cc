@@ -64,7 +64,8 @@ std::string braced(const Tags& tags) { return "{" + join(tags, ",") + "}"; }
 MetaGraph decode_meta_graph(std::string_view wire) {
   const std::string_view saver = find_bytes(wire, meta_graph_field::kSaver);
   MetaGraph meta{
-      .graph = decode_graph_def(find_bytes(wire, meta_graph_field::kGraph)),
+      .graph = decode_graph_def(find_bytes(wire, meta_graph_field::kGraph),
+                                find_bytes(wire, meta_graph_field::kObjectGraph)),
       .saver = {std::string(find_bytes(saver, saver_field::kFilenameTensor)),
                 std::string(find_bytes(saver, saver_field::kRestoreOp)),
                 std::string(find_bytes(saver, saver_field::kSaveTensor))},

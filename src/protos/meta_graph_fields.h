@@ -48,6 +48,22 @@ enum : uint32_t {
   kIsTrainable = 7,
 };
 }
+// Of a SavedObjectGraph. The last of each list are within the messages of the first.
+namespace object_graph_field {
+enum : uint32_t { kObject = 1, kFunction = 2, kBoundInput = 2, kOutputSignature = 4 };
+}
+namespace object_field {
+enum : uint32_t {
+  kChild = 1,
+  kVariable = 7,
+  kCapturedTensor = 12,
+  kChildId = 1,
+  kChildName = 2,
+  kIsTrainable = 3,
+  kTensorName = 1,
+  kTensorFunction = 2,
+};
+}
 
 inline constexpr const char* kInitSignature = "__saved_model_init_op";
 inline constexpr const char* kTrainSignature = "__saved_model_train_op";

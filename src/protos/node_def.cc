@@ -207,6 +207,40 @@ void add_functions(WireWriter& wire, const AttrValue& value) {
   }
 }
 
+/// The attributes of a NodeDef. `fault` is set if one that the op may need cannot be held.
+Attrs decode_node_attrs(std::string_view wire, std::optional<Error>& fault) {
+  std::vector<Attr> attrs;
+  attrs.reserve(count_fields(wire, node_field::kAttr));
+  WireWriter unheld;
+  const auto add_attr = [&](const MapEntry& entry) {
+    if (entry.key == kUnheldFields) return;
+    try {
+      attrs.push_back({std::string(entry.key), decode_attr_value(entry.value)});
+      if (attrs.back().value.kind() != AttrValue::Kind::kType || !has_reference_type(entry.value)) {
+        return;
+      }
+    } catch (const Error& error) {
+      if (error.code() == Code::kDataLoss) throw;
+      const bool is_hint = entry.key.starts_with('_');
+      if (!is_hint) fault = current_error(fmt::format("the attribute '{}'", entry.key));
+    }
+    unheld.map_entry(node_field::kAttr, entry.key, entry.value);
+  };
+  for (const WireField& field : WireFields(wire)) {
+    switch (field.tag()) {
+      case bytes_tag(node_field::kAttr): add_attr(decode_map_entry(field.bytes())); break;
+      case bytes_tag(node_field::kFullType):
+        unheld.bytes(node_field::kFullType, field.bytes());
+        break;
+      default: break;
+    }
+  }
+  if (std::string rest = unheld.take(); !rest.empty()) {
+    attrs.push_back({kUnheldFields, std::move(rest)});
+  }
+  return Attrs(std::move(attrs));
+}
+
 std::string_view unheld_fields(const Node& node) {
   const AttrValue* value = node.attrs.find(kUnheldFields);
   return value != nullptr ? std::string_view(value->get<std::string>()) : std::string_view();
@@ -253,41 +287,40 @@ Attrs decode_attrs(std::string_view message, uint32_t number) {
 }
 
 Node decode_node(std::string_view wire) {
+  SharedAttrs shared;
+  return decode_node(wire, shared);
+}
+
+Node decode_node(std::string_view wire, SharedAttrs& shared) {
+  constexpr size_t kLongestShared = 512;
+  constexpr size_t kMostShared = 4096;
   Node node;
-  std::vector<Attr> attrs;
-  attrs.reserve(count_fields(wire, node_field::kAttr));
-  std::optional<Error> fault;
-  WireWriter unheld;
-  const auto add_attr = [&](const MapEntry& entry) {
-    if (entry.key == kUnheldFields) return;
-    try {
-      attrs.push_back({std::string(entry.key), decode_attr_value(entry.value)});
-      if (attrs.back().value.kind() != AttrValue::Kind::kType || !has_reference_type(entry.value)) {
-        return;
-      }
-    } catch (const Error& error) {
-      if (error.code() == Code::kDataLoss) throw;
-      const bool is_hint = entry.key.starts_with('_');
-      if (!is_hint) fault = current_error(fmt::format("the attribute '{}'", entry.key));
-    }
-    unheld.map_entry(node_field::kAttr, entry.key, entry.value);
-  };
-  for (const WireField& field : WireFields(wire)) {
+  std::string_view attr_bytes;  // From the start of the first attribute to the end of the last.
+  bool has_full_type = false;
+  const char* start = wire.data();
+  for (WireFields fields(wire); fields != WireFields::end();
+       start = fields.rest().data(), ++fields) {
+    const WireField& field = *fields;
     switch (field.tag()) {
       case bytes_tag(node_field::kName): node.name = field.bytes(); break;
       case bytes_tag(node_field::kOp): node.op = field.bytes(); break;
       case bytes_tag(node_field::kDevice): node.device = field.bytes(); break;
-      case bytes_tag(node_field::kAttr): add_attr(decode_map_entry(field.bytes())); break;
-      case bytes_tag(node_field::kFullType):
-        unheld.bytes(node_field::kFullType, field.bytes());
+      case bytes_tag(node_field::kAttr):
+        attr_bytes = {attr_bytes.empty() ? start : attr_bytes.data(), fields.rest().data()};
         break;
+      case bytes_tag(node_field::kFullType): has_full_type = true; break;
       default: break;
     }
   }
-  if (std::string rest = unheld.take(); !rest.empty()) {
-    attrs.push_back({kUnheldFields, std::move(rest)});
+  std::optional<Error> fault;
+  const bool may_share = !has_full_type && attr_bytes.size() <= kLongestShared;
+  if (const auto known = may_share ? shared.find(attr_bytes) : shared.end();
+      known != shared.end()) {
+    node.attrs = known->second;
+  } else {
+    node.attrs = decode_node_attrs(wire, fault);
+    if (may_share && !fault && shared.size() < kMostShared) shared.emplace(attr_bytes, node.attrs);
   }
-  node.attrs = Attrs(std::move(attrs));
   // Internal ops trust the plans that make them, so a file cannot name one.
   const Op* def = builtin_ops().find(node.op);
   if (def != nullptr && !def->is_internal()) node.def = def;

@@ -12,13 +12,6 @@
 namespace tenon::core {
 namespace {
 
-namespace object_graph_field {
-enum : uint32_t { kObject = 1, kFunction = 2, kBoundInput = 2 };
-}
-namespace object_field {
-enum : uint32_t { kChild = 1, kVariable = 7, kChildId = 1, kChildName = 2, kIsTrainable = 3 };
-}
-
 Ints integers(std::string_view message, uint32_t number) {
   Ints found;
   for (const WireField& field : WireFields(message)) {

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "ops/emit/emit.h"
+#include "graph/custom_gradient.h"
 #include "ops/registry.h"
 #include "ops/state/trainable.h"
 #include "ops/state/variable.h"
@@ -253,6 +254,11 @@ std::vector<Value> EagerBuilder::run_on_tape(Tape& tape, Node node, std::span<co
   std::vector<Output> places;
   places.reserve(snapshots.size());
   for (const Value& input : snapshots) places.push_back(place_on(tape, input));
+  if (gradient_function(node) != nullptr) {
+    for (const auto& [name, function] : functions_used({&node, 1}, callees)) {
+      add_function(tape.builder().graph(), function, {});
+    }
+  }
   return record(tape, std::move(node), std::move(places), std::move(outputs));
 }
 

@@ -89,7 +89,7 @@ class CallInterpreter {
     for (const Node& node : body.nodes) {
       if (node.op == "_Arg") {
         outputs.push_back({arguments[node.attr<int64_t>("index")]});
-      } else if (node.op == "Identity" || node.op == "NoOp") {
+      } else if (is_plain_identity(node) || node.op == "NoOp") {
         outputs.push_back(gather(node.inputs));
       } else {
         outputs.push_back(run_node(node, gather(node.inputs)));

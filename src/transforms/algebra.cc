@@ -14,7 +14,7 @@ namespace {
 using Replacement = std::optional<Output>;
 using Axes = std::vector<int64_t>;
 
-/// Whether the value is known, and each element has the very bits of `number`.
+/// Whether the value is known, and each element is bit for bit `number`.
 bool is_filled_with(const Tensor& value, double number) {
   if (!value.is_valid() || !kReal.contains(value.dtype())) return false;
   const Tensor wanted = cast(Tensor::scalar(number), value.dtype());
@@ -56,7 +56,7 @@ std::optional<Axes> permutation_of(const Rewrite& rewrite, const Node& transpose
   return sorted == in_order(sorted.size()) ? axes : std::nullopt;
 }
 
-/// One of a node's two inputs in place of the node.
+/// Replaces a node by one of its two inputs.
 Output keep_input(Rewrite& rewrite, const Node& node, int kept) {
   rewrite.discard(node.inputs[1 - kept]);
   return node.inputs[kept];

@@ -8,25 +8,16 @@
 namespace tenon::core {
 
 BodyEditor::BodyEditor(Body body)
-    : results_(std::move(body.results)), effects_(std::move(body.effects)) {
-  std::vector<std::pair<NodeId, std::vector<Output>>> merges;
-  for (Node& node : body.nodes) {
-    const auto is_back_edge = [&](Output input) { return input.node >= size(); };
-    if (std::ranges::any_of(node.inputs, is_back_edge)) {
-      merges.emplace_back(size(), node.inputs);
-      std::ranges::replace_if(node.inputs, is_back_edge, Output{});
-    }
-    builder_.add(std::move(node));
-  }
-  for (auto& [id, inputs] : merges) builder_.edit(id).inputs = std::move(inputs);
-}
+    : builder_(std::move(body.nodes)),
+      results_(std::move(body.results)),
+      effects_(std::move(body.effects)) {}
 
 std::vector<int> BodyEditor::count_readers() const {
   std::vector<int> counts(size(), 0);
   for (const Output result : results_) ++counts[result.node];
   for (const NodeId effect : effects_) ++counts[effect];
   for (NodeId id = size() - 1; id >= 0; --id) {
-    // A NextIteration's reader comes before it.
+    // A NextIteration's reader is an earlier Merge, which this backward loop has not reached yet.
     if (counts[id] == 0 && flow_of(node(id)) != Flow::kNextIteration) continue;
     for (const Output input : node(id).inputs) ++counts[input.node];
     for (const NodeId control : node(id).controls) ++counts[control];

@@ -7,7 +7,7 @@
 
 namespace tenon::core {
 
-/// A body with what is known of its tensors, whose nodes may be replaced where they stand.
+/// A body with inferred shapes, whose nodes can be replaced in place.
 class BodyEditor {
  public:
   /// The body is in dependency order.
@@ -22,11 +22,12 @@ class BodyEditor {
   /// the nodes that those need. A node that is left over from a replacement has zero.
   std::vector<int> count_readers() const;
 
-  /// `node` has its types resolved, and reads only earlier nodes. It takes the old one's name, and
-  /// what is known of its outputs.
+  /// `node` has its types resolved, and reads only earlier nodes. It keeps the old node's name and
+  /// the facts about its outputs.
   void replace(NodeId id, Node node);
 
-  /// Adds a node that replacements may read wherever they stand. Readers can then not be counted.
+  /// Adds a node that any replacement may read, even an earlier one. That breaks the dependency
+  /// order until `finish`, so `count_readers` is not to be called afterwards.
   Output append(Node node) { return {builder_.add(std::move(node)), 0}; }
 
   /// The nodes that are still needed.

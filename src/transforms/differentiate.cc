@@ -14,6 +14,7 @@
 #include "ops/state/variable.h"
 #include "ops/vjp.h"
 #include "tenon/gradient.h"
+#include "transforms/differentiate_custom.h"
 #include "transforms/function_gradient.h"
 #include "transforms/inline.h"
 #include "transforms/node_kinds.h"
@@ -97,7 +98,8 @@ class ReversePass {
     }
   }
 
-  /// A function that names a variable itself, and is not handed it, shows no path to follow.
+  /// A function may reach a variable by its shared name, without an input for it. No edge then
+  /// leads from the variable to the call, so its gradient would silently be zero.
   void refuse_hidden_variables(const std::vector<Value>& xs) const {
     if (graph_.functions.empty()) return;
     std::unordered_set<std::string> wanted;
@@ -117,7 +119,7 @@ class ReversePass {
     }
   }
 
-  /// A variable may be read through any node that names it.
+  /// The tensors whose gradients add up to that of `x`. For a variable, those are all its handles.
   std::vector<Output> sources_of(const Value& x) {
     const Output output = builder_.output(variable_behind(x).value_or(x));
     if (!is_variable(graph_[output.node])) return {builder_.output(x)};
@@ -134,16 +136,19 @@ class ReversePass {
       before = progress();
       for (const NodeId id : order_) {
         const Node& node = graph_[id];
-        if (node.def != nullptr && node.def->vjp == vjp_zero) continue;
+        const bool is_custom = has_custom_gradient(node, request_.graph.functions);
+        if (!is_custom && node.def != nullptr && node.def->vjp == vjp_zero) continue;
         if (std::ranges::none_of(node.inputs, [&](Output input) { return varies(input); }))
           continue;
         varying_.insert(id);
-        if (functional_kind(node, request_.graph.functions) != Functional::kNone) mark_outputs(id);
+        if (!is_custom && functional_kind(node, request_.graph.functions) != Functional::kNone) {
+          mark_outputs(id);
+        }
       }
     }
   }
 
-  /// Not every output of a function depends on every input.
+  /// Marks only those outputs of a call, conditional or loop that a varying input can reach.
   void mark_outputs(NodeId id) {
     const Node& node = graph_[id];
     if (!paths_.contains(id)) paths_[id] = request_.paths.through(node);
@@ -176,12 +181,14 @@ class ReversePass {
     return cotangents;
   }
 
+  size_t output_count(const Node& node) const {
+    if (node.def != nullptr) return output_ports(node).size();
+    return find_function(request_.graph.functions, node.op).signature().outputs.size();
+  }
+
   std::vector<Value> pull_back_functional(NodeId id, Node node, std::vector<bool> varying) {
-    const FunctionLibrary& library = request_.graph.functions;
-    const size_t count = node.def != nullptr
-                             ? output_ports(node).size()
-                             : find_function(library, node.op).signature().outputs.size();
-    const bool is_loop = functional_kind(node, library) == Functional::kLoop;
+    const size_t count = output_count(node);
+    const bool is_loop = functional_kind(node, request_.graph.functions) == Functional::kLoop;
     const Site site{request_,
                     builder_,
                     id,
@@ -214,7 +221,9 @@ class ReversePass {
     Node node = graph_[id];
     if (node.fault) throw Error(*node.fault);
     const bool is_functional = paths_.contains(id);
-    if (!is_functional && (node.def == nullptr || node.def->vjp == nullptr)) {
+    const bool is_custom = has_custom_gradient(node, request_.graph.functions) &&
+                           (node.def != nullptr || request_.graph.functions.contains(node.op));
+    if (!is_functional && !is_custom && (node.def == nullptr || node.def->vjp == nullptr)) {
       fail(Code::kUnimplemented, "the op has no gradient");
     }
     const std::vector<Output> inputs = node.inputs;
@@ -228,9 +237,14 @@ class ReversePass {
       }
     }
     if (node.def != nullptr) resolve_types(node, dtypes);
-    const std::vector<Value> gradients = is_functional
-                                             ? pull_back_functional(id, std::move(node), varying)
-                                             : apply_rule(id, node, varying);
+    std::vector<Value> gradients;
+    if (is_custom) {
+      gradients = pull_back_custom(request_, builder_, id, cotangents_of(id, output_count(node)));
+    } else if (is_functional) {
+      gradients = pull_back_functional(id, std::move(node), varying);
+    } else {
+      gradients = apply_rule(id, node, varying);
+    }
     for (size_t i = 0; i < gradients.size(); ++i) {
       if (varying[i] && gradients[i].is_valid()) terms_[key(inputs[i])].push_back(gradients[i]);
     }
@@ -240,7 +254,7 @@ class ReversePass {
   GraphBuilder& builder_;
   const Graph& graph_;
   const std::vector<Value>& ys_;
-  std::vector<NodeId> order_;  // Of the nodes whose turn is still to come, from the back.
+  std::vector<NodeId> order_;  // The nodes that are still to be visited, last first.
   std::multimap<std::string, NodeId> variables_;
   std::vector<std::vector<Output>> sources_;      // For each x, the tensors that stand for it.
   std::unordered_set<NodeId> varying_;            // The nodes with an input that depends on an x.

@@ -1,5 +1,4 @@
-// What the parts of the differentiator share, with each other and with the optimisers. Its own
-// functions are in tenon/gradient.h.
+// The internal interface of automatic differentiation. The public one is tenon/gradient.h.
 #pragma once
 
 #include <string>
@@ -18,7 +17,7 @@ void check_floating(const std::vector<Value>& values);
 void check_pairs(const std::vector<Value>& values, const std::vector<Value>& partners,
                  std::string_view kind);
 
-/// One request for gradients, which reaches into the functions on its way.
+/// The state of one request for gradients, shared by all the functions that it passes through.
 struct Differentiation {
   /// Its library has the functions that are called, and gets those that are made.
   Graph& graph;

@@ -72,7 +72,7 @@ class BranchDerivative {
   }
 
  private:
-  /// All that a pair depends on, apart from its function.
+  /// The key under which a pair is cached: all that it depends on, apart from its function.
   std::string describe_request() const {
     std::string text;
     for (const int32_t output : seeded_) text += fmt::format(" y{}", output);
@@ -92,7 +92,7 @@ class BranchDerivative {
     }
     auto& pairs = site_.builder.function_pairs;
     const std::string request = describe_request();
-    // A direct call runs more of its function's effects than another does.
+    // A node whose op is the function's name runs all its writes, so it needs a pair of its own.
     const std::string key = (site_.node.def == nullptr ? " " : "") + callee.name + request;
     if (const auto found = pairs.find(key); found != pairs.end()) return found->second;
     const std::shared_ptr<const FunctionPair> pair = build();
@@ -130,7 +130,7 @@ class BranchDerivative {
     return std::make_shared<FunctionPair>(std::move(pair_));
   }
 
-  /// Leaves out the gradients that are zero in every branch, and spells out the other zeros.
+  /// Leaves out the gradients that are zero in every branch, and fills the other gaps with zeros.
   std::vector<std::vector<Value>> even_out(const std::vector<std::vector<Value>>& found) {
     std::vector<std::vector<Value>> gradients(found.size());
     for (size_t i = 0; i < wanted_.size(); ++i) {

@@ -19,7 +19,7 @@ namespace {
 
 bool hands_back(const Body& step, int32_t index) {
   const Node* node = &step.nodes[step.results[index].node];
-  while (node->op == "Identity" && node->inputs.size() == 1) {
+  while (is_plain_identity(*node)) {
     node = &step.nodes[node->inputs[0].node];
   }
   return node->op == "_Arg" && node->attr<int64_t>("index") == index;
@@ -127,7 +127,7 @@ class LoopDerivative {
     return static_cast<int32_t>(variables_.size()) - 1;
   }
 
-  /// If each step applies `op` to a variable and one more value, this is that value.
+  /// The `y` of a loop variable that each step updates as `x = op(x, y)`, or nothing.
   std::optional<Value> operand_of_update(int32_t variable, std::string_view op) const {
     const Node& update = producer_of(step_.origin(step_.draft.results[variable]));
     if (update.op != op || update.inputs.size() != 2) return std::nullopt;
@@ -146,7 +146,7 @@ class LoopDerivative {
                         [](const Value& count) { return count + 1; });
   }
 
-  /// An earlier gradient may have had the loop collect what this one needs.
+  /// Finds the lists that the loop already collects, as for an earlier gradient, to use them again.
   void find_lists() {
     for (int32_t i = 0; i < count_; ++i) {
       if (const std::optional<Value> item = operand_of_update(i, "TensorListPushBack")) {
@@ -155,7 +155,7 @@ class LoopDerivative {
     }
   }
 
-  /// Finds the nodes that give the same at every step.
+  /// Finds the loop-invariant nodes, whose values need no list.
   void find_steady_values() {
     const GraphBuilder& builder = step_.draft.builder();
     const bool keeps_variables = !request_.paths.writes_resources(site_.node);
@@ -239,7 +239,7 @@ class LoopDerivative {
     return loop;
   }
 
-  /// What the backward loop starts from, once the forward one is widened.
+  /// What the backward loop starts from, once the forward one is extended.
   std::vector<Value> first_values(int32_t counter, const Backward& loop) const {
     const Value end = site_.output(counter);
     std::vector<Value> values{counter < count_ ? end - site_.input(counter) : end};

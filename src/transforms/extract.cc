@@ -11,6 +11,7 @@
 #include "graph/node_types.h"
 #include "ops/registry.h"
 #include "transforms/body_builder.h"
+#include "transforms/extension.h"
 #include "transforms/infer_shapes.h"
 #include "transforms/node_kinds.h"
 #include "transforms/prune.h"
@@ -31,13 +32,13 @@ std::string valid_name(std::string name) {
   return is_valid_node_name(name) ? name : "node" + name;
 }
 
-/// Whether the node can be fed as it is, and needs nothing that an input should cut off.
+/// Whether the node is a placeholder already, with at most a constant as its default.
 bool is_ready_input(const Graph& graph, const Node& node) {
   return is_placeholder(node) || (node.op == "PlaceholderWithDefault" && node.inputs.size() == 1 &&
                                   graph[node.inputs[0].node].op == "Const");
 }
 
-/// For the inputs that must become placeholders, each once.
+/// A feed for each distinct input that must become a placeholder.
 std::vector<CutFeed> feeds_for(const Graph& graph, std::span<const Output> inputs) {
   std::vector<CutFeed> feeds;
   std::vector<Output> tensors;
@@ -62,7 +63,7 @@ Body cut_out(const Graph& graph, const Boundary& boundary) {
   const std::vector<CutFeed> feeds = feeds_for(graph, boundary.inputs);
   std::vector<Output> results = boundary.outputs;
   results.insert(results.end(), boundary.inputs.begin(), boundary.inputs.end());
-  Body body = cut(graph, feeds, results, boundary.targets);
+  Body body = retract_extensions(cut(graph, feeds, results, boundary.targets));
   for (Node& node : body.nodes) {
     if (node.fault) throw Error(*node.fault);
     if (node.op != "_Arg") continue;
@@ -88,13 +89,14 @@ class Assembler {
     result.boundary.inputs.assign(body_.results.begin() + std::ssize(old_.outputs),
                                   body_.results.end());
     name_outputs_and_targets(result.boundary);
-    // A name is how an input is fed, and may be how a variable or a table finds its contents.
+    // Inputs are fed by name, and variables and tables may be shared by name, so these choose
+    // first.
     for (NodeId id = 0; id < std::ssize(body_.nodes); ++id) {
       const Node& node = body_.nodes[id];
       const bool may_be_handle = node.def == nullptr || node.def->effect == Effect::kHandle;
       if (may_be_handle || node.op.starts_with("Placeholder")) name_uniquely(id, node.name);
     }
-    // Of the nodes that replace one, the last gives its value.
+    // Where several nodes replace one, the last computes its value, and so should get its name.
     for (auto id = static_cast<NodeId>(body_.nodes.size()); id-- > 0;) {
       name_uniquely(id, valid_name(body_.nodes[id].name));
     }
@@ -109,11 +111,12 @@ class Assembler {
   }
 
  private:
-  /// What has become of the parts of one old node that are on the boundary.
+  /// What stands in the new body for those outputs of an old node that are on the boundary, and for
+  /// its effect.
   struct Parts {
     std::map<int32_t, Output> outputs;
     NodeId target = kNoNode;
-    NodeId bearer = kNoNode;  // Of the old node's name.
+    NodeId bearer = kNoNode;  // The node that takes its name.
   };
 
   void name_outputs_and_targets(Boundary& boundary) {
@@ -133,7 +136,8 @@ class Assembler {
     for (const NodeId old : old_.targets) boundary.targets.push_back(kept[old].bearer);
   }
 
-  /// A node that has each of the parts in its old position, and is free to take the name.
+  /// A node that can take the old name, with each output at its old index. If the body has none, an
+  /// Identity, IdentityN or NoOp is added.
   NodeId bearer_of(const std::string& name, const Parts& parts) {
     const NodeId first = parts.outputs.empty() ? parts.target : parts.outputs.begin()->second.node;
     const bool is_whole = (parts.target == kNoNode || parts.target == first) &&
@@ -165,7 +169,8 @@ class Assembler {
   DType dtype_for(const Node& reader, Output input) const {
     if (input.node >= std::ssize(dtypes_)) return DType::kInvalid;
     if (input.index < std::ssize(dtypes_[input.node])) return dtypes_[input.node][input.index];
-    // Of an unknown op's outputs, only their old readers can tell. That costs a search.
+    // The dtype of an unknown op's output is known only from its readers in the source graph.
+    // Finding those is slow, so it is done only where the reader needs it.
     const NodeId old = source_.find(body_.nodes[input.node].name);
     const bool is_told = reader.def == nullptr || reader.attrs.find("T") != nullptr;
     return is_told || old == kNoNode ? DType::kInvalid : source_.dtype_of({old, input.index});
@@ -219,9 +224,19 @@ Extract extract(const Graph& graph, const Boundary& boundary, FunctionRef<Body(B
 }
 
 const Node* find_opaque_callee(const Body& body, const FunctionLibrary& library) {
-  for (const auto& [name, function] : functions_used(body.nodes, library)) {
-    for (const Node& node : function->body().nodes) {
-      if (node.def == nullptr && !library.contains(node.op)) return &node;
+  std::set<std::string> entered;
+  for (std::vector pending{&body}; !pending.empty();) {
+    const Body& caller = *pending.back();
+    pending.pop_back();
+    for (const Node& node : caller.nodes) {
+      if (&caller != &body && node.def == nullptr && !library.contains(node.op)) return &node;
+      if (node.fault) continue;
+      for (const FunctionAttr& callee : callees_of(node, library)) {
+        const auto found = library.find(callee.name);
+        if (found != library.end() && entered.insert(callee.name).second) {
+          pending.push_back(&found->second->body());
+        }
+      }
     }
   }
   return nullptr;

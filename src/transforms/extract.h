@@ -31,7 +31,7 @@ struct Extract {
 /// one output, "split:1" becomes "split_1". Throws if the part holds a damaged node.
 Extract extract(const Graph& graph, const Boundary& boundary, FunctionRef<Body(Body)> transform);
 
-/// A node of an unknown op in a function that `body` uses, or null. Such a function cannot be
+/// A node of an unknown op in a function that `body` calls, or null. Such a function cannot be
 /// inlined, since it refers to outputs by names whose positions only the op's schema would give.
 const Node* find_opaque_callee(const Body& body, const FunctionLibrary& library);
 

@@ -6,6 +6,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "graph/custom_gradient.h"
 #include "graph/evaluate.h"
 #include "graph/op.h"
 #include "ops/flow/control.h"
@@ -20,7 +21,8 @@ namespace {
 
 // How many bytes folding a node may add to a file.
 constexpr int64_t kMostGrowth = 1024;
-// A node with more control inputs than this stands for them itself, so that the pass stays linear.
+// Waiting for a NoOp or a Const is replaced by waiting for its own control inputs, up to this many.
+// The bound keeps the pass linear.
 constexpr size_t kMostListedGates = 4;
 
 // Maximum and Minimum are not here: of 0 and -0, they choose by position.
@@ -28,7 +30,7 @@ constexpr std::array<std::string_view, 11> kCommutative = {
     "Add",       "AddV2",      "Mul",       "Equal",      "NotEqual",         "LogicalAnd",
     "LogicalOr", "BitwiseAnd", "BitwiseOr", "BitwiseXor", "SquaredDifference"};
 
-/// Nodes that must all have run, and have been live.
+/// The control inputs that decide whether a node runs: each must have run, and not have been dead.
 using Gates = std::vector<NodeId>;
 
 int64_t stored_bytes(const Tensor& tensor) {
@@ -124,7 +126,8 @@ class NodeKeys {
 
 class Folder {
  public:
-  explicit Folder(Body body) : body_(std::move(body)), readers_(body_.nodes.size()) {}
+  explicit Folder(Body body)
+      : body_(std::move(body)), readers_(body_.nodes.size()), builder_(body_.nodes.size()) {}
 
   Body run() && {
     for (const Node& node : body_.nodes) {
@@ -132,42 +135,36 @@ class Folder {
     }
     for (const Output result : body_.results) ++readers_[result.node];
     for (NodeId id = 0; id < std::ssize(body_.nodes); ++id) images_.push_back(image_of(id));
-    for (NodeId id = 0; id < std::ssize(body_.nodes); ++id) connect_back_edges(id);
+    builder_.connect_back_edges([&](Output old) { return value_of(old); });
     for (Output& result : body_.results) result = value_of(result);
     for (NodeId& effect : body_.effects) effect = images_[effect].node;
     return std::move(builder_).finish(std::move(body_.results), std::move(body_.effects));
   }
 
  private:
-  /// An old node in the new body.
+  /// What a node of the old body has become in the new one.
   struct Image {
     NodeId node;
     /// What stands for its outputs, if they are not those of `node`.
     std::vector<Output> outputs = {};
-    /// What a control edge from it amounts to.
+    /// The control inputs that replace a control edge from it.
     Gates gates = {};
-    /// Among how many readers the bytes of its outputs are shared.
+    /// How many readers share its outputs. Folding one of them saves only that share of the bytes.
     int64_t sharers = 1;
   };
 
   Output value_of(Output old) const {
+    if (old.node >= std::ssize(images_)) return {};
     const Image& image = images_[old.node];
     return old.index < std::ssize(image.outputs) ? image.outputs[old.index]
                                                  : Output{image.node, old.index};
   }
 
-  void connect_back_edges(NodeId id) {
-    const std::vector<Output>& inputs = body_.nodes[id].inputs;
-    for (size_t i = 0; i < inputs.size(); ++i) {
-      if (inputs[i].node >= id) builder_.edit(images_[id].node).inputs[i] = value_of(inputs[i]);
-    }
-  }
-
   Image image_of(NodeId id) {
     const Node& old = body_.nodes[id];
     Node node = old;
-    for (Output& input : node.inputs) input = input.node >= id ? Output{} : value_of(input);
     node.controls.clear();
+    relocate(node, [&](Output input) { return value_of(input); });
     for (const NodeId control : old.controls) include(node.controls, images_[control].gates);
     if (flow_of(node) != Flow::kMerge) {
       for (const Output input : node.inputs) std::erase(node.controls, input.node);
@@ -213,12 +210,17 @@ class Folder {
     for (int32_t i = 0; i < builder_.output_count(id); ++i) {
       if (kObjects.contains(builder_.fact({id, i}).dtype)) return false;
     }
-    return can_be_weight(builder_.node(id));
+    return can_be_weight(builder_.node(id)) && !keeps_gradient(id);
+  }
+
+  /// Whether the node must stay for the sake of its custom gradient. One of constants need not.
+  bool keeps_gradient(NodeId id) const {
+    return gradient_override(builder_.node(id)) != nullptr && !builder_.is_weight({id, 0});
   }
 
   bool only_hands_on(NodeId id) const {
     const Node& node = builder_.node(id);
-    if (node.fault || !node.controls.empty()) return false;
+    if (node.fault || !node.controls.empty() || keeps_gradient(id)) return false;
     return node.op == "Identity" || node.op == "Snapshot" ||
            (node.op == "IdentityN" && is_plain_[id]);
   }
@@ -234,11 +236,12 @@ class Folder {
     return only_waits && node.controls.size() <= kMostListedGates ? node.controls : Gates{id};
   }
 
-  /// The gates that are open exactly when the node can run.
+  /// The Switch outputs and effects that must be live for this node to run. A folded node keeps
+  /// them as control inputs, so that it stays dead in a branch that is not taken.
   Gates gates_before(const Node& node) {
     Gates gates = node.controls;
     for (Output input : node.inputs) {
-      // A Switch runs whichever side it takes, so each side needs a node of its own.
+      // A Switch runs whichever side it takes, so each side needs an Identity to wait for.
       if (flow_of(builder_.node(input.node)) == Flow::kSwitch) {
         Node side = make_node("Identity", {input});
         side.name = node.name;
@@ -270,6 +273,7 @@ class Folder {
     return allowance >= 0 ? values : std::vector<Tensor>();
   }
 
+  /// Nothing if an output is not known, or has more than `most_elements`.
   std::vector<Tensor> known_outputs(NodeId id, int64_t most_elements) const {
     const Node& node = builder_.node(id);
     // A session computes half types through float32, which `evaluate` does not.

@@ -11,6 +11,8 @@ namespace tenon::core {
 /// - A pure node whose outputs are known becomes constants, unless it fails or they are large.
 /// - Pure nodes with the same op, attributes, inputs and control inputs become one.
 ///
+/// A node with a custom gradient stays, unless it is computed from constants alone.
+///
 /// The body is, and stays, in dependency order. It must not write ref variables.
 Body fold(Body body);
 

@@ -92,7 +92,7 @@ class Freezer {
     for (size_t i = 0; i < node.inputs.size(); ++i) {
       if (const Handle* handle = handle_at(node, i)) keys.push_back(handle->key);
     }
-    // Past a Merge of different variables, nothing says which of them is used.
+    // After a Merge of different variables it is unknown which one is read, so none is frozen.
     const bool mixes = flow_of(node) == Flow::kMerge && !keys.empty() &&
                        std::ranges::count(keys, keys[0]) != std::ssize(node.inputs);
     if (mixes || (!hands_on(node) && !is_read(node))) written_.insert(keys.begin(), keys.end());

@@ -7,14 +7,14 @@
 #include "base/fail.h"
 #include "ops/emit/emit.h"
 #include "ops/registry.h"
-#include "transforms/inline.h"
+#include "transforms/extension.h"
 #include "transforms/node_kinds.h"
 
 namespace tenon::core {
 namespace {
 
-/// "__forward_layer_7" from "__inference_layer_3". No two in a process get one number, since graphs
-/// lend each other functions.
+/// "__forward_layer_7" from "__inference_layer_3". The number is unique in the process, since
+/// functions are copied between graphs.
 std::string derived_name(const Graph& graph, std::string_view prefix, std::string_view source) {
   static std::atomic<uint64_t> count = 0;
   for (const std::string_view known : {"__inference_", "__forward_"}) {
@@ -28,29 +28,25 @@ std::string derived_name(const Graph& graph, std::string_view prefix, std::strin
   }
 }
 
-/// Sets what `callees_of` gives. A node without an op gets the one like the site's that suits them.
-void set_callees(Node& node, const Site& site, const std::vector<FunctionAttr>& callees) {
-  const FunctionLibrary& library = site.request.graph.functions;
-  const bool has_state = std::ranges::any_of(callees, [&](const FunctionAttr& callee) {
-    return find_function(library, callee.name).traits().is_stateful;
-  });
-  const Functional kind = functional_kind(site.node, library);
-  std::string op = has_state ? "" : "Stateless";
-  if (kind == Functional::kCall) {
-    op = has_state ? "StatefulPartitionedCall" : "PartitionedCall";
-    node.attrs.set("f", callees[0]);
-  } else if (site.node.op.ends_with("Case")) {
-    op += "Case";
-    node.attrs.set("branches", callees);
-  } else {
-    const bool is_loop = kind == Functional::kLoop;
-    op += is_loop ? "While" : "If";
-    node.attrs.set(is_loop ? "body" : "then_branch", callees[0]);
-    node.attrs.set(is_loop ? "cond" : "else_branch", callees[1]);
+/// Gives the node its functions. One without an op first gets the variant of the site's op that
+/// suits them.
+void assign_functions(Node& node, const Site& site, const std::vector<FunctionAttr>& callees) {
+  if (node.def == nullptr) {
+    const FunctionLibrary& library = site.request.graph.functions;
+    const bool has_state = std::ranges::any_of(callees, [&](const FunctionAttr& callee) {
+      return find_function(library, callee.name).traits().is_stateful;
+    });
+    const Functional kind = functional_kind(site.node, library);
+    if (kind == Functional::kCall) {
+      node.op = has_state ? "StatefulPartitionedCall" : "PartitionedCall";
+    } else {
+      const char* branching = site.node.op.ends_with("Case") ? "Case" : "If";
+      node.op = fmt::format("{}{}", has_state ? "" : "Stateless",
+                            kind == Functional::kLoop ? "While" : branching);
+    }
+    node.def = builtin_ops().find(node.op);
   }
-  if (node.def != nullptr) return;
-  node.def = builtin_ops().find(op);
-  node.op = std::move(op);
+  set_callees(node, callees);
 }
 
 }  // namespace
@@ -107,7 +103,7 @@ void extend_forward(const Site& site, const std::vector<FunctionAttr>& callees,
     for (const Output input : node.inputs) dtypes.push_back(site.builder.fact(input).dtype);
     node.attrs = {{"Tin", std::exchange(dtypes, {})}};
   }
-  set_callees(node, site, callees);
+  assign_functions(node, site, callees);
   for (const Value& input : inputs) node.inputs.push_back(site.builder.output(input));
 
   const auto old_count = static_cast<int32_t>(site.cotangents.size());
@@ -122,18 +118,15 @@ void extend_forward(const Site& site, const std::vector<FunctionAttr>& callees,
     for (const Fact& output : outputs) shapes.push_back(output.shape);
     node.attrs.set(name, std::move(shapes));
   }
-  if (node.attrs.find(kAwaitedOutputs) == nullptr) node.attrs.set(kAwaitedOutputs, old_count);
-  // The first lists the old outputs' types. XLA cannot compile values whose shapes vary.
-  node.attrs.erase("_unheld_fields");
-  node.attrs.erase("_XlaMustCompile");
-  site.builder.widen(site.id, std::move(node), outputs);
+  record_form(node, site.node, old_count, site.request.graph.functions);
+  site.builder.extend(site.id, std::move(node), outputs);
 }
 
 std::vector<Value> add_backward(const Site& site, const std::vector<FunctionAttr>& callees,
                                 const std::vector<Value>& inputs, Attrs attrs) {
   Node node{.name = site.builder.unused_name(site.node.name + "_grad"), .op = {}};
   node.attrs = std::move(attrs);
-  set_callees(node, site, callees);
+  assign_functions(node, site, callees);
   for (const char* name : {"parallel_iterations", "_lower_using_switch_merge"}) {
     if (const AttrValue* value = site.node.attrs.find(name)) node.attrs.set(name, *value);
   }

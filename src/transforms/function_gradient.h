@@ -1,8 +1,8 @@
 // What the derivatives of calls, conditionals and loops share.
 //
 // A function keeps its inner values to itself, and must not run twice, since it may draw random
-// numbers or change state. So its node is widened: it gets a forward function, which also gives the
-// values that the backward function needs. Outputs are only ever added.
+// numbers or change state. So its node is extended: it gets a forward function, which also gives
+// the values that the backward function needs. Outputs are only ever added.
 #pragma once
 
 #include <set>
@@ -14,7 +14,7 @@
 
 namespace tenon::core {
 
-/// A call, a conditional or a loop whose turn has come.
+/// A call, a conditional or a loop that is being differentiated.
 struct Site {
   Differentiation& request;
   GraphBuilder& builder;
@@ -32,7 +32,7 @@ struct Site {
   bool output_varies(int32_t index) const;
 };
 
-// Each widens the node and adds its backward twin. It gives a gradient for each input, which is
+// Each extends the node and adds its backward twin. It gives a gradient for each input, which is
 // invalid where it is zero.
 
 std::vector<Value> pull_back_branches(const Site& site);

@@ -8,6 +8,7 @@
 #include "graph/node_types.h"
 #include "graph/op.h"
 #include "ops/vjp.h"
+#include "transforms/differentiate_custom.h"
 #include "transforms/node_kinds.h"
 
 namespace tenon::core {
@@ -31,7 +32,7 @@ std::vector<Port> declared_outputs(const Node& node) {
   }
 }
 
-/// The paths through any number of steps, none included, from those through one.
+/// The reflexive and transitive closure of the paths through one step of a loop.
 Paths repeated(const Paths& step) {
   Paths paths;
   for (int32_t output = 0; output < std::ssize(step); ++output) {
@@ -71,7 +72,8 @@ bool GradientPaths::writes_resources(const Node& node) {
   return is_known_to_write(node);
 }
 
-/// A function has its turn after its callees. Until then it has the summary that says nothing.
+/// Summarises callees before their callers. A function that recurses sees the default summary of
+/// itself, which assumes the worst.
 void GradientPaths::summarize_callees(const Node& node) {
   std::vector<std::pair<std::string, const Body*>> pending;  // With a body once it was entered.
   const auto push_callees = [&](const Node& caller) {
@@ -114,7 +116,8 @@ GradientPaths::Summary GradientPaths::summarize(const Body& body) const {
       const Node& node = body.nodes[id];
       const bool is_declared = index >= 0 && index < std::ssize(ports[id]);
       if (is_declared && !may_carry_gradient(ports[id][index].dtype)) continue;
-      if (node.def != nullptr && node.def->vjp == vjp_zero) continue;
+      const bool is_stopped = node.def != nullptr && node.def->vjp == vjp_zero;
+      if (is_stopped && !has_custom_gradient(node, library_)) continue;
       if (!seen.emplace(id, index).second) continue;
       if (node.op == "_Arg") arguments.push_back(static_cast<int32_t>(node.attr<int64_t>("index")));
       for (const int32_t input : inputs_behind(node, paths[id], index)) {
@@ -135,7 +138,7 @@ std::vector<const GradientPaths::Summary*> GradientPaths::summaries_for(const No
 
 Paths GradientPaths::known_paths(const Node& node) const {
   std::vector<const Summary*> callees = summaries_for(node);
-  if (callees.empty()) return {};
+  if (callees.empty() || has_custom_gradient(node, library_)) return {};
   const Functional kind = functional_kind(node, library_);
   if (kind == Functional::kLoop) callees.pop_back();
   const int32_t first_argument = kind == Functional::kBranches ? 1 : 0;

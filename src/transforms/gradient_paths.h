@@ -9,7 +9,7 @@
 
 namespace tenon::core {
 
-/// An op of unknown type counts too, so that it is refused and not passed over.
+/// An unknown dtype counts too, so that an unknown op is refused and not given a zero gradient.
 bool may_carry_gradient(DType dtype);
 
 /// Positions among inputs or outputs.
@@ -18,10 +18,11 @@ using Positions = std::vector<int32_t>;
 /// For each output, the inputs that a gradient could pass to. Empty if that is not known.
 using Paths = std::vector<Positions>;
 
-/// Where nothing is known, these are all of the node's inputs.
+/// The inputs that a gradient of `output` can reach: all of them, if `paths` does not tell.
 Positions inputs_behind(const Node& node, const Paths& paths, int32_t output);
 
-/// Looks into each function once. Of one that is damaged, or recurses, it assumes the worst.
+/// Analyses each function once. In one that is damaged or recurses, every input is taken to reach
+/// every output.
 class GradientPaths {
  public:
   explicit GradientPaths(const FunctionLibrary& library) : library_(library) {}

@@ -1,11 +1,13 @@
 #include "transforms/hoist.h"
 
 #include <algorithm>
+#include <deque>
 #include <iterator>
 #include <map>
 #include <tuple>
 #include <utility>
 
+#include "graph/custom_gradient.h"
 #include "ops/flow/control.h"
 #include "ops/registry.h"
 #include "ops/state/variable.h"
@@ -17,13 +19,15 @@
 namespace tenon::core {
 namespace {
 
-/// Sorted nodes of the new body that must all have run, and have been live.
+/// The control inputs that decide whether a node runs, as sorted nodes of the new body. Each is an
+/// effect or a part of control flow, and must have run without being dead.
 using Gates = std::vector<NodeId>;
 
 // More than this many are gathered under a NoOp, so that the pass stays linear.
 constexpr size_t kMostGates = 4;
 
-/// An old tensor in the new body: a value, and the gates that its consumers must wait for as well.
+/// What a tensor of the old body has become: a value, and the gates that its consumers must wait
+/// for as well.
 struct Source {
   Output value = {};
   Gates gates = {};
@@ -32,15 +36,38 @@ struct Source {
   bool is_dead() const { return value.node == kNoNode; }
 };
 
-/// An old node in the new body.
+/// What a node of the old body has become.
 struct Image {
   bool is_dead = false;
-  /// The outputs are this node's, behind `gates`, unless `outputs` lists them.
+  /// The outputs are this node's, and their consumers wait for `gates`, unless `outputs` lists
+  /// them.
   NodeId node = kNoNode;
   std::vector<Source> outputs = {};
   Gates gates = {};
-  /// What a control edge from the old node amounts to.
+  /// The control inputs that replace a control edge from the old node.
   Gates control = {};
+
+  bool has_only_node() const {
+    return !is_dead && outputs.empty() && gates.empty() && control.empty();
+  }
+};
+
+/// A value for each node, where most have the default one and then take only four bytes.
+template <class T>
+class SparseColumn {
+ public:
+  const T& operator[](NodeId id) const {
+    return values_[id < std::ssize(positions_) ? positions_[id] : 0];
+  }
+  void set(NodeId id, T value) {
+    if (id >= std::ssize(positions_)) positions_.resize(id + 1);
+    positions_[id] = static_cast<int32_t>(values_.size());
+    values_.push_back(std::move(value));
+  }
+
+ private:
+  std::vector<int32_t> positions_;
+  std::deque<T> values_ = std::deque<T>(1);
 };
 
 void include(Gates& gates, const Gates& more) {
@@ -52,9 +79,9 @@ void sort_gates(Gates& gates) {
   gates.erase(std::unique(gates.begin(), gates.end()), gates.end());
 }
 
-bool only_hands_on(const Node& node) {
+bool only_hands_on(const Node& node, size_t input_count) {
   if (node.op == "IdentityN" || node.op == "NoOp") return true;
-  return node.inputs.size() == 1 &&
+  return input_count == 1 &&
          (node.op == "Identity" || node.op == "Snapshot" || node.op == "StopGradient" ||
           node.op == "PreventGradient" || node.op == "PlaceholderWithDefault");
 }
@@ -68,18 +95,21 @@ bool is_gate(const Node& node) {
 class Hoister {
  public:
   explicit Hoister(Body body)
-      : body_(std::move(body)), unwritten_reads_(find_unwritten_reads(body_)) {}
+      : body_(std::move(body)),
+        unwritten_reads_(find_unwritten_reads(body_)),
+        is_result_(body_.nodes.size()),
+        builder_(body_.nodes.size()) {}
 
   Body run() && {
-    images_.reserve(body_.nodes.size());
+    for (const Output result : body_.results) is_result_[result.node] = true;
+    copies_.reserve(body_.nodes.size());
     for (NodeId id = 0; id < std::ssize(body_.nodes); ++id) {
       name_ = body_.nodes[id].name;
-      images_.push_back(image_of(id));
+      Image image = image_of(id);
+      copies_.push_back(image.node);
+      if (!image.has_only_node()) images_.set(id, std::move(image));
     }
-    for (const BackEdge& edge : back_edges_) {
-      const Output next = materialize(edge.source);
-      builder_.edit(edge.merge).inputs[edge.input] = next;
-    }
+    builder_.connect_back_edges([&](Output old) { return materialize(old); });
     std::vector<Output> results;
     for (const Output result : body_.results) {
       name_ = body_.nodes[result.node].name;
@@ -88,42 +118,33 @@ class Hoister {
     Gates effects;
     for (const NodeId effect : body_.effects) {
       // A target runs even if it is pure, since it may have been asked for to see whether it fails.
-      const Image& image = images_[effect];
-      if (image.node != kNoNode) effects.push_back(runnable(image.node));
-      include(effects, image.control);
+      if (copies_[effect] != kNoNode) effects.push_back(runnable(copies_[effect]));
+      include(effects, images_[effect].control);
     }
-    // Assigning `{}` to a vector would keep its memory.
     body_ = {};
-    images_ = std::vector<Image>();
-    leading_gates_ = std::vector<Gates>();
     return std::move(builder_).finish(std::move(results), std::move(effects));
   }
 
  private:
-  struct BackEdge {
-    NodeId merge;
-    size_t input;
-    Output source;
-  };
-
   Source source_of(Output old) const {
     const Image& image = images_[old.node];
     if (image.is_dead) return {};
-    if (image.outputs.empty() && image.node != kNoNode)
-      return {{image.node, old.index}, image.gates};
+    if (image.outputs.empty() && copies_[old.node] != kNoNode) {
+      return {{copies_[old.node], old.index}, image.gates};
+    }
     if (old.index >= std::ssize(image.outputs)) {
       fail("{} has no output {}", describe(body_.nodes[old.node]), old.index);
     }
     return image.outputs[old.index];
   }
 
-  /// Adds a node to the new body, and notes what waiting for it amounts to.
+  /// Adds a node that waits for `gates`, but for those that its inputs imply.
   NodeId emit(Node node, Gates gates = {}) {
     Gates implied;
     const Flow flow = flow_of(node);
     const bool waits_for_all = flow != Flow::kMerge && flow != Flow::kControlTrigger;
     for (const Output input : node.inputs) {
-      if (waits_for_all && input.node != kNoNode) include(implied, gates_before(input));
+      if (waits_for_all) include(implied, gates_before(input));
     }
     sort_gates(gates);
     sort_gates(implied);
@@ -132,22 +153,24 @@ class Hoister {
                         std::back_inserter(node.controls));
     include(implied, gates);
 
-    const NodeId id = add(std::move(node));
-    if (!is_gate(builder_.node(id))) {
-      Gates bounded = bound(std::move(implied));
-      leading_gates_[id] = std::move(bounded);
-    }
+    if (node.name.empty()) node.name = name_;
+    // A plan is never differentiated, and the mark would keep the node from being fused.
+    node.attrs.erase(kGradientOpType);
+    const NodeId id = builder_.add(std::move(node));
+    Gates leading = is_gate(builder_.node(id)) ? Gates{id} : bound(std::move(implied));
+    if (!leading.empty()) leading_gates_.set(id, std::move(leading));
     return id;
   }
 
-  /// Adds a node that is a gate in its own right.
+  /// Adds a node that is itself a gate, whatever its op.
   NodeId add(Node node) {
     if (node.name.empty()) node.name = name_;
     const NodeId id = builder_.add(std::move(node));
-    leading_gates_.push_back({id});
+    leading_gates_.set(id, {id});
     return id;
   }
 
+  /// The same gates, in a list of at most `kMostGates`.
   Gates bound(Gates gates) {
     sort_gates(gates);
     if (gates.size() <= kMostGates) return gates;
@@ -156,17 +179,18 @@ class Hoister {
     return {add(std::move(all))};
   }
 
-  /// The gates that have run, and were live, exactly when a new tensor is there.
+  /// The gates that must be live for a tensor of the new body to be live.
   Gates gates_before(Output value) {
     if (flow_of(builder_.node(value.node)) != Flow::kSwitch) return leading_gates_[value.node];
-    // A Switch runs whichever side it takes, so each side needs a node of its own.
+    // A Switch runs whichever side it takes, so each side needs an Identity to wait for.
     const auto [side, is_new] = switch_sides_.try_emplace({value.node, value.index});
     if (is_new) side->second = add(make_node("Identity", {value}));
     return {side->second};
   }
 
-  /// A tensor that is dead unless the source's gates are live, for consumers that cannot wait for
-  /// them. `dtype` is for one that is always dead, and matters only where a consumer checks it.
+  /// A tensor that is dead unless the source's gates are live, for a Merge or a result, which
+  /// cannot take them as control inputs. `dtype` is for one that is always dead, and matters only
+  /// where a consumer checks it.
   Output materialize(Output old, DType dtype = DType::kBool) {
     const Source source = source_of(old);
     if (source.is_dead()) return {add(make_node("_Dead", {}, {{"T", dtype}})), 0};
@@ -176,8 +200,8 @@ class Hoister {
     return {add(std::move(identity)), 0};
   }
 
-  /// A weight's error is raised only by a step that reads it, so a target that is one gets a
-  /// reader.
+  /// A weight's error is raised only by a step that reads it. So a target that is a weight gets an
+  /// Identity that runs in every run.
   NodeId runnable(NodeId target) {
     if (!builder_.is_weight({target, 0})) return target;
     Node reader = make_node("Identity", {{target, 0}});
@@ -186,7 +210,7 @@ class Hoister {
   }
 
   Image image_of(NodeId id) {
-    const Node& old = body_.nodes[id];
+    Node& old = body_.nodes[id];
     const Flow flow = old.fault ? Flow::kNone : flow_of(old);
     const bool outlives_dead_inputs = flow_of(old) == Flow::kMerge || flow == Flow::kControlTrigger;
     Gates gates;
@@ -196,14 +220,14 @@ class Hoister {
     }
     if (flow_of(old) == Flow::kMerge) return merge_image(id, std::move(gates));
 
-    std::vector<Output> inputs = old.inputs;
+    std::vector<Output> inputs = std::move(old.inputs);
     for (Output& input : inputs) {
       const Source source = source_of(input);
       if (source.is_dead()) return {.is_dead = true};
       input = source.value;
       include(gates, source.gates);
     }
-    if (!old.fault && only_hands_on(old)) return bypassed(inputs, std::move(gates));
+    if (!old.fault && only_hands_on(old, inputs.size())) return bypassed(inputs, std::move(gates));
     if (!old.fault && unwritten_reads_[id] != kNoNode) {
       return variable_image(old, inputs[0], body_.nodes[unwritten_reads_[id]], std::move(gates));
     }
@@ -211,16 +235,19 @@ class Hoister {
       Node source = make_node("_ConstantWeight", {}, {{"value", old.attr_value("value")}});
       return weight_image(emit_read(std::move(source), f32, weight->shape()), gates);
     }
-    Node node = old;
+    // Messages name the results and the nodes of control flow, and reads look up their variables.
+    const bool is_needed_later = is_result_[id] || flow != Flow::kNone || is_variable(old);
+    Node node = is_needed_later ? Node(old) : std::move(old);
     node.inputs = std::move(inputs);
     if (flow == Flow::kSwitch && node.inputs.size() == 2) return switch_image(node, gates);
 
     const bool reads_weights = std::all_of(node.inputs.begin(), node.inputs.end(),
                                            [&](Output input) { return builder_.is_weight(input); });
     if (reads_weights && can_be_weight(node)) return weight_image(emit(std::move(node)), gates);
-    const NodeId copy = emit(node, std::move(gates));
-    if (reads_weights && is_constant_enter(node) && !builder_.node(copy).fault) {
-      return {.outputs = {{node.inputs[0], {copy}}}, .control = {copy}};
+    const NodeId copy = emit(std::move(node), std::move(gates));
+    const Node& added = builder_.node(copy);
+    if (reads_weights && is_constant_enter(added) && !added.fault) {
+      return {.outputs = {{added.inputs[0], {copy}}}, .control = {copy}};
     }
     return {.node = copy, .control = leading_gates_[copy]};
   }
@@ -289,16 +316,16 @@ class Hoister {
   Image merge_image(NodeId id, Gates gates) {
     Node node = body_.nodes[id];
     std::vector<int32_t> live;
-    std::vector<size_t> back;
+    bool has_back_edge = false;
     for (int32_t i = 0; i < std::ssize(node.inputs); ++i) {
       if (node.inputs[i].node > id) {
-        back.push_back(i);
+        has_back_edge = true;
       } else if (!source_of(node.inputs[i]).is_dead()) {
         live.push_back(i);
       }
     }
     if (live.empty() && !node.inputs.empty() && !node.fault) return {.is_dead = true};
-    if (live.size() == 1 && back.empty() && gates.empty() && !node.fault) {
+    if (live.size() == 1 && !has_back_edge && gates.empty() && !node.fault) {
       const Source only = source_of(node.inputs[live[0]]);
       Image image = bypassed({only.value}, only.gates);
       image.outputs.push_back({{emit(make_constant(Tensor::scalar(live[0]))), 0}, image.control});
@@ -307,24 +334,22 @@ class Hoister {
 
     const DType dtype =
         live.empty() ? DType::kBool : builder_.fact(source_of(node.inputs[live[0]]).value).dtype;
-    for (Output& input : node.inputs) {
-      input = input.node > id ? Output{} : materialize(input, dtype);
-    }
+    node.controls.clear();
+    relocate(node, [&](Output old) { return old.node > id ? Output{} : materialize(old, dtype); });
     const NodeId copy = emit(std::move(node), std::move(gates));
-    for (const size_t input : back)
-      back_edges_.push_back({copy, input, body_.nodes[id].inputs[input]});
     return {.node = copy, .control = {copy}};
   }
 
   Body body_;
   std::vector<NodeId> unwritten_reads_;
-  std::vector<Image> images_;
-  std::vector<BackEdge> back_edges_;
-  std::string name_;  // For the nodes that are made up.
+  std::vector<bool> is_result_;
+  std::vector<NodeId> copies_;  // For each old node, its image's `node`,
+  SparseColumn<Image> images_;  // and the image itself if there is more to it.
+  std::string name_;            // Of the current old node, for the new nodes that have none.
 
   BodyBuilder builder_;
   /// For each new node: itself if it is a gate, else those before it.
-  std::vector<Gates> leading_gates_;
+  SparseColumn<Gates> leading_gates_;
   /// By a variable's key, and the dtype and shape that it is read as.
   std::map<std::tuple<std::string, DType, std::string>, NodeId> weights_;
   std::map<std::pair<NodeId, int32_t>, NodeId> switch_sides_;

@@ -4,8 +4,7 @@
 
 namespace tenon::core {
 
-/// Separates what a body computes from when it computes it, and keeps only the conditions that
-/// matter.
+/// Finds a body's weights, and keeps only the control edges that decide whether a node runs.
 ///
 /// - Whatever depends only on constants and unwritten variables becomes a weight (see
 ///   `BodyBuilder`), outside every branch and loop. Its consumers take over its control inputs.

@@ -16,13 +16,7 @@ std::vector<Fact> infer_shapes(const Graph& graph, std::span<const ShapedFeed> f
   }
   Body body = lower(cut(graph, typed_feeds, fetches, {}), graph.functions);
 
-  BodyBuilder builder;
-  for (Node& node : body.nodes) {
-    for (Output& input : node.inputs) {
-      if (input.node >= builder.size()) input = {};
-    }
-    builder.add(std::move(node));
-  }
+  const BodyBuilder builder(std::move(body.nodes));
   std::vector<Fact> facts;
   for (size_t i = 0; i < fetches.size(); ++i) {
     const Output result = body.results[i];

@@ -1,14 +1,18 @@
 #include "transforms/inline.h"
 
 #include <algorithm>
+#include <optional>
 #include <unordered_map>
 #include <unordered_set>
 #include <utility>
 
 #include "base/fail.h"
 #include "base/limits.h"
+#include "graph/copy.h"
+#include "graph/custom_gradient.h"
 #include "graph/node_types.h"
 #include "ops/registry.h"
+#include "transforms/extension.h"
 #include "transforms/inlined_size.h"
 #include "transforms/node_kinds.h"
 #include "transforms/prune.h"
@@ -22,6 +26,8 @@ constexpr std::string_view kGatedByControls = "_gated_by_controls";
 // More control inputs than this are gathered under a NoOp, so that the pass stays linear.
 constexpr size_t kMostRepeatedControls = 4;
 
+constexpr size_t kLongestScope = 512;
+
 using Outputs = std::vector<Output>;
 
 std::vector<DType> result_dtypes(const Function& function) {
@@ -30,28 +36,28 @@ std::vector<DType> result_dtypes(const Function& function) {
   return dtypes;
 }
 
-/// For each node, whether it runs whichever results are read, or only waits for nodes that do.
-std::vector<bool> find_lasting(const Body& body) {
+/// For each node, whether it is one of the body's effects, or a NoOp that waits only for those.
+std::vector<bool> find_always_run(const Body& body) {
   std::vector<bool> is_effect(body.nodes.size());
   for (const NodeId effect : body.effects) is_effect[effect] = true;
-  std::vector<bool> is_lasting = is_effect;
+  std::vector<bool> always_runs = is_effect;
   for (size_t id = 0; id < body.nodes.size(); ++id) {
     const Node& node = body.nodes[id];
     if (node.op == "NoOp" &&
         std::ranges::all_of(node.controls, [&](NodeId control) { return is_effect[control]; })) {
-      is_lasting[id] = true;
+      always_runs[id] = true;
     }
   }
-  return is_lasting;
+  return always_runs;
 }
 
 /// Whether a loop's body hands argument `index` back unchanged.
-bool is_invariant(const Body& body, int32_t index, const std::vector<bool>& is_lasting) {
+bool is_invariant(const Body& body, int32_t index, const std::vector<bool>& always_runs) {
   const Node* node = &body.nodes[body.results[index].node];
   for (size_t hops = 0; hops < body.nodes.size(); ++hops) {
-    if (node->op != "Identity" || node->inputs.size() != 1) break;
-    // Were it dropped from the loop, so would be what it waits for.
-    if (!std::ranges::all_of(node->controls, [&](NodeId id) { return is_lasting[id]; })) break;
+    if (!is_plain_identity(*node)) break;
+    // An invariant's Identity is dropped from the loop, so its control inputs must run without it.
+    if (!std::ranges::all_of(node->controls, [&](NodeId id) { return always_runs[id]; })) break;
     node = &body.nodes[node->inputs[0].node];
   }
   return node->op == "_Arg" && node->attr<int64_t>("index") == index;
@@ -59,9 +65,9 @@ bool is_invariant(const Body& body, int32_t index, const std::vector<bool>& is_l
 
 /// What goes before the names of a call's nodes. It does not grow with the depth of the calls.
 std::string scope_name(const std::string& call) {
-  constexpr size_t kLongest = 512;
-  if (call.size() <= kLongest) return call + "/";
-  return fmt::format("{}...{:x}/", call.substr(0, kLongest / 4), std::hash<std::string>()(call));
+  if (call.size() <= kLongestScope) return call + "/";
+  return fmt::format("{}...{:x}/", call.substr(0, kLongestScope / 4),
+                     std::hash<std::string>()(call));
 }
 
 /// How many ordinary nodes take as much memory as this one.
@@ -72,8 +78,9 @@ int64_t bulk_of(const Node& node) {
   return 1 + static_cast<int64_t>(bytes / kOrdinaryBytes);
 }
 
-/// The first of the `arguments` that a loop's condition reads, or else the first of them. The loop
-/// needs that one anyway, so letting it mark the iterations keeps no unused counter alive.
+/// The first of the `arguments` that a loop's condition reads, or else the first of them. The nodes
+/// of each iteration wait for this loop variable. Choosing one that is needed anyway lets unused
+/// counters be pruned.
 int32_t first_read(const Body& condition, const std::vector<int32_t>& arguments) {
   for (const Node& node : condition.nodes) {
     for (const Output input : node.inputs) {
@@ -131,11 +138,13 @@ class Inliner {
     if (!is_inlined(body_.nodes[id], library_, control_flow_)) return;
     const Functional kind = functional_kind(body_.nodes[id], library_);
     const bool is_direct = body_.nodes[id].def == nullptr;
+    std::optional<Node> overridden;
+    if (gradient_override(body_.nodes[id]) != nullptr) overridden = body_.nodes[id];
     if (is_direct) call_through_op(body_.nodes[id]);
     node_ = body_.nodes[id];
     scope_ = scope_of_[id];
     resolve_types(node_, std::vector(node_.inputs.size(), DType::kInvalid));
-    // Each argument will wait for them.
+    // Each argument will repeat these control inputs.
     if (node_.controls.size() > kMostRepeatedControls) {
       node_.controls = {add("NoOp", {}, node_.controls).node};
     }
@@ -150,6 +159,7 @@ class Inliner {
       if (is_running(function)) return;
       expansion = expand_call(function, is_direct, id);
     }
+    if (overridden) keep_override(*overridden, expansion.outputs);
     outputs_[id] = std::move(expansion.outputs);
     body_.nodes[id] = make_node("NoOp");
     body_.nodes[id].name = node_.name;
@@ -236,7 +246,8 @@ class Inliner {
             function.signature().inputs.size(), callee.results.size(), node_.inputs.size(),
             result_count);
 
-    // The body's own sources wait for the pivot, which puts them in the call's branch and loop.
+    // The function's nodes without inputs wait for the pivot, a NoOp that runs when the call would.
+    // That keeps them in the call's branch and loop.
     Outputs arguments;
     std::vector<NodeId> awaited = node_.controls;
     for (const Output input : node_.inputs) {
@@ -249,10 +260,16 @@ class Inliner {
     scopes_.push_back({&function, scope_});
     scope_ = static_cast<int>(scopes_.size()) - 1;
     const auto first = static_cast<NodeId>(body_.nodes.size());
+    const std::string scope = scope_name(node_.name);
+    const std::string frame_prefix =
+        fmt::format("{}#{}/", node_.name.substr(0, kLongestScope), call);
     std::vector<NodeId> effects{pivot};
     for (const NodeId effect : callee.effects) effects.push_back(first + effect);
     for (const Node& original : callee.nodes) {
-      const NodeId copy = add(copy_into_call(original, first, arguments, pivot, call)).node;
+      Node node = original.op == "_Arg" ? make_node("Identity", {argument_for(original, arguments)})
+                                        : copy_into_call(original, first, scope, frame_prefix);
+      if (node.inputs.empty() && node.controls.empty()) node.controls.push_back(pivot);
+      const NodeId copy = add(std::move(node)).node;
       if (runs_every_write && runs_in_direct_call(original)) effects.push_back(copy);
     }
 
@@ -263,27 +280,53 @@ class Inliner {
       if (std::ssize(expansion.outputs) > awaited_outputs()) continue;
       expansion.finished.push_back(expansion.outputs.back().node);
     }
+    // A conditional or a loop is differentiated through its functions' bodies.
+    if (!function.traits().gradient.empty() && node_.attrs.find(kGatedByControls) == nullptr) {
+      const int64_t first_argument = std::ssize(expansion.outputs);
+      set_custom_gradient(pass_with_inputs(expansion.outputs),
+                          library_gradient(function, first_argument));
+    }
     return expansion;
   }
 
-  /// A function's node as it stands in the call in hand, whose nodes start at `first`.
-  Node copy_into_call(const Node& original, NodeId first, const Outputs& arguments, NodeId pivot,
-                      NodeId call) const {
-    if (original.op == "_Arg") {
-      const int64_t index = original.attr<int64_t>("index");
-      require(index >= 0 && index < std::ssize(arguments), "there is no argument {}", index);
-      return make_node("Identity", {arguments[index]});
-    }
+  static Output argument_for(const Node& parameter, const Outputs& arguments) {
+    const int64_t index = parameter.attr<int64_t>("index");
+    require(index >= 0 && index < std::ssize(arguments), "there is no argument {}", index);
+    return arguments[index];
+  }
+
+  /// A function's node as it stands in the call that is being expanded, which starts at `first`.
+  Node copy_into_call(const Node& original, NodeId first, const std::string& scope,
+                      const std::string& frame_prefix) const {
     Node node = original;
-    node.name.insert(0, scope_name(node_.name));
-    for (Output& input : node.inputs) input.node += first;
-    for (NodeId& control : node.controls) control += first;
-    if (node.inputs.empty() && node.controls.empty()) node.controls.push_back(pivot);
+    node.name.insert(0, scope);
     bind_attrs(node, node_.attr<FunctionAttr>("f").attrs);
-    if (const AttrValue* frame = node.attrs.find("frame_name")) {
-      node.attrs.set("frame_name", fmt::format("{}#{}", frame->get<std::string>(), call));
-    }
+    renumber(node, [&](NodeId id) { return first + id; }, frame_prefix);
     return node;
+  }
+
+  /// Passes the results of the node that is being expanded through an IdentityN, followed by its
+  /// inputs. That is the form in which tf.custom_gradient attaches a gradient to many nodes.
+  Node& pass_with_inputs(Outputs& results) {
+    Node node = make_node("IdentityN", results);
+    node.inputs.insert(node.inputs.end(), node_.inputs.begin(), node_.inputs.end());
+    std::vector<DType> dtypes;
+    for (const Port& port : output_ports(node_)) dtypes.push_back(port.dtype);
+    for (const Port& port : input_ports(node_)) dtypes.push_back(port.dtype);
+    node.attrs.set("T", std::move(dtypes));
+    const NodeId id = add(std::move(node)).node;
+    for (int32_t i = 0; i < std::ssize(results); ++i) results[i] = {id, i};
+    return body_.nodes[id];
+  }
+
+  void keep_override(const Node& original, Outputs& results) {
+    std::optional<CustomGradient> gradient = custom_gradient_of(original);
+    Node& bearer = pass_with_inputs(results);
+    bearer.attrs.set(kGradientOpType, *gradient_override(original));
+    if (!gradient) return;
+    for (auto& [is_input, index] : gradient->arguments) index += is_input ? std::ssize(results) : 0;
+    for (int64_t& input : gradient->inputs) input += std::ssize(results);
+    set_custom_gradient(bearer, *gradient);
   }
 
   Expansion expand_if() {
@@ -295,7 +338,7 @@ class Inliner {
   Expansion expand_case() {
     const auto& branches = node_.attr<std::vector<FunctionAttr>>("branches");
     require(!branches.empty(), "it has no branches");
-    // The numbers wait for the index, which puts them in its loop.
+    // The constants wait for the index, so that they are in the same loop.
     const Output index = add("Identity", {node_.inputs[0]}, node_.controls);
     Outputs tests;
     for (int32_t branch = 0; branch + 1 < std::ssize(branches); ++branch) {
@@ -341,10 +384,10 @@ class Inliner {
     require(!node_.inputs.empty() && step.results.size() == node_.inputs.size(),
             "its body gives {} values for {} loop variables", step.results.size(),
             node_.inputs.size());
-    const std::vector<bool> is_lasting = find_lasting(step);
+    const std::vector<bool> always_runs = find_always_run(step);
     std::vector<int32_t> changing;
     for (int32_t i = 0; i < std::ssize(node_.inputs); ++i) {
-      if (!is_invariant(step, i, is_lasting)) changing.push_back(i);
+      if (!is_invariant(step, i, always_runs)) changing.push_back(i);
     }
     return changing.empty() ? std::vector{0} : changing;
   }
@@ -396,7 +439,7 @@ class Inliner {
   const FunctionLibrary& library_;
   ControlFlow control_flow_;
   int64_t given_ = std::ssize(body_.nodes);
-  int64_t added_ = 0;  // Counted by their bulk.
+  int64_t added_ = 0;  // A sum of `bulk_of`.
   std::unordered_set<const Function*> entered_;
   std::vector<Scope> scopes_;
   std::vector<int> scope_of_;
@@ -427,6 +470,10 @@ bool runs_in_direct_call(const Node& node) {
 }
 
 Body inline_calls(Body body, const FunctionLibrary& library, ControlFlow control_flow) {
+  const auto is_replaced = [&](const Node& node) {
+    return is_inlined(node, library, control_flow);
+  };
+  if (std::ranges::none_of(body.nodes, is_replaced)) return body;
   // A few kilobytes can call for gigabytes of nodes, which are refused before any is made.
   if (!library.empty()) {
     const int64_t size = inlined_size(body, library, control_flow);

@@ -8,10 +8,6 @@ namespace tenon::core {
 /// What becomes of If, Case and While.
 enum class ControlFlow : uint8_t { kLower, kKeep };
 
-/// On a node that a gradient has widened, the number of outputs that it had at first. Whoever waits
-/// for the node does not wait for the others, so they are computed only if they are read.
-inline constexpr const char* kAwaitedOutputs = "_awaited_outputs";
-
 /// Replaces calls with the functions' bodies, If and Case with Switch and Merge, and While with a
 /// frame, so that one set of later passes and one executor serve both styles of control flow. Only
 /// a call by which a function recurses is left. A call that cannot be made gets a fault.

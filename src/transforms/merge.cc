@@ -4,18 +4,17 @@
 #include <utility>
 
 #include "base/text.h"
+#include "graph/copy.h"
 #include "graph/versions.h"
 #include "ops/registry.h"
 #include "tensor/tensors.h"
 #include "transforms/infer_shapes.h"
+#include "transforms/merge_init.h"
 #include "transforms/merge_names.h"
 #include "transforms/node_kinds.h"
-#include "transforms/prune.h"
 
 namespace tenon::core {
 namespace {
-
-constexpr const char* kInitOp = "merged_init";
 
 /// A spec's names, looked up in its graph.
 struct Ends {
@@ -124,7 +123,7 @@ class Merger {
     throw current_error(described());
   }
 
-  /// Copies the graph in hand, and gives its outputs. `sources` is empty, or feeds its inputs.
+  /// Copies the current graph, and gives its outputs. `sources` is empty, or feeds its inputs.
   std::vector<Output> add(const Ends& ends, std::span<const Output> sources) try {
     first_ = graph_.size();
     fed_.clear();
@@ -136,17 +135,16 @@ class Merger {
     const std::string scope = merged_scope(position_);
     const NameMap functions = library_.add(source().functions, scope);
     for (NodeId id = 0; id < source().size(); ++id) {
-      Node node = copy_of(id);
+      Node node = copy_of(id, scope + "/");
       rename_callees(node, functions);
       move_into_scope(node, scope);
       graph_.add(std::move(node));
     }
 
     for (const NodeId id : source().initializers) graph_.initializers.push_back(first_ + id);
-    if (ends.init_op != kNoNode) {
-      init_ops_.push_back(first_ + ends.init_op);
-    } else if (!source().initializers.empty()) {
-      add_initializers();
+    init_.add_part(source(), first_, ends.init_op);
+    if (position_ == 0) {
+      for (const Output input : ends.inputs) init_.note_input(place_of(input).node);
     }
     result_.input_names.push_back(name_map(spec().inputs, ends.inputs));
     result_.output_names.push_back(name_map(spec().outputs, ends.outputs));
@@ -163,10 +161,9 @@ class Merger {
     return {first_ + output.node, output.index};
   }
 
-  Node copy_of(NodeId id) const {
+  Node copy_of(NodeId id, const std::string& frame_prefix) const {
     Node node = source()[id];
-    for (Output& input : node.inputs) input = place_of(input);
-    for (NodeId& control : node.controls) control += first_;
+    relocate(node, [&](Output old) { return place_of(old); }, frame_prefix);
     if (!is_input(node)) return node;
 
     const auto become = [&](const char* op) { node.def = builtin_ops().find(node.op = op); };
@@ -190,50 +187,8 @@ class Merger {
     return renamed;
   }
 
-  /// A session runs built variables' initializers in turn, but the init op runs them at once. One
-  /// that reads another variable is therefore copied, and the copy waits for that to be assigned.
-  void add_initializers() {
-    const Body body = cut(source(), {}, {}, source().initializers);
-    std::vector<NodeId> places;
-    std::vector<NodeId> initializer_of(body.nodes.size(), kNoNode);
-    for (const NodeId id : body.effects) initializer_of[body.nodes[id].inputs[0].node] = id;
-    const NodeId first_copy = graph_.size();
-    NodeId next = first_copy;
-    const auto is_copied = [&](NodeId id) {
-      return id < std::ssize(places) && places[id] >= first_copy;
-    };
-    std::vector<Node> copies;
-    for (NodeId id = 0; id < std::ssize(body.nodes); ++id) {
-      Node node = body.nodes[id];
-      const size_t own_controls = node.controls.size();
-      for (const Output input : node.inputs) {
-        const NodeId initializer = initializer_of[input.node];
-        if (initializer != kNoNode && initializer != id) node.controls.push_back(initializer);
-      }
-      const bool waits = node.controls.size() > own_controls ||
-                         std::ranges::any_of(node.inputs, is_copied, &Output::node) ||
-                         std::ranges::any_of(node.controls, is_copied);
-      const NodeId original = first_ + source().find(node.name);
-      places.push_back(waits ? next++ : original);
-      if (!waits) continue;
-      Node& copy = copies.emplace_back(graph_[original]);
-      copy.name = fmt::format("{}/{}", kInitOp, copy.name);
-      copy.inputs = std::move(node.inputs);
-      copy.controls = std::move(node.controls);
-    }
-    for (Node& copy : copies) {
-      for (Output& input : copy.inputs) input.node = places[input.node];
-      for (NodeId& control : copy.controls) control = places[control];
-      graph_.add(std::move(copy));
-    }
-    for (const NodeId id : body.effects) init_ops_.push_back(places[id]);
-  }
-
   MergedGraph finish() {
-    Node init = make_node("NoOp");
-    init.name = result_.init_op = kInitOp;
-    init.controls = std::move(init_ops_);
-    graph_.add(std::move(init));
+    result_.init_op = graph_[std::move(init_).finish()].name;
     graph_.functions = std::move(library_).take();
     result_.graph = std::make_shared<Graph>(std::move(graph_));
     return std::move(result_);
@@ -242,9 +197,9 @@ class Merger {
   std::span<const GraphSpec> specs_;
   Graph graph_;
   LibraryMerger library_;
-  std::vector<NodeId> init_ops_;
+  MergedInit init_{graph_};
   MergedGraph result_;
-  // Of the graph in hand: its position, where its nodes start, and what feeds its tensors.
+  // Of the current graph: its position, where its nodes start, and what feeds its tensors.
   size_t position_ = 0;
   NodeId first_ = 0;
   std::map<std::pair<NodeId, int32_t>, Output> fed_;
@@ -264,9 +219,13 @@ std::string describe_graph(size_t position, std::string_view name) {
   return fmt::format("graph {}{}", position, name.empty() ? "" : fmt::format(" ('{}')", name));
 }
 
-void check_joint(const JointEnd& output, const JointEnd& input) {
+bool can_join(const JointEnd& output, const JointEnd& input) {
   const bool is_typed = output.dtype != DType::kInvalid && input.dtype != DType::kInvalid;
-  if ((!is_typed || output.dtype == input.dtype) && compatible(output.shape, input.shape)) return;
+  return (!is_typed || output.dtype == input.dtype) && compatible(output.shape, input.shape);
+}
+
+void check_joint(const JointEnd& output, const JointEnd& input) {
+  if (can_join(output, input)) return;
   fail("the output {} is {}, but the input {} must be {}", output.label,
        describe(output.dtype, output.shape), input.label, describe(input.dtype, input.shape));
 }

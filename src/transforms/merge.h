@@ -29,7 +29,7 @@ using NameMap = std::map<std::string, std::string>;
 /// The nodes of graph `k` are named under `merged_scope(k)`.
 struct MergedGraph {
   std::shared_ptr<Graph> graph;
-  /// Runs the graphs' init ops, in no order. It exists even if they have none.
+  /// Runs the graphs' init ops. It exists even if they have none.
   std::string init_op = {};
   /// What is left to feed and to fetch, in order.
   std::vector<std::string> inputs = {};
@@ -60,7 +60,9 @@ struct JointEnd {
   Shape shape = Shape::unknown();
 };
 
-/// Throws, naming both, unless the output can feed the input.
+/// Whether the output can feed the input, as far as their dtypes and shapes are known.
+bool can_join(const JointEnd& output, const JointEnd& input);
+/// Throws, naming both, unless it can.
 void check_joint(const JointEnd& output, const JointEnd& input);
 
 }  // namespace tenon::core

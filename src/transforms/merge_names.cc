@@ -4,6 +4,7 @@
 #include <set>
 #include <utility>
 
+#include "graph/custom_gradient.h"
 #include "graph/op.h"
 #include "ops/state/variable.h"
 #include "transforms/node_kinds.h"
@@ -20,7 +21,7 @@ const T* value_if(const AttrValue* value) {
   return value != nullptr && value->holds<T>() ? &value->get<T>() : nullptr;
 }
 
-/// Says whether the node names a resource that others could name too.
+/// Moves the name of the node's shared resource into `scope`. False if it has none.
 bool scope_resource(Node& node, const std::string& scope) {
   const bool is_temporary = node.op.ends_with("TemporaryVariable");
   const char* attr = is_temporary ? "var_name" : "shared_name";
@@ -59,13 +60,20 @@ bool visit_callees(Attrs& attrs, NameVisitor visit) {
 }
 
 bool visit_callees(Node& node, NameVisitor visit) {
-  const bool is_renamed = node.def == nullptr && visit(node.op);
+  bool is_renamed = node.def == nullptr && visit(node.op);
+  if (const std::string* given = gradient_function(node)) {
+    if (std::string name = *given; visit(name)) {
+      node.attrs.set(kGradientFunction, std::move(name));
+      is_renamed = true;
+    }
+  }
   return visit_callees(node.attrs, visit) || is_renamed;
 }
 
-/// Each once, and in the order of their names.
+/// The functions that this one refers to, its gradient among them.
 std::set<std::string> callees_of(const Function& function, const FunctionLibrary& library) {
   std::set<std::string> callees;
+  if (library.contains(function.traits().gradient)) callees.insert(function.traits().gradient);
   for (Node node : function.body().nodes) {
     visit_callees(node, [&](const std::string& name) {
       if (library.contains(name)) callees.insert(name);
@@ -100,8 +108,8 @@ size_t hash_of(const AttrValue* value) {
   return hash;
 }
 
-/// Its name, its results' names, by which callers refer to them, and a hash that equal bodies
-/// share.
+/// Its name, its gradient's, its results' names, by which callers refer to them, and a hash that
+/// equal bodies share.
 std::string digest_of(const Function& function) {
   size_t sum = 0;
   for (const Node& node : function.body().nodes) {
@@ -112,7 +120,7 @@ std::string digest_of(const Function& function) {
     }
     sum += hash * (hash_of(node.name) | 1);
   }
-  std::string digest = fmt::format("{} {}", function.name(), sum);
+  std::string digest = fmt::format("{} {} {}", function.name(), function.traits().gradient, sum);
   for (const ArgSchema& result : function.signature().outputs) digest += ":" + result.name;
   return digest;
 }
@@ -154,7 +162,8 @@ const std::string& new_name(const std::string& name, const NameMap& renamed) {
   return found != renamed.end() ? found->second : name;
 }
 
-/// The function itself if nothing in it changes. Its nodes and loops get new names with each call.
+/// The function itself if nothing in it changes. Its nodes and loops keep their names, since
+/// inlining scopes those.
 std::shared_ptr<const Function> adapt(const std::shared_ptr<const Function>& function,
                                       const NameMap& renamed, const std::string& scope) {
   bool is_changed = renamed.contains(function->name());
@@ -170,11 +179,20 @@ std::shared_ptr<const Function> adapt(const std::shared_ptr<const Function>& fun
     attrs.set(link, renamed.at(*partner));
     is_changed = true;
   }
-  if (!is_changed) return function;
+  FunctionTraits traits = function->traits();
+  traits.gradient = new_name(traits.gradient, renamed);
+  // Loading has attached these to their nodes. Two graphs may mean different gradients by one name.
+  traits.registered_as.clear();
+  traits.as_saved = nullptr;
+  if (!is_changed) {
+    const FunctionTraits& old = function->traits();
+    const bool is_same =
+        old.gradient == traits.gradient && old.registered_as.empty() && !old.as_saved;
+    return is_same ? function : with_traits(function, std::move(traits));
+  }
 
   Schema signature = function->signature();
   signature.name = new_name(function->name(), renamed);
-  FunctionTraits traits = function->traits();
   traits.encoded = nullptr;
   return std::make_shared<const Function>(
       std::move(signature), std::move(attrs),
@@ -186,9 +204,6 @@ std::shared_ptr<const Function> adapt(const std::shared_ptr<const Function>& fun
 void move_into_scope(Node& node, const std::string& scope) {
   scope_resource(node, scope);
   node.name = scope + "/" + node.name;
-  if (const auto* frame = value_if<std::string>(node.attrs.find("frame_name"))) {
-    node.attrs.set("frame_name", scope + "/" + *frame);
-  }
   if (const auto* given = value_if<Strings>(node.attrs.find("_class"))) {
     constexpr std::string_view kBeside = "loc:@";
     Strings hints = *given;

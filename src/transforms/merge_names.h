@@ -1,4 +1,4 @@
-// The names, beside its nodes' own, by which one graph of a merge could reach into another.
+// Keeps the parts of a merge apart, by renaming their resources, colocation hints and functions.
 #pragma once
 
 #include <memory>
@@ -10,10 +10,10 @@
 
 namespace tenon::core {
 
-/// Puts under `scope` the node's name, its resource's, its loop's, and those in its hints.
+/// Puts under `scope` the node's name, its resource's, and those in its colocation hints.
 void move_into_scope(Node& node, const std::string& scope);
 
-/// Says whether the node refers to any of the functions.
+/// Renames the functions that the node refers to, and says whether there were any.
 bool rename_callees(Node& node, const NameMap& functions);
 
 /// Makes one library of many. Functions of one name become one if they and all that they call are

@@ -1,5 +1,7 @@
 #include "transforms/node_kinds.h"
 
+#include "base/fail.h"
+#include "graph/custom_gradient.h"
 #include "graph/graph.h"
 #include "ops/registry.h"
 
@@ -11,6 +13,10 @@ Node make_constant(const Tensor& value) {
 
 bool is_input(const Node& node) {
   return is_placeholder(node) || node.op == "PlaceholderWithDefault";
+}
+
+bool is_plain_identity(const Node& node) {
+  return node.op == "Identity" && node.inputs.size() == 1 && gradient_override(node) == nullptr;
 }
 
 Functional functional_kind(const Node& node, const FunctionLibrary& library) {
@@ -33,6 +39,16 @@ std::vector<FunctionAttr> callees_of(const Node& node, const FunctionLibrary& li
   }
   if (node.op.ends_with("Case")) return node.attr<std::vector<FunctionAttr>>("branches");
   return {named("then_branch"), named("else_branch")};
+}
+
+void set_callees(Node& node, const std::vector<FunctionAttr>& callees) {
+  if (node.op.ends_with("Case")) return node.attrs.set("branches", callees);
+  const Functional kind = functional_kind(node, {});
+  require(callees.size() == (kind == Functional::kCall ? 1 : 2), "{} cannot have {} functions",
+          describe(node), callees.size());
+  if (kind == Functional::kCall) return node.attrs.set("f", callees[0]);
+  node.attrs.set(kind == Functional::kLoop ? "body" : "then_branch", callees[0]);
+  node.attrs.set(kind == Functional::kLoop ? "cond" : "else_branch", callees[1]);
 }
 
 }  // namespace tenon::core

@@ -17,6 +17,9 @@ Node make_constant(const Tensor& value);
 /// Whether the node is a placeholder, with or without a default.
 bool is_input(const Node& node);
 
+/// Whether the node is an Identity through which gradients pass unchanged as well.
+bool is_plain_identity(const Node& node);
+
 /// How a node uses functions.
 enum class Functional : uint8_t { kNone, kCall, kBranches, kLoop };
 
@@ -24,5 +27,7 @@ Functional functional_kind(const Node& node, const FunctionLibrary& library);
 
 /// A call's function, a conditional's branches, or a loop's body and then its condition.
 std::vector<FunctionAttr> callees_of(const Node& node, const FunctionLibrary& library);
+/// Sets what `callees_of` gives, in a node whose op is not a function's name.
+void set_callees(Node& node, const std::vector<FunctionAttr>& callees);
 
 }  // namespace tenon::core

@@ -16,7 +16,7 @@
 namespace tenon::core {
 namespace {
 
-// A node, and about as many as make its derivative.
+// Against the limit, a copied node counts as itself and the nodes of its derivative.
 constexpr int64_t kNodesPerCopy = 4;
 // A larger constant is handed to the backward function, so that files do not hold it twice.
 constexpr int64_t kLargestRepeatedConstant = 64;
@@ -35,7 +35,7 @@ std::vector<CutFeed> feeds_for(GraphBuilder& builder, const std::vector<Output>&
   return feeds;
 }
 
-/// Whether the node only measures its input, so that its result is the cheaper one to keep.
+/// Whether the node gives only the size of its input, which is cheaper to save than the input.
 bool measures(const Node& node) {
   return node.op == "Shape" || node.op == "Size" || node.op == "Rank" ||
          node.op == "TensorListLength";
@@ -143,7 +143,7 @@ std::vector<Value> OpenFunction::differentiate(Differentiation& request, const P
   return gradients;
 }
 
-/// The tensors at which the derivative starts: those of the function, and measures of them.
+/// The tensors of the forward function that the derivative reads, and the sizes of such tensors.
 std::vector<Output> OpenFunction::find_border(const std::vector<Output>& gradients) const {
   const Graph& graph = draft.builder().graph();
   std::vector<Output> border;
@@ -187,7 +187,7 @@ Pullback OpenFunction::detach(const std::vector<Value>& gradients) const {
     if (!is_forward(output)) {
       const Node& node = builder.graph()[output.node];
       const Output subject = node.inputs[0];
-      // The backward function measures for itself what it is given anyway.
+      // If the tensor is saved anyway, the backward function computes its size itself.
       if (is_read.contains({subject.node, subject.index})) continue;
       need = measured.try_emplace({node.op, key(builder.value(subject)), need.dtype()}, need)
                  .first->second;
@@ -210,8 +210,8 @@ Pullback OpenFunction::detach(const std::vector<Value>& gradients) const {
 Value OpenFunction::origin(const Value& value) const {
   GraphBuilder& builder = draft.builder();
   Output output = builder.output(value);
-  for (const Node* node = &builder.graph()[output.node];
-       node->op == "Identity" && node->inputs.size() == 1; node = &builder.graph()[output.node]) {
+  for (const Node* node = &builder.graph()[output.node]; is_plain_identity(*node);
+       node = &builder.graph()[output.node]) {
     output = node->inputs[0];
   }
   return builder.value(output);

@@ -17,7 +17,7 @@ class Draft {
  public:
   GraphBuilder& builder() const { return *builder_; }
 
-  /// What is built on it may rely on its shapes, and on a value such as an axis.
+  /// Adds a placeholder with the fact's shapes, or a constant if it is a known axis or the like.
   Value add_argument(const Fact& fact);
   static bool relies_on_value(const Fact& argument);
   /// Copies a body in, with its effects, and gives its results.
@@ -51,7 +51,7 @@ struct Pullback {
 };
 
 /// A copy of a function, beside whose nodes its derivative is built. Conditionals and loops among
-/// those nodes are widened on the way, so `draft` ends as the forward function.
+/// those nodes are extended on the way, so `draft` ends as the forward function.
 class OpenFunction {
  public:
   OpenFunction(std::string name, Body body, const std::vector<Fact>& arguments);
@@ -62,9 +62,9 @@ class OpenFunction {
                                    const std::vector<DType>& dtypes, const Positions& wanted);
   Pullback detach(const std::vector<Value>& gradients) const;
 
-  /// The value that Identity nodes hand on as this one.
+  /// The value before any Identity nodes that lead to this one.
   Value origin(const Value& value) const;
-  /// Is the same for values of one origin.
+  /// Equal for values that have the same origin.
   using Key = std::pair<NodeId, int32_t>;
   Key key(const Value& value) const;
   std::optional<int32_t> argument_index(const Value& value) const;

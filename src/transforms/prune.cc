@@ -1,45 +1,118 @@
 #include "transforms/prune.h"
 
 #include <algorithm>
+#include <array>
 #include <map>
-#include <unordered_map>
+#include <memory>
 #include <utility>
 
 #include "base/fail.h"
 #include "base/text.h"
+#include "graph/copy.h"
 #include "ops/flow/control.h"
 #include "ops/registry.h"
 
 namespace tenon::core {
 namespace {
 
+/// Where each node stands in a walk's order. It is allocated in pages, so that cutting a small part
+/// out of a large graph costs little.
+class WalkPositions {
+ public:
+  static constexpr NodeId kUnseen = -1;
+  static constexpr NodeId kOnPath = -2;
+
+  explicit WalkPositions(size_t node_count) : pages_(node_count / kPageSize + 1) {}
+
+  NodeId& operator[](NodeId id) {
+    std::unique_ptr<Page>& page = pages_[id / kPageSize];
+    if (!page) (page = std::make_unique<Page>())->fill(kUnseen);
+    return (*page)[id % kPageSize];
+  }
+
+ private:
+  static constexpr size_t kPageSize = 512;
+  using Page = std::array<NodeId, kPageSize>;
+
+  std::vector<std::unique_ptr<Page>> pages_;
+};
+
+/// The nodes of a body, as a walk sees them.
+struct BodyNodes {
+  const std::vector<Node>& nodes;
+
+  size_t size() const { return nodes.size(); }
+  const Node& operator[](NodeId id) const { return nodes[id]; }
+  static Output source(Output edge) { return edge; }
+};
+
+/// The nodes of a graph, followed by an argument for each fed tensor, which takes over its readers.
+class FedGraph {
+ public:
+  FedGraph(const Graph& graph, std::span<const CutFeed> feeds) : graph_(graph) {
+    for (const CutFeed& feed : feeds) {
+      const auto [id, index] = feed.tensor;
+      const auto place = static_cast<NodeId>(size());
+      Node& argument = arguments_.emplace_back(make_argument(std::ssize(arguments_), feed.dtype));
+      argument.name = graph[id].name;
+      argument.attrs.set("shape", feed.shape);
+      if (!fed_.emplace(std::pair(id, index), place).second) {
+        fail("'{}' is fed twice", graph.name_of(feed.tensor));
+      }
+      // Whoever waits for a fed placeholder waits for the feed.
+      if (is_placeholder(graph[id])) fed_.emplace(std::pair(id, kControlEdge), place);
+    }
+  }
+
+  size_t size() const { return graph_.size() + arguments_.size(); }
+  const Node& operator[](NodeId id) const {
+    return id < graph_.size() ? graph_[id] : arguments_[id - graph_.size()];
+  }
+  Output source(Output edge) const {
+    const auto fed = fed_.find({edge.node, edge.index});
+    return fed != fed_.end() ? Output{fed->second, 0} : edge;
+  }
+
+ private:
+  const Graph& graph_;
+  std::vector<Node> arguments_;
+  std::map<std::pair<NodeId, int32_t>, NodeId> fed_;
+};
+
 /// A depth-first walk that lists each node after all that it depends on.
+template <class Nodes>
 class DependencyWalk {
  public:
-  explicit DependencyWalk(const std::vector<Node>& nodes)
-      : nodes_(nodes), marks_(nodes.size(), Mark::kNew) {}
-
-  std::vector<NodeId> from(std::vector<NodeId> roots) {
-    roots_ = std::move(roots);
+  DependencyWalk(const Nodes& nodes, std::span<const Output> results,
+                 std::span<const NodeId> effects)
+      : nodes_(nodes), positions_(nodes.size()) {
+    for (const Output result : results) roots_.push_back(nodes.source(result).node);
+    for (const NodeId effect : effects) roots_.push_back(nodes.source({effect, kControlEdge}).node);
     // Back edges add roots as the walk goes.
     for (size_t done = 0; done < roots_.size();) {
       enter(roots_[done++]);
       while (!path_.empty()) advance();
     }
-    return std::move(order_);
+  }
+
+  const std::vector<NodeId>& order() const { return order_; }
+  /// Where the source of an edge of a listed node stands in the order.
+  Output place_of(Output edge) {
+    const Output source = nodes_.source(edge);
+    return {positions_[source.node], source.index};
   }
 
  private:
-  enum class Mark : uint8_t { kNew, kOnPath, kListed };
   struct Visit {
     NodeId node;
-    size_t next_edge;
+    uint32_t next_edge;
   };
 
   void enter(NodeId id) {
-    if (marks_[id] == Mark::kOnPath) refuse_cycle(id);
-    if (marks_[id] == Mark::kListed) return;
-    marks_[id] = Mark::kOnPath;
+    NodeId& position = positions_[id];
+    if (position == WalkPositions::kOnPath) refuse_cycle(id);
+    if (position != WalkPositions::kUnseen) return;
+    position = WalkPositions::kOnPath;
     path_.push_back({id, 0});
   }
 
@@ -48,12 +121,12 @@ class DependencyWalk {
     const Node& node = nodes_[id];
     const size_t edge = path_.back().next_edge++;
     if (edge < node.inputs.size()) {
-      const NodeId producer = node.inputs[edge].node;
+      const NodeId producer = nodes_.source(node.inputs[edge]).node;
       is_back_edge(nodes_[producer], node) ? roots_.push_back(producer) : enter(producer);
     } else if (edge < node.inputs.size() + node.controls.size()) {
-      enter(node.controls[edge - node.inputs.size()]);
+      enter(nodes_.source({node.controls[edge - node.inputs.size()], kControlEdge}).node);
     } else {
-      marks_[id] = Mark::kListed;
+      positions_[id] = static_cast<NodeId>(order_.size());
       order_.push_back(id);
       path_.pop_back();
     }
@@ -67,93 +140,71 @@ class DependencyWalk {
     fail("the graph has a cycle that is not a loop, through {}", quoted_list(names));
   }
 
-  const std::vector<Node>& nodes_;
-  std::vector<Mark> marks_;
+  const Nodes& nodes_;
+  WalkPositions positions_;
   std::vector<NodeId> roots_;
   std::vector<Visit> path_;
   std::vector<NodeId> order_;
 };
 
-/// Copies nodes out of a graph as they are asked for, with arguments in place of fed tensors.
-class Cutter {
- public:
-  Cutter(const Graph& graph, std::span<const CutFeed> feeds) : graph_(graph) {
-    for (const CutFeed& feed : feeds) {
-      const Node& fed = graph[feed.tensor.node];
-      Node argument = make_argument(std::ssize(body_.nodes), feed.dtype);
-      argument.name = fed.name;
-      argument.attrs.set("shape", feed.shape);
-      const Output added = append(body_, std::move(argument));
-      if (!arguments_.emplace(std::pair(feed.tensor.node, feed.tensor.index), added).second) {
-        fail("'{}' is fed twice", graph.name_of(feed.tensor));
-      }
-      // Whoever waits for a fed placeholder waits for the feed.
-      if (is_placeholder(fed)) copies_[feed.tensor.node] = added.node;
+/// Points the edges, results and effects of a body that holds the listed nodes at their new places.
+template <class Nodes>
+void follow_order(Body& body, DependencyWalk<Nodes>& walk) {
+  const auto place_of = [&](Output edge) { return walk.place_of(edge); };
+  for (Node& node : body.nodes) relocate(node, place_of);
+  for (Output& result : body.results) result = place_of(result);
+  for (NodeId& effect : body.effects) effect = place_of({effect, kControlEdge}).node;
+}
+
+/// Moves `nodes[order[i]]` to `nodes[i]` and drops the others, without a second array of nodes.
+void rearrange(std::vector<Node>& nodes, const std::vector<NodeId>& order) {
+  const auto count = static_cast<NodeId>(order.size());
+  std::vector<bool> is_waiting(nodes.size());  // Whether the node there has yet to be moved.
+  for (NodeId i = 0; i < count; ++i) is_waiting[order[i]] = order[i] != i;
+  // Filling a gap leaves one where its node came from. This gives the gap at which that ends.
+  const auto fill_from = [&](NodeId gap) {
+    for (; gap < count && is_waiting[order[gap]]; gap = order[gap]) {
+      nodes[gap] = std::move(nodes[order[gap]]);
+      is_waiting[order[gap]] = false;
     }
+    return gap;
+  };
+  for (NodeId i = 0; i < count; ++i) {
+    if (!is_waiting[i]) fill_from(i);
   }
-
-  Body cut(std::span<const Output> fetches, std::span<const NodeId> targets) && {
-    size_t connected = body_.nodes.size();
-    for (const Output fetch : fetches) body_.results.push_back(copy_of(fetch));
-    for (const NodeId target : targets) body_.effects.push_back(copy_of(target));
-    for (; connected < body_.nodes.size(); ++connected) {
-      // Copying adds nodes, which moves those that are there.
-      std::vector<Output> inputs = std::move(body_.nodes[connected].inputs);
-      std::vector<NodeId> controls = std::move(body_.nodes[connected].controls);
-      for (Output& input : inputs) input = copy_of(input);
-      for (NodeId& control : controls) control = copy_of(control);
-      body_.nodes[connected].inputs = std::move(inputs);
-      body_.nodes[connected].controls = std::move(controls);
-    }
-    return std::move(body_);
+  // The nodes that are left take each other's places, in cycles.
+  for (NodeId i = 0; i < count; ++i) {
+    if (!is_waiting[i]) continue;
+    Node first = std::move(nodes[i]);
+    is_waiting[i] = false;
+    nodes[fill_from(i)] = std::move(first);
   }
-
- private:
-  NodeId copy_of(NodeId id) {
-    const auto [copy, is_new] = copies_.try_emplace(id);
-    if (is_new) copy->second = append(body_, graph_[id]).node;
-    return copy->second;
-  }
-
-  Output copy_of(Output output) {
-    const auto fed = arguments_.find({output.node, output.index});
-    return fed != arguments_.end() ? fed->second : Output{copy_of(output.node), output.index};
-  }
-
-  const Graph& graph_;
-  std::unordered_map<NodeId, NodeId> copies_;  // A small part of a large graph must cost little.
-  std::map<std::pair<NodeId, int32_t>, Output> arguments_;
-  Body body_;
-};
+  const bool shrinks_much = order.size() < nodes.size() / 2;
+  nodes.erase(nodes.begin() + std::ssize(order), nodes.end());
+  if (shrinks_much) nodes.shrink_to_fit();
+}
 
 }  // namespace
 
 Body cut(const Graph& graph, std::span<const CutFeed> feeds, std::span<const Output> fetches,
          std::span<const NodeId> targets) {
-  Body body = Cutter(graph, feeds).cut(fetches, targets);
-  return prune(std::move(body));
+  const FedGraph nodes(graph, feeds);
+  DependencyWalk walk(nodes, fetches, targets);
+  Body body{.results = {fetches.begin(), fetches.end()},
+            .effects = {targets.begin(), targets.end()}};
+  body.nodes.reserve(walk.order().size());
+  for (const NodeId id : walk.order()) body.nodes.push_back(nodes[id]);
+  follow_order(body, walk);
+  return body;
 }
 
 Body prune(Body body) {
-  std::vector<NodeId> roots;
-  roots.reserve(body.results.size() + body.effects.size());
-  for (const Output result : body.results) roots.push_back(result.node);
-  roots.insert(roots.end(), body.effects.begin(), body.effects.end());
-  const std::vector<NodeId> order = DependencyWalk(body.nodes).from(std::move(roots));
-  if (order.size() == body.nodes.size() && std::is_sorted(order.begin(), order.end())) return body;
-
-  std::vector<NodeId> position(body.nodes.size(), kNoNode);
-  for (size_t i = 0; i < order.size(); ++i) position[order[i]] = static_cast<NodeId>(i);
-  Body pruned{.results = std::move(body.results), .effects = std::move(body.effects)};
-  pruned.nodes.reserve(order.size());
-  for (const NodeId id : order) {
-    Node& node = pruned.nodes.emplace_back(std::move(body.nodes[id]));
-    for (Output& input : node.inputs) input.node = position[input.node];
-    for (NodeId& control : node.controls) control = position[control];
-  }
-  for (Output& result : pruned.results) result.node = position[result.node];
-  for (NodeId& effect : pruned.effects) effect = position[effect];
-  return pruned;
+  const BodyNodes nodes{body.nodes};
+  DependencyWalk walk(nodes, body.results, body.effects);
+  if (walk.order().size() == body.nodes.size() && std::ranges::is_sorted(walk.order())) return body;
+  rearrange(body.nodes, walk.order());
+  follow_order(body, walk);
+  return body;
 }
 
 Output append(Body& body, Node node) {

@@ -11,8 +11,7 @@
 namespace tenon::core {
 namespace {
 
-/// No op has a list before its last ref, so a position among the arguments is one among the
-/// tensors.
+/// No op has a list argument before a ref, so for refs an argument's position is also its tensor's.
 bool is_ref_arg(const std::vector<ArgSchema>& args, size_t position) {
   return position < args.size() && args[position].is_ref;
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "graph/custom_gradient.h"
 #include "ops/registry.h"
 #include "transforms/node_kinds.h"
 
@@ -10,7 +11,8 @@ namespace tenon::core {
 
 const Node* Rewrite::absorbable(Output output, std::string_view op) const {
   const Node& node = producer(output);
-  if (node.op != op || node.fault || output.index != 0 || reader_counts_[output.node] != 1) {
+  if (node.op != op || node.fault || output.index != 0 || reader_counts_[output.node] != 1 ||
+      gradient_override(node) != nullptr) {
     return nullptr;
   }
   wait_as(node);
@@ -30,7 +32,7 @@ Output Rewrite::add_after(std::string_view op, std::vector<Output> inputs, Attrs
 
 Output Rewrite::add(Node node) {
   node.name = name_;
-  // An older node keeps its count, since the new reader stands for one that goes.
+  // The count of an existing node stays, since the new reader replaces an old one.
   for (const Output input : node.inputs)
     reader_counts_[input.node] += input.node >= first_new_ ? 1 : 0;
   reader_counts_.push_back(0);
@@ -50,14 +52,15 @@ void Rewrite::discard(Output input) { controls_.push_back(add("Identity", {input
 class RuleDriver {
  public:
   RuleDriver(Body body, std::span<const Rule> rules)
-      : body_(std::move(body)), rules_(rules), readers_(body_.nodes.size()) {}
+      : body_(std::move(body)),
+        rules_(rules),
+        readers_(body_.nodes.size()),
+        rewrite_(body_.nodes.size()) {}
 
   Body run() && {
     count_readers();
     for (NodeId id = 0; id < std::ssize(body_.nodes); ++id) copy(id);
-    for (const BackEdge& edge : back_edges_) {
-      rewrite_.builder_.edit(copies_[edge.merge].node).inputs[edge.input] = copy_of(edge.source);
-    }
+    rewrite_.builder_.connect_back_edges([&](Output old) { return copy_of(old); });
     for (Output& result : body_.results) result = copy_of(result);
     for (NodeId& effect : body_.effects) effect = copies_[effect].node;
     body_.nodes = std::vector<Node>();  // Frees them before the new ones are laid out.
@@ -69,11 +72,6 @@ class RuleDriver {
     int count = 0;
     bool read_first_output_only = true;
   };
-  struct BackEdge {
-    NodeId merge;
-    size_t input;
-    Output source;
-  };
 
   void count_readers() {
     const auto count = [&](Output output) {
@@ -82,26 +80,21 @@ class RuleDriver {
     };
     for (const Node& node : body_.nodes) {
       for (const Output input : node.inputs) count(input);
-      for (const NodeId control : node.controls) count({control, -1});
+      for (const NodeId control : node.controls) count({control, kControlEdge});
     }
     for (const Output result : body_.results) count(result);
-    for (const NodeId effect : body_.effects) count({effect, -1});
+    for (const NodeId effect : body_.effects) count({effect, kControlEdge});
   }
 
   Output copy_of(Output output) const {
+    if (output.node >= std::ssize(copies_)) return {};
     return output.index == 0 ? copies_[output.node]
                              : Output{copies_[output.node].node, output.index};
   }
 
   void copy(NodeId id) {
     Node& node = body_.nodes[id];
-    for (size_t i = 0; i < node.inputs.size(); ++i) {
-      Output& input = node.inputs[i];
-      if (input.node >= id) back_edges_.push_back({id, i, input});
-      input = input.node >= id ? Output{} : copy_of(input);
-    }
-    for (NodeId& control : node.controls) control = copies_[control].node;
-
+    relocate(node, [&](Output old) { return copy_of(old); });
     rewrite_.reader_counts_.push_back(0);
     Output result{rewrite_.builder_.add(std::move(node)), 0};
     if (readers_[id].read_first_output_only && !rewrite_.is_weight(result)) {
@@ -113,7 +106,7 @@ class RuleDriver {
 
   std::optional<Output> replacement(const Node& node) {
     for (const Rule& rule : rules_) {
-      if (rule.op != node.op || node.fault) continue;
+      if (rule.op != node.op || node.fault || gradient_override(node) != nullptr) continue;
       rewrite_.first_new_ = rewrite_.builder_.size();
       rewrite_.guarded_.clear();
       rewrite_.name_ = node.name;
@@ -144,7 +137,6 @@ class RuleDriver {
   std::span<const Rule> rules_;
   std::vector<Readers> readers_;
   std::vector<Output> copies_;  // What stands for each node's first output.
-  std::vector<BackEdge> back_edges_;
   Rewrite rewrite_;
 };
 

@@ -11,7 +11,7 @@
 
 namespace tenon::core {
 
-/// A rule's view of the body being built. It holds all the nodes before the one in hand, as earlier
+/// A rule's view of the body being built. It holds all the nodes before the current one, as earlier
 /// rules left them, so a rule may build on the result of another.
 class Rewrite {
  public:
@@ -28,7 +28,7 @@ class Rewrite {
     controls_.insert(controls_.end(), node.controls.begin(), node.controls.end());
   }
 
-  /// Adds a node, named after the one in hand, and gives its first output. Attributes that the
+  /// Adds a node, named after the current one, and gives its first output. Attributes that the
   /// inputs reveal may be left out. Nodes that end up unused are dropped.
   Output add(std::string_view op, std::vector<Output> inputs, Attrs attrs = {});
   /// The same, for a node in another loop or branch, which waits for `controls`.
@@ -46,14 +46,16 @@ class Rewrite {
  private:
   friend class RuleDriver;
 
+  explicit Rewrite(size_t source_size) : builder_(source_size) {}
+
   Output add(Node node);
 
   BodyBuilder builder_;
   std::vector<int> reader_counts_;
   std::string name_;
-  NodeId first_new_ = 0;  // Of the replacement in hand.
+  NodeId first_new_ = 0;  // The first node of the current replacement.
   std::vector<NodeId> guarded_;
-  mutable std::vector<NodeId> controls_;  // Those that the replacement in hand must keep.
+  mutable std::vector<NodeId> controls_;  // Those that the current replacement must keep.
 };
 
 /// Offered each node of `op` whose first output alone is read. It may return a value to stand for
@@ -64,7 +66,8 @@ struct Rule {
 };
 
 /// One pass over a body that is in dependency order. For each node, the first rule to answer
-/// counts. Weights are left alone, since they are computed only once.
+/// counts. Weights are left alone, since they are computed only once, and so are nodes with a
+/// custom gradient.
 Body apply_rules(Body body, std::span<const Rule> rules);
 
 }  // namespace tenon::core

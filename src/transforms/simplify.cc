@@ -15,7 +15,7 @@
 namespace tenon::core {
 namespace {
 
-// The second round takes what the first uncovers. A fixed number keeps the time linear.
+// A second round simplifies what the first has uncovered. A fixed number keeps the time linear.
 constexpr int kRounds = 2;
 
 void infer_any_batch(Infer& op) {
@@ -24,7 +24,8 @@ void infer_any_batch(Infer& op) {
   op.set_output(0, shape);
 }
 
-/// Stands in for a placeholder's op, and says only what holds for every feed.
+/// An op that replaces a placeholder's during simplification, so that neither its first dimension
+/// nor its default value is relied on.
 const Op* open_input(const Node& placeholder) {
   static const Op plain(
       {.schema = builtin_ops().find("Placeholder")->schema, .infer = infer_any_batch});

@@ -2,13 +2,16 @@
 
 #include <utility>
 
+#include "graph/copy.h"
 #include "ops/registry.h"
+#include "transforms/extension.h"
 #include "transforms/inline.h"
 
 namespace tenon::core {
 namespace {
 
-/// The graph's node that this one was cut from, if both may be one. Otherwise `kNoNode`.
+/// The node of the graph that this one was cut from, if it has no inputs and so can be shared.
+/// Otherwise `kNoNode`.
 NodeId shared_source(const Graph& graph, const Node& node) {
   if (!node.inputs.empty() || !node.controls.empty()) return kNoNode;
   const NodeId original = graph.find(node.name);
@@ -26,23 +29,20 @@ Spliced place(GraphBuilder& builder, Body body, std::span<const Output> argument
     if (place == kNoNode) place = next++;
   }
 
+  const std::string frame_prefix = fmt::format("copy_{}/", first);
   for (size_t i = 0; i < places.size(); ++i) {
     if (places[i] < first) continue;
     Node node = std::move(body.nodes[i]);
     if (node.fault) throw Error(*node.fault);
     const std::string name = builder.unused_name(node.name.empty() ? "node" : node.name);
-    for (Output& input : node.inputs) input.node = places[input.node];
-    for (NodeId& control : node.controls) control = places[control];
+    renumber(node, [&](NodeId id) { return places[id]; }, frame_prefix);
     if (node.op == "_Arg") {
       node = make_node("Identity", {arguments[node.attr<int64_t>("index")]},
                        {{"T", node.attr_value("T")}});
     } else if (node.op == "Identity" && node.attrs.find("T") == nullptr && !node.inputs.empty()) {
       node.attrs.set("T", graph.dtype_of(node.inputs[0]));
-    } else if (const AttrValue* frame = node.attrs.find("frame_name");
-               frame != nullptr && frame->holds<std::string>()) {
-      node.attrs.set("frame_name", fmt::format("{}_{}", frame->get<std::string>(), first));
     }
-    // These speak of the names and shapes in the place that the node came from.
+    // These describe the names and shapes in the source graph.
     node.attrs.erase("_class");
     node.attrs.erase("_output_shapes");
     node.name = name;
@@ -62,6 +62,7 @@ Spliced append_body(GraphBuilder& builder, Body body, std::span<const Output> ar
 
 std::vector<Output> splice(GraphBuilder& builder, Body body, std::span<const Output> arguments,
                            const std::string& scope) {
+  body = retract_extensions(std::move(body));
   body = inline_calls(std::move(body), builder.graph().functions, ControlFlow::kKeep);
   std::vector<NodeId> places;
   for (Node& node : body.nodes) {

@@ -8,6 +8,7 @@
 #include "ops/emit/emit.h"
 #include "ops/registry.h"
 #include "ops/state/variable.h"
+#include "transforms/extension.h"
 #include "transforms/extract.h"
 #include "transforms/prune.h"
 
@@ -217,7 +218,7 @@ std::shared_ptr<const Function> Trace::finish(std::string name, const std::vecto
   }
   std::ranges::sort(effects_);
   effects_.erase(std::unique(effects_.begin(), effects_.end()), effects_.end());
-  Body body = cut(graph(), feeds, fetches, effects_);
+  Body body = retract_extensions(cut(graph(), feeds, fetches, effects_));
   for (size_t i = 0; i < parameters.size(); ++i) {
     const Node& stand_in = graph()[parameters[i].node];
     if (!is_variable(stand_in)) continue;

@@ -38,7 +38,8 @@ std::vector<NodeId> find_unwritten_reads(const Body& body) {
   std::vector<NodeId> reads(nodes.size(), kNoNode);
   if (std::any_of(nodes.begin(), nodes.end(), hides_variables)) return reads;
 
-  // Handles are followed while that is easy. One that goes anywhere else may be written.
+  // Handles are followed through Identity, Switch and constant Enter nodes. One that reaches any
+  // other node but a read counts as written.
   std::vector<NodeId> named(nodes.size(), kNoNode);
   std::unordered_set<std::string> written;
   for (NodeId id = 0; id < std::ssize(nodes); ++id) {

@@ -222,18 +222,32 @@ static void test_gradient_of_a_call(TF_Graph* graph) {
 }
 
 static void test_a_function_with_a_gradient_of_its_own(TF_Graph* graph) {
-  TF_Function* functions[] = {unary_function("F", "Neg"), unary_function("G", "Abs")};
+  // G(x, dy) is x - dy, which is nothing like the derivative of F.
+  TF_Graph* body = TF_NewGraph();
+  const TF_Output arguments[] = {add_placeholder(body, "x", TF_FLOAT, NULL, -1),
+                                 add_placeholder(body, "dy", TF_FLOAT, NULL, -1)};
+  const TF_Output difference = OP(body, "Sub", "dx", arguments, 2);
+  TF_Function* functions[] = {unary_function("F", "Square"),
+                              whole_graph_function(body, "G", arguments, 2, &difference, 1)};
+  TF_DeleteGraph(body);
   TF_GraphCopyFunction(graph, functions[0], functions[1], status);
   for (int i = 0; i < COUNT(functions); ++i) TF_DeleteFunction(functions[i]);
+
   TF_Output x = add_constant(graph, "x", FLOATS(SCALAR, 3));
-  TF_Output called = OP(graph, "F", "called", &x, 1);
-  TF_Output y = OP(graph, "Neg", "y", &called, 1);
+  TF_OperationDescription* desc = TF_NewOperation(graph, "PartitionedCall", "partitioned");
+  TF_AddInputList(desc, &x, 1);
+  TF_SetAttrTypeList(desc, "Tout", LIST(TF_DataType, TF_FLOAT));
+  TF_SetAttrFuncName(desc, "f", BYTES("F"));
+  TF_Output y = FINISH(desc);
   TF_Output slope;
   TF_AddGradients(graph, &y, 1, &x, 1, NULL, status, &slope);
-  CHECK_ERROR(TF_NOT_FOUND, "the gradient 'G'");
-  TF_AddGradients(graph, &y, 1, &called, 1, NULL, status, &slope);
+  CHECK_OK();
+  CHECK_RESULT(graph, slope, 2);
+
+  y = OP(graph, "F", "called", &x, 1);
+  TF_AddGradients(graph, &y, 1, &x, 1, NULL, status, &slope);
   CHECK_CODE(on_tenon() ? TF_OK : TF_NOT_FOUND);
-  if (on_tenon()) CHECK_RESULT(graph, slope, -1);
+  if (on_tenon()) CHECK_RESULT(graph, slope, 2);
 }
 
 void test_graph_functions(void) {

@@ -55,7 +55,7 @@ def test_variables_and_checkpoint_keys_of_one_name_stay_apart():
     assert keys == [f"graph_{k}/factors/.ATTRIBUTES/VARIABLE_VALUE" for k in range(2)]
 
     # A result merges again, and may take the place of one of its own models.
-    tenon("merge", "compose", "ab", "ab", "--to", "ab")
+    tenon("merge", "compose", "ab", "ab", "--to", "ab", "--connect", "graph_0_y=graph_0_x")
     assert_all_loaders_give("ab", BOTH_ONES, {"graph_0_y": [4, 9], "graph_1_y": [25, 49]})
 
 
@@ -168,14 +168,16 @@ def test_a_table_that_nothing_would_fill_is_refused(write_graph):
     assert "nothing would fill" in refusal("merge", "concat", "a", graph, "--to", "out")
 
 
-def test_compose_pairs_by_option_then_by_name_then_by_position():
+def test_compose_pairs_by_option_then_by_name_then_by_the_one_choice_left():
     scalars = lambda *names: [tf.TensorSpec([], name=name) for name in names]  # noqa: E731
     save_function("a", lambda x: {"a": x, "b": 2 * x, "c": 3 * x}, *scalars("x"))
     save_function("b", lambda b, p, q: {"y": 100 * b + 10 * p + q}, *scalars("b", "p", "q"))
-    for options, y in (([], 213), (["--connect", "c=p"], 231), (["--connect", "a=b"], 123)):
+    for options, y in ((["--connect", "c=p"], 231), (["--connect", "a=p"], 213)):
         tenon("merge", "compose", "a", "b", "--to", "ab", *options)
         assert results("ab", "-i", "1") == {"y": y}
     words = ["merge", "compose", "a", "b", "--to", "new", "--connect"]
+    assert "cannot tell what feeds 'p' (float32" in refusal(*words[:-1])
+    assert "cannot tell what feeds 'p' (float32" in refusal(*words, "a=b")
     assert "no model with an output 'd'" in refusal(*words, "d=p")
     assert "two outputs" in refusal(*words, "a=p", "--connect", "b=p")
     assert "OUTPUT=INPUT" in refusal(*words, "a", status=2)
@@ -213,7 +215,9 @@ def test_bad_usage(dense):
         ["concat", dense, dense, "--connect=a=b"],
     ):
         refusal("merge", *words, "--to", "out", status=2)
-    assert "'x' and 'in/bias'" in refusal("merge", "compose", dense, dense, "--to", "out")
+    assert "'x' (float32[?,3]), 'in/bias'" in refusal(
+        "merge", "compose", dense, dense, "--to", "out"
+    )
     assert "in the order that data flows" in tenon("merge", "--help")
 
 

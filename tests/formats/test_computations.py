@@ -50,7 +50,11 @@ def check(action, blocks, type_text, argument, expected):
 def test_what_is_written_is_what_protobuf_writes():
     rows = {"y": tf.TensorSpec([None, 300], tf.string), "x": (LONG,)}
     parameter = {"b": tf.TensorSpec(None, tf.bool), "a": [(), tf.data.DatasetSpec(rows), FLOAT]}
-    message = block(lambda given: (given["a"], tf.Variable(1).read_value()), parameter)
+    copied = lambda part: tf.identity(part) if tf.is_tensor(part) else part.take(-1)  # noqa: E731
+    message = block(
+        lambda given: (tf.nest.map_structure(copied, given["a"]), tf.Variable(1).read_value()),
+        parameter,
+    )
     rebuilt = in_tenon("rebuild", [message])
     assert rebuilt.type == (
         "(<b=bool(shape=None),a=<<>,<y=string[?,300],x=<int64>>*,float32>> -> "
@@ -59,6 +63,13 @@ def test_what_is_written_is_what_protobuf_writes():
     graph = Computation.FromString(rebuilt.wire).tensorflow.graph_def
     message.tensorflow.graph_def.value = graph.value
     assert rebuilt.wire == message.SerializeToString()
+
+
+def test_a_result_that_is_the_parameter_is_not_both_fed_and_fetched():
+    same = block(lambda x: (x, x + 1, x), FLOAT)
+    for action, blocks in ("rebuild", [same]), ("concatenate", [same, constant(1.0)]):
+        message = Computation.FromString(in_tenon(action, blocks).wire)
+        assert run_in_tensorflow(message, 2.0)[:3] == [2, 3, 2]
 
 
 def test_unknown_fields_survive():

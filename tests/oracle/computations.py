@@ -120,6 +120,8 @@ def run_in_tensorflow(message, argument=None):
     with tensorflow_session(graph) as session:
         if body.initialize_op:
             session.run(body.initialize_op, feeds)
+        # TensorFlow Federated runs it from C++, which refuses this. `Session.run` would not.
+        assert not set(_bound_names(body.result)) & set(feeds), "a tensor is both fed and fetched"
         return session.run(_bound_names(body.result), feeds)
 
 

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from numpy.testing import assert_allclose
+from tensorflow.core.protobuf import config_pb2
 
 import tenon
 from tenon import federated, nn
@@ -111,6 +112,20 @@ def test_tensorflow_reads_each_other_format(tmp_path):
     assert tf.train.load_variable(str(tmp_path / "weights"), "factor") == 5
     tenon.restore_checkpoint(session, tmp_path / "weights")
     assert_allclose(session.run(outputs["y"], {session.graph["x"]: ROWS}), ROWS * 5 + 1)
+
+
+def test_tensorflow_serves_an_output_that_is_an_input(tmp_path):
+    session, inputs, outputs = affine(2.0)
+    tenon.save_model(session, tmp_path, inputs=inputs, outputs={**outputs, "same": inputs["x"]})
+    assert_allclose(tenon.load(tmp_path)(x=ROWS)["same"], ROWS)
+    with tf.Graph().as_default(), tf.compat.v1.Session() as theirs:
+        meta = tf.compat.v1.saved_model.load(theirs, ["serve"], str(tmp_path))
+        ends = meta.signature_def["serving_default"]
+        # Unlike `run`, a callable goes straight to the C++ session, as TensorFlow Serving does.
+        options = config_pb2.CallableOptions(
+            feed=[ends.inputs["x"].name], fetch=[ends.outputs["same"].name]
+        )
+        assert_allclose(theirs._make_callable_from_options(options)(ROWS)[0], ROWS)
 
 
 def test_a_loaded_model_is_built_on_and_trained(model):

@@ -132,7 +132,7 @@ TEST(MergeModels, TrainingOneHalfChangesNeitherTheOtherNorTheOriginal) {
   EXPECT_THAT(run_on_ones(concatenate_models({both, scaler})), ElementsAre(5, 4, 5));
 }
 
-TEST(MergeModels, ChainsByConnectionThenByKeyThenByPosition) {
+TEST(MergeModels, ChainsByConnectionThenByKeyThenByTheOneChoiceLeft) {
   const Scaler last(10);
   EXPECT_THAT(run_on_ones(chain_models({Scaler(2), last})), ElementsAre(20));
   const Scaler several(2, {"a", "x"});
@@ -140,7 +140,7 @@ TEST(MergeModels, ChainsByConnectionThenByKeyThenByPosition) {
   EXPECT_THAT(run_on_ones(chain_models({several, last}, {.connections = {{"a", "x"}}})),
               ElementsAre(20));
   EXPECT_THAT(([&] { chain_models({Scaler(2, {"a", "b"}), last}); }),
-              ThrowsMessage<Error>(AllOf(HasSubstr("'x' of graph 1"), HasSubstr("'a' and 'b'"))));
+              ThrowsMessage<Error>(AllOf(HasSubstr("feeds 'x' ("), HasSubstr("has 'a' ("))));
   EXPECT_THAT(([&] { chain_models({several, last}, {.connections = {{"b", "x"}}}); }),
               ThrowsMessage<Error>(HasSubstr("no model with an output 'b'")));
   EXPECT_THAT([] { chain_models({}); }, ThrowsMessage<Error>(HasSubstr("no graphs")));

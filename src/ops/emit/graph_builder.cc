@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/text.h"
+#include "graph/custom_gradient.h"
 #include "graph/inference.h"
 #include "graph/node_types.h"
 #include "ops/registry.h"
@@ -146,7 +147,8 @@ bool GraphBuilder::varies_with(const Value& value, const Value& source) {
     pending.pop_back();
     const Node& node = producer(next);
     if (next == wanted || (is_variable(node) && variable_key(node) == key)) return true;
-    if (node.def != nullptr && node.def->vjp == vjp_zero) continue;
+    const bool is_stopped = node.def != nullptr && node.def->vjp == vjp_zero;
+    if (is_stopped && gradient_override(node) == nullptr) continue;
     if ((kInteger | DType::kBool).contains(fact(next).dtype) || !seen.insert(next.node).second)
       continue;
     pending.insert(pending.end(), node.inputs.begin(), node.inputs.end());
@@ -296,18 +298,18 @@ Value GraphBuilder::add_variable(const std::string& name, const Value& first, bo
   return add_read(handle);
 }
 
-void GraphBuilder::widen(NodeId id, Node wider, std::span<const Fact> added) {
-  for (const Output input : wider.inputs) fact(input);
+void GraphBuilder::extend(NodeId id, Node extended, std::span<const Fact> added) {
+  for (const Output input : extended.inputs) fact(input);
   fact({id, 0});
   std::vector<Fact> facts = *facts_[id];
   facts.insert(facts.end(), added.begin(), added.end());
   outgrown_facts_.push_back(std::exchange(*facts_[id], std::move(facts)));
-  // The graph's index of names points into the name.
   Node& node = graph_->edit(id);
-  if (node.op != wider.op) node.op = std::move(wider.op);
-  node.def = wider.def;
-  node.inputs = std::move(wider.inputs);
-  node.attrs = std::move(wider.attrs);
+  // The C API hands out pointers to the op's name.
+  if (node.op != extended.op) node.op = std::move(extended.op);
+  node.def = extended.def;
+  node.inputs = std::move(extended.inputs);
+  node.attrs = std::move(extended.attrs);
 }
 
 Value GraphBuilder::add_read(Output handle) {

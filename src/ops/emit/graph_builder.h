@@ -112,7 +112,7 @@ class GraphBuilder : public std::enable_shared_from_this<GraphBuilder> {
   /// Adds a node, unchecked, of whose outputs this is known.
   NodeId add_known(Node node, std::vector<Fact> outputs);
   /// Replaces a node by one of the same name that has its outputs, and then the `added` ones.
-  void widen(NodeId id, Node wider, std::span<const Fact> added);
+  void extend(NodeId id, Node extended, std::span<const Fact> added);
   /// Adds a read of a VarHandleOp, which is named after it.
   Value add_read(Output handle);
 

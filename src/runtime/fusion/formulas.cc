@@ -231,6 +231,9 @@ class Composer {
         if (is_read[i] && operand >= 0) is_read[operand] = true;
       }
     }
+    const auto count = static_cast<size_t>(std::count(is_read.begin(), is_read.end(), true));
+    formula_->terms.reserve(count);
+    formula_->origins.reserve(count);
     std::vector<int32_t> position(terms.size());
     for (size_t i = 0; i < terms.size(); ++i) {
       if (!is_read[i]) continue;
@@ -256,7 +259,7 @@ class Grouper {
       const std::optional<Term> term = readers_[id] > 0 ? term_for(editor_, id) : std::nullopt;
       if (term) join(id, *term);
     }
-    for (const Group& group : groups_) replace(group);
+    for (Group& group : groups_) replace(std::exchange(group, {}));
   }
 
  private:
