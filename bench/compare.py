@@ -5,11 +5,15 @@ parts:
   start          the time and memory from loading to the first result, also after a pause
   architectures  as speed, on five other models, at two batch sizes
   batches        Tenon on alternating batch sizes, against steady ones
+  bfloat16       time and error, beside OpenVINO's bfloat16
+  int8           time, error and memory, beside the peers' dynamic quantisation
+  generation     language models that generate text, at each precision
+  saved          models that were saved in low precision, beside their float32 twins
   avx2           as speed, limited to AVX2, on a machine that has more
   builds         this build of Tenon beside the one that --against names
   cases          Tenon and TensorFlow on each case under --cases
 
-Without a part, it runs builds if --against is given, speed if a model is, and else the first four.
+Without a part, it runs builds if --against is given, speed if a model is, and else the first eight.
 """
 
 import argparse
@@ -20,28 +24,32 @@ import json
 import re
 import statistics
 import subprocess
-import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from case_times import time_case
 from peers import PEERS, ROUTES, TENON_MODULE, RouteTimer, new_process, process_for, routes_of
-from preparation import write_missing_conversions, write_missing_models
+from precisions import bfloat16, generation, int8, saved
+from preparation import write_missing_models
+from racing import Options, Tables, comparison, load_routes, peak, prepare, take_turns
 from report import RESULTS, Row, print_table, save
 from tenon_timers import Start, TenonTimer
-from workload import BATCH_SIZES, BUILD, OTHER_ARCHITECTURES, TENON, THREAD_COUNTS, Workload
+from workload import (
+    BATCH_SIZES,
+    BUILD,
+    GENERATORS,
+    OTHER_ARCHITECTURES,
+    TENON,
+    THREAD_COUNTS,
+    TWINS,
+    Workload,
+)
 
-TURN_SECONDS = 0.03
-LEAST_ROUNDS = 3
 # A route that starts this many times slower than the best peer's needs no further starts.
 HOPELESS = 2
 # Starts after a pause take long, so they are only for peers that come this close to the best one.
 CLOSE = 1.5
-
-# A part gives tables, each with its name.
-Tables = Iterator[tuple[str, Iterable[Row]]]
-Options = argparse.Namespace
 
 TITLES = {
     "speed": "Milliseconds per run",
@@ -50,47 +58,14 @@ TITLES = {
     "idle": "Milliseconds from loading to the first result, after the machine has been idle",
     "architectures": "Milliseconds per run of other architectures",
     "batches": "Tenon's milliseconds for one run at each of two batch sizes",
+    "bfloat16": "Milliseconds per run in bfloat16, and the percent of error",
+    "int8": "Milliseconds per run in int8, the percent of error, and memory as a percent of float32's",
+    "generation": "Milliseconds to generate 32 tokens for each prompt",
+    "saved": "Tenon's milliseconds per run of a model saved in low precision, and of its twin",
     "avx2": "Milliseconds per run with AVX2 alone, beside the peers that can be limited to it",
     "builds": "This build and the other, from Python: ms per run, ms to start, and MB of growth",
     "cases": "Milliseconds per run of each case",
 }
-
-
-def prepare(options: Options, usual: Iterable[str], converts: bool = True) -> list[Workload]:
-    """The chosen models, or else the usual ones, at each of their batch sizes."""
-    names: list[str] = options.models or list(usual)
-    write_missing_models(names)
-    if converts and options.peers:
-        write_missing_conversions(names)
-    return [each for name in names for each in Workload.at_each_batch_size(name)]
-
-
-def take_turns(timers: Sequence[Callable[[float], float]], seconds: float) -> list[float]:
-    """Each one's best median. Short turns make a busy spell on the machine fall on all alike."""
-    deadline, rounds = time.perf_counter() + seconds, 0
-    best = [float("inf")] * len(timers)
-    while rounds < LEAST_ROUNDS or time.perf_counter() < deadline:
-        best = [min(old, timer(TURN_SECONDS)) for old, timer in zip(best, timers, strict=True)]
-        rounds += 1
-    return best
-
-
-def comparison(ours: float, theirs: list[tuple[str, float]], peers: list[str]) -> Row:
-    """Each peer's least figure, and the least of all over Tenon's."""
-    row: Row = {"Tenon": ours}
-    for peer in peers:
-        row[peer] = min((figure for name, figure in theirs if name == peer), default=None)
-    return row | {"Ratio": min(figure for _, figure in theirs) / ours if theirs else None}
-
-
-def load_routes(
-    routes: list[str], workload: Workload, threads: int, only_avx2: bool
-) -> list[RouteTimer]:
-    """All at once. Gives those that work, and the working fallbacks of the others."""
-    timers = [RouteTimer(r, workload, threads, process_for(r, threads, only_avx2)) for r in routes]
-    working = [timer for timer in timers if timer.works()]
-    fallbacks = [timer.fallback for timer in timers if timer.fallback and timer not in working]
-    return working + (load_routes(fallbacks, workload, threads, only_avx2) if fallbacks else [])
 
 
 def race(options: Options, workloads: list[Workload], only_avx2: bool = False) -> Iterator[Row]:
@@ -104,15 +79,6 @@ def race(options: Options, workloads: list[Workload], only_avx2: bool = False) -
             theirs = [(timer.peer, best) for timer, best in zip(timers, times, strict=True)]
             setting = {"Model": workload.name, "Batch": workload.batch_size, "Threads": threads}
             yield setting | comparison(ours, theirs, peers)
-
-
-@functools.cache
-def peak(threads: int) -> tuple[float, str]:
-    """The GFLOP/s of that many cores at once, and the name of their instruction set."""
-    command = [BUILD / "bench/peak"]
-    copies = [subprocess.Popen(command, stdout=subprocess.PIPE, text=True) for _ in range(threads)]
-    answers = [copy.communicate()[0].split() for copy in copies]
-    return sum(float(rate) for rate, _ in answers), answers[0][1]
 
 
 @functools.cache
@@ -255,7 +221,7 @@ def cases(options: Options) -> Tables:
     yield "cases", (measure(folder, threads) for folder in folders for threads in options.threads)
 
 
-USUAL_PARTS = (speed, start, architectures, batches)
+USUAL_PARTS = (speed, start, architectures, batches, bfloat16, int8, generation, saved)
 PARTS = {part.__name__: part for part in (*USUAL_PARTS, avx2, builds, cases)}
 
 
@@ -283,7 +249,7 @@ def parse_options() -> Options:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    models = [*BATCH_SIZES, *OTHER_ARCHITECTURES]
+    models = [*BATCH_SIZES, *OTHER_ARCHITECTURES, *GENERATORS, *TWINS]
     add = parser.add_argument
     add("words", nargs="*", metavar="PART|MODEL", help=f"the models are {', '.join(models)}")
     add("--threads", type=int, nargs="+", default=THREAD_COUNTS)

@@ -1,6 +1,7 @@
 """Converts models for ONNX Runtime, OpenVINO and LiteRT: conversions.py MODEL...
 
-Each conversion has fixed shapes and float32 weights. One that exists already is left alone.
+Each conversion has fixed shapes and float32 weights. A trained model is also quantised to int8, by
+each peer's own method that needs no calibration. A conversion that exists already is left alone.
 """
 
 import sys
@@ -12,7 +13,7 @@ import numpy as np
 import tensorflow as tf
 import tf2onnx
 from onnx import numpy_helper
-from peers import fixed_graph, import_openvino, input_named, tensor_names
+from peers import fixed_graph, import_onnx_runtime, import_openvino, input_named, tensor_names
 from workload import OUTPUT_NODE, TRAINED, Workload
 
 OPSET = 18
@@ -49,12 +50,23 @@ def to_ir(workload: Workload, source: Path, path: Path) -> None:
     openvino.save_model(model, str(path), compress_to_fp16=False)
 
 
-def to_tflite(workload: Workload, path: Path) -> None:
+def quantize_onnx(workload: Workload, path: Path) -> None:
+    """With the transformer's ops fused beforehand, as ONNX Runtime's documentation advises."""
+    import_onnx_runtime()
+    from onnxruntime import quantization
+
+    quantization.quant_pre_process(workload.onnx, path, skip_symbolic_shape=True)
+    quantization.quantize_dynamic(path, path, per_channel=True)
+
+
+def to_tflite(workload: Workload, path: Path, quantizes: bool = False) -> None:
     source = workload.fixed_loops if workload.fixed_loops.exists() else workload.frozen
     shapes = {name: list(value.shape) for name, value in workload.inputs().items()}
     converter = tf.compat.v1.lite.TFLiteConverter.from_frozen_graph(
         str(source), list(shapes), [OUTPUT_NODE], shapes
     )
+    if quantizes:
+        converter.optimizations = [tf.lite.Optimize.DEFAULT]
     path.write_bytes(converter.convert())
 
 
@@ -67,11 +79,14 @@ def convert(workload: Workload) -> None:
         workload.ir_from_onnx: lambda path: to_ir(workload, workload.onnx, path),
         workload.ir_from_tensorflow: lambda path: to_ir(workload, original, path),
         workload.tflite: lambda path: to_tflite(workload, path),
+        workload.onnx_int8: lambda path: quantize_onnx(workload, path),
+        workload.tflite_int8: lambda path: to_tflite(workload, path, quantizes=True),
     }
     for path in workload.missing_conversions():
         try:
             conversions[path](path)
         except Exception as error:  # The converters raise many kinds.
+            path.unlink(missing_ok=True)
             path.with_suffix(".failure").write_text(f"{error}\n")
 
 

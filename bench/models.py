@@ -14,7 +14,7 @@ import numpy as np
 import tensorflow as tf
 from freezing import erf_gelu, freeze, total_bytes
 from keras import layers
-from workload import Array, Workload
+from workload import TWINS, Array, Workload
 
 INPUT = "x"
 VOCABULARY_SIZE = 30_522
@@ -81,9 +81,41 @@ def convnet_1d() -> Any:
     return keras.Model(signal, layers.Dense(10)(layers.GlobalAveragePooling1D()(x)))
 
 
+def mixed(policy: str, build: Callable[[], Any]) -> Any:
+    """The network computes in a half type, and gives float32."""
+    keras.config.set_dtype_policy(policy)
+    network = build()
+    keras.config.set_dtype_policy("float32")
+    return keras.Model(network.input, keras.ops.cast(network.output, "float32"))
+
+
+class AwareReLU(layers.ReLU):  # type: ignore[misc]
+    """Rounds to 256 levels of a learnt range, as quantisation-aware training makes it."""
+
+    def build(self, input_shape: Any) -> None:
+        self.low = self.add_weight(shape=(), initializer="zeros")
+        self.high = self.add_weight(shape=(), initializer=keras.initializers.Constant(6))
+
+    def call(self, inputs: Any) -> Any:
+        rectified = super().call(inputs)
+        return tf.quantization.fake_quant_with_min_max_vars(rectified, self.low, self.high)
+
+
+def quantization_aware(build: Callable[[], Any]) -> Any:
+    def copy(layer: Any) -> Any:
+        return (AwareReLU if isinstance(layer, layers.ReLU) else type(layer)).from_config(
+            layer.get_config()
+        )
+
+    return keras.models.clone_model(build(), clone_function=copy)
+
+
+RESNET = partial(image_classifier, keras.applications.ResNet50)
+MOBILENET = partial(image_classifier, keras.applications.MobileNetV2)
+
 ARCHITECTURES: dict[str, Callable[[], Any]] = {
-    "resnet50": partial(image_classifier, keras.applications.ResNet50),
-    "mobilenet_v2": partial(image_classifier, keras.applications.MobileNetV2),
+    "resnet50": RESNET,
+    "mobilenet_v2": MOBILENET,
     "efficientnet_b0": partial(image_classifier, keras.applications.EfficientNetB0),
     "transformer": text_encoder,
     "lstm": stacked_lstm,
@@ -94,6 +126,11 @@ ARCHITECTURES: dict[str, Callable[[], Any]] = {
     "unet": unet,
     "gru": stacked_gru,
     "convnet_1d": convnet_1d,
+    "mobilenet_float16": partial(mixed, "mixed_float16", MOBILENET),
+    "resnet_float16": partial(mixed, "mixed_float16", RESNET),
+    "resnet_bfloat16": partial(mixed, "mixed_bfloat16", RESNET),
+    "transformer_int8": text_encoder,
+    "mobilenet_aware": partial(quantization_aware, MOBILENET),
 }
 
 
@@ -121,6 +158,8 @@ def generate(name: str) -> None:
     keras.utils.set_random_seed(1)
     model = ARCHITECTURES[name]()
     imitate_training(model)
+    if name.endswith("_int8"):
+        model.quantize("int8")
     signature = [tf.TensorSpec(model.inputs[0].shape, model.inputs[0].dtype, INPUT)]
 
     def trace(spec: Any) -> Any:
@@ -130,7 +169,7 @@ def generate(name: str) -> None:
     shutil.rmtree(workload.folder, ignore_errors=True)
     model.export(str(workload.saved_model), input_signature=signature, verbose=False)
     predict = trace(*signature)
-    graph = freeze(predict)
+    graph = b"" if name in TWINS else freeze(predict)  # Only the peers need it.
     for workload in Workload.at_each_batch_size(name):
         value = random_input(model, workload.batch_size)
         if any(isinstance(layer, layers.RNN) for layer in model.layers):

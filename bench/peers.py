@@ -23,6 +23,8 @@ from workload import OUTPUT_NODE, Array, Inputs, Workload
 Runner = Callable[[], Array]
 
 WARM_UP_SHARE = 0.25
+# The only route for a text generator, which cannot be frozen or converted.
+TENSORFLOW_SIGNATURE = "TensorFlow's signature"
 TENON_MODULE = "Tenon's Python module"
 
 
@@ -95,6 +97,12 @@ def tensorflow_function(tf: Any, workload: Workload, inputs: Inputs, threads: in
     return lambda: function(*values).numpy()
 
 
+def tensorflow_signature(tf: Any, workload: Workload, inputs: Inputs, threads: int) -> Runner:
+    model = tf.saved_model.load(str(workload.saved_model))
+    values = {name: tf.constant(value) for name, value in inputs.items()}
+    return lambda: model.signatures["serving_default"](**values)["y"].numpy()
+
+
 def input_named(name: str, inputs: Inputs) -> Array:
     """A converter keeps a placeholder's name, with or without its ":0"."""
     return inputs[name.removesuffix(":0")]
@@ -114,11 +122,11 @@ def import_onnx_runtime() -> Any:
     return onnxruntime
 
 
-def onnx_runtime(ort: Any, workload: Workload, inputs: Inputs, threads: int) -> Runner:
+def onnx_runtime(ort: Any, model: Path, workload: Workload, inputs: Inputs, threads: int) -> Runner:
     options = ort.SessionOptions()
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_ALL
     options.intra_op_num_threads, options.inter_op_num_threads = threads, 1
-    session = ort.InferenceSession(converted(workload.onnx), options, ["CPUExecutionProvider"])
+    session = ort.InferenceSession(converted(model), options, ["CPUExecutionProvider"])
     result: Array = np.empty_like(np.load(workload.expected))
     binding = session.io_binding()
     for port in session.get_inputs():
@@ -150,10 +158,10 @@ def openvino_core() -> Any:
     return core
 
 
-def openvino(core: Any, model: Path, inputs: Inputs, threads: int) -> Runner:
+def openvino(core: Any, model: Path, inputs: Inputs, threads: int, numbers: str = "f32") -> Runner:
     settings = {
         "PERFORMANCE_HINT": "LATENCY",
-        "INFERENCE_PRECISION_HINT": "f32",
+        "INFERENCE_PRECISION_HINT": numbers,
         "INFERENCE_NUM_THREADS": threads,
         "ENABLE_HYPER_THREADING": True,  # Or it may use fewer threads than the others.
         "ENABLE_CPU_PINNING": False,  # Pinning adds microseconds to each run.
@@ -178,10 +186,10 @@ def import_litert() -> Any:
     return interpreter
 
 
-def litert(library: Any, workload: Workload, inputs: Inputs, threads: int) -> Runner:
+def litert(library: Any, model: Path, inputs: Inputs, threads: int) -> Runner:
     """The interpreter hands all that it can to XNNPACK."""
     interpreter = library.Interpreter(
-        converted(workload.tflite),
+        converted(model),
         num_threads=threads,
         experimental_default_delegate_latest_features=True,
     )
@@ -218,6 +226,38 @@ class Route:
     library: Callable[[int], Any]  # Imports it, for a number of threads.
     load: Callable[[Any, Workload, Inputs, int], Runner]
     fallback: str | None = None  # A slower route, which is tried only if this one fails.
+    precision: str = "float32"
+
+
+def onnx_runtime_route(model: str, precision: str = "float32") -> Route:
+    """`model` is the attribute of a workload that names the file, here and below."""
+    return Route(
+        "ONNX Runtime",
+        lambda _: import_onnx_runtime(),
+        lambda ort, workload, *rest: onnx_runtime(ort, getattr(workload, model), workload, *rest),
+        precision=precision,
+    )
+
+
+def openvino_route(model: str, precision: str = "float32") -> Route:
+    numbers = {"float32": "f32", "bfloat16": "bf16"}[precision]
+    return Route(
+        "OpenVINO",
+        lambda _: openvino_core(),
+        lambda core, workload, inputs, threads: openvino(
+            core, getattr(workload, model), inputs, threads, numbers
+        ),
+        precision=precision,
+    )
+
+
+def litert_route(model: str, precision: str = "float32") -> Route:
+    return Route(
+        "LiteRT",
+        lambda _: import_litert(),
+        lambda library, workload, *rest: litert(library, getattr(workload, model), *rest),
+        precision=precision,
+    )
 
 
 ROUTES = {
@@ -229,18 +269,15 @@ ROUTES = {
         "TensorFlow", import_tensorflow, functools.partial(tensorflow_session, fuses=False)
     ),
     "TensorFlow's function": Route("TensorFlow", import_tensorflow, tensorflow_function),
-    "ONNX Runtime": Route("ONNX Runtime", lambda _: import_onnx_runtime(), onnx_runtime),
-    "OpenVINO from TensorFlow": Route(
-        "OpenVINO",
-        lambda _: openvino_core(),
-        lambda core, workload, *rest: openvino(core, workload.ir_from_tensorflow, *rest),
-    ),
-    "OpenVINO from ONNX": Route(
-        "OpenVINO",
-        lambda _: openvino_core(),
-        lambda core, workload, *rest: openvino(core, workload.ir_from_onnx, *rest),
-    ),
-    "LiteRT": Route("LiteRT", lambda _: import_litert(), litert),
+    "ONNX Runtime": onnx_runtime_route("onnx"),
+    "ONNX Runtime in int8": onnx_runtime_route("onnx_int8", "int8"),
+    "OpenVINO from TensorFlow": openvino_route("ir_from_tensorflow"),
+    "OpenVINO from ONNX": openvino_route("ir_from_onnx"),
+    "OpenVINO from TensorFlow in bfloat16": openvino_route("ir_from_tensorflow", "bfloat16"),
+    "OpenVINO from ONNX in bfloat16": openvino_route("ir_from_onnx", "bfloat16"),
+    "LiteRT": litert_route("tflite"),
+    "LiteRT in int8": litert_route("tflite_int8", "int8"),
+    TENSORFLOW_SIGNATURE: Route("TensorFlow's signature", import_tensorflow, tensorflow_signature),
     # Two builds of Tenon are compared through the module, since every release offers that alike.
     TENON_MODULE: Route("Tenon", lambda _: import_tenon(), tenon_module),
 }
@@ -262,7 +299,7 @@ def run_times(run: Callable[[], Any], seconds: float) -> tuple[list[float], Any]
 
 
 def warm_median(
-    run: Callable[[], Any], seconds: float, check: Callable[[Any], None] | None = None
+    run: Callable[[], Any], seconds: float, check: Callable[[Any], object] | None = None
 ) -> float:
     """In milliseconds. It returns once this process's threads have stopped spinning.
 
@@ -297,7 +334,7 @@ def _load(name: str, workload: Workload, threads: int, pause: float) -> Start:
     except Exception as error:  # The peers' own kinds cannot all be sent to the parent.
         raise SystemExit(f"{name} cannot run {workload.name}: {error}") from None
     start = memory.finish(1e3 * (time.perf_counter() - began))
-    workload.check(result, name)
+    workload.check(result, name, ROUTES[name].precision)
     _loaded = name, workload, run
     return start
 
@@ -305,7 +342,15 @@ def _load(name: str, workload: Workload, threads: int, pause: float) -> Start:
 def _time(seconds: float) -> float:
     assert _loaded
     name, workload, run = _loaded
-    return warm_median(run, seconds, lambda result: workload.check(result, name))
+    return warm_median(
+        run, seconds, lambda result: workload.check(result, name, ROUTES[name].precision)
+    )
+
+
+def _error() -> float:
+    assert _loaded
+    name, workload, run = _loaded
+    return workload.check(run(), name, ROUTES[name].precision)
 
 
 def _set_up(only_avx2: bool, build: Path | None) -> None:
@@ -361,11 +406,19 @@ class RouteTimer:
         self.loading.result()
         return self.process.submit(_time, seconds).result()
 
+    def error(self) -> float:
+        """The relative error of its result."""
+        return self.process.submit(_error).result()
 
-def routes_of(*peers: str) -> list[str]:
+
+def routes_of(*peers: str, precision: str = "float32") -> list[str]:
     """Without their fallbacks."""
     fallbacks = {route.fallback for route in ROUTES.values()}
-    return [name for name, route in ROUTES.items() if route.peer in peers and name not in fallbacks]
+    return [
+        name
+        for name, route in ROUTES.items()
+        if route.peer in peers and route.precision == precision and name not in fallbacks
+    ]
 
 
 def time_peer(peer: str, workload: Workload, threads: int) -> float:

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from workload import TRAINED, Workload
+from workload import GENERATORS, TRAINED, Workload
 
 
 def run_script(script: str, names: list[str]) -> None:
@@ -18,8 +18,9 @@ def run_script(script: str, names: list[str]) -> None:
 
 def write_missing_models(names: Sequence[str]) -> None:
     missing = [name for name in names if not Workload.at_each_batch_size(name)[-1].is_written()]
-    run_script("models.py", [name for name in missing if name not in TRAINED])
-    run_script("trained_models.py", [name for name in missing if name in TRAINED])
+    trained = [name for name in missing if name in (*TRAINED, *GENERATORS)]
+    run_script("models.py", [name for name in missing if name not in trained])
+    run_script("trained_models.py", trained)
 
 
 def write_missing_conversions(names: Sequence[str]) -> None:

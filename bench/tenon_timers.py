@@ -62,10 +62,15 @@ class TenonTimer:
     """
 
     def __init__(
-        self, workloads: list[Workload], threads: int, only_avx2: bool = False, pause: float = 0
+        self,
+        workloads: list[Workload],
+        threads: int,
+        only_avx2: bool = False,
+        pause: float = 0,
+        precision: str = "float32",
     ) -> None:
-        self.workloads = workloads
-        words = [BUILD / "bench/timer", workloads[0].saved_model, threads]
+        self.workloads, self.precision = workloads, precision
+        words = [BUILD / "bench/timer", workloads[0].saved_model, threads, precision]
         words += ["avx2" if only_avx2 else "best", *(each.input_folder for each in workloads)]
         self.process = subprocess.Popen(
             list(map(str, words)), stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
@@ -91,10 +96,12 @@ class TenonTimer:
 
     def check(self) -> None:
         """Checks each workload's latest result, which is a new one if it has not run yet."""
+        errors = []
         for position, workload in enumerate(self.workloads):
             with tempfile.NamedTemporaryFile() as result:
                 self.ask("save", position, result.name)
-                workload.check(np.load(result.name), "Tenon")
+                errors.append(workload.check(np.load(result.name), "Tenon", self.precision))
+        self.error = max(errors)
 
     def time(self, seconds: float, inputs: tuple[int, ...] = (0,)) -> float:
         """The median milliseconds that it takes to run the workloads at these positions in turn."""

@@ -63,7 +63,7 @@ double median_time(const Model& model, const std::vector<Batch*>& turn, double s
   return times[times.size() / 2];
 }
 
-void serve(const std::string& path, int threads, std::vector<Batch>& batches) {
+void serve(const std::string& path, const SessionOptions& options, std::vector<Batch>& batches) {
   std::optional<Model> model;
   for (std::string line; std::getline(std::cin, line); std::cout << '\n' << std::flush) {
     std::istringstream words(line);
@@ -71,7 +71,7 @@ void serve(const std::string& path, int threads, std::vector<Batch>& batches) {
     words >> command;
     if (command == "load") {
       const Clock::time_point start = Clock::now();
-      run(model.emplace(Model::load(path, {.session = {.threads = threads}})), batches.at(0));
+      run(model.emplace(Model::load(path, {.session = options})), batches.at(0));
       std::cout << milliseconds_since(start);
     } else if (command == "save") {
       size_t position = 0;
@@ -94,15 +94,15 @@ void serve(const std::string& path, int threads, std::vector<Batch>& batches) {
 }  // namespace
 
 int main(int argc, char** argv) try {
-  if (argc < 5) {
-    std::cerr << "usage: timer SAVED_MODEL THREADS best|avx2 INPUT_FOLDER...\n";
+  if (argc < 6) {
+    std::cerr << "usage: timer SAVED_MODEL THREADS PRECISION best|avx2 INPUT_FOLDER...\n";
     return 2;
   }
   // Highway gives the better targets the lower bits.
-  if (std::string_view(argv[3]) == "avx2") hwy::DisableTargets(HWY_AVX2 - 1);
+  if (std::string_view(argv[4]) == "avx2") hwy::DisableTargets(HWY_AVX2 - 1);
   std::vector<Batch> batches;
-  std::transform(argv + 4, argv + argc, std::back_inserter(batches), read_batch);
-  serve(argv[1], std::stoi(argv[2]), batches);
+  std::transform(argv + 5, argv + argc, std::back_inserter(batches), read_batch);
+  serve(argv[1], {.threads = std::stoi(argv[2]), .precision = parse_precision(argv[3])}, batches);
 } catch (const std::exception& error) {
   std::cerr << "timer: " << error.what() << '\n';
   return 1;

@@ -2,6 +2,7 @@
 
 Tenon gets the SavedModel as Transformers traces it. The peers get a frozen graph of the same model
 with GELU in the form that they run fastest. Both are checked against the SavedModel's result.
+A text generator has only the SavedModel, since no converter takes its loop.
 """
 
 import shutil
@@ -15,11 +16,19 @@ import numpy as np
 import tensorflow as tf
 import transformers
 from freezing import erf_gelu, freeze, total_bytes
-from workload import Inputs, Workload
+from workload import GENERATORS, NEW_TOKENS, Inputs, Workload
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 RESNET = "microsoft/resnet-50"
+DISTILGPT2 = "distilbert/distilgpt2"
+T5 = "google-t5/t5-small"
 SENTENCE = "A carpenter cuts the joint a little too tight, and then pares it until it slides home. "
+PROMPTS = (
+    SENTENCE,
+    "When the river rose in the spring, the miller moved his sacks of flour to the upper floor. ",
+    "The night train to the coast stops at every village, and nobody on board seems to mind. ",
+)
+PROMPT_LENGTH = 32
 
 
 @dataclass
@@ -59,10 +68,29 @@ def image_classifier(size: int = 224) -> Trained:
     )
 
 
+def text_generator(source: str, kind: Any, task: str = "") -> Trained:
+    """Greedy decoding with a cache of fixed size, as Transformers traces it."""
+    network = kind.from_pretrained(source)
+    tokenize = transformers.AutoTokenizer.from_pretrained(source)
+    prompts = [task + prompt * 3 for prompt in PROMPTS]
+    tokens = tokenize(prompts, max_length=PROMPT_LENGTH, truncation=True)
+    padding = tokenize.eos_token_id if tokenize.pad_token_id is None else tokenize.pad_token_id
+    return Trained(
+        network,
+        partial(network.generate, max_new_tokens=NEW_TOKENS, pad_token_id=padding),
+        (None, PROMPT_LENGTH),
+        {key: np.array(tokens[key], np.int32) for key in ("input_ids", "attention_mask")},
+    )
+
+
 MODELS: dict[str, Callable[[], Trained]] = {
     "minilm": partial(sentence_encoder, length=128),
     "minilm_short": partial(sentence_encoder, length=16),
     "resnet50_trained": image_classifier,
+    "distilgpt2_generate": partial(text_generator, DISTILGPT2, transformers.TFAutoModelForCausalLM),
+    "t5_generate": partial(
+        text_generator, T5, transformers.TFAutoModelForSeq2SeqLM, "translate English to French: "
+    ),
 }
 
 
@@ -78,7 +106,7 @@ def generate(name: str) -> None:
     specs = {key: tf.TensorSpec(model.shape, x.dtype, key) for key, x in model.inputs.items()}
 
     def trace() -> Any:
-        function = tf.function(lambda **inputs: {"y": model.predict(**inputs)}, autograph=False)
+        function = tf.function(lambda **inputs: {"y": model.predict(**inputs)})
         return function.get_concrete_function(**specs)
 
     shutil.rmtree(workload.folder, ignore_errors=True)
@@ -86,8 +114,16 @@ def generate(name: str) -> None:
     root, signature = tf.Module(), trace()
     root.weights = list(model.network.weights)
     tf.saved_model.save(root, str(workload.saved_model), signatures=signature)
-    expected = signature(**tf.nest.map_structure(tf.constant, model.inputs))["y"].numpy()
 
+    def result_of(inputs: Inputs) -> Any:
+        return signature(**tf.nest.map_structure(tf.constant, inputs))["y"].numpy()
+
+    if name in GENERATORS:
+        for each in Workload.at_each_batch_size(name):
+            inputs = {key: rows[: each.batch_size] for key, rows in model.inputs.items()}
+            each.write(b"", inputs, result_of(inputs), total_bytes(root.weights))
+        return
+    expected = result_of(model.inputs)
     use_erf_gelu(model.network)
     workload.write(freeze(trace()), model.inputs, expected, total_bytes(root.weights))
 

@@ -146,6 +146,8 @@ TF_Tensor* from_tensor(Tensor tensor);
 /// What a serialised ConfigProto asks for, with TensorFlow's leniency: any feed's shape, and any
 /// file. The empty message gives the defaults.
 core::SessionConfig decode_config(std::string_view proto);
+/// With the precision that the environment variable TENON_PRECISION names, if it is set.
+core::SessionConfig with_chosen_precision(core::SessionConfig config);
 
 inline constexpr const char* kDeviceName = "/job:localhost/replica:0/task:0/device:CPU:0";
 /// A new list of the one device.

@@ -16,7 +16,8 @@ struct TFE_ContextOptions {
 
 struct TFE_Context {
   explicit TFE_Context(const TFE_ContextOptions& options)
-      : core(options.config), places_softly(options.places_softly) {}
+      : core(tenon::c_api::with_chosen_precision(options.config)),
+        places_softly(options.places_softly) {}
 
   tenon::core::EagerContext core;
   bool places_softly;

@@ -47,13 +47,13 @@ StopConditions decode_run_options(const TF_Buffer* options) {
 }
 
 core::SessionConfig config_of(const TF_SessionOptions* options) {
-  if (options == nullptr) return decode_config({});
+  if (options == nullptr) return with_chosen_precision(decode_config({}));
   options->failure.raise();
   if (!options->target.empty()) {
     fail(Code::kNotFound, "a session runs in this process, so its target must be empty, not '{}'",
          options->target);
   }
-  return options->config;
+  return with_chosen_precision(options->config);
 }
 
 std::string saved_model_file(const std::string& folder) {
@@ -118,6 +118,14 @@ core::SessionConfig decode_config(std::string_view proto) {
     std::from_chars(from_environment, from_environment + std::strlen(from_environment), threads);
   }
   return {.threads = std::max(threads, 0), .check_feed_shapes = false, .files = disk_with_uris()};
+}
+
+core::SessionConfig with_chosen_precision(core::SessionConfig config) try {
+  const char* name = std::getenv("TENON_PRECISION");
+  if (name != nullptr && *name != '\0') config.precision = parse_precision(name);
+  return config;
+} catch (const Error&) {
+  throw current_error("TENON_PRECISION");
 }
 
 }  // namespace tenon::c_api

@@ -238,6 +238,17 @@ void add_job_options(CLI::App& command, RunOptions& options) {
            "Write the outputs as .npz, .npy, .json, .jsonl, .csv, .png or .jpg");
   add_count(command, "--threads", options.threads,
             "The most threads to use (default: one per core)", 1, kMostThreads);
+  const auto set_precision = [&options](const std::string& name) {
+    try {
+      options.precision = parse_precision(name);
+    } catch (const Error& error) {
+      throw CLI::ValidationError("--precision", error.what());
+    }
+  };
+  command
+      .add_option_function<std::string>("--precision", set_precision,
+                                        "Of the products with weights (default: float32)")
+      ->type_name("float32|bfloat16|int8");
   add_model_options(command, options.model);
   add_pixel_options(command, options.pixels);
   add_text_options(command, options.text);

@@ -8,6 +8,8 @@
 #include <variant>
 #include <vector>
 
+#include "tenon/precision.h"
+
 namespace tenon::cli {
 
 struct ModelOptions {
@@ -56,6 +58,7 @@ struct RunOptions {
   std::string save_path;
   /// Zero means one for each core.
   int threads = 0;
+  Precision precision = Precision::kFloat32;
   PixelOptions pixels;
   TextOptions text;
   TableOptions table;

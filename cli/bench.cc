@@ -21,6 +21,9 @@ struct Time {
 
 struct Report {
   int threads = 0;
+  Precision precision = Precision::kFloat32;
+  /// Of each output, from its value in float32. Empty in float32.
+  std::vector<Deviation> deviations = {};
   size_t runs = 0;
   std::vector<Time> times = {};
   std::optional<int64_t> peak_bytes = {};
@@ -54,6 +57,10 @@ std::string as_json(const Report& report, const Job& job) {
     Json input = tensor_json(job.inputs().endpoints[i].name, value.dtype(), value.shape());
     input["made_up"] = job.is_made_up(i);
     json["inputs"].push_back(std::move(input));
+  }
+  json["precision"] = to_string(report.precision);
+  for (size_t i = 0; i < report.deviations.size(); ++i) {
+    json["errors"][job.output_names()[i]] = report.deviations[i].amount;
   }
   for (const Time& time : report.times) json[time.key] = time.seconds * 1e3;
   json["peak_memory_bytes"] = report.peak_bytes ? Json(*report.peak_bytes) : Json();
@@ -94,6 +101,16 @@ std::string as_text(const Report& report, const Job& job) {
                       job.is_made_up(i) ? "made up" : ""});
   }
   std::string text = table(summary, "<>") + section("Inputs", inputs, "<<<");
+  Rows errors;
+  for (size_t i = 0; i < report.deviations.size(); ++i) {
+    const auto [amount, counts_elements] = report.deviations[i];
+    errors.push_back({job.output_names()[i], fmt::format("{:.3g}%", 100 * amount),
+                      counts_elements ? "of the elements differ" : "of the L2 norm"});
+  }
+  if (!errors.empty()) {
+    text += section(fmt::format("Error of {} against float32", to_string(report.precision)), errors,
+                    "<><");
+  }
   if (const std::optional<Profile>& profile = report.profile) {
     text += section("Time by op", step_rows(profile->by_op, profile->seconds), ">>>><<");
     text += section("Time by node", step_rows(profile->by_node, profile->seconds), ">>>><<",
@@ -102,19 +119,33 @@ std::string as_text(const Report& report, const Job& job) {
   return text;
 }
 
+std::vector<Deviation> compare_with_float32(std::span<const Tensor> outputs, const Job& job,
+                                            RunOptions options) {
+  options.precision = Precision::kFloat32;
+  const std::vector<Tensor> exact = job.run_in(*load(options).session);
+  std::vector<Deviation> deviations;
+  for (size_t i = 0; i < exact.size(); ++i) deviations.push_back(deviation(outputs[i], exact[i]));
+  return deviations;
+}
+
 }  // namespace
 
 std::string execute(const BenchOptions& options) {
-  Report report{.threads = Threads(options.run.threads).count()};
+  Report report{.threads = Threads(options.run.threads).count(),
+                .precision = options.run.precision};
   const Stopwatch loading;
   const core::LoadedModel model = load(options.run);
   report.times.push_back({"Load", "load_ms", loading.seconds()});
 
   const Job job(model, options.run, Job::MissingInputs::kMakeUp);
   const Stopwatch first_run;
-  job.run();
+  std::vector<Tensor> first_outputs = job.run();
   report.times.push_back({"First run", "first_run_ms", first_run.seconds()});
   report.peak_bytes = peak_memory();
+  if (report.precision != Precision::kFloat32) {
+    report.deviations = compare_with_float32(first_outputs, job, options.run);
+  }
+  first_outputs.clear();
 
   const std::vector<double> times = time_runs(job);
   const size_t runs = report.runs = times.size();

@@ -12,6 +12,7 @@ namespace tenon::cli {
 core::LoadedModel load(const RunOptions& options) {
   core::ModelRequest request = model_request(options.model);
   request.session.threads = options.threads;
+  request.session.precision = options.precision;
   return core::load_model(request);
 }
 
@@ -31,7 +32,7 @@ Job::Job(const core::LoadedModel& model, const RunOptions& options, MissingInput
   if (missing == MissingInputs::kMakeUp) make_up_inputs(interface_, roots, inputs_);
   if (inputs_.table) open_inputs_ = interface_.open_inputs(roots, inputs_.endpoints);
   add_feeds(inputs_.endpoints, inputs_.values, feed_names_, feeds_);
-  initialize();
+  initialize(session_);
 }
 
 std::vector<core::NodeId> Job::choose_outputs() {
@@ -54,7 +55,7 @@ std::vector<core::NodeId> Job::choose_outputs() {
   return roots;
 }
 
-void Job::initialize() const {
+void Job::initialize(core::Session& session) const {
   // Other feeds stand in for a computed value or a variable, which the init ops must still reach.
   std::vector<core::Feed> placeholders;
   for (size_t i = 0; i < feeds_.size(); ++i) {
@@ -62,7 +63,7 @@ void Job::initialize() const {
     if (node.op.starts_with("Placeholder")) placeholders.push_back(feeds_[i]);
   }
   for (const std::string& op : options_.init_ops) {
-    session_.run({.feeds = placeholders, .targets = std::span(&op, 1)});
+    session.run({.feeds = placeholders, .targets = std::span(&op, 1)});
   }
 }
 
@@ -77,6 +78,11 @@ std::vector<Tensor> Job::run_with(std::span<const Endpoint> inputs,
   std::vector<core::Feed> feeds = feeds_;
   add_feeds(inputs, values, names, feeds);
   return run_request({.feeds = feeds});
+}
+
+std::vector<Tensor> Job::run_in(core::Session& other) const {
+  initialize(other);
+  return other.run({.feeds = feeds_, .fetches = fetches_, .targets = targets_});
 }
 
 void Job::add_feeds(std::span<const Endpoint> inputs, std::span<const Tensor> values,

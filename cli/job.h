@@ -34,6 +34,8 @@ class Job {
   /// As `run`, with further inputs.
   std::vector<Tensor> run_with(std::span<const Endpoint> inputs,
                                std::span<const Tensor> values) const;
+  /// As the first `run`, in a session of the same graph that has not run yet.
+  std::vector<Tensor> run_in(core::Session& other) const;
   /// Writes the file of --save, if one is asked for.
   void save(std::span<const Tensor> results) const;
 
@@ -41,7 +43,7 @@ class Job {
   /// Returns the nodes that they start from.
   std::vector<core::NodeId> choose_outputs();
   std::vector<Tensor> run_request(core::RunRequest request) const;
-  void initialize() const;
+  void initialize(core::Session& session) const;
   /// The new feeds borrow from `names`, which must start empty.
   void add_feeds(std::span<const Endpoint> inputs, std::span<const Tensor> values,
                  std::vector<std::string>& names, std::vector<core::Feed>& feeds) const;

@@ -1,11 +1,13 @@
 #include "measurement.h"
 
 #include <algorithm>
+#include <cmath>
 #include <fstream>
 #include <functional>
 #include <map>
 
 #include "base/function_ref.h"
+#include "tensor/tensors.h"
 
 namespace tenon::cli {
 namespace {
@@ -78,6 +80,32 @@ Profile profile_runs(const Job& job) {
     }
   });
   return {by_node.averages(runs), by_op.averages(runs), seconds / runs, flops / runs};
+}
+
+Deviation deviation(const Tensor& output, const Tensor& exact) {
+  const bool is_float = kFloating.contains(exact.dtype());
+  if (output.shape() != exact.shape()) return {1, !is_float};
+  if (exact.size() == 0 || kObjects.contains(exact.dtype())) return {0, !is_float};
+  if (!is_float) {
+    int64_t different = 0;
+    visit_storage(exact.dtype(), [&]<class T>() {
+      for (int64_t i = 0; i < exact.size(); ++i) {
+        different += storage<T>(output)[i] != storage<T>(exact)[i] ? 1 : 0;
+      }
+    });
+    return {static_cast<double>(different) / static_cast<double>(exact.size()), true};
+  }
+  const Tensor found = cast(output, DType::kFloat64);
+  const Tensor wanted = cast(exact, DType::kFloat64);
+  double errors = 0;
+  double squares = 0;
+  for (int64_t i = 0; i < exact.size(); ++i) {
+    const double a = found.data<double>()[i];
+    const double b = wanted.data<double>()[i];
+    if (a != b && !(std::isnan(a) && std::isnan(b))) errors += (a - b) * (a - b);
+    if (std::isfinite(b)) squares += b * b;
+  }
+  return {errors == 0 ? 0 : std::sqrt(errors / squares), false};
 }
 
 // getrusage would not do: its figure starts from that of the process that launched this one.

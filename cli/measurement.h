@@ -31,6 +31,15 @@ struct Profile {
 };
 Profile profile_runs(const Job& job);
 
+/// How far an output is from the one that it should be.
+struct Deviation {
+  /// For floats, the L2 norm of the difference over that of the exact output. For other dtypes, the
+  /// share of the elements that differ. Outputs of different shapes are 1 apart.
+  double amount;
+  bool counts_elements;
+};
+Deviation deviation(const Tensor& output, const Tensor& exact);
+
 /// The most bytes that this process has held in memory, on a system that tells.
 std::optional<int64_t> peak_memory();
 

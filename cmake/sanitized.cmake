@@ -16,7 +16,7 @@ endforeach()
 target_precompile_headers(unit_tests PRIVATE <gmock/gmock.h>)
 
 # Kernels are always optimised, and their branches would tell a fuzzer little at a great cost.
-file(GLOB kernels ${PROJECT_SOURCE_DIR}/src/kernels/*.cc)
+file(GLOB_RECURSE kernels ${PROJECT_SOURCE_DIR}/src/kernels/*.cc)
 list(FILTER kernels EXCLUDE REGEX "/decompositions.cc$")
 set_source_files_properties(${kernels} TARGET_DIRECTORY tenon PROPERTIES
   SKIP_PRECOMPILE_HEADERS ON COMPILE_OPTIONS "-O1;-fno-sanitize=fuzzer-no-link")

@@ -1,5 +1,7 @@
 """Rules that the repository keeps as a whole."""
 
+import ast
+import graphlib
 import re
 from pathlib import Path
 
@@ -23,6 +25,23 @@ def test_each_layer_includes_only_those_before_it():
         if name.split("/")[0] in LAYERS[position + 1 :]
     ]
     assert upward == []
+
+
+def test_the_python_modules_import_each_other_in_no_circle():
+    def imported(node):
+        if isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING":
+            return
+        if isinstance(node, ast.ImportFrom) and node.module == "tenon":
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and node.module.startswith("tenon."):
+            yield node.module.removeprefix("tenon.")
+        for child in ast.iter_child_nodes(node):
+            yield from imported(child)
+
+    modules = (ROOT / "python/tenon").glob("*.py")
+    imports = {path.stem: set(imported(ast.parse(path.read_text()))) for path in modules}
+    order = list(graphlib.TopologicalSorter(imports).static_order())
+    assert order.index("_value") < order.index("_math")
 
 
 def test_public_headers_need_only_the_standard_library():

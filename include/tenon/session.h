@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "tenon/graph.h"
+#include "tenon/precision.h"
 #include "tenon/tensor.h"
 #include "tenon/value_name.h"
 
@@ -22,6 +23,8 @@ struct SessionOptions {
   int threads = 0;
   /// Refuse a feed whose rank, or any dimension but the first, differs from its placeholder's.
   bool check_feed_shapes = true;
+  /// Of the larger convolutions, dense layers and embedding tables.
+  Precision precision = Precision::kFloat32;
 };
 
 /// Limits on one run, which are checked between its ops. A run that is stopped keeps the effects

@@ -22,6 +22,7 @@
 #include "tenon/merge.h"
 #include "tenon/model.h"
 #include "tenon/nn.h"
+#include "tenon/precision.h"
 #include "tenon/random.h"
 #include "tenon/save.h"
 #include "tenon/session.h"

@@ -144,12 +144,12 @@ Model with_signature(const Model& model) {
 }
 
 Model load(nb::handle path, nb::handle checkpoint, std::optional<Names> tags, int threads,
-           bool check_feed_shapes, bool map_weights, std::optional<double> timeout,
-           nb::handle cancel) {
+           bool check_feed_shapes, const std::string& precision, bool map_weights,
+           std::optional<double> timeout, nb::handle cancel) {
   const std::string file = to_path(path);
   const ModelOptions options{.tags = std::move(tags),
                              .checkpoint = checkpoint.is_none() ? "" : to_path(checkpoint),
-                             .session = {threads, check_feed_shapes},
+                             .session = {threads, check_feed_shapes, parse_precision(precision)},
                              .map_weights = map_weights};
   std::optional<Model> model;
   without_gil([&] { model = with_signature(Model::load(file, options)); }, timeout, cancel);
@@ -167,20 +167,20 @@ nb::typed<nb::tuple, Any, nb::ellipsis> pack(const Model& handle) {
     packed[nb::bytes(path.data(), path.size())] = nb::bytes(taken.data(), taken.size());
   }
   const core::SessionConfig& config = model.session->config();
-  return nb::make_tuple(packed, config.threads, config.check_feed_shapes);
+  return nb::make_tuple(packed, config.threads, config.check_feed_shapes,
+                        std::string(to_string(config.precision)));
 }
 
 Model unpack(const nb::typed<nb::dict, nb::bytes, nb::bytes>& packed, int threads,
-             bool check_feed_shapes) {
+             bool check_feed_shapes, const std::string& precision) {
+  const SessionOptions options{threads, check_feed_shapes, parse_precision(precision)};
   std::map<std::string, std::string> files;
   for (const auto [path, content] : packed) {
     const auto bytes = nb::cast<nb::bytes>(content);
     files[to_path(path)].assign(bytes.c_str(), bytes.size());
   }
   std::optional<Model> model;
-  without_gil([&] {
-    model = Model::from_memory(std::move(files), {.session = {threads, check_feed_shapes}});
-  });
+  without_gil([&] { model = Model::from_memory(std::move(files), {.session = options}); });
   return *model;
 }
 
@@ -195,15 +195,18 @@ void bind_models(nb::module_& module) {
       .def("_input_keys", &input_keys)
       .def("_pack", &pack);
   module.def("load_model", &load, "path"_a, "checkpoint"_a.none(), "tags"_a.none(), "threads"_a,
-             "check_feed_shapes"_a, "map_weights"_a, "timeout"_a.none(), "cancel"_a.none());
+             "check_feed_shapes"_a, "precision"_a, "map_weights"_a, "timeout"_a.none(),
+             "cancel"_a.none());
   module.def("unpack_model", &unpack);
 
   nb::class_<Session>(module, "Session")
       .def("__init__",
            [](Session* self, const Model& model) { new (self) Session(model.session()); })
       .def("__init__",
-           [](Session* self, nb::handle graph, int threads, bool check_feed_shapes) {
-             new (self) Session(nb::cast<Graph>(graph), {threads, check_feed_shapes});
+           [](Session* self, nb::handle graph, int threads, bool check_feed_shapes,
+              const std::string& precision) {
+             new (self) Session(nb::cast<Graph>(graph),
+                                {threads, check_feed_shapes, parse_precision(precision)});
            })
       .def("_run", &run_session, "feeds"_a, "fetches"_a, "targets"_a, "timeout"_a.none(),
            "cancel"_a.none())

@@ -10,7 +10,7 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, NamedTuple, cast
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, cast
 
 import numpy as np
 
@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
     from tenon._graph import Graph
     from tenon._value import Value
+
+Precision = Literal["float32", "bfloat16", "int8"]
 
 
 class TensorInfo(NamedTuple):
@@ -154,15 +156,22 @@ class Model(_core.Model):
 class Session(_core.Session):
     """A graph with its variables and tables. Any number of threads may run it at once.
 
-    `threads` and `check_feed_shapes` are as for `load`.
+    `threads`, `precision` and `check_feed_shapes` are as for `load`.
     """
 
-    def __init__(self, graph: Graph, *, threads: int = 0, check_feed_shapes: bool = True) -> None:
+    def __init__(
+        self,
+        graph: Graph,
+        *,
+        threads: int = 0,
+        precision: Precision = "float32",
+        check_feed_shapes: bool = True,
+    ) -> None:
         from tenon._graph import Graph
 
         if not isinstance(graph, Graph):
             raise TypeError(f"a session needs a tenon.Graph, not {type(graph).__name__}")
-        super().__init__(graph, threads, check_feed_shapes)
+        super().__init__(graph, threads, check_feed_shapes, precision)
 
     def run(
         self,
@@ -203,6 +212,7 @@ def load(
     tags: str | Iterable[str] | None = None,
     checkpoint: str | os.PathLike[str] | None = None,
     threads: int = 0,
+    precision: Precision = "float32",
     check_feed_shapes: bool = True,
     map_weights: bool = False,
     timeout: float | None = None,
@@ -217,6 +227,8 @@ def load(
         tags: Which graph of a SavedModel. By default the only one, or the one tagged "serve".
         checkpoint: A checkpoint's prefix, file or folder, in place of the model's own.
         threads: The most that one run uses, its caller's included. Zero means one for each core.
+        precision: Of the larger convolutions, dense layers and embedding tables. "bfloat16" and
+            "int8" are faster and smaller than "float32", and less exact.
         check_feed_shapes: Refuse an input whose rank, or any size but the first, is not as
             declared.
         map_weights: Leave a checkpoint's large tensors in its files, mapped into memory, so that
@@ -227,13 +239,27 @@ def load(
     with reading_files():
         return Model(
             _core.load_model(
-                path, checkpoint, chosen, threads, check_feed_shapes, map_weights, timeout, cancel
+                path,
+                checkpoint,
+                chosen,
+                threads,
+                check_feed_shapes,
+                precision,
+                map_weights,
+                timeout,
+                cancel,
             )
         )
 
 
-def _unpack(files: dict[bytes, bytes], threads: int, check_feed_shapes: bool) -> Model:
-    return Model(_core.unpack_model(files, threads, check_feed_shapes))
+def _unpack(
+    files: dict[bytes, bytes],
+    threads: int,
+    check_feed_shapes: bool,
+    precision: Precision = "float32",
+) -> Model:
+    """A pickle of format 1 has no precision."""
+    return Model(_core.unpack_model(files, threads, check_feed_shapes, precision))
 
 
 def _signature_of(model: Model, key: str) -> Signature:

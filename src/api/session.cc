@@ -28,7 +28,9 @@ const std::shared_ptr<core::Graph>& nodes_of(const Graph& graph, std::string_vie
 
 core::SessionConfig to_config(const SessionOptions& options) {
   require(options.threads >= 0, "the number of threads cannot be {}", options.threads);
-  return {.threads = options.threads, .check_feed_shapes = options.check_feed_shapes};
+  return {.threads = options.threads,
+          .check_feed_shapes = options.check_feed_shapes,
+          .precision = options.precision};
 }
 
 Session::Session(std::shared_ptr<Impl> impl) : impl_(std::move(impl)) {}

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <map>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -11,6 +12,8 @@
 #include "tenon/tensor.h"
 
 namespace tenon {
+
+class Weight;
 
 /// A tensor in a checkpoint.
 struct CheckpointEntry {
@@ -23,6 +26,8 @@ struct CheckpointEntry {
   DType dtype = DType::kInvalid;
   Shape shape = {};
   std::vector<Piece> pieces = {};
+  /// If set, checks the tensor and gives a weight that leaves its elements in the file.
+  std::function<std::shared_ptr<Weight>()> leave_in_file = {};
 };
 
 using CheckpointEntries = std::map<std::string, CheckpointEntry, std::less<>>;
@@ -32,6 +37,8 @@ enum class TensorMemory : uint8_t {
   kOwn,
   /// The pages of the file, for a large tensor of a V2 checkpoint. The file must then never change.
   kMapped,
+  /// As `kOwn`, but a large float32 matrix or filter has `CheckpointEntry::leave_in_file`.
+  kLeftInFile,
 };
 
 /// Reads a checkpoint of either of TensorFlow's formats. It keeps its files open, and may be read

@@ -11,6 +11,7 @@
 #include "codecs/checkpoint_index.h"
 #include "codecs/checkpoint_install.h"
 #include "codecs/crc32c.h"
+#include "codecs/stored_weight.h"
 #include "tensor/tensors.h"
 #include "weights/weight_arena.h"
 
@@ -51,9 +52,10 @@ void check_crc(const Record& record, uint32_t crc) {
 // Small enough to be still in the cache when its checksum is taken.
 constexpr int64_t kReadChunk = int64_t{192} << 10;
 
-/// Reads and checks a record's bytes. `place_of` says where the chunk goes that starts at a byte.
-void read_chunks(const File& file, const Record& record,
-                 FunctionRef<std::byte*(int64_t)> place_of) {
+/// Reads and checks a record's bytes, and gives their checksum. `place_of` says where the chunk
+/// goes that starts at a byte.
+uint32_t read_chunks(const File& file, const Record& record,
+                     FunctionRef<std::byte*(int64_t)> place_of) {
   uint32_t crc = 0;
   for (int64_t done = 0; done < record.size; done += kReadChunk) {
     const std::span chunk(place_of(done), std::min(kReadChunk, record.size - done));
@@ -61,6 +63,18 @@ void read_chunks(const File& file, const Record& record,
     crc = crc32c(text_of(chunk), crc);
   }
   check_crc(record, crc);
+  return crc;
+}
+
+/// Checks a record through a buffer, and gives its checksum.
+uint32_t check_record(const File& file, const Record& record) {
+  std::vector<std::byte> chunk(kReadChunk);
+  return read_chunks(file, record, [&](int64_t) { return chunk.data(); });
+}
+
+void check_plain_size(const Record& record) {
+  const auto width = static_cast<int64_t>(element_size(record.dtype));
+  if (multiply_dims(record.shape.element_count(), width) != record.size) refuse_size(record);
 }
 
 /// An invalid tensor if the record is small, or its bytes cannot serve as they are in the file.
@@ -72,16 +86,13 @@ Tensor map_plain(const File& file, const Record& record) {
   }
   const std::shared_ptr<const std::byte> mapped = file.map(record.offset, record.size);
   if (!mapped) return {};
-  // Checking through a buffer leaves out of the process the pages that no run reads.
-  std::vector<std::byte> chunk(kReadChunk);
-  read_chunks(file, record, [&](int64_t) { return chunk.data(); });
+  check_record(file, record);  // This leaves out of the process the pages that no run reads.
   return Tensor::borrow(record.dtype, record.shape, std::span(mapped.get(), record.size),
                         [mapped] {});
 }
 
 Tensor read_plain(const File& file, const Record& record, TensorMemory memory) {
-  const auto width = static_cast<int64_t>(element_size(record.dtype));
-  if (multiply_dims(record.shape.element_count(), width) != record.size) refuse_size(record);
+  check_plain_size(record);
   if (memory == TensorMemory::kMapped) {
     if (Tensor mapped = map_plain(file, record); mapped.is_valid()) return mapped;
   }
@@ -124,6 +135,27 @@ class DataFile {
   }
 
   Tensor read(const Record& record, TensorMemory memory) const {
+    Tensor tensor;
+    reach(record, [&] {
+      tensor = record.dtype == DType::kString ? read_strings(*file_, record)
+                                              : read_plain(*file_, record, memory);
+    });
+    return tensor;
+  }
+
+  std::shared_ptr<Weight> leave(const Record& record) const {
+    uint32_t crc = 0;
+    reach(record, [&] {
+      check_plain_size(record);
+      crc = check_record(*file_, record);
+    });
+    return std::make_shared<Weight>(record.shape,
+                                    reader_of({file_, path_, record.offset, record.size, crc}));
+  }
+
+ private:
+  /// Calls `work` if the record lies within the file.
+  void reach(const Record& record, FunctionRef<void()> work) const {
     if (fault_) throw Error(*fault_);
     check_storable(record.dtype);
     try {
@@ -131,16 +163,14 @@ class DataFile {
         fail(Code::kDataLoss, "it is cut short: it has {} bytes, but {} are needed at offset {}",
              file_->size(), record.size, record.offset);
       }
-      return record.dtype == DType::kString ? read_strings(*file_, record)
-                                            : read_plain(*file_, record, memory);
+      work();
     } catch (const std::exception&) {
       throw current_error(fmt::format("file '{}'", path_));
     }
   }
 
- private:
   std::string path_;
-  std::unique_ptr<File> file_;
+  std::shared_ptr<const File> file_;
   std::optional<Error> fault_;
 };
 
@@ -210,6 +240,12 @@ CheckpointEntries open_v2_checkpoint(const FileSystem& files, const std::string&
     CheckpointEntry& entry = entries[name] = {record.dtype, record.shape};
     if (record.slices.empty()) {
       entry.pieces.push_back(piece(record, TensorSlice(record.shape.dims().size())));
+      if (memory == TensorMemory::kLeftInFile && record.dtype == f32 && record.shape.rank() >= 2 &&
+          record.size >= Weight::kFewestElements * int64_t{sizeof(float)}) {
+        entry.leave_in_file = [shard = shards[record.shard], record] {
+          return shard->leave(record);
+        };
+      }
     }
     // A slice without data of its own leaves a gap, which is reported if it is ever read.
     for (const TensorSlice& slice : record.slices) {

@@ -46,11 +46,11 @@ void attend(const Attention& head) {
     const Range rows = blocks[block];
     Matrix queries = head.queries;
     queries.data += rows.begin * queries.row_stride;
-    multiply(queries, {rows.size(), head.depth, head.positions, Panels::of(keys), scores}, one);
+    multiply(queries, {rows.size(), head.depth, head.positions, Panels{keys}, scores}, one);
     add_masks(head, rows, scores);
     softmax(scores, scores, rows.size(), head.positions, one);
     multiply({scores, head.positions},
-             {rows.size(), head.positions, head.columns, Panels::of(values),
+             {rows.size(), head.positions, head.columns, Panels{values},
               head.out + rows.begin * head.out_stride, head.out_stride},
              one);
   }

@@ -4,6 +4,7 @@
 #include <cstring>
 #include <utility>
 
+#include "kernels/low_precision/product.h"
 #include "kernels/scratch.h"
 #include "kernels/winograd.h"
 
@@ -73,8 +74,13 @@ bool can_be_banded(const BandedLayer& layer) {
   // Then every row of the output reads a row of the image.
   const bool has_thin_margins = axis.pad_before >= 0 && axis.position(0, axis.size - 1) >= 0 &&
                                 axis.position(axis.output - 1, 0) < axis.input;
-  return convolution.rows() > 0 && convolution.window.input_pixels() > 0 && has_thin_margins &&
-         (layer.is_depthwise || !winograd_wins(convolution));
+  if (convolution.rows() == 0 || convolution.window.input_pixels() == 0 || !has_thin_margins) {
+    return false;
+  }
+  // An image that is quantised as a whole would get other results from bands.
+  if (layer.precision == Precision::kInt8) return low_precision::converts_by_pixel(convolution);
+  return layer.is_depthwise || layer.precision != Precision::kFloat32 ||
+         !winograd_wins(convolution);
 }
 
 /// Takes one thread through some rows of one image.
@@ -156,8 +162,11 @@ class Walk {
     Epilogue epilogue = layer.epilogue;
     epilogue.residual = residual;
     if (layer.is_depthwise) {
-      convolve_depthwise(band.window, band.output_channels, from.data, layer.weights.floats(),
+      convolve_depthwise(band.window, band.output_channels, from.data, layer.weights.floats,
                          epilogue, out, Threads(1), {first, from.ring.size});
+    } else if (layer.rounded_weights != nullptr) {
+      low_precision::convolve(band, from.data + first * input_row_size(layer),
+                              *layer.rounded_weights, epilogue, out, Threads(1));
     } else {
       convolve(band, from.data + first * input_row_size(layer), layer.weights, epilogue, out,
                Threads(1));

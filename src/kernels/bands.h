@@ -5,6 +5,7 @@
 #include <span>
 
 #include "kernels/convolution.h"
+#include "kernels/low_precision/matrix.h"
 
 namespace tenon::kernels {
 
@@ -12,7 +13,10 @@ struct BandedLayer {
   /// Of images without a depth axis.
   Convolution convolution;
   bool is_depthwise;
+  Precision precision;
   Panels weights = {};
+  /// In place of `weights`, unless the precision is float32.
+  const low_precision::Matrix* rounded_weights = nullptr;
   /// Only the last layer's may have a residual, which is not the output itself.
   Epilogue epilogue = {};
 };

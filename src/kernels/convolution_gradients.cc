@@ -173,7 +173,7 @@ void convolve_by_flipped_filter(const Convolution& convolution, const float* fil
     }
   });
   gradient = absorb_padding(reverse, gradient, threads);
-  convolve(reverse, gradient, Panels::of(packed), {}, image, threads);
+  convolve(reverse, gradient, Panels{packed}, {}, image, threads);
 }
 
 /// Each output pixel's gradient times the transposed filter is a patch, to be added to the image.

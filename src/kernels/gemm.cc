@@ -138,8 +138,8 @@ class Task {
   /// Finds the weights for a block of the depth, packing them if need be.
   void lay_strips(Range depth) {
     if (const auto* packed = std::get_if<Panels>(&gemm_.right)) {
-      cut_strips(packed->floats(), {0, gemm_.columns}, gemm_.depth, depth.begin);
-      if (tiles_.count() > 1) find_upcoming(packed->floats(), depth);
+      cut_strips(packed->floats, {0, gemm_.columns}, gemm_.depth, depth.begin);
+      if (tiles_.count() > 1) find_upcoming(packed->floats, depth);
       return;
     }
     const auto& right = std::get<Matrix>(gemm_.right);
@@ -380,7 +380,7 @@ void multiply_small_groups(const Matrix& left, const Gemm& gemm) {
   if (gemm.rows == 0) return;
   const Microkernels& kernels = microkernels();
   const int64_t columns = gemm.columns / gemm.groups;
-  const float* const panels = std::get<Panels>(gemm.right).floats();
+  const float* const panels = std::get<Panels>(gemm.right).floats;
   const int64_t group_floats = packed_size(gemm.depth, columns);
   const EvenSplit tiles(gemm.rows, ceil_div(gemm.rows, kTileRows));
   for (int64_t column = 0; column < columns; column += kernels.panel_columns) {

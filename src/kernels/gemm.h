@@ -1,4 +1,5 @@
 // The float32 matrix product that MatMul and the convolutions share: blocking, packing and threads.
+// The products in bfloat16 and int8 are in low_precision/.
 //
 // The right operand is read as panels, each a few vectors wide and contiguous. The left one is
 // never copied as a whole: its owner points to the pieces of a few rows at a time, which lets a
@@ -50,16 +51,9 @@ struct Matrix {
   int64_t column_stride = 1;
 };
 
-/// How the numbers of a packed operand are stored. Each format has its own kernels.
-enum class NumberFormat : uint8_t { kFloat32 };
-
 /// A right operand that is packed already: see kernels/packing.h.
 struct Panels {
-  NumberFormat format;
-  const void* data;
-
-  static Panels of(const float* floats) { return {NumberFormat::kFloat32, floats}; }
-  const float* floats() const { return static_cast<const float*>(data); }
+  const float* floats;
 };
 
 /// A plain matrix is packed a block at a time, as the product reaches it.

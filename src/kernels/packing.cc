@@ -4,6 +4,7 @@
 #include <cstring>
 #include <vector>
 
+#include "kernels/low_precision/microkernel.h"
 #include "kernels/transpose.h"
 #include "tensor/tensors.h"
 
@@ -144,13 +145,21 @@ void gather_panels(const Packing& packing, float* data, const Threads& threads) 
 
 }  // namespace
 
-Packing Packing::for_products(NumberFormat format, int64_t depth, int64_t columns) {
+Packing Packing::for_products(Precision precision, int64_t depth, int64_t columns) {
+  if (precision != Precision::kFloat32) {
+    const int64_t width = low_precision::microkernels(precision).front()->panel_columns;
+    return {precision, depth, columns, false, width, width};
+  }
   const Microkernels& kernels = microkernels();
-  return {format, depth, columns, false, kernels.lanes, kernels.panel_columns};
+  return {precision, depth, columns, false, kernels.lanes, kernels.panel_columns};
 }
 
-Packing Packing::by_rows(NumberFormat format, int64_t depth, int64_t columns) {
-  return {format, depth, columns, false, 1, columns};
+Packing Packing::by_rows(int64_t depth, int64_t columns) {
+  return {Precision::kFloat32, depth, columns, false, 1, columns};
+}
+
+Packing Packing::for_lookups(Precision precision, int64_t rows, int64_t width) {
+  return {precision, width, rows, true, 1, 1};
 }
 
 void pack(const Packing& packing, const float* raw, float* packed, const Threads& threads) {

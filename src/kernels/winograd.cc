@@ -256,7 +256,7 @@ class Winograd {
     const Gemm gemm{.rows = tiles.size(),
                     .depth = inputs_,
                     .columns = kPoints * outputs_,
-                    .right = Panels::of(packed_),
+                    .right = Panels{packed_},
                     .out = products,
                     .out_stride = output_stride,
                     .groups = kPoints};
@@ -417,7 +417,7 @@ void pack_for_winograd(const Convolution& convolution, Panels direct, float* pac
     for (int64_t first = begin; first < end; first += kRowsAtOnce) {
       const Range rows{first, std::min(end, first + kRowsAtOnce)};
       for (int64_t tap = 0; tap < kTaps; ++tap) {
-        unpack(packing, direct.floats(), {tap * inputs + rows.begin, tap * inputs + rows.end},
+        unpack(packing, direct.floats, {tap * inputs + rows.begin, tap * inputs + rows.end},
                taps.data() + tap * tap_stride);
       }
       for (int64_t row = 0; row < rows.size(); ++row) {

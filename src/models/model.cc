@@ -12,6 +12,7 @@
 #include "models/checkpoint_path.h"
 #include "models/find_model.h"
 #include "models/foreign_files.h"
+#include "models/low_precision.h"
 #include "models/proto_file.h"
 #include "models/restore.h"
 #include "models/source_metadata.h"
@@ -42,11 +43,19 @@ class Loader {
     if (checkpoint_) restore();
     if (request_.initialize && is_saved_model()) run_init_ops();
     attach_source_metadata(*model_.session, source_metadata(config.files));
+    if (request_.initialize && rounds_weights()) prepare_signatures(model_);
     return std::move(model_);
   }
 
  private:
   bool is_saved_model() const { return model_.format == ModelFormat::kSavedModel; }
+
+  bool rounds_weights() const { return request_.session.precision != Precision::kFloat32; }
+
+  TensorMemory tensor_memory() const {
+    if (request_.map_weights) return TensorMemory::kMapped;
+    return rounds_weights() ? TensorMemory::kLeftInFile : TensorMemory::kOwn;
+  }
 
   void read_file() {
     const ProtoFile file(*files_, file_);
@@ -57,6 +66,9 @@ class Loader {
       const WeightArena constants(std::as_bytes(std::span(file.wire())));
       decode(file.wire());
       require(meta_.graph.size() > 0, "the graph is empty: it has no nodes");
+      if (rounds_weights() && !file.is_text()) {
+        leave_constants_in_file(meta_.graph, constants, file.file(), file_);
+      }
     } catch (const std::exception&) {
       const Error error = current_error(fmt::format("'{}'", file_));
       if (error.code() != Code::kDataLoss) throw Error(error);
@@ -163,15 +175,14 @@ class Loader {
     std::vector<Feed> feeds = asset_feeds();
     add_feed(feeds, meta_.saver.filename_tensor, *checkpoint_);
     try {
-      restore_variables(
-          *model_.session,
-          {.files = *files_,
-           .prefix = *checkpoint_,
-           .plan = plan_,
-           .feeds = feeds,
-           .threads = Threads(request_.session.threads),
-           .is_needed = !plan_.empty() || !request_.checkpoint.empty(),
-           .memory = request_.map_weights ? TensorMemory::kMapped : TensorMemory::kOwn});
+      restore_variables(*model_.session,
+                        {.files = *files_,
+                         .prefix = *checkpoint_,
+                         .plan = plan_,
+                         .feeds = feeds,
+                         .threads = Threads(request_.session.threads),
+                         .is_needed = !plan_.empty() || !request_.checkpoint.empty(),
+                         .memory = tensor_memory()});
     } catch (const Error&) {
       for (const std::string& path : checkpoint_paths(*files_, *checkpoint_)) {
         refuse_pointer(*files_, path);

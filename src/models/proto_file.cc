@@ -33,14 +33,13 @@ std::optional<ModelFormat> binary_format(std::string_view wire) {
   return std::nullopt;
 }
 
-ProtoFile::ProtoFile(const FileSystem& files, const std::string& path) {
-  const std::unique_ptr<File> file = files.open(path);
+ProtoFile::ProtoFile(const FileSystem& files, const std::string& path) : file_(files.open(path)) {
   // An archive may be far larger than memory, so its start is looked at first.
-  const std::string head = read_head(*file);
+  const std::string head = read_head(*file_);
   if (!binary_format(head)) refuse_foreign_content(path, head);
 
-  content_ = uninitialized(DType::kUInt8, {file->size()});
-  file->read_at(0, content_.bytes());
+  content_ = uninitialized(DType::kUInt8, {file_->size()});
+  file_->read_at(0, content_.bytes());
   if (const std::optional<ModelFormat> format = binary_format(wire())) {
     format_ = *format;
   } else {

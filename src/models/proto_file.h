@@ -20,10 +20,12 @@ class ProtoFile {
   ModelFormat format() const { return format_; }
   bool is_text() const { return transcoded_.has_value(); }
   std::string_view wire() const;
+  const std::shared_ptr<const File>& file() const { return file_; }
 
  private:
   void transcode(const FileSystem& files, const std::string& path);
 
+  std::shared_ptr<const File> file_;
   ModelFormat format_ = ModelFormat::kGraphDef;
   Tensor content_;
   std::optional<std::string> transcoded_;

@@ -144,6 +144,10 @@ class Restorer {
       if (binding.is_left_to_step) continue;
       const CheckpointEntry& entry = checkpoint_.entry(binding.source.key);
       const std::string& slice = binding.source.slice;
+      if (entry.leave_in_file && slice.empty()) {
+        target->assign_weight(entry.leave_in_file());
+        continue;
+      }
       const Shape shape =
           slice.empty() ? entry.shape : slice_shape(parse_slice_spec(slice).slice, entry.shape);
       reads.push_back({target, &binding.source, arena_bytes(entry.dtype, shape)});

@@ -18,7 +18,7 @@ Body optimize(Body body, const FunctionLibrary& library, const SessionConfig& co
   body = lower(std::move(body), library);
   check_runnable(body);
   if (!config.fuse) return body;
-  body = fuse(std::move(body));
+  body = fuse(std::move(body), config.precision);
   check_runnable(body);
   return body;
 }
@@ -69,6 +69,8 @@ Executable::Executable(std::function<Body()> make_body, size_t argument_count,
 }
 
 Executable::~Executable() { reclaimer_->remove(*this); }
+
+void Executable::prepare() { load_weights(*acquire_state()); }
 
 std::vector<Tensor> Executable::run(FunctionRef<Tensor(size_t)> argument,
                                     std::vector<StepRecord>* profile,

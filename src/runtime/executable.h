@@ -36,6 +36,9 @@ class Executable final : private Reclaimer::Holder {
   /// Whether a run may keep an argument's buffer, as by assigning it to a variable.
   bool may_keep_arguments() const { return plan_.has_writes; }
 
+  /// Computes the weights, which the first run does otherwise.
+  void prepare();
+
   /// `argument(i)` gives each argument that is needed. Results may share their buffers.
   std::vector<Tensor> run(FunctionRef<Tensor(size_t)> argument,
                           std::vector<StepRecord>* profile = nullptr,

@@ -113,6 +113,10 @@ class Session::State final : public Environment {
       break;
     }
     Executable& executable = *prepared->executable;
+    if (request.only_prepares) {
+      executable.prepare();
+      return {};
+    }
     std::vector<Tensor> results = executable.run(
         [&](size_t i) {
           const Tensor& value = request.feeds[i].value;

@@ -9,6 +9,7 @@
 #include "graph/environment.h"
 #include "graph/graph.h"
 #include "runtime/placement.h"
+#include "tenon/precision.h"
 
 namespace tenon::core {
 
@@ -17,6 +18,8 @@ struct SessionConfig {
   int threads = 0;
   /// Refuse a feed whose rank, or any dimension but the first, differs from its placeholder's.
   bool check_feed_shapes = true;
+  /// Of the products and tables that fusion packs.
+  Precision precision = Precision::kFloat32;
   /// Fuse ops and pack weights.
   bool fuse = true;
   /// Recycle buffers, and overwrite inputs that are no longer needed.
@@ -51,6 +54,8 @@ struct RunRequest {
   std::vector<StepRecord>* profile = nullptr;
   /// If set, and `profile` is not, receives where those steps last put each of their outputs.
   std::vector<Placement>* placements = nullptr;
+  /// Makes the plan and computes its weights, but runs nothing else and gives no tensors.
+  bool only_prepares = false;
 };
 
 /// A graph with its variables, tables and plans. Any number of threads may run it at once.

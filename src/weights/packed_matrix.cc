@@ -20,6 +20,17 @@ PackedMatrix::PackedMatrix(const kernels::Packing& packing, Tensor& raw, const T
   }
 }
 
+PackedMatrix::PackedMatrix(const kernels::Packing& packing, kernels::low_precision::RowReader raw)
+    : packing_(packing) {
+  const bool is_table = packing.panel_columns == 1;
+  rounded_.emplace(
+      packing.precision,
+      is_table ? nullptr : kernels::low_precision::microkernels(packing.precision).front(),
+      packing.depth, packing.columns);
+  panels_ = allocate_weight(DType::kUInt8, {rounded_->bytes()});
+  rounded_->pack(raw, packing.is_transposed, raw_data(panels_));
+}
+
 Tensor PackedMatrix::unpack(const Shape& shape) const {
   Tensor raw = allocate_weight(f32, shape);
   kernels::unpack(packing_, panels_.data<float>(), {0, packing_.raw_rows()}, raw.data<float>());

@@ -89,6 +89,11 @@ Tensor WeightArena::carve(int64_t bytes) {
                         [mapping = mapping_, start, bytes] { discard_pages(start, bytes); });
 }
 
+std::optional<int64_t> WeightArena::offset_in_file(const Tensor& tensor) const {
+  const auto found = offsets_.find(raw_data(tensor));
+  return found != offsets_.end() ? std::optional(found->second) : std::nullopt;
+}
+
 int64_t arena_bytes(DType dtype, const Shape& shape) {
   // A larger tensor is in a damaged file, and gets its error when it is allocated.
   constexpr double kMostElements = 0x1p44;
@@ -116,6 +121,7 @@ void fill_weight(Tensor& weight, const void* bytes) {
   const std::span file = current_arena != nullptr ? current_arena->file_ : std::span(from, 0);
   const bool discards = std::ssize(to) >= kSmallTensor && std::less_equal()(file.data(), from) &&
                         std::less_equal()(from + to.size(), file.data() + file.size());
+  if (discards) current_arena->offsets_[to.data()] = from - file.data();
   // Parts end where huge pages of the file do, so that those go back whole.
   for (size_t done = 0, size = 0; done < to.size(); done += size) {
     const size_t into_page = reinterpret_cast<std::uintptr_t>(from + done) % kHugePageSize;

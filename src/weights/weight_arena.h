@@ -2,7 +2,9 @@
 #pragma once
 
 #include <cstddef>
+#include <map>
 #include <memory>
+#include <optional>
 #include <span>
 
 #include "tenon/tensor.h"
@@ -23,6 +25,9 @@ class WeightArena {
   WeightArena(const WeightArena&) = delete;
   WeightArena& operator=(const WeightArena&) = delete;
 
+  /// Where in the file a large tensor's elements were, if `fill_weight` copied them from there.
+  std::optional<int64_t> offset_in_file(const Tensor& tensor) const;
+
  private:
   friend Tensor allocate_weight(DType dtype, const Shape& shape);
   friend void fill_weight(Tensor& weight, const void* bytes);
@@ -36,6 +41,7 @@ class WeightArena {
   int64_t used_ = 0;
   std::shared_ptr<Mapping> mapping_;  // Made at first need.
   std::span<const std::byte> file_;
+  std::map<const void*, int64_t> offsets_;  // By a tensor's first element.
 };
 
 /// As `uninitialized`, for a tensor that is likely to stay as long as its model. A float32 matrix

@@ -10,6 +10,7 @@
 
 #include "api/handles.h"
 #include "kernels/microkernel.h"
+#include "targets.h"
 #include "tenon/tenon.h"
 
 namespace tenon {
@@ -18,17 +19,6 @@ namespace {
 using Ints = std::vector<int64_t>;
 using Values = std::vector<Value>;
 using Limits32 = std::numeric_limits<float>;
-
-/// Calls `visit` with each target that was built and that this CPU has, the best first, while the
-/// kernels are held to it.
-void for_each_target(const std::function<void(int64_t)>& visit) {
-  for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
-    SCOPED_TRACE(hwy::TargetName(target));
-    hwy::SetSupportedTargetsForTest(target);
-    EXPECT_NO_THROW(visit(target));
-    hwy::SetSupportedTargetsForTest(0);
-  }
-}
 
 /// A graph in one dtype. Its numbers are the same in any other.
 class Trial {

@@ -66,7 +66,7 @@ TEST(Weight, IsPackedOnceAndWhereItLies) {
   Weight weight(distinct_bits(shape));
   const void* place = raw_data(weight.value());
   const auto packed = weight.packed(packing_for(shape), Threads(1));
-  EXPECT_EQ(packed->panels().data, place);
+  EXPECT_EQ(packed->panels().floats, place);
   EXPECT_EQ(weight.packed(packing_for(shape), Threads(1)), packed);
   EXPECT_TRUE(have_same_bits(weight.value(), distinct_bits(shape)));
   EXPECT_EQ(weight.only_form(), packed);

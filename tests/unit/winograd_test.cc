@@ -41,14 +41,14 @@ std::pair<std::vector<float>, std::vector<float>> both_ways(const Convolution& c
                                                             const Epilogue& epilogue,
                                                             const Threads& threads) {
   const int64_t outputs = convolution.output_channels;
-  const auto packing = Packing::for_products(NumberFormat::kFloat32, convolution.depth(), outputs);
+  const auto packing = Packing::for_products(Precision::kFloat32, convolution.depth(), outputs);
   std::vector<float> panels(packing.size());
   pack(packing, filter.data(), panels.data(), threads);
   std::vector<float> points(winograd_filter_size(convolution));
-  pack_for_winograd(convolution, Panels::of(panels.data()), points.data(), threads);
+  pack_for_winograd(convolution, Panels{panels.data()}, points.data(), threads);
   std::vector<float> got(convolution.rows() * outputs);
   std::vector<float> wanted = got;
-  convolve_winograd(convolution, input.data(), points.data(), Panels::of(panels.data()), epilogue,
+  convolve_winograd(convolution, input.data(), points.data(), Panels{panels.data()}, epilogue,
                     got.data(), threads);
   convolve(convolution, input.data(), Matrix{filter.data(), outputs}, epilogue, wanted.data(),
            threads);

@@ -81,8 +81,7 @@ void gather_rows(Weight& table, const Tensor& indices, Tensor& output, const Thr
   if (output.size() == 0) return;
   const std::shared_ptr<const PackedMatrix> packed = table.only_form();
   if (!packed || packed->packing().raw_rows() != table.shape()[0]) {
-    return Gather(table.shape(), indices.shape(), {})(packed ? table.keep_raw() : table.value(),
-                                                      indices, output, threads);
+    return Gather(table.shape(), indices.shape(), {})(table.keep_raw(), indices, output, threads);
   }
   const Indices rows(indices);
   rows.expect_below(table.shape()[0], "indices");
@@ -90,8 +89,20 @@ void gather_rows(Weight& table, const Tensor& indices, Tensor& output, const Thr
   // Each element of a row may be in another cache line.
   threads.for_ranges(rows.size(), 4 * static_cast<double>(width), [&](int64_t begin, int64_t end) {
     for (int64_t i = begin; i < end; ++i) {
-      kernels::unpack(packed->packing(), packed->panels().floats(), {rows[i], rows[i] + 1},
+      kernels::unpack(packed->packing(), packed->panels().floats, {rows[i], rows[i] + 1},
                       output.data<float>() + i * width);
+    }
+  });
+}
+
+void gather_rows(const kernels::low_precision::Matrix& table, const Tensor& indices, Tensor& output,
+                 const Threads& threads) {
+  const Indices rows(indices);
+  rows.expect_below(table.columns(), "indices");
+  const int64_t width = table.depth();
+  threads.for_ranges(rows.size(), static_cast<double>(width), [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) {
+      table.unpack_column(rows[i], output.data<float>() + i * width);
     }
   });
 }

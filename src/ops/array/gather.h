@@ -6,7 +6,10 @@
 
 namespace tenon {
 class Weight;
+namespace kernels::low_precision {
+class Matrix;
 }
+}  // namespace tenon
 
 namespace tenon::core {
 
@@ -40,6 +43,9 @@ class Gather {
 /// Gathers along the first axis of a weight, in whichever form that is held. So a language model's
 /// embeddings, which its last product also reads, need no raw copy.
 void gather_rows(Weight& table, const Tensor& indices, Tensor& output, const Threads& threads);
+/// The same for a table in bfloat16 or int8, whose rows are the matrix's columns.
+void gather_rows(const kernels::low_precision::Matrix& table, const Tensor& indices, Tensor& output,
+                 const Threads& threads);
 
 /// The derivative of Gather, GatherV2 and ResourceGather. It is dense: zero in what was not read.
 void vjp_gather(Vjp& op);

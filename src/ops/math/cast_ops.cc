@@ -3,6 +3,7 @@
 #include <cmath>
 #include <limits>
 
+#include "kernels/convert.h"
 #include "ops/math/elementwise.h"
 #include "ops/vjp_tools.h"
 #include "tensor/quantized.h"
@@ -36,7 +37,12 @@ Tensor truncated(const Tensor& tensor, int bits) {
 }
 
 void convert(const Tensor& from, Tensor& to, const Threads& threads) {
-  threads.for_ranges(from.size(), 1, [&](int64_t begin, int64_t end) {
+  const kernels::ConvertLoop loop = kernels::convert_loop(from.dtype(), to.dtype());
+  threads.for_ranges(from.size(), loop != nullptr ? 0.25 : 1, [&](int64_t begin, int64_t end) {
+    if (loop != nullptr) {
+      return loop(storage<char>(from) + begin * element_size(from.dtype()),
+                  storage<char>(to) + begin * element_size(to.dtype()), end - begin);
+    }
     if (end - begin == from.size()) return convert_elements(from, to);
     Tensor part = view(to, begin, {end - begin});
     convert_elements(view(from, begin, {end - begin}), part);

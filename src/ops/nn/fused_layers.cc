@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "kernels/low_precision/product.h"
 #include "kernels/winograd.h"
 #include "ops/linalg/product_shape.h"
 #include "ops/math/formula.h"
@@ -33,6 +34,7 @@ Layer::Layer(const Node& node, const Shape& input) {
   const Product& product = *product_of(node);
   const Shape& filter = product.filter;
   kind = product.type;
+  precision = product.precision;
   if (kind == Product::Kind::kMatrix) {
     output_shape =
         product_shape(input, filter, {}, product.is_batched ? Batches::kBroadcast : Batches::kNone);
@@ -49,7 +51,7 @@ Layer::Layer(const Node& node, const Shape& input) {
 }
 
 bool Layer::may_overwrite_residual() const {
-  return kind == Product::Kind::kMatrix ||
+  return kind == Product::Kind::kMatrix || precision != Precision::kFloat32 ||
          (kind == Product::Kind::kConvolution && !kernels::winograd_wins(plan.convolution));
 }
 
@@ -57,6 +59,10 @@ void Layer::run(Run& op, const Tensor& input, const Tensor& weights,
                 const kernels::Epilogue& epilogue, Tensor& out) const {
   const kernels::Convolution& convolution = plan.convolution;
   auto& packed = object_of<PackedMatrix>(weights);
+  if (precision != Precision::kFloat32) {
+    return kernels::low_precision::convolve(convolution, input.data<float>(), *packed.rounded(),
+                                            epilogue, out.data<float>(), op.threads());
+  }
   switch (kind) {
     case Product::Kind::kMatrix:
       return kernels::multiply({input.data<float>(), convolution.input_channels},
@@ -71,7 +77,7 @@ void Layer::run(Run& op, const Tensor& input, const Tensor& weights,
       return convolve_packed(convolution, input.data<float>(), packed, epilogue, out.data<float>(),
                              op.threads());
     case Product::Kind::kDepthwise:
-      return run_depthwise(op, convolution, input, packed.panels().floats(), epilogue, out);
+      return run_depthwise(op, convolution, input, packed.panels().floats, epilogue, out);
   }
 }
 

@@ -30,6 +30,7 @@ struct Layer {
   /// A matrix product is the convolution of an image with a row for each of its own.
   ConvolutionPlan plan;
   Product::Kind kind;
+  Precision precision;
   /// Before any residual broadcasts it.
   Shape output_shape;
 

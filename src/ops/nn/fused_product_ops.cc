@@ -103,7 +103,8 @@ class ChainPlan {
       stages_.push_back(make_stage(
           node, input, &node == &nodes.back() ? residual_shape(op, residual_) : nullptr));
       const Layer& layer = stages_.back().layer;
-      banded_.push_back({layer.plan.convolution, layer.kind == Product::Kind::kDepthwise});
+      banded_.push_back(
+          {layer.plan.convolution, layer.kind == Product::Kind::kDepthwise, layer.precision});
     }
     for (size_t first = 0; first < nodes.size(); first = stretch_ends_.back()) {
       stretch_ends_.push_back(
@@ -152,7 +153,9 @@ class ChainPlan {
     std::array<kernels::BandedLayer, kernels::kMostBandedLayers> layers;
     for (size_t i = first; i < end; ++i) {
       kernels::BandedLayer& layer = layers.at(i - first) = banded_[i];
-      layer.weights = object_of<PackedMatrix>(weights_of(i)).panels();
+      const auto& packed = object_of<PackedMatrix>(weights_of(i));
+      layer.weights = packed.panels();
+      layer.rounded_weights = packed.rounded();
       layer.epilogue =
           i + 1 == end ? epilogue
                        : stages_[i].finish.epilogue(op.input(position_in_chain(i, kFusedScales)),

@@ -10,9 +10,9 @@ int64_t Product::channels() const {
 }
 
 kernels::Packing Product::packing() const {
-  const auto lay_out =
-      type == Kind::kDepthwise ? kernels::Packing::by_rows : kernels::Packing::for_products;
-  kernels::Packing packing = lay_out(format, depth(), channels());
+  kernels::Packing packing = type == Kind::kDepthwise
+                                 ? kernels::Packing::by_rows(depth(), channels())
+                                 : kernels::Packing::for_products(precision, depth(), channels());
   packing.is_transposed = is_transposed;
   return packing;
 }
@@ -29,12 +29,12 @@ const Product* product_of(const Node& node) {
 }
 
 Ints packing_attr(const kernels::Packing& packing) {
-  return {static_cast<int64_t>(packing.format), packing.depth, packing.columns,
-          packing.is_transposed ? 1 : 0,        packing.lanes, packing.panel_columns};
+  return {static_cast<int64_t>(packing.precision), packing.depth, packing.columns,
+          packing.is_transposed ? 1 : 0,           packing.lanes, packing.panel_columns};
 }
 
 kernels::Packing packing_of(const Ints& attr) {
-  return {static_cast<kernels::NumberFormat>(attr.at(0)),
+  return {static_cast<Precision>(attr.at(0)),
           attr.at(1),
           attr.at(2),
           attr.at(3) != 0,

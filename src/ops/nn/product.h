@@ -19,8 +19,10 @@ struct Product final : Object {
   std::string_view kind() const override { return kKind; }
 
   Kind type = Kind::kMatrix;
-  /// Of the packed weights.
-  kernels::NumberFormat format = kernels::NumberFormat::kFloat32;
+  /// Of the packed weights, and so of the multiplications.
+  Precision precision = Precision::kFloat32;
+  /// Whether bfloat16 is as exact as the model asks for.
+  bool fits_bfloat16 = false;
   /// A matrix's is [depth, columns], however it is stored.
   Shape filter = {};
   /// Whether the weights are stored as the transpose of a matrix of `depth()` by `channels()`.

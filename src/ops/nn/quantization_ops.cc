@@ -7,6 +7,7 @@
 #include <limits>
 
 #include "kernels/channels.h"
+#include "kernels/convert.h"
 #include "ops/backward.h"
 #include "ops/emit/graph_builder.h"
 #include "ops/family.h"
@@ -201,6 +202,10 @@ class NudgedGrid {
 
   float snap_by_multiplying(float x) const { return snap(above_min(x) * scale_); }
   float snap_by_dividing(float x) const { return is_unset_ ? 0 : snap(above_min(x) / step_); }
+  void snap_by_dividing(const float* x, float* y, int64_t count) const {
+    if (is_unset_) return void(std::fill_n(y, count, 0.0F));
+    kernels::snap_to_grid({min_, max_, step_, steps_to_zero_}, x, y, count);
+  }
 
  private:
   float above_min(float x) const { return std::max(std::min(x, max_), min_) - min_; }
@@ -240,6 +245,11 @@ void fake_quant_vars(Run& op, std::optional<int64_t> axis) {
   }
   const auto* x = op.input(0).data<float>();
   auto* y = op.output(0).data<float>();
+  if (grids.size() == 1) {
+    return op.threads().for_ranges(op.input(0).size(), 1, [&](int64_t begin, int64_t end) {
+      grids[0].snap_by_dividing(x + begin, y + begin, end - begin);
+    });
+  }
   for_each_in_channel(split, 8, op.threads(),
                       [&](int64_t i, int64_t c) { y[i] = grids[c].snap_by_dividing(x[i]); });
 }

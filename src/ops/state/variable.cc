@@ -62,6 +62,13 @@ void Variable::assign(Tensor value) {
   ++version_;
 }
 
+void Variable::assign_weight(std::shared_ptr<Weight> weight) {
+  const std::lock_guard lock(mutex_);
+  value_ = {};
+  std::swap(weight_, weight);
+  ++version_;
+}
+
 void Variable::update(DType dtype, FunctionRef<void(Tensor&)> change) {
   const std::lock_guard lock(mutex_);
   check_holds(dtype);

@@ -51,6 +51,7 @@ class Variable : public Object {
   std::shared_ptr<Weight> weight_if_any(DType dtype) const;
   /// An invalid tensor leaves the variable without a value.
   void assign(Tensor value);
+  void assign_weight(std::shared_ptr<Weight> weight);
   /// Lets `change` alter the value in place, with the variable locked. Throws as `expect` does.
   void update(DType dtype, FunctionRef<void(Tensor&)> change);
   /// Says what to do about its having no value, for the error that reading it then gives.

@@ -75,6 +75,19 @@ constexpr OpDef kGatherWeight{
         },
 };
 
+// A lookup in a `PackedMatrix` of bfloat16 or int8.
+constexpr OpDef kGatherRounded{
+    .schema =
+        "_GatherRounded(table: variant, indices: Tindices) -> (output: float32) "
+        "where Tindices: type, shape: shape",
+    .infer = kGatherWeight.infer,
+    .run =
+        [](Run& op) {
+          gather_rows(*object_of<PackedMatrix>(op.input(0)).rounded(), op.input(1), op.output(0),
+                      op.threads());
+        },
+};
+
 // Passes on the factors that were folded into a product. `(sum + bias) * scale` is not
 // `sum * scale + bias * scale` if the scale is infinite, as after a division by zero. A plan in
 // whose setup this op fails therefore gives way to one that is not fused.
@@ -136,7 +149,7 @@ constexpr OpDef kPackWeights{
 
 void register_weight_ops(OpRegistry& registry) {
   registry.add({kReadRef, kVariableWeight, kConstantWeight, kReadWeight, kGatherWeight,
-                kFoldedScales, kPackWeights});
+                kGatherRounded, kFoldedScales, kPackWeights});
 }
 
 }  // namespace tenon::core

@@ -15,7 +15,8 @@ constexpr int64_t kSmallImage = 8 * 1024;
 bool may_take_winograd(const BodyEditor& editor, const Node& convolution) {
   try {
     const Layer layer(convolution, editor.fact(convolution.inputs[kFusedInput]).shape);
-    return kernels::suits_winograd(layer.plan.convolution);
+    return layer.precision == Precision::kFloat32 &&
+           kernels::suits_winograd(layer.plan.convolution);
   } catch (const Error&) {
     return false;  // The layer raises it, if it ever runs.
   }

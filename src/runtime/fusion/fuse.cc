@@ -11,11 +11,11 @@ std::optional<float> known_scalar(const Fact& fact) {
   return fact.value.item<float>();
 }
 
-Body fuse(Body body) {
-  body = arrange_products(std::move(body));
+Body fuse(Body body, Precision precision) {
+  body = arrange_products(drop_casts(std::move(body)));
   body = lighten_loops(std::move(body));
   body = fuse_products(std::move(body));
-  BodyEditor editor(raise_strides(std::move(body)));
+  BodyEditor editor(choose_precision(raise_strides(std::move(body)), precision));
   gather_formulas(editor);
   link_chains(editor);
   return std::move(editor).finish();

@@ -11,7 +11,7 @@ namespace {
 bool scales_weights(const Product& product) {
   constexpr int64_t kMostElements = 16 * 1024;
   return product.type == Product::Kind::kDepthwise ||
-         product.filter.element_count() <= kMostElements;
+         (product.filter.element_count() <= kMostElements && !product.fits_bfloat16);
 }
 
 /// What a Transpose does to elements that are then read as a matrix of `rows`.
@@ -62,6 +62,7 @@ std::optional<FusedProduct> FusedProduct::start(Rewrite& rewrite, const Node& so
   Product description;
   description.type = kind;
   description.filter = weights.shape;
+  description.fits_bfloat16 = source.attrs.find(kFitsBFloat16) != nullptr;
   FusedProduct product(rewrite, std::move(description));
   product.input_ = input;
   product.filter_ = filter;

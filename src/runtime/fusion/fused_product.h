@@ -8,6 +8,9 @@
 
 namespace tenon::core {
 
+/// The attribute of a float32 product whose operands both are, or may be rounded to, bfloat16.
+inline constexpr const char* kFitsBFloat16 = "_fits_bfloat16";
+
 /// Whether the node gives the elements of its first input under another shape.
 bool is_reshape(const Node& node);
 

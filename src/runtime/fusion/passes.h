@@ -3,11 +3,15 @@
 
 #include <optional>
 
+#include "tenon/precision.h"
 #include "transforms/body_editor.h"
 #include "transforms/rewrite.h"
 
 namespace tenon::core {
 
+/// Keeps values in float32 around the products of a model that was saved in float16, bfloat16 or
+/// int8.
+Body drop_casts(Body body);
 /// Gives Einsums and products of transposed tensors the forms that later passes know, and makes one
 /// step of attention.
 Body arrange_products(Body body);
@@ -19,6 +23,8 @@ Body lighten_loops(Body body);
 Body fuse_products(Body body);
 /// Keeps convolutions from computing pixels that only strided readers would skip.
 Body raise_strides(Body body);
+/// Puts the larger products and tables in bfloat16 or int8.
+Body choose_precision(Body body, Precision precision);
 /// Makes formulas of elementwise ops. One that follows a product alone becomes its activation.
 void gather_formulas(BodyEditor& editor);
 /// Joins fused products that follow each other, so that they can run a band of rows at a time.
