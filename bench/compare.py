@@ -59,7 +59,7 @@ TITLES = {
     "architectures": "Milliseconds per run of other architectures",
     "batches": "Tenon's milliseconds for one run at each of two batch sizes",
     "bfloat16": "Milliseconds per run in bfloat16, and the percent of error",
-    "int8": "Milliseconds per run in int8, the percent of error, and memory as a percent of float32's",
+    "int8": "Milliseconds per run in int8, the percent of error, and the share of float32's memory",
     "generation": "Milliseconds to generate 32 tokens for each prompt",
     "saved": "Tenon's milliseconds per run of a model saved in low precision, and of its twin",
     "avx2": "Milliseconds per run with AVX2 alone, beside the peers that can be limited to it",
