@@ -272,10 +272,6 @@ void save_checkpoint(FileSystem& files, const std::string& prefix,
       if (tensor.dtype() == DType::kString) {
         parts.emplace_back(encoded.emplace_back(encode_strings(tensor, crc)));
       } else {
-        // Only elements that are aligned in the file can be mapped.
-        const int64_t start = round_up(offset, static_cast<int64_t>(element_size(tensor.dtype())));
-        if (start > offset) parts.emplace_back(encoded.emplace_back(start - offset, '\0'));
-        offset = start;
         crc = crc32c(parts.emplace_back(text_of(tensor.bytes())));
       }
       const int64_t size = std::ssize(parts.back());

@@ -92,6 +92,7 @@ class Sketch {
   /// A file's own node of that op is opaque, and stands for no feed.
   static bool is_fed(const Node& node) { return node.op == "_Arg" && node.def != nullptr; }
   static bool is_input(const Node& node) { return is_fed(node) || is_placeholder(node); }
+  static bool is_source(const Node& node) { return node.inputs.empty() || node.op == "_ReadWeight"; }
   static bool reads_only_shapes(const Node& node) {
     return node.op == "Shape" || node.op == "ShapeN" || node.op == "Size" || node.op == "Rank";
   }
@@ -129,8 +130,7 @@ class Sketch {
     for (const Output result : body_.results) pending.push_back(result.node);
     show_pending([&](NodeId id) {
       for (const Output input : body_.nodes[id].inputs) {
-        if (input.node == kNoNode || body_.nodes[input.node].inputs.empty()) continue;
-        pending.push_back(input.node);
+        if (input.node != kNoNode && !is_source(body_.nodes[input.node])) pending.push_back(input.node);
       }
     });
   }
@@ -154,12 +154,12 @@ class Sketch {
       if (id == kNoNode || is_counted_[id]) continue;
       is_counted_[id] = true;
       const Node& node = body_.nodes[id];
-      pending.insert(pending.end(), node.inputs.begin(), node.inputs.end());
+      if (!is_source(node)) pending.insert(pending.end(), node.inputs.begin(), node.inputs.end());
       const Fact& fact = facts_.fact({id, 0});
       const bool is_variable = fact.dtype == DType::kResource;
       const Shape& shape = is_variable ? fact.held_shape : fact.shape;
       const bool is_weight = is_variable || (kInexact | kQuantized).contains(fact.dtype);
-      if (node.inputs.empty() && is_weight && shape.is_known() && shape.rank() > 0) {
+      if (is_source(node) && is_weight && shape.is_known() && shape.rank() > 0) {
         total += std::accumulate(shape.begin(), shape.end(), 1.0, std::multiplies());
       }
     }

@@ -409,7 +409,7 @@ void pack_for_winograd(const Convolution& convolution, Panels direct, float* pac
   const int64_t parts = is_small_filter(inputs, outputs) ? kPoints : 1;
   const int64_t part_columns = columns / parts;
   const int64_t part_floats = packed_size(inputs, part_columns);
-  const Packing packing = Packing::for_products(direct.format, kTaps * inputs, outputs);
+  const Packing packing = Packing::for_products(Precision::kFloat32, kTaps * inputs, outputs);
   threads.for_ranges(inputs, static_cast<double>(columns), [&](int64_t begin, int64_t end) {
     const int64_t tap_stride = kRowsAtOnce * outputs;
     std::vector<float> taps(kTaps * tap_stride);

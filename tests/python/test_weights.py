@@ -68,6 +68,14 @@ def test_mapped_weights_are_read_from_their_file(folder):
     assert not is_mapped(folder)
 
 
+def test_a_model_that_tenon_saved_can_be_mapped(folder):
+    copy = folder.with_name("copy")
+    tenon.save_model(tenon.load(folder), copy)
+    model = tenon.load(copy, map_weights=True)
+    check(model)
+    assert is_mapped(copy)
+
+
 def test_mapped_weights_are_checked(folder):
     data = folder / "variables/variables.data-00000-of-00001"
     content = bytearray(data.read_bytes())

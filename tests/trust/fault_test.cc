@@ -322,7 +322,7 @@ class Running : public testing::Test {
   const Value turns = graph.input("turns", DType::kInt64, Shape::scalar());
   const Value row_number = graph.input("row", DType::kInt32, Shape::scalar());
   const Value y = build();
-  const std::vector<std::string> fetches{y.name()};
+  const ValueNames fetches{y.name()};
   const TensorMap feeds = feeds_for(3, 2, 1);
   Session session{graph, {.threads = 1}};
   const std::vector<float> expected = floats(session.run(feeds, fetches)[0]);

@@ -92,12 +92,12 @@ HWY_INLINE void write_bytes(const float* values, int64_t count, LeftFormat forma
     const auto narrow = hn::DemoteTo(tag, hn::NearestInt(integers(load(values + at))));
     hn::StoreU(hn::Xor(narrow, sign), tag, bytes + at);
   }
-  if (at == count) return;
+  if (at >= count) return;
   std::array<uint8_t, kLanes> last;
   const auto narrow =
       hn::DemoteTo(tag, hn::NearestInt(integers(load_first(values + at, count - at))));
   hn::StoreU(hn::Xor(narrow, sign), tag, last.data());
-  std::memcpy(bytes + at, last.data(), count - at);
+  std::memcpy(bytes + at, last.data(), std::min(kLanes, count - at));
 }
 
 /// Gives unsigned integers, before they are rounded and clamped.

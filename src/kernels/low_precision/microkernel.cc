@@ -118,9 +118,9 @@ struct NeonDot : WholeWords {
 
 /// One tile of a job.
 struct Tile {
-  const std::byte* left;
-  const uint32_t* weights;
-  float* sums;
+  const std::byte* left = nullptr;
+  const uint32_t* weights = nullptr;
+  float* sums = nullptr;
   const std::byte* upcoming;
   int64_t upcoming_step;  // For each word.
 };

@@ -8,6 +8,7 @@
 #include "ops/nn/product.h"
 #include "ops/registry.h"
 #include "runtime/fusion/passes.h"
+#include "transforms/node_kinds.h"
 
 namespace tenon::core {
 namespace {
