@@ -3,6 +3,7 @@
 #include <span>
 
 #include "kernels/gemm.h"
+#include "kernels/low_precision/microkernel.h"
 
 namespace tenon::kernels {
 
@@ -20,6 +21,8 @@ struct Attention {
   std::span<const Matrix> masks;
   float* out;
   int64_t out_stride;
+  /// If set, one whose left operand is bfloat16, which may then do the products.
+  const low_precision::Microkernel* kernel = nullptr;
 };
 
 /// Works on a few rows at a time, whose scores never leave the cache, on this thread.

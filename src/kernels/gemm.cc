@@ -18,6 +18,8 @@ constexpr int64_t kGroupFloats = 6 * 1024;
 constexpr int64_t kTasksPerThread = 2;
 // With fewer tiles of rows than this, a product is limited by reading its weights.
 constexpr int64_t kComputeBoundTiles = 4;
+// More weights than this do not stay in the L2 cache from one run to the next.
+constexpr int64_t kStreamedFloats = 192 * 1024;
 
 static_assert(kBlockFloats >= kBlockDepth * kMostPanelColumns);
 
@@ -235,6 +237,8 @@ class Task {
         .upcoming = prefetches ? strip.upcoming + tiles.begin * upcoming_share_ : strip.weights,
         .upcoming_step = prefetches ? upcoming_step_ : 0,
         .upcoming_share = prefetches ? upcoming_share_ : 0,
+        .streams = tiles_.count() == 1 && gemm_.depth * gemm_.columns > kStreamedFloats &&
+                   std::holds_alternative<Panels>(gemm_.right),
         .scales = epilogue.scales != nullptr ? epilogue.scales + strip.columns.begin : nullptr,
         .bias =
             is_first && epilogue.bias != nullptr ? epilogue.bias + strip.columns.begin : nullptr,

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "kernels/scratch.h"
+#include "kernels/streaming.h"
 #include "kernels/transpose.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -45,6 +46,8 @@ HWY_NOINLINE void store_ragged(const float* sums, int rows, int width, const Til
   }
 }
 
+enum class Fetch : uint8_t { kNothing, kUpcoming, kStream };
+
 template <int kRows, int kVectors>
 class Tile {
  public:
@@ -53,7 +56,10 @@ class Tile {
                           job.ragged_columns == 0 && job.segments[0].length % kTileUnroll == 0 &&
                           job.segments[0].length > 0;
     if (!is_plain) return run_any(job);
-    job.upcoming_step != 0 ? run_plain<true>(job) : run_plain<false>(job);
+    if constexpr (kVectors == kPanelVectors) {
+      if (job.streams) return run_plain<Fetch::kStream>(job);
+    }
+    job.upcoming_step != 0 ? run_plain<Fetch::kUpcoming>(job) : run_plain<Fetch::kNothing>(job);
   }
 
  private:
@@ -68,7 +74,7 @@ class Tile {
 
   /// The usual job. So little stands between two tiles that the processor overlaps them, which is
   /// worth a tenth of a deep product and a third of a shallow one.
-  template <bool kPrefetches>
+  template <Fetch kFetch>
   static HWY_NOINLINE void run_plain(const TileJob& job) {
     const Segment& segment = job.segments[0];
     const int64_t depth = segment.length;
@@ -90,7 +96,11 @@ class Tile {
         const float* upcoming = next_panel;
         int64_t k = 0;
         do {
-          if constexpr (kPrefetches) prefetch(std::exchange(upcoming, upcoming + upcoming_step));
+          if constexpr (kFetch == Fetch::kUpcoming) {
+            prefetch(std::exchange(upcoming, upcoming + upcoming_step));
+          } else if constexpr (kFetch == Fetch::kStream) {
+            stream(weights);
+          }
           TENON_UNROLLED
           for (int i = 0; i < kTileUnroll; ++i)
             tile.step(i % kSets, rows, k + i, weights + i * kWidth);
@@ -128,6 +138,13 @@ class Tile {
   static HWY_INLINE void prefetch(const float* weights) {
     TENON_UNROLLED
     for (int i = 0; i < kWidth; i += kFloatsPerCacheLine) __builtin_prefetch(weights + i, 0, 2);
+  }
+
+  static HWY_INLINE void stream(const float* weights) {
+    TENON_UNROLLED
+    for (int i = 0; i < kTileUnroll * kWidth; i += kFloatsPerCacheLine) {
+      prefetch_interleaved(reinterpret_cast<std::uintptr_t>(weights + i) + kStreamingDistance);
+    }
   }
 
   HWY_INLINE void start(const float* bias) {

@@ -43,6 +43,8 @@ struct TileJob {
   const float* upcoming;
   int64_t upcoming_step;
   int64_t upcoming_share;
+  /// Whether the weights come from memory, and too few rows use them for `upcoming` to keep up.
+  bool streams;
 
   const float* scales;  // May be null.
   const float* bias;    // May be null.

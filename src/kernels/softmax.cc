@@ -112,6 +112,49 @@ void any_rows(const float* logits, float* results, int64_t rows, int64_t length)
   }
 }
 
+/// The two numbers as one word of bfloat16. They are from 0 to 1, or a NaN that the sum has too.
+HWY_INLINE Floats pair_up(Floats first, Floats second) {
+  const hn::RebindToUnsigned<math::FloatTag> tag;
+  const auto half = hn::Set(tag, 0x8000);
+  const auto low = hn::ShiftRight<16>(hn::Add(hn::BitCast(tag, first), half));
+  const auto high = hn::And(hn::Add(hn::BitCast(tag, second), half), hn::Set(tag, 0xFFFF0000));
+  return hn::BitCast(math::FloatTag(), hn::Or(low, high));
+}
+
+void float_columns(ColumnBlock block, float* factors) {
+  const auto [values, rows, width, row_addends, pairs] = block;
+  for (int64_t column = 0; column < width; column += kLanes) {
+    float* const top = values + column;
+    // Two rows at a time, so that no step waits for the one before.
+    Floats even = splat(-math::kInfinity);
+    Floats odd = even;
+    for (int64_t row = 0; row < rows; ++row) {
+      Floats logits = load(top + row * width);
+      if (row_addends != nullptr) store(logits += splat(row_addends[row]), top + row * width);
+      const Floats larger = hn::Max(even, logits);
+      even = odd;
+      odd = larger;
+    }
+    const Floats maximum = hn::Max(even, odd);
+    even = odd = splat(0);
+    for (int64_t row = 0; row < rows; row += 2) {
+      const bool has_second = row + 1 < rows;
+      const Floats first = math::bounded_exp(load(top + row * width) - maximum);
+      const Floats second =
+          has_second ? math::bounded_exp(load(top + (row + 1) * width) - maximum) : splat(0);
+      even += first;
+      odd += second;
+      if (pairs != nullptr) {
+        store(pair_up(first, second), pairs + row / 2 * width + column);
+      } else {
+        store(first, top + row * width);
+        if (has_second) store(second, top + (row + 1) * width);
+      }
+    }
+    store(splat(1) / (even + odd), factors + column);
+  }
+}
+
 void float_rows(const float* logits, float* results, int64_t rows, int64_t length, bool is_log) {
   (is_log ? any_rows<true> : any_rows<false>)(logits, results, rows, length);
 }
@@ -125,6 +168,7 @@ namespace tenon::kernels {
 namespace {
 
 HWY_EXPORT(float_rows);
+HWY_EXPORT(float_columns);
 
 void normalize_rows(const float* logits, float* results, int64_t rows, int64_t length,
                     bool is_log) {
@@ -167,6 +211,10 @@ void softmax(const float* logits, float* results, int64_t rows, int64_t length,
 void softmax(const double* logits, double* results, int64_t rows, int64_t length,
              const Threads& threads) {
   normalize(logits, results, rows, length, threads, false);
+}
+
+void exponentiate_columns(const ColumnBlock& block, float* factors) {
+  HWY_DYNAMIC_DISPATCH(float_columns)(block, factors);
 }
 
 void log_softmax(const float* logits, float* results, int64_t rows, int64_t length,

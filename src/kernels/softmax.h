@@ -15,4 +15,19 @@ void log_softmax(const float* logits, float* results, int64_t rows, int64_t leng
 void log_softmax(const double* logits, double* results, int64_t rows, int64_t length,
                  const Threads& threads);
 
+/// Logits with a column for each softmax.
+struct ColumnBlock {
+  float* values;
+  int64_t rows;
+  /// The floats in a row, which are whole vectors.
+  int64_t width;
+  /// If set, has a number for each row that is added to it first.
+  const float* row_addends = nullptr;
+  /// If set, the results go here in bfloat16, two rows to each row of 32-bit words.
+  float* pairs = nullptr;
+};
+
+/// Does the softmax of each column but for the last step, which is to multiply it by its factor.
+void exponentiate_columns(const ColumnBlock& block, float* factors);
+
 }  // namespace tenon::kernels

@@ -39,6 +39,20 @@ HWY_INLINE Floats swish(Floats x) {
   return x / hn::MulAdd(power, math::detail::power_of_two(exponent), splat(1));
 }
 
+/// The logarithm of the normal distribution's tail is so smooth that a polynomial gives it, in half
+/// the instructions of `math::erfc`. The tail is within 3e-7, and to 5 deviations within 2e-5 of itself.
+HWY_INLINE Floats gelu(Floats x) {
+  const Floats logarithm = math::at_least(
+      math::polynomial(math::at_most(hn::Abs(x), splat(13.2F)), -1, -1.15111589F, -0.459112734F, -0.0527713113F, 0.00742043182F, -0.000369817775F, -0.000110875393F, 3.02709286e-05F, -3.51893959e-06F, 2.06880941e-07F, -4.96021313e-09F),
+      splat(-127));
+  const Floats rounder = splat(math::detail::kExponentRounder);
+  const Floats exponent = logarithm + rounder;
+  const Floats tail = math::polynomial(logarithm - (exponent - rounder), 1, 0.693147F, 0.24022242F,
+                                       0.05550734F, 0.00967152F, 0.0013264746F) *
+                      math::detail::power_of_two(exponent);
+  return x * hn::IfThenElse(x < splat(0), tail, splat(1) - tail);
+}
+
 HWY_INLINE Floats sign(Floats x) {
   return hn::IfThenElse(hn::Abs(x) > splat(0), hn::CopySignToAbs(splat(1), x), x);
 }
@@ -97,6 +111,7 @@ ElementKernel find_unary_kernel(Unary function) {
     case Unary::kSoftplus: return kernel<math::softplus>(3);
     case Unary::kSoftsign: return kernel<softsign>(1);
     case Unary::kSwish: return kernel<swish>(1.5F);
+    case Unary::kGelu: return kernel<gelu>(1.5F);
   }
   return {};
 }

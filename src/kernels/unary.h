@@ -39,6 +39,7 @@ enum class Unary : uint8_t {
   kSoftplus,
   kSoftsign,
   kSwish,  // x sigmoid(x)
+  kGelu,   // x times the normal distribution's share below x
 };
 
 /// Selu is `kSeluScale` x above zero, and `kSeluScaledAlpha` (exp(x) - 1) below.

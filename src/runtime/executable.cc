@@ -15,7 +15,7 @@ namespace tenon::core {
 namespace {
 
 Body optimize(Body body, const FunctionLibrary& library, const SessionConfig& config) {
-  body = lower(std::move(body), library);
+  body = lower(std::move(body), library, config.precision == Precision::kFloat32 ? Tables::kLeave : Tables::kHoist);
   check_runnable(body);
   if (!config.fuse) return body;
   body = fuse(std::move(body), config.precision);

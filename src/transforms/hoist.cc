@@ -94,9 +94,9 @@ bool is_gate(const Node& node) {
 
 class Hoister {
  public:
-  explicit Hoister(Body body)
+  Hoister(Body body, Tables tables)
       : body_(std::move(body)),
-        unwritten_reads_(find_unwritten_reads(body_)),
+        unwritten_reads_(find_unwritten_reads(body_, tables == Tables::kHoist)),
         is_result_(body_.nodes.size()),
         builder_(body_.nodes.size()) {}
 
@@ -229,7 +229,8 @@ class Hoister {
     }
     if (!old.fault && only_hands_on(old, inputs.size())) return bypassed(inputs, std::move(gates));
     if (!old.fault && unwritten_reads_[id] != kNoNode) {
-      return variable_image(old, inputs[0], body_.nodes[unwritten_reads_[id]], std::move(gates));
+      Image value = variable_image(old, inputs[0], body_.nodes[unwritten_reads_[id]], std::move(gates));
+      return old.op == "ResourceGather" ? lookup_image(value, inputs[1]) : value;
     }
     if (const std::shared_ptr<Weight> weight = constant_weight(old)) {
       Node source = make_node("_ConstantWeight", {}, {{"value", old.attr_value("value")}});
@@ -295,6 +296,14 @@ class Hoister {
     return weight_image(weight->second, gates);
   }
 
+  Image lookup_image(const Image& table, Output indices) {
+    const Output axis{emit(make_constant(Tensor::scalar(0))), 0};
+    Node lookup = make_node("GatherV2", {{table.node, 0}, indices, axis});
+    if (builder_.is_weight(indices)) return weight_image(emit(std::move(lookup)), table.gates);
+    const NodeId copy = emit(std::move(lookup), table.gates);
+    return {.node = copy, .control = leading_gates_[copy]};
+  }
+
   Image switch_image(const Node& node, Gates gates) {
     const Output data = node.inputs[0];
     const Tensor& predicate = builder_.fact(node.inputs[1]).value;
@@ -357,6 +366,6 @@ class Hoister {
 
 }  // namespace
 
-Body hoist_weights(Body body) { return Hoister(std::move(body)).run(); }
+Body hoist_weights(Body body, Tables tables) { return Hoister(std::move(body), tables).run(); }
 
 }  // namespace tenon::core

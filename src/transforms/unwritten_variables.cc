@@ -23,6 +23,11 @@ bool hands_on_first_input(const Node& node) {
   return node.op == "Identity" || flow_of(node) == Flow::kSwitch || is_constant_enter(node);
 }
 
+bool looks_up_rows(const Node& node) {
+  return node.op == "ResourceGather" && !node.fault && node.attr<int64_t>("batch_dims") == 0 &&
+         node.attr<DType>("dtype") == DType::kFloat32;
+}
+
 bool is_sound_variable(const Node& node) {
   const auto is_text = [&](std::string_view name) {
     const AttrValue* value = node.find_attr(name);
@@ -33,7 +38,7 @@ bool is_sound_variable(const Node& node) {
 
 }  // namespace
 
-std::vector<NodeId> find_unwritten_reads(const Body& body) {
+std::vector<NodeId> find_unwritten_reads(const Body& body, bool with_lookups) {
   const std::vector<Node>& nodes = body.nodes;
   std::vector<NodeId> reads(nodes.size(), kNoNode);
   if (std::any_of(nodes.begin(), nodes.end(), hides_variables)) return reads;
@@ -50,7 +55,7 @@ std::vector<NodeId> find_unwritten_reads(const Body& body) {
       if (variable == kNoNode) continue;
       if (i == 0 && hands_on_first_input(node)) {
         named[id] = variable;
-      } else if (node.op == "ReadVariableOp" || node.op == "_ReadRef") {
+      } else if (node.op == "ReadVariableOp" || node.op == "_ReadRef" || (with_lookups && looks_up_rows(node))) {
         reads[id] = variable;
       } else if (node.def == nullptr || node.def->effect != Effect::kRead) {
         written.insert(variable_key(nodes[variable]));

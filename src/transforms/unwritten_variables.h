@@ -8,7 +8,7 @@ namespace tenon::core {
 
 /// For each node that reads the whole value of a variable which the body cannot write, the node
 /// that names that variable; `kNoNode` for all others. The body is in dependency order, with calls
-/// inlined.
-std::vector<NodeId> find_unwritten_reads(const Body& body);
+/// inlined. A lookup of rows counts as such a read if `with_lookups`.
+std::vector<NodeId> find_unwritten_reads(const Body& body, bool with_lookups);
 
 }  // namespace tenon::core

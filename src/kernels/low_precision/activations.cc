@@ -88,6 +88,17 @@ HWY_INLINE void write_bytes(const float* values, int64_t count, LeftFormat forma
   const auto sign = hn::Set(tag, format == LeftFormat::kInt8 ? 0x80 : 0);
   auto* const bytes = reinterpret_cast<uint8_t*>(to);
   int64_t at = 0;
+#if HWY_ARCH_X86_64 && HWY_TARGET <= HWY_AVX3
+  // Narrowing four vectors together takes a quarter of the shuffles.
+  for (; at + 4 * kLanes <= count && format == LeftFormat::kUInt8; at += 4 * kLanes) {
+    __m512i parts[4];
+    for (int i = 0; i < 4; ++i) parts[i] = _mm512_cvtps_epi32(integers(load(values + at + i * kLanes)).raw);
+    const __m512i mixed = _mm512_packus_epi16(_mm512_packs_epi32(parts[0], parts[1]),
+                                              _mm512_packs_epi32(parts[2], parts[3]));
+    const __m512i order = _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15);
+    _mm512_storeu_si512(bytes + at, _mm512_permutexvar_epi32(order, mixed));
+  }
+#endif
   for (; at + kLanes <= count; at += kLanes) {
     const auto narrow = hn::DemoteTo(tag, hn::NearestInt(integers(load(values + at))));
     hn::StoreU(hn::Xor(narrow, sign), tag, bytes + at);

@@ -9,6 +9,8 @@
 
 #include <array>
 
+#include "kernels/streaming.h"
+
 namespace tenon::kernels::low_precision {
 namespace {
 
@@ -44,12 +46,6 @@ void load_tile(const void* from, int64_t stride) {
   asm volatile("tileloadd (%0,%1,1), %%tmm%c2" : : "r"(from), "r"(stride), "i"(kTile) : "memory");
 }
 
-/// For weights, which would push the left operand out of the L1 cache.
-template <int kTile>
-void stream_tile(const void* from, int64_t stride) {
-  asm volatile("tileloaddt1 (%0,%1,1), %%tmm%c2" : : "r"(from), "r"(stride), "i"(kTile) : "memory");
-}
-
 template <int kTile>
 void store_tile(void* to, int64_t stride) {
   asm volatile("tilestored %%tmm%c2, (%0,%1,1)" : : "r"(to), "r"(stride), "i"(kTile) : "memory");
@@ -75,7 +71,7 @@ void multiply_tiles(const Job& job) {
   const int64_t left_stride = job.left_stride;
   const int64_t sums_bytes = job.sums_stride * int64_t{sizeof(float)};
   const uint32_t* weights = job.weights;
-  const std::byte* upcoming = job.upcoming;
+  std::uintptr_t upcoming = job.upcoming;
   for (int64_t column = 0; column < job.columns; column += kPanelColumns) {
     zero_tile<0>();
     zero_tile<1>();
@@ -86,9 +82,9 @@ void multiply_tiles(const Job& job) {
     const std::byte* left = job.left;
     for (int64_t step = 0; step < steps; ++step) {
       load_tile<4>(left, left_stride);
-      stream_tile<6>(weights, kPanelRowBytes);
+      load_tile<6>(weights, kPanelRowBytes);
       add_tile_product<kPrecision, 0, 4, 6>();
-      stream_tile<7>(weights + kTileSide, kPanelRowBytes);
+      load_tile<7>(weights + kTileSide, kPanelRowBytes);
       add_tile_product<kPrecision, 1, 4, 7>();
       if constexpr (kIsTall) {
         load_tile<5>(left + kTileSide * left_stride, left_stride);
@@ -96,7 +92,7 @@ void multiply_tiles(const Job& job) {
         add_tile_product<kPrecision, 3, 5, 7>();
       }
       for (int64_t line = 0; line < lines_per_step; ++line, upcoming += kLineBytes) {
-        __builtin_prefetch(upcoming, 0, 2);
+        prefetch_interleaved(upcoming);
       }
       left += kLineBytes;
       weights += kTileSide * kPanelColumns;

@@ -9,6 +9,7 @@
 #include "kernels/gemm.h"
 #include "kernels/low_precision/amx.h"
 #include "kernels/low_precision/instructions.h"
+#include "kernels/streaming.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/low_precision/microkernel.cc"
@@ -121,8 +122,8 @@ struct Tile {
   const std::byte* left = nullptr;
   const uint32_t* weights = nullptr;
   float* sums = nullptr;
-  const std::byte* upcoming;
-  int64_t upcoming_step;  // For each word.
+  std::uintptr_t upcoming;
+  int64_t upcoming_step;  // In bytes, for each word.
 };
 
 HWY_INLINE Floats repeat_word(const std::byte* word) {
@@ -143,11 +144,13 @@ HWY_NOINLINE void multiply_tile(const Job& job, const Tile& tile) {
     for (int v = 0; v < kVectors; ++v) sums[r][v] = splat(0);
   }
   const auto* weights = reinterpret_cast<const float*>(tile.weights);
-  const std::byte* upcoming = tile.upcoming;
+  std::uintptr_t upcoming = tile.upcoming;
   const int64_t upcoming_step = tile.upcoming_step;
   const int64_t end = job.words * kLeftStep;
   for (int64_t at = 0; at < end; at += kLeftStep, weights += kPanelColumns) {
-    __builtin_prefetch(upcoming, 0, 2);
+    for (int64_t offset = 0; offset < upcoming_step; offset += 64) {
+      prefetch_interleaved(upcoming + offset);
+    }
     upcoming += upcoming_step;
     TENON_UNROLLED
     for (int i = 0; i < kVectors * kLanes; i += 16) __builtin_prefetch(weights + kWordsAhead + i);
@@ -197,7 +200,7 @@ void multiply(const Job& job) {
   const EvenSplit tiles(job.rows, ceil_div(job.rows, kTileRows));
   const int64_t steps = job.words * tiles.count() * ceil_div(job.columns, kPanelColumns);
   Tile tile{.upcoming = job.upcoming,
-            .upcoming_step = std::min<int64_t>(64, ceil_div(job.upcoming_bytes, steps))};
+            .upcoming_step = ceil_div(job.upcoming_bytes, steps)};
   for (int64_t column = 0; column < job.columns; column += kPanelColumns) {
     const int64_t vectors = ceil_div(std::min(kPanelColumns, job.columns - column), kLanes);
     tile.weights = job.weights + column * job.words;
@@ -259,6 +262,11 @@ std::vector<const Microkernel*> microkernels(Precision precision) {
   std::vector<const Microkernel*> found;
   HWY_DYNAMIC_DISPATCH(list_microkernels)(precision, &found);
   return found;
+}
+
+const Microkernel* bfloat16_microkernel() {
+  const Microkernel* fastest = microkernels(Precision::kBFloat16).front();
+  return fastest->left == LeftFormat::kBFloat16 ? fastest : nullptr;
 }
 
 }  // namespace tenon::kernels::low_precision

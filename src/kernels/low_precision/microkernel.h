@@ -42,9 +42,9 @@ struct Job {
   /// Has room for `kGroupRows` rows of whole panels.
   float* sums;
   int64_t sums_stride;
-  /// Memory to bring into the cache meanwhile. It need not exist.
-  const std::byte* upcoming;
-  int64_t upcoming_bytes;
+  /// Memory to bring into the cache meanwhile, by `prefetch_interleaved`.
+  std::uintptr_t upcoming = 0;
+  int64_t upcoming_bytes = 0;
 };
 
 struct Microkernel {
@@ -66,5 +66,8 @@ struct Microkernel {
 /// Those that this processor can run on the SIMD target now in use, the fastest first. The last is
 /// the portable one, which widens the weights and multiplies in float32.
 std::vector<const Microkernel*> microkernels(Precision precision);
+
+/// The fastest for bfloat16, or null if the processor has no instruction for that.
+const Microkernel* bfloat16_microkernel();
 
 }  // namespace tenon::kernels::low_precision

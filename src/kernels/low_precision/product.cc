@@ -9,6 +9,7 @@
 #include "kernels/low_precision/activations.h"
 #include "kernels/patch.h"
 #include "kernels/scratch.h"
+#include "kernels/streaming.h"
 #include "tensor/tensors.h"
 
 namespace tenon::kernels::low_precision {
@@ -19,8 +20,7 @@ constexpr int64_t kWeightBlockBytes = 128 << 10;
 constexpr int64_t kRowBlockBytes = 384 << 10;
 // Weights that stay in that cache whole need no long block of rows to repay fetching them.
 constexpr int64_t kCachedWeightBytes = 256 << 10;
-// With a single group of rows, weights are fetched this far ahead of their use.
-constexpr int64_t kStreamingDistance = 8 << 10;
+constexpr int64_t kFewGroups = 4;
 // As many images are converted at once as take this much, or else one.
 constexpr int64_t kImageBytes = 1 << 20;
 constexpr int64_t kLineBytes = 64;
@@ -164,8 +164,8 @@ void multiply_block(const Product& product, const LeftBlock& left, int64_t pixel
   const int64_t groups = ceil_div(std::ssize(rows), kGroupRows);
   const int64_t block_bytes = padded_columns * weights.words() * int64_t{sizeof(uint32_t)};
   const int64_t share = prefetches ? block_bytes / groups : 0;
-  const auto* upcoming = reinterpret_cast<const std::byte*>(weights.panel(columns.begin)) +
-                         (groups > 1 ? block_bytes : kStreamingDistance);
+  std::uintptr_t upcoming = reinterpret_cast<std::uintptr_t>(weights.panel(columns.begin)) +
+                            kStreamingDistance + (groups > 1 ? block_bytes : 0);
 
   const Epilogue& epilogue = product.epilogue;
   for (int64_t first = 0, end = 0; first < std::ssize(rows); first = end, upcoming += share) {
@@ -208,7 +208,7 @@ void run_task(const Product& product, Range pixels, Range columns) {
   const int64_t column_bytes = weights.words() * int64_t{sizeof(uint32_t)};
   const bool are_cached = columns.size() * column_bytes <= kCachedWeightBytes;
   const int64_t most_groups =
-      are_cached ? 1
+      are_cached ? kFewGroups
                  : std::max<int64_t>(
                        2, kRowBlockBytes / (kGroupRows * LeftBlock::padded_row_bytes(weights)));
   const int64_t groups = ceil_div(pixels.size(), kGroupRows);
@@ -223,7 +223,7 @@ void run_task(const Product& product, Range pixels, Range columns) {
     left.fill({pixel, std::min(pixel + block_rows, pixels.end)});
     for (int64_t column = columns.begin; column < columns.end; column += block_columns) {
       multiply_block(product, left, pixel, {column, std::min(column + block_columns, columns.end)},
-                     !are_cached || pixel == pixels.begin);
+                     !are_cached || (pixel == pixels.begin && pixels.size() > kTileRows));
     }
   }
   if (kernel.release != nullptr) kernel.release();

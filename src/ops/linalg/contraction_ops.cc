@@ -115,11 +115,13 @@ struct AttentionPlan {
   std::vector<Batch> batches;
   std::vector<Batch> masks;
   float scale;
+  const kernels::low_precision::Microkernel* kernel = nullptr;
 };
 
 AttentionPlan plan_attention(const Run& op) {
   AttentionPlan plan{
       batches_of(op, {"left_axes", "right_axes", "value_axes"}), {}, op.attr<float>("scale")};
+  if (op.attr<bool>("may_round")) plan.kernel = kernels::low_precision::bfloat16_microkernel();
   const Shape result = permuted(op.output_shape(0), op.attr<Ints>("result_axes"));
   Ints axes;
   for (int axis = 0; axis < result.rank(); ++axis) axes.push_back(axis);
@@ -172,7 +174,8 @@ void run_attention(Run& op) {
          .scale = plan.scale,
          .masks = std::span(masks).first(plan.masks.size()),
          .out = out.data<float>() + result.offset(head) + rows.begin * result.row_stride,
-         .out_stride = result.row_stride});
+         .out_stride = result.row_stride,
+         .kernel = plan.kernel});
   });
 }
 
@@ -186,10 +189,10 @@ void register_contraction_ops(OpRegistry& registry) {
            "_Contraction(left: float32, right: float32) -> (result: float32) where " TENON_AXES,
        .infer = [](Infer& op) { set_result(op, contracted_shape(op)); },
        .run = run_contraction},
-      // softmax(scale * left * right + masks) * values
+      // softmax(scale * left * right + masks) * values. `may_round` allows products in bfloat16.
       {.schema =
            "_Attention(left: float32, right: float32, values: float32, masks: N * float32) -> "
-           "(result: float32) where N: int, scale: float, value_axes: list(int), " TENON_AXES,
+           "(result: float32) where N: int, scale: float, may_round: bool = false, value_axes: list(int), " TENON_AXES,
        .infer = infer_attention,
        .run = run_attention},
   });

@@ -89,6 +89,19 @@ struct Contraction {
   }
 };
 
+/// A batch of one matrix of weights, which broadcasts, is that matrix.
+Replacement squeeze_weights(Rewrite& rewrite, const Node& node) {
+  const Shape& shape = rewrite.fact(node.inputs[1]).shape;
+  if (!rewrite.is_weight(node.inputs[1]) || !shape.is_known() || shape.rank() < 3 ||
+      subshape(shape, 0, -2).element_count() != 1 ||
+      rewrite.fact(node.inputs[0]).shape.rank() < shape.rank()) {
+    return std::nullopt;
+  }
+  const Output sizes = rewrite.constant(from_ints(shape.dims().last(2), DType::kInt64));
+  return rewrite.add(node.op, {node.inputs[0], rewrite.add("Reshape", {node.inputs[1], sizes})},
+                     node.attrs);
+}
+
 Replacement contract_batches(Rewrite& rewrite, const Node& node) {
   const int rank = rewrite.fact(node.inputs[0]).shape.rank();
   const AttrValue* result_dtype = node.attrs.find("Tout");
@@ -272,6 +285,7 @@ Replacement fuse_attention(Rewrite& rewrite, const Node& node) {
 
 constexpr Rule kArrangingRules[] = {
     {"Einsum", flatten_einsum},          {"Einsum", contract_einsum},
+    {"BatchMatMulV2", squeeze_weights}, {"BatchMatMulV3", squeeze_weights},
     {"BatchMatMulV2", contract_batches}, {"BatchMatMulV3", contract_batches},
     {"Transpose", absorb_transpose},
 };

@@ -2,7 +2,10 @@
 // outside, and takes in each producer that it alone reads. So no group is part of a cycle, and none
 // changes which tensors are dead.
 #include <algorithm>
+#include <array>
+#include <cmath>
 #include <map>
+#include <numbers>
 
 #include "graph/op.h"
 #include "ops/math/formula.h"
@@ -135,7 +138,7 @@ class Composer {
     controls_.insert(controls_.end(), node.controls.begin(), node.controls.end());
     for (int i = 0; i < operand_count(term); ++i) term.operands[i] = operand(node.inputs[i]);
     const Shape& rows = editor_.fact(node.inputs[0]).shape;
-    int32_t result = push(simplified(term), {describe(node), rows});
+    int32_t result = simplified(push(term, {describe(node), rows}));
     if (node.op == "Mean") {
       Term division = binary(Binary::kDiv);
       division.operands = {result, constant(static_cast<float>(rows[-1]))};
@@ -198,27 +201,76 @@ class Composer {
     return candidate.kind == Kind::kBinary && candidate.binary == Binary::kMul;
   }
 
-  /// The term without a factor of one, which tf.nn.silu puts in.
-  int32_t unscaled(int32_t index) const {
-    for (int side = 0; side < 2 && is_product(term(index)); ++side) {
-      const Term& factor = term(term(index).operands[side]);
-      if (factor.kind == Kind::kConstant && factor.number == 1)
-        return term(index).operands[1 - side];
-    }
-    return index;
-  }
+  /// A term as a constant multiple of another.
+  struct Multiple {
+    double factor;
+    int32_t of;
 
-  /// x sigmoid(x) has a kernel of its own.
-  Term simplified(const Term& whole) const {
-    for (int side = 0; side < 2 && is_product(whole); ++side) {
-      const Term& gate = term(whole.operands[side]);
-      const int32_t x = whole.operands[1 - side];
-      if (gate.kind == Kind::kUnary && gate.unary == Unary::kSigmoid &&
-          unscaled(gate.operands[0]) == x) {
-        return {.kind = Kind::kUnary, .operands = {x, -1}, .unary = Unary::kSwish};
+    bool is(double wanted, int32_t index) const {
+      return of == index && std::abs(factor - wanted) <= 2e-7 * std::abs(wanted);
+    }
+  };
+
+  Multiple as_multiple(int32_t index) const {
+    for (double factor = 1;;) {
+      const Term& step = term(index);
+      const auto is_constant = [&](int side) { return term(step.operands[side]).kind == Kind::kConstant; };
+      const bool divides = step.kind == Kind::kBinary && step.binary == Binary::kDiv;
+      if (is_unary(step, Unary::kNeg)) {
+        factor = -factor;
+        index = step.operands[0];
+      } else if (divides && is_constant(1)) {
+        factor /= term(step.operands[1]).number;
+        index = step.operands[0];
+      } else if (is_product(step) && (is_constant(0) || is_constant(1))) {
+        const int side = is_constant(0) ? 0 : 1;
+        factor *= term(step.operands[side]).number;
+        index = step.operands[1 - side];
+      } else {
+        return {factor, index};
       }
     }
-    return whole;
+  }
+
+  static bool is_unary(const Term& candidate, Unary function) {
+    return candidate.kind == Kind::kUnary && candidate.unary == function;
+  }
+
+  /// Whether `gate` is erfc(-x / sqrt(2)), or 1 + erf(x / sqrt(2)).
+  bool is_gelu_gate(const Term& gate, int32_t x) const {
+    constexpr double kRootHalf = std::numbers::sqrt2 / 2;
+    if (is_unary(gate, Unary::kErfc)) return as_multiple(gate.operands[0]).is(-kRootHalf, x);
+    if (gate.kind != Kind::kBinary || gate.binary != Binary::kAdd) return false;
+    return std::ranges::any_of(std::array{0, 1}, [&](int side) {
+      const Term& one = term(gate.operands[side]);
+      const Term& erf = term(gate.operands[1 - side]);
+      return one.kind == Kind::kConstant && one.number == 1 && is_unary(erf, Unary::kErf) &&
+             as_multiple(erf.operands[0]).is(kRootHalf, x);
+    });
+  }
+
+  /// Swish and GELU have kernels of their own, however their constants are spread over the factors.
+  /// The terms that this replaces are dropped later, unless something else reads them.
+  int32_t simplified(int32_t index) {
+    const Multiple whole = as_multiple(index);
+    const Term product = term(whole.of);
+    for (int side = 0; side < 2 && is_product(product); ++side) {
+      const Multiple gate = as_multiple(product.operands[side]);
+      const Multiple x = as_multiple(product.operands[1 - side]);
+      const double factor = whole.factor * gate.factor;
+      const auto apply = [&](Unary function, int32_t operand) {
+        return push({.kind = Kind::kUnary, .operands = {operand, -1}, .unary = function},
+                    formula_->origins[index]);
+      };
+      if (factor == 1 && is_unary(term(gate.of), Unary::kSigmoid) &&
+          as_multiple(term(gate.of).operands[0]).is(x.factor, x.of)) {
+        return apply(Unary::kSwish, product.operands[1 - side]);
+      }
+      if (factor * x.factor == 0.5 && is_gelu_gate(term(gate.of), x.of)) {
+        return apply(Unary::kGelu, x.of);
+      }
+    }
+    return index;
   }
 
   void drop_unread_terms() {

@@ -39,7 +39,7 @@ Reordering reordering_of(const Rewrite& rewrite, const Node& transpose, int64_t 
 
 bool is_reshape(const Node& node) {
   return !node.fault && (node.op == "Reshape" || node.op == "Squeeze" || node.op == "ExpandDims" ||
-                         node.op == "_Regroup");
+                         node.op == "_Regroup" || (node.op == "Pack" && node.inputs.size() == 1));
 }
 
 std::optional<FusedProduct> FusedProduct::start(Rewrite& rewrite, const Node& source,

@@ -26,11 +26,9 @@ bool has_one_group(const BodyEditor& editor, const Node& node, const Product& pr
 }
 
 Precision precision_for(const Product& product, Precision wanted) {
-  using kernels::low_precision::LeftFormat;
   if (!product.fits_bfloat16) return wanted;
   // The portable kernel would save memory, but take longer than float32.
-  const bool is_faster = kernels::low_precision::microkernels(Precision::kBFloat16).front()->left !=
-                         LeftFormat::kFloat32;
+  const bool is_faster = kernels::low_precision::bfloat16_microkernel() != nullptr;
   return is_faster || wanted != Precision::kFloat32 ? Precision::kBFloat16 : wanted;
 }
 
@@ -45,8 +43,11 @@ class PrecisionChooser {
       if (product_of(editor_.node(id)) != nullptr) round_product(id);
     }
     for (NodeId id = 0; id < count && precision_ != Precision::kFloat32; ++id) {
-      const Node& node = editor_.node(id);
-      if (node.op == "_GatherWeight" && !node.fault) round_table(id);
+      if (editor_.node(id).op == "_GatherWeight" && !editor_.node(id).fault) round_table(id);
+      if (editor_.node(id).op != "_Attention") continue;
+      Node attention = editor_.node(id);
+      attention.attrs.set("may_round", true);
+      editor_.replace(id, std::move(attention));
     }
     return std::move(editor_).finish();
   }
