@@ -38,6 +38,9 @@ file(GLOB_RECURSE sources kernels/*.cc)
 list(FILTER sources EXCLUDE REGEX "/decompositions.cc$")  # -O3 only makes Eigen slower to compile.
 set_source_files_properties(${sources} PROPERTIES
   COMPILE_OPTIONS $<$<OR:$<CONFIG:Release>,$<CONFIG:>>:-O3>)
+# Checking each complex product for infinities would take longer than the product.
+set_property(SOURCE kernels/fft.cc APPEND PROPERTY
+  COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-fcx-limited-range>)
 
 # For the front ends and tests in this repository, which may include the library's own headers.
 add_library(tenon_internal INTERFACE)

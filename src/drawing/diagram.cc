@@ -92,7 +92,9 @@ class Sketch {
   /// A file's own node of that op is opaque, and stands for no feed.
   static bool is_fed(const Node& node) { return node.op == "_Arg" && node.def != nullptr; }
   static bool is_input(const Node& node) { return is_fed(node) || is_placeholder(node); }
-  static bool is_source(const Node& node) { return node.inputs.empty() || node.op == "_ReadWeight"; }
+  static bool is_source(const Node& node) {
+    return node.inputs.empty() || node.op == "_ReadWeight";
+  }
   static bool reads_only_shapes(const Node& node) {
     return node.op == "Shape" || node.op == "ShapeN" || node.op == "Size" || node.op == "Rank";
   }
@@ -130,7 +132,8 @@ class Sketch {
     for (const Output result : body_.results) pending.push_back(result.node);
     show_pending([&](NodeId id) {
       for (const Output input : body_.nodes[id].inputs) {
-        if (input.node != kNoNode && !is_source(body_.nodes[input.node])) pending.push_back(input.node);
+        if (input.node != kNoNode && !is_source(body_.nodes[input.node]))
+          pending.push_back(input.node);
       }
     });
   }

@@ -84,13 +84,24 @@ void attend_by_rows(const Attention& head) {
   }
 }
 
-/// Adds the masks to the transposed scores of some queries, but for a last one that is the same for
-/// all queries. That is left to the softmax, in `block.row_addends`.
+/// Adds the masks to the transposed scores of some queries. If all are the same for every query,
+/// the softmax adds them as it goes.
 void mask_columns(const Attention& head, Range queries, ColumnBlock& block, float* spare) {
+  const auto repeats = [](const Matrix& mask) { return mask.row_stride == 0; };
+  if (head.masks.size() <= block.addends.size() && std::ranges::all_of(head.masks, repeats)) {
+    for (size_t i = 0; i < head.masks.size(); ++i) {
+      block.addends[i] = {head.masks[i].data, head.masks[i].column_stride};
+    }
+    return;
+  }
+  if (const float scale = std::exchange(block.scale, 1); scale != 1) {
+    const void* operands[] = {block.values, &scale};
+    binary_kernel(Binary::kMul).with_scalar[1](operands, block.values, block.rows * block.width, 0);
+  }
   for (const Matrix& mask : head.masks) {
     const Matrix part = from_row(mask, queries.begin);
-    if (part.row_stride == 0 && part.column_stride == 1 && &mask == &head.masks.back()) {
-      block.row_addends = part.data;
+    if (part.row_stride == 0 && part.column_stride == 0) {
+      add_mask(part, 1, block.rows * block.width, block.values, 0);
     } else if (part.row_stride == 0 || part.column_stride == 0) {
       add_mask(transposed(part), block.rows, queries.size(), block.values, block.width);
     } else {
@@ -138,7 +149,10 @@ void attend_by_columns(const Attention& head) {
 class RoundedRows {
  public:
   RoundedRows(const low_precision::Microkernel& kernel, int64_t rows, int64_t depth)
-      : kernel_(kernel), rows_(rows), depth_(depth), words_(round_up(ceil_div(depth, 2), kernel.word_step)) {}
+      : kernel_(kernel),
+        rows_(rows),
+        depth_(depth),
+        words_(round_up(ceil_div(depth, 2), kernel.word_step)) {}
 
   int64_t words() const { return words_; }
   /// The floats of memory that it needs.
@@ -204,11 +218,8 @@ void attend_rounded(const Attention& head) {
     queries.fill(from_row(head.queries, first), count, query_words);
     transpose_block(query_words, keys.words(), panel, width, width, keys.words());
     keys.multiply(panel, width, scores);
-    if (head.scale != 1) {
-      const void* operands[] = {scores, &head.scale};
-      scale.with_scalar[1](operands, scores, positions * width, 0);
-    }
-    ColumnBlock block{.values = scores, .rows = positions, .width = width, .pairs = panel};
+    ColumnBlock block{
+        .values = scores, .rows = positions, .width = width, .scale = head.scale, .pairs = panel};
     mask_columns(head, {first, first + count}, block, spare);
     exponentiate_columns(block, factors);
     std::fill(panel + ceil_div(positions, 2) * width, panel + values.words() * width, 0.0F);
@@ -230,7 +241,9 @@ void attend(const Attention& head) {
   constexpr int64_t kMostPositions = 2048;
   constexpr int64_t kFewestRows = 8;
   // A query or a mask that repeats along its own rows is rare enough to take the general way.
-  const auto is_plain = [](const Matrix& mask) { return mask.column_stride == 1 || mask.row_stride <= 1; };
+  const auto is_plain = [](const Matrix& mask) {
+    return mask.column_stride == 1 || mask.row_stride <= 1;
+  };
   if (head.rows < kFewestRows || head.positions > kMostPositions || head.queries.row_stride == 0 ||
       !std::ranges::all_of(head.masks, is_plain)) {
     return attend_by_rows(head);

@@ -78,7 +78,7 @@ ElementKernel arithmetic(float cycles = kLightCycles) {
 }
 
 template <auto kFunction>
-ElementKernel gradient(float cycles = kLightCycles) {
+ElementKernel without_scalars(float cycles = kLightCycles) {
   return {.loop = math::binary_loop<kFunction>, .cycles = cycles};
 }
 
@@ -96,12 +96,13 @@ ElementKernel find_binary_kernel(Binary function) {
     case Binary::kMaximum: return arithmetic<math::maximum>();
     case Binary::kMinimum: return arithmetic<math::minimum>();
     case Binary::kSquaredDifference: return arithmetic<squared_difference>();
-    case Binary::kReluGrad: return gradient<relu_grad>();
-    case Binary::kRelu6Grad: return gradient<relu6_grad>();
-    case Binary::kLeakyReluGrad: return gradient<leaky_relu_grad>();
-    case Binary::kSoftplusGrad: return gradient<softplus_grad>(1.5F);
-    case Binary::kSigmoidGrad: return gradient<sigmoid_grad>();
-    case Binary::kTanhGrad: return gradient<tanh_grad>();
+    case Binary::kAtan2: return without_scalars<math::atan2>(1.5F);
+    case Binary::kReluGrad: return without_scalars<relu_grad>();
+    case Binary::kRelu6Grad: return without_scalars<relu6_grad>();
+    case Binary::kLeakyReluGrad: return without_scalars<leaky_relu_grad>();
+    case Binary::kSoftplusGrad: return without_scalars<softplus_grad>(1.5F);
+    case Binary::kSigmoidGrad: return without_scalars<sigmoid_grad>();
+    case Binary::kTanhGrad: return without_scalars<tanh_grad>();
     case Binary::kEqual: return comparison<std::equal_to<float>>();
     case Binary::kNotEqual: return comparison<std::not_equal_to<float>>();
     case Binary::kLess: return comparison<std::less<float>>();

@@ -14,6 +14,7 @@ enum class Binary : uint8_t {
   kMaximum,
   kMinimum,
   kSquaredDifference,
+  kAtan2,
   kReluGrad,
   kRelu6Grad,
   kLeakyReluGrad,  // The parameter is the slope below zero.

@@ -1,5 +1,6 @@
 // The gradients of a convolution, and the plain loops that serve the dtypes other than float32.
 #include <algorithm>
+#include <vector>
 
 #include "base/limits.h"
 #include "kernels/accumulate.h"
@@ -7,6 +8,7 @@
 #include "kernels/patch.h"
 #include "kernels/scratch.h"
 #include "kernels/transpose.h"
+#include "kernels/typed_gemm.h"
 #include "tensor/tensors.h"
 
 namespace tenon::kernels {
@@ -291,6 +293,36 @@ void find_filter_gradient(Convolution convolution, const float* image, const flo
   }
 }
 
+/// An ungrouped convolution as products of its patches, a few rows at a time.
+template <class T>
+void multiply_patches(const Convolution& convolution, const T* image, const T* filter, T* out,
+                      const Threads& threads) {
+  constexpr int64_t kRowsAtOnce = 128;
+  const int64_t depth = convolution.depth();
+  const int64_t inputs = convolution.input_channels;
+  const int64_t outputs = convolution.output_channels;
+  const int64_t at_once = std::clamp<int64_t>(4 * kPatchFloats / depth, 1, kRowsAtOnce);
+  threads.for_ranges(
+      convolution.rows(), cycles_per_row(convolution) / 4, [&](int64_t begin, int64_t end) {
+        std::vector<T> patches;
+        for (int64_t first = begin; first < end; first += at_once) {
+          const Range rows{first, std::min(end, first + at_once)};
+          patches.assign(rows.size() * depth, 0);
+          for_each_tap(convolution.window, rows, [&](int64_t row, int64_t tap, int64_t pixel) {
+            std::copy_n(image + pixel * inputs, inputs,
+                        &patches[(row - first) * depth + tap * inputs]);
+          });
+          multiply_typed<T>({rows.size(),
+                             depth,
+                             outputs,
+                             {patches.data(), depth},
+                             {filter, outputs},
+                             out + first * outputs},
+                            Threads(1));
+        }
+      });
+}
+
 }  // namespace
 
 void convolve(const Convolution& convolution, const Tensor& input, const Tensor& filter,
@@ -300,6 +332,12 @@ void convolve(const Convolution& convolution, const Tensor& input, const Tensor&
     const float* image = absorb_padding(plain, input.data<float>(), threads);
     return convolve(plain, image, Matrix{filter.data<float>(), convolution.output_channels}, {},
                     out.data<float>(), threads);
+  }
+  if (convolution.groups == 1 && convolution.depth() > 0) {
+    const auto run = [&]<class T>(T* sums) {
+      multiply_patches(convolution, storage<T>(input), storage<T>(filter), sums, threads);
+    };
+    return out.dtype() == DType::kInt32 ? run(storage<uint32_t>(out)) : run(out.data<double>());
   }
   fill_zeros(out);
   visit_types<double, int32_t>(out.dtype(), [&]<class T>() {

@@ -77,7 +77,12 @@ bool factorize_qr(MatrixSpan<const T> matrix, MatrixSpan<T> q, MatrixSpan<T> r) 
   return true;
 }
 
-// Jacobi's method is the more accurate of Eigen's two. It takes the square R of a tall matrix.
+// Eigen's methods take the square R of a tall matrix. Divide and conquer is by far the faster on a
+// large one, but takes so long to compile that complex matrices are left to Jacobi's method.
+template <class T>
+using SquareSvd = std::conditional_t<std::is_same_v<T, double>, Eigen::BDCSVD<Matrix<T>>,
+                                     Eigen::JacobiSVD<Matrix<T>, Eigen::NoQRPreconditioner>>;
+
 template <class T>
 bool factorize_svd(MatrixSpan<const T> matrix, T* values, MatrixSpan<T> u, MatrixSpan<T> v) {
   Matrix<T> tall = load(matrix);
@@ -91,8 +96,8 @@ bool factorize_svd(MatrixSpan<const T> matrix, T* values, MatrixSpan<T> u, Matri
   const Householder<T> factors(tall);
   Matrix<T> left = Matrix<T>::Identity(u.height, u.width);
   if (count > 0) {
-    const Eigen::JacobiSVD<Matrix<T>, Eigen::NoQRPreconditioner> svd(
-        factors.r(count), u.data != nullptr ? Eigen::ComputeFullU | Eigen::ComputeFullV : 0);
+    const SquareSvd<T> svd(factors.r(count),
+                           u.data != nullptr ? Eigen::ComputeFullU | Eigen::ComputeFullV : 0);
     for (Eigen::Index i = 0; i < count; ++i) values[i] = *scale * svd.singularValues()[i];
     if (u.data == nullptr) return true;
     left.topLeftCorner(count, count) = svd.matrixU();

@@ -108,11 +108,75 @@ const Variant& choose_variant(const WindowAxis& width, int64_t channels) {
   return kGeneral;
 }
 
+/// For fewer channels than a vector holds, and a stride of 1 along the width. Vectors then run
+/// along a row, over several pixels, and meet each tap's filter repeated as often.
+void convolve_thin_rows(const Window& window, int64_t channels, const float* input,
+                        const float* filter, const Epilogue& epilogue, float* out, Range rows,
+                        Ring input_rows) {
+  constexpr int kVectors = 4;
+  const WindowAxis& height = window.height();
+  const WindowAxis& width = window.width();
+  const int64_t length = width.output * channels;
+  const int64_t tap_step = width.dilation * channels;
+  const int64_t line_size = round_up(length, kVectors * kLanes) + (width.size - 1) * tap_step;
+  const int64_t pattern_size = kVectors * kLanes + channels;
+  thread_local Scratch<float> scratch;
+  float* const lines =
+      scratch.reserve(height.size * line_size + (window.taps() + 1) * pattern_size);
+  float* const patterns = lines + height.size * line_size;
+  float* const bias = patterns + window.taps() * pattern_size;
+  std::fill_n(lines, height.size * line_size, 0.0F);
+  for (int64_t i = 0, channel = 0; i < pattern_size;
+       ++i, channel = channel + 1 < channels ? channel + 1 : 0) {
+    for (int64_t tap = 0; tap < window.taps(); ++tap)
+      patterns[tap * pattern_size + i] = filter[tap * channels + channel];
+    bias[i] = epilogue.bias != nullptr ? epilogue.bias[channel] : 0;
+  }
+  const int64_t margin = std::min(line_size, width.pad_before * channels);
+  const int64_t copied = std::min(width.input * channels, line_size - margin);
+
+  for (int64_t index = rows.begin; index < rows.end; ++index) {
+    const int64_t y = index % height.output;
+    const Range taps{height.first_tap(y), height.end_tap(y)};
+    for (int64_t tap = taps.begin; tap < taps.end; ++tap) {
+      const int64_t line =
+          input_rows.place(index / height.output * height.input + height.position(y, tap));
+      std::copy_n(input + line * width.input * channels, copied, lines + tap * line_size + margin);
+    }
+    for (int64_t at = 0; at < length; at += kVectors * kLanes) {
+      const int64_t phase = at % channels;
+      Floats sums[kVectors];
+      for (int v = 0; v < kVectors; ++v) sums[v] = load(bias + phase + v * kLanes);
+      for (int64_t tap = taps.begin; tap < taps.end; ++tap) {
+        const float* pixels = lines + tap * line_size + at;
+        const float* weights = patterns + tap * width.size * pattern_size + phase;
+        for (int64_t x = 0; x < width.size; ++x, pixels += tap_step, weights += pattern_size) {
+          TENON_UNROLLED
+          for (int v = 0; v < kVectors; ++v) {
+            sums[v] = hn::MulAdd(load(pixels + v * kLanes), load(weights + v * kLanes), sums[v]);
+          }
+        }
+      }
+      for (int v = 0; v < kVectors && at + v * kLanes < length; ++v) {
+        const int64_t place = index * length + at + v * kLanes;
+        const int64_t count = std::min(kLanes, length - at - v * kLanes);
+        if (epilogue.residual != nullptr) sums[v] += load_first(epilogue.residual + place, count);
+        store_first(clamp(sums[v], epilogue.clamp.low, epilogue.clamp.high), out + place, count);
+      }
+    }
+    epilogue.activate(out + index * length, width.output, channels, channels);
+  }
+}
+
 /// Computes some rows of the output, counted through the whole batch.
 void convolve_rows(const Window& window, int64_t channels, const float* input, const float* filter,
                    const Epilogue& epilogue, float* out, Range rows, Ring input_rows) {
   const WindowAxis& height = window.height();
   const WindowAxis& width = window.width();
+  if (channels < kLanes && width.stride == 1 && width.pad_before >= 0 &&
+      width.dilation <= width.output) {
+    return convolve_thin_rows(window, channels, input, filter, epilogue, out, rows, input_rows);
+  }
   const Variant& chosen = choose_variant(width, channels);
   const EvenSplit tiles(width.output, ceil_div(width.output, chosen.most_pixels));
   const int64_t lines_per_row = width.size / chosen.taps;

@@ -269,6 +269,27 @@ HWY_INLINE Floats cos(Floats x) {
   return detail::mend_large(x, detail::shifted_sine(x, 0.5F), cosf);
 }
 
+HWY_INLINE Floats atan2(Floats y, Floats x) {
+  const Floats rise = hn::Abs(y);
+  const Floats run = hn::Abs(x);
+  const auto is_steep = rise > run;
+  // The tangent of an angle of at most 45 degrees. Two zeros give 0, and two infinities 1.
+  const Floats t =
+      hn::IfThenElse(rise == run, hn::IfThenElseZero(run > splat(0), splat(1)),
+                     hn::IfThenElse(is_steep, run, rise) / hn::IfThenElse(is_steep, rise, run));
+  const Floats square = t * t;
+  Floats angle =
+      hn::MulAdd(t * square,
+                 polynomial(square, -0.333331525F, 0.199937731F, -0.142110512F, 0.106659859F,
+                            -0.0755216926F, 0.0432112701F, -0.0163675323F, 0.00292058499F),
+                 t);
+  angle = hn::IfThenElse(is_steep, splat(1.57079637F) - angle, angle);
+  const auto points_back = hn::RebindMask(FloatTag(), detail::bits_of(x) < hn::Zero(IntTag()));
+  return hn::CopySignToAbs(hn::IfThenElse(points_back, splat(3.14159274F) - angle, angle), y);
+}
+
+HWY_INLINE Floats atan(Floats x) { return atan2(x, splat(1)); }
+
 /// Halves go to the even neighbour. Highway's portable Round errs just below one half.
 HWY_INLINE Floats round(Floats x) {
   const Floats magnitude = hn::Abs(x);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "kernels/gemm.h"
+#include "kernels/typed_gemm.h"
 #include "tensor/tensors.h"
 
 namespace tenon::kernels {
@@ -33,31 +34,26 @@ int64_t batch_offset(const Shape& operand, const Shape& out, int64_t batch) {
   return offset;
 }
 
-void multiply_matrices(const float* a, const Layout& left, const float* b, const Layout& right,
-                       float* out, const Threads& threads) {
-  multiply({a, left.row_stride, left.column_stride},
-           {left.rows, left.columns, right.columns,
-            Matrix{b, right.row_stride, right.column_stride}, out},
-           threads);
-}
-
 template <class T>
 void multiply_matrices(const T* a, const Layout& left, const T* b, const Layout& right, T* out,
                        const Threads& threads) {
-  const auto cycles = static_cast<double>(right.rows * right.columns);
-  threads.for_ranges(left.rows, cycles, [&](int64_t begin, int64_t end) {
-    for (int64_t i = begin; i < end; ++i) {
-      T* sums = out + i * right.columns;
-      std::fill_n(sums, right.columns, T{});
-      for (int64_t k = 0; k < left.columns; ++k) {
-        const T factor = a[i * left.row_stride + k * left.column_stride];
-        const T* row = b + k * right.row_stride;
-        for (int64_t j = 0; j < right.columns; ++j) {
-          sums[j] += factor * row[j * right.column_stride];
-        }
-      }
+  if constexpr (std::is_same_v<T, float>) {
+    // Setting up a blocked product takes longer than this many terms.
+    constexpr int64_t kFewTerms = 64;
+    if (left.rows * left.columns > kFewTerms / right.columns) {
+      return multiply({a, left.row_stride, left.column_stride},
+                      {left.rows, left.columns, right.columns,
+                       Matrix{b, right.row_stride, right.column_stride}, out},
+                      threads);
     }
-  });
+  }
+  multiply_typed<T>({left.rows,
+                     left.columns,
+                     right.columns,
+                     {a, left.row_stride, left.column_stride},
+                     {b, right.row_stride, right.column_stride},
+                     out},
+                    threads);
 }
 
 /// Signed and unsigned integers of one size wrap to the same bits.

@@ -122,15 +122,16 @@ HWY_INLINE Floats pair_up(Floats first, Floats second) {
 }
 
 void float_columns(ColumnBlock block, float* factors) {
-  const auto [values, rows, width, row_addends, pairs] = block;
+  const auto [values, rows, width, scale, addends, pairs] = block;
   for (int64_t column = 0; column < width; column += kLanes) {
     float* const top = values + column;
     // Two rows at a time, so that no step waits for the one before.
     Floats even = splat(-math::kInfinity);
     Floats odd = even;
     for (int64_t row = 0; row < rows; ++row) {
-      Floats logits = load(top + row * width);
-      if (row_addends != nullptr) store(logits += splat(row_addends[row]), top + row * width);
+      Floats logits = load(top + row * width) * splat(scale);
+      for (const RowAddend& addend : addends) logits += splat(addend.data[row * addend.stride]);
+      store(logits, top + row * width);
       const Floats larger = hn::Max(even, logits);
       even = odd;
       odd = larger;

@@ -9,9 +9,10 @@ namespace tenon::kernels {
 /// How far ahead of their use such weights are asked for, in bytes.
 inline constexpr std::uintptr_t kStreamingDistance = 32 << 10;
 
-/// Called for each cache line of some memory in turn, this brings all of it into the L2 cache, but in
-/// an order that takes turns between eight pages. The processor then follows eight streams at once,
-/// and one core reads memory a third faster than along a single one. The address need not exist.
+/// Called for each cache line of some memory in turn, this brings all of it into the L2 cache, but
+/// in an order that takes turns between eight pages. The processor then follows eight streams at
+/// once, and one core reads memory a third faster than along a single one. The address need not
+/// exist.
 inline void prefetch_interleaved(std::uintptr_t address) {
   constexpr std::uintptr_t kLine = 64;
   constexpr std::uintptr_t kPage = 4096;
@@ -19,7 +20,8 @@ inline void prefetch_interleaved(std::uintptr_t address) {
   const std::uintptr_t line = address % kStreamingDistance / kLine;
   const std::uintptr_t block = address - address % kStreamingDistance;
   // NOLINTNEXTLINE(performance-no-int-to-ptr)
-  __builtin_prefetch(reinterpret_cast<const void*>(block + line % kPages * kPage + line / kPages * kLine), 0, 2);
+  __builtin_prefetch(
+      reinterpret_cast<const void*>(block + line % kPages * kPage + line / kPages * kLine), 0, 2);
 }
 
 }  // namespace tenon::kernels

@@ -40,10 +40,13 @@ HWY_INLINE Floats swish(Floats x) {
 }
 
 /// The logarithm of the normal distribution's tail is so smooth that a polynomial gives it, in half
-/// the instructions of `math::erfc`. The tail is within 3e-7, and to 5 deviations within 2e-5 of itself.
+/// the instructions of `math::erfc`. The tail is within 3e-7, and to 5 deviations within 2e-5 of
+/// itself.
 HWY_INLINE Floats gelu(Floats x) {
   const Floats logarithm = math::at_least(
-      math::polynomial(math::at_most(hn::Abs(x), splat(13.2F)), -1, -1.15111589F, -0.459112734F, -0.0527713113F, 0.00742043182F, -0.000369817775F, -0.000110875393F, 3.02709286e-05F, -3.51893959e-06F, 2.06880941e-07F, -4.96021313e-09F),
+      math::polynomial(math::at_most(hn::Abs(x), splat(13.2F)), -1, -1.15111589F, -0.459112734F,
+                       -0.0527713113F, 0.00742043182F, -0.000369817775F, -0.000110875393F,
+                       3.02709286e-05F, -3.51893959e-06F, 2.06880941e-07F, -4.96021313e-09F),
       splat(-127));
   const Floats rounder = splat(math::detail::kExponentRounder);
   const Floats exponent = logarithm + rounder;
@@ -99,6 +102,7 @@ ElementKernel find_unary_kernel(Unary function) {
     case Unary::kLog1p: return kernel<math::log1p>(2);
     case Unary::kSin: return kernel<math::sin>(1.5F);
     case Unary::kCos: return kernel<math::cos>(1.5F);
+    case Unary::kAtan: return kernel<math::atan>(1.5F);
     case Unary::kTanh: return kernel<math::tanh>(1);
     case Unary::kErf: return kernel<math::erf>(1);
     case Unary::kErfc: return kernel<math::erfc>(2);

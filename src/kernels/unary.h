@@ -27,6 +27,7 @@ enum class Unary : uint8_t {
   kLog1p,
   kSin,
   kCos,
+  kAtan,
   kTanh,
   kErf,
   kErfc,

@@ -15,7 +15,8 @@ namespace tenon::core {
 namespace {
 
 Body optimize(Body body, const FunctionLibrary& library, const SessionConfig& config) {
-  body = lower(std::move(body), library, config.precision == Precision::kFloat32 ? Tables::kLeave : Tables::kHoist);
+  body = lower(std::move(body), library,
+               config.precision == Precision::kFloat32 ? Tables::kLeave : Tables::kHoist);
   check_runnable(body);
   if (!config.fuse) return body;
   body = fuse(std::move(body), config.precision);

@@ -229,7 +229,8 @@ class Hoister {
     }
     if (!old.fault && only_hands_on(old, inputs.size())) return bypassed(inputs, std::move(gates));
     if (!old.fault && unwritten_reads_[id] != kNoNode) {
-      Image value = variable_image(old, inputs[0], body_.nodes[unwritten_reads_[id]], std::move(gates));
+      Image value =
+          variable_image(old, inputs[0], body_.nodes[unwritten_reads_[id]], std::move(gates));
       return old.op == "ResourceGather" ? lookup_image(value, inputs[1]) : value;
     }
     if (const std::shared_ptr<Weight> weight = constant_weight(old)) {

@@ -55,7 +55,8 @@ std::vector<NodeId> find_unwritten_reads(const Body& body, bool with_lookups) {
       if (variable == kNoNode) continue;
       if (i == 0 && hands_on_first_input(node)) {
         named[id] = variable;
-      } else if (node.op == "ReadVariableOp" || node.op == "_ReadRef" || (with_lookups && looks_up_rows(node))) {
+      } else if (node.op == "ReadVariableOp" || node.op == "_ReadRef" ||
+                 (with_lookups && looks_up_rows(node))) {
         reads[id] = variable;
       } else if (node.def == nullptr || node.def->effect != Effect::kRead) {
         written.insert(variable_key(nodes[variable]));

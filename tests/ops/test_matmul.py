@@ -102,3 +102,12 @@ test_derivatives = table(
     Gradient("BatchMatMulV3", doubles(2, 3), doubles(4, 3, 5), Tout=tf.float64),
     Gradient("MatMul", *operands(5, 19, 7)),
 )
+
+# These pass the ends of a tile and of a block, in each direction.
+test_blocked_products_of_other_dtypes = table(
+    [
+        Case("MatMul", sample(*a, dtype=t), sample(*b, dtype=t), transpose_a=flip, transpose_b=flip)
+        for t in (np.float64, np.int32, np.int64, np.complex64, np.complex128)
+        for a, b, flip in [((261, 131), (131, 53), False), ((7, 9), (50, 7), True)]
+    ]
+)

@@ -77,3 +77,27 @@ test_derivatives = table(
     Gradient("MatrixDeterminant", MATRICES),
     Gradient("Cholesky", positive_definite(2, size=3, dtype=np.float64)),
 )
+
+
+def well_conditioned(size, dtype):
+    """Hermitian and positive definite."""
+    roots = sample(size, size, dtype=dtype)
+    return (roots @ roots.conj().T / size + np.eye(size)).astype(dtype)
+
+
+# These are large enough to be halved, several times and unevenly.
+test_large_matrices = table(
+    [
+        case
+        for matrix in [well_conditioned(size, t) for size in (9, 150) for t in (np.float64, np.complex128)]
+        for right in [sample(len(matrix), 29, dtype=matrix.dtype.type)]
+        for case in [
+            Case("Cholesky", matrix),
+            Case("MatrixInverse", matrix[::-1]),
+            Case("MatrixSolve", matrix[::-1], right, adjoint=True),
+            Case("LogMatrixDeterminant", matrix[::-1]),
+            Case("MatrixTriangularSolve", matrix, right, lower=False),
+            Case("MatrixTriangularSolve", matrix, right, lower=False, adjoint=True),
+        ]
+    ]
+)

@@ -26,6 +26,7 @@ FUNCTIONS = {
     "Log1p": (np.log1p, 2),
     "Sin": (np.sin, 3),
     "Cos": (np.cos, 3),
+    "Atan": (np.arctan, 3),
     "Tanh": (np.tanh, 6),
     "Erf": (np.vectorize(math.erf), 7),
     "Erfc": (np.vectorize(math.erfc), 6),

@@ -105,3 +105,14 @@ def test_keys_and_values_must_agree():
     graph, feeds, fetches = build(lambda *x: by_transposes(*x, tf.identity), [q, k, v[:, 1:]])
     with pytest.raises(TenonError, match="inner dimensions"):
         Session(graph).run(fetches, feeds)
+
+
+@pytest.mark.parametrize(
+    "shapes", [[(21,)], [(21,), ()], [(70, 21)], [(70, 1), (21,)], [(2, 1, 70, 21), ()]], ids=str
+)
+def test_masks_of_many_queries(shapes):
+    def attention(q, k, v, *masks):
+        return by_einsum(q, k, v, lambda scores: sum(masks, scores * 0.3))
+
+    masks = [sample(*shape) for shape in shapes]
+    assert ATTENTION in check(attention, *heads(70, 21), *masks, declared=True)

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <cstdlib>
 #include <cstring>
 #include <limits>
 
@@ -22,7 +21,7 @@ using namespace kernels::HWY_NAMESPACE::math;
 
 // A row gets a remainder if its range is this many times the mean magnitude of its nonzero values.
 // Rounding would then cost them 4% of that magnitude.
-const float kMostCrest = std::getenv("CREST") ? std::atof(std::getenv("CREST")) : 36;
+constexpr float kMostCrest = 36;
 
 /// Loads and stores of whole vectors.
 struct Whole {
@@ -92,7 +91,8 @@ HWY_INLINE void write_bytes(const float* values, int64_t count, LeftFormat forma
   // Narrowing four vectors together takes a quarter of the shuffles.
   for (; at + 4 * kLanes <= count && format == LeftFormat::kUInt8; at += 4 * kLanes) {
     __m512i parts[4];
-    for (int i = 0; i < 4; ++i) parts[i] = _mm512_cvtps_epi32(integers(load(values + at + i * kLanes)).raw);
+    for (int i = 0; i < 4; ++i)
+      parts[i] = _mm512_cvtps_epi32(integers(load(values + at + i * kLanes)).raw);
     const __m512i mixed = _mm512_packus_epi16(_mm512_packs_epi32(parts[0], parts[1]),
                                               _mm512_packs_epi32(parts[2], parts[3]));
     const __m512i order = _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15);

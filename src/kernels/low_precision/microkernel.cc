@@ -199,8 +199,7 @@ void multiply(const Job& job) {
   }();
   const EvenSplit tiles(job.rows, ceil_div(job.rows, kTileRows));
   const int64_t steps = job.words * tiles.count() * ceil_div(job.columns, kPanelColumns);
-  Tile tile{.upcoming = job.upcoming,
-            .upcoming_step = ceil_div(job.upcoming_bytes, steps)};
+  Tile tile{.upcoming = job.upcoming, .upcoming_step = ceil_div(job.upcoming_bytes, steps)};
   for (int64_t column = 0; column < job.columns; column += kPanelColumns) {
     const int64_t vectors = ceil_div(std::min(kPanelColumns, job.columns - column), kLanes);
     tile.weights = job.weights + column * job.words;

@@ -192,7 +192,8 @@ void register_contraction_ops(OpRegistry& registry) {
       // softmax(scale * left * right + masks) * values. `may_round` allows products in bfloat16.
       {.schema =
            "_Attention(left: float32, right: float32, values: float32, masks: N * float32) -> "
-           "(result: float32) where N: int, scale: float, may_round: bool = false, value_axes: list(int), " TENON_AXES,
+           "(result: float32) where N: int, scale: float, may_round: bool = false, value_axes: "
+           "list(int), " TENON_AXES,
        .infer = infer_attention,
        .run = run_attention},
   });

@@ -1,87 +1,117 @@
-// Ops that factorise square matrices. They compute in double precision, which keeps Eigen's
-// instantiations to two.
-#include <Eigen/Cholesky>
-#include <Eigen/LU>
+// Ops that factorise square matrices. They compute in double precision.
+#include <algorithm>
 #include <limits>
+#include <utility>
 
+#include "kernels/elimination.h"
 #include "ops/family.h"
 #include "ops/linalg/matrices.h"
+#include "ops/math/scalars.h"
 #include "ops/vjp.h"
 
 namespace tenon::core {
 namespace {
 
+/// One matrix of a batch, which may be overwritten, and the place of its result.
 template <class T>
-using Dense = Eigen::Matrix<T, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
+struct Problem {
+  kernels::Strided<T> matrix;
+  int64_t size;
+  bool is_adjoint;
+  /// Starts as the right-hand side, if the op has one.
+  std::span<T> result;
+  std::span<int64_t> pivots;
+  Threads threads;
+};
 
-template <class T>
-Dense<T> matrix_at(const Tensor& batch, int64_t index) {
-  const int64_t rows = batch.shape()[-2];
-  const int64_t columns = batch.shape()[-1];
-  return Eigen::Map<const Dense<T>>(batch.data<T>() + index * rows * columns, rows, columns);
-}
-
-/// Fills the output with `Solver::solve(op, matrix, right)` for each matrix of input 0. `right` is
-/// the matching one of input 1, or empty.
+/// Fills the output by calling `Solver::solve` for each matrix of input 0.
 template <class Solver>
 void run_solver(Run& op) {
   const DType wide = double_precision(op.dtype(0));
-  const Tensor matrices = cast(op.input(0), wide);
-  const Tensor rights = op.input_count() > 1 ? cast(op.input(1), wide) : Tensor();
+  Tensor matrices = op.temporary(wide, op.shape(0));
   Tensor results = op.temporary(wide, op.output_shape(0));
+  convert_elements(op.input(0), matrices);
+  if (op.input_count() > 1) convert_elements(op.input(1), results);
   const int64_t count = batch_of(matrices.shape()).element_count();
-  const auto size = static_cast<double>(matrices.shape()[-1]);
+  const int64_t size = matrices.shape()[-1];
+  const AttrValue* adjoint = op.node().find_attr("adjoint");
+  const bool is_adjoint = adjoint != nullptr && adjoint->get<bool>();
+  const Threads inner = count == 1 ? op.threads() : Threads(1);
   visit_types<double, complex128>(wide, [&]<class T>() {
-    op.threads().for_ranges(count, 500 + size * size * size, [&](int64_t begin, int64_t end) {
-      for (int64_t i = begin; i < end; ++i) {
-        const Dense<T> result =
-            Solver::solve(op, matrix_at<T>(matrices, i),
-                          rights.is_valid() ? matrix_at<T>(rights, i) : Dense<T>());
-        std::copy_n(result.data(), result.size(), results.data<T>() + i * result.size());
-      }
-    });
+    const double cycles = 100 + static_cast<double>(size * size) * static_cast<double>(size);
+    const int64_t result_size = results.size() / count;
+    (count == 1 ? Threads(1) : op.threads())
+        .for_ranges(count, cycles, [&](int64_t begin, int64_t end) {
+          Ints pivots(size);
+          for (int64_t i = begin; i < end; ++i) {
+            Solver::solve(Problem<T>{{matrices.data<T>() + i * size * size, size},
+                                     size,
+                                     is_adjoint,
+                                     results.values<T>().subspan(i * result_size, result_size),
+                                     pivots,
+                                     inner});
+          }
+        });
   });
   convert_elements(results, op.output(0));
 }
 
 struct Solve {
   template <class T>
-  static Dense<T> solve(const OpContext& op, Dense<T> matrix, const Dense<T>& right) {
-    if (op.attr<bool>("adjoint")) matrix = Dense<T>(matrix.adjoint());
-    const Eigen::PartialPivLU<Dense<T>> factors(matrix);
-    for (int64_t i = 0; i < matrix.rows(); ++i) {
-      require(factors.matrixLU()(i, i) != T(0), "the matrix is not invertible");
+  static void solve(const Problem<T>& problem) {
+    const auto& [matrix, size, is_adjoint, result, pivots, threads] = problem;
+    for (int64_t i = 0; is_adjoint && i < size; ++i) {
+      for (int64_t j = 0; j <= i; ++j) {
+        matrix(i, j) = conjugate(std::exchange(matrix(j, i), conjugate(matrix(i, j))));
+      }
     }
-    return factors.solve(right);
+    kernels::factorize_lu(matrix, pivots, threads);
+    const int64_t columns = std::ssize(result) / size;
+    const kernels::Strided<T> right{result.data(), columns};
+    for (int64_t k = 0; k < size; ++k) {
+      require(matrix(k, k) != T(0), "the matrix is not invertible");
+      if (pivots[k] != k)
+        std::swap_ranges(&right(k, 0), &right(k, 0) + columns, &right(pivots[k], 0));
+    }
+    for (const auto triangle : {kernels::Triangle::kUnitLower, kernels::Triangle::kUpper}) {
+      kernels::solve_triangular<T>(triangle, matrix, size, right, columns, threads);
+    }
   }
 };
 
 struct Invert {
   template <class T>
-  static Dense<T> solve(const OpContext& op, const Dense<T>& matrix, const Dense<T>& /*right*/) {
-    return Solve::solve<T>(op, matrix, Dense<T>::Identity(matrix.rows(), matrix.rows()));
+  static void solve(const Problem<T>& problem) {
+    std::ranges::fill(problem.result, T(0));
+    for (int64_t i = 0; i < problem.size; ++i) problem.result[i * problem.size + i] = 1;
+    Solve::solve(problem);
   }
 };
 
 struct Determinant {
   template <class T>
-  static Dense<T> solve(const OpContext& /*op*/, const Dense<T>& matrix,
-                        const Dense<T>& /*right*/) {
-    const T value = matrix.size() == 0 ? T(1) : Eigen::PartialPivLU<Dense<T>>(matrix).determinant();
-    return Dense<T>::Constant(1, 1, value);
+  static void solve(const Problem<T>& problem) {
+    kernels::factorize_lu(problem.matrix, problem.pivots, problem.threads);
+    T product = 1;
+    for (int64_t k = 0; k < problem.size; ++k) {
+      product *= problem.pivots[k] == k ? problem.matrix(k, k) : -problem.matrix(k, k);
+    }
+    problem.result[0] = product;
   }
 };
 
 struct Cholesky {
   /// As in TensorFlow, a matrix that is not positive definite gives NaN and no error.
   template <class T>
-  static Dense<T> solve(const OpContext& /*op*/, const Dense<T>& matrix,
-                        const Dense<T>& /*right*/) {
-    const Eigen::LLT<Dense<T>> factors(matrix);
-    Dense<T> lower = factors.matrixLLT();
-    if (factors.info() != Eigen::Success) lower.fill(std::numeric_limits<double>::quiet_NaN());
-    lower.template triangularView<Eigen::StrictlyUpper>().setZero();
-    return lower;
+  static void solve(const Problem<T>& problem) {
+    const int64_t size = problem.size;
+    const bool has_factor = kernels::factorize_cholesky(problem.matrix, size, problem.threads);
+    const T nan = std::numeric_limits<double>::quiet_NaN();
+    for (int64_t i = 0; i < size; ++i) {
+      for (int64_t j = 0; j < size; ++j) {
+        problem.result[i * size + j] = j > i ? T(0) : has_factor ? problem.matrix(i, j) : nan;
+      }
+    }
   }
 };
 

@@ -272,7 +272,7 @@ void register_arithmetic_ops(OpRegistry& registry) {
 
       elementwise_op<power_kernel>("Pow(x: T, y: T) -> (z: T) where T: inexact | signed",
                                    infer_broadcast, kPowVjp),
-      binary_op<kFloating>(
+      binary_op<kFloating, Binary::kAtan2>(
           "Atan2(y: T, x: T) -> (z: T) where T: floating",
           [](auto y, auto x) { return std::atan2(y, x); }, kAtan2Vjp),
 

@@ -1,6 +1,7 @@
 #include "ops/math/reduction.h"
 
 #include <algorithm>
+#include <cstring>
 #include <limits>
 
 #include "ops/math/scalars.h"
@@ -36,7 +37,11 @@ void reduce_rows(const void* input, void* output, int64_t count, int64_t length)
   const auto* row = static_cast<const T*>(input);
   for (int64_t index = 0; index < count; ++index, row += length) {
     T result = identity<kReduction, T>();
-    for (int64_t i = 0; i < length; ++i) result = take<kReduction>(result, row[i]);
+    if constexpr (std::is_same_v<T, bool>) {
+      if (length > 0 && std::memchr(row, result ? 0 : 1, length) != nullptr) result = !result;
+    } else {
+      for (int64_t i = 0; i < length; ++i) result = take<kReduction>(result, row[i]);
+    }
     static_cast<T*>(output)[index] = result;
   }
 }

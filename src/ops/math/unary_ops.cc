@@ -139,7 +139,7 @@ void register_unary_ops(OpRegistry& registry) {
       unary_op<kInexact>(
           "Acos(x: T) -> (y: T) where T: inexact", [](auto x) { return std::acos(x); },
           unary_vjp([](const UnaryPoint& at) { return -at.dy / sqrt(1 - square(at.x)); })),
-      unary_op<kInexact>(
+      unary_op<kInexact, Unary::kAtan>(
           "Atan(x: T) -> (y: T) where T: inexact", [](auto x) { return std::atan(x); },
           unary_vjp([](const UnaryPoint& at) { return at.dy / (1 + square(at.x)); })),
       unary_op<kInexact>(

@@ -1,6 +1,7 @@
 // Histograms of integers. Each op's last two inputs are the number of bins and the weights.
 #include <algorithm>
 
+#include "ops/array/indices.h"
 #include "ops/family.h"
 #include "ops/sparse/rows.h"
 
@@ -20,7 +21,7 @@ void infer_histograms(Infer& op, int values_input, const Shape& batch) {
 
 // Counts each value in the histogram that `row_of` gives for its position.
 void count_bins(Run& op, int values_input, FunctionRef<int64_t(int64_t)> row_of) {
-  const Ints values = to_ints(op.input(values_input));
+  const Indices values(op.input(values_input));
   const Tensor& weights = op.input(op.input_count() - 1);
   const AttrValue* binary_output = op.node().find_attr("binary_output");
   const bool is_binary = binary_output != nullptr && binary_output->get<bool>();
@@ -28,11 +29,14 @@ void count_bins(Run& op, int values_input, FunctionRef<int64_t(int64_t)> row_of)
   const int64_t size = output.shape()[-1];
   fill_zeros(output);
   visit_types<float, double, int32_t, int64_t>(output.dtype(), [&]<class T>() {
-    for (int64_t i = 0; i < std::ssize(values); ++i) {
-      require(values[i] >= 0, "the values must not be negative, but one is {}", values[i]);
-      if (values[i] >= size) continue;
-      T& bin = output.data<T>()[row_of(i) * size + values[i]];
-      bin = is_binary ? 1 : bin + (weights.size() > 0 ? weights.data<T>()[i] : 1);
+    T* const bins = output.data<T>();
+    const T* const weight = weights.size() > 0 ? weights.data<T>() : nullptr;
+    for (int64_t i = 0; i < values.size(); ++i) {
+      const int64_t value = values[i];
+      require(value >= 0, "the values must not be negative, but one is {}", value);
+      if (value >= size) continue;
+      T& bin = bins[row_of(i) * size + value];
+      bin = is_binary ? 1 : bin + (weight != nullptr ? weight[i] : 1);
     }
   });
 }

@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "base/polling.h"
+#include "kernels/binary.h"
 #include "ops/backward.h"
 #include "ops/family.h"
 #include "ops/sparse/rows.h"
@@ -29,7 +30,14 @@ void combine_row(Reduction reduction, const Tensor& from, int64_t from_offset, T
   const auto apply = [&](const auto& combine) {
     std::transform(total, total + width, storage<T>(from) + from_offset, total, combine);
   };
-  if constexpr (!kIsComplex<T>) {
+  if constexpr (std::is_same_v<T, float>) {
+    if (reduction == Reduction::kMin || reduction == Reduction::kMax) {
+      const void* operands[] = {total, storage<T>(from) + from_offset};
+      const auto function =
+          reduction == Reduction::kMin ? kernels::Binary::kMinimum : kernels::Binary::kMaximum;
+      return kernels::binary_kernel(function).loop(operands, total, width, 0);
+    }
+  } else if constexpr (!kIsComplex<T>) {
     // A NaN on either side comes through.
     if (reduction == Reduction::kMin) {
       return apply([](T a, T b) { return b < a || std::isnan(b) ? b : a; });

@@ -285,7 +285,7 @@ Replacement fuse_attention(Rewrite& rewrite, const Node& node) {
 
 constexpr Rule kArrangingRules[] = {
     {"Einsum", flatten_einsum},          {"Einsum", contract_einsum},
-    {"BatchMatMulV2", squeeze_weights}, {"BatchMatMulV3", squeeze_weights},
+    {"BatchMatMulV2", squeeze_weights},  {"BatchMatMulV3", squeeze_weights},
     {"BatchMatMulV2", contract_batches}, {"BatchMatMulV3", contract_batches},
     {"Transpose", absorb_transpose},
 };

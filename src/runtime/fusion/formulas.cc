@@ -214,7 +214,9 @@ class Composer {
   Multiple as_multiple(int32_t index) const {
     for (double factor = 1;;) {
       const Term& step = term(index);
-      const auto is_constant = [&](int side) { return term(step.operands[side]).kind == Kind::kConstant; };
+      const auto is_constant = [&](int side) {
+        return term(step.operands[side]).kind == Kind::kConstant;
+      };
       const bool divides = step.kind == Kind::kBinary && step.binary == Binary::kDiv;
       if (is_unary(step, Unary::kNeg)) {
         factor = -factor;
