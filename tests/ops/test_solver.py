@@ -89,7 +89,9 @@ def well_conditioned(size, dtype):
 test_large_matrices = table(
     [
         case
-        for matrix in [well_conditioned(size, t) for size in (9, 150) for t in (np.float64, np.complex128)]
+        for matrix in [
+            well_conditioned(size, t) for size in (9, 150) for t in (np.float64, np.complex128)
+        ]
         for right in [sample(len(matrix), 29, dtype=matrix.dtype.type)]
         for case in [
             Case("Cholesky", matrix),

@@ -178,6 +178,7 @@ def test_a_mistake_is_explained(code, kind, message):
 
 # Where Python has another word for a C++ function, or another way.
 RESPELLED = {
+    "parse_precision": "load",  # Which takes the name itself.
     **{f"a{name}": f"arc{name}" for name in ["sin", "cos", "tan", "sinh", "cosh", "tanh", "tan2"]},
     "pow": "power",
     "running_fold": "scan",

@@ -102,7 +102,7 @@ def test_numbers_that_leave_and_come_back_are_an_error(name):
     assert_allclose(tenon.grad(lambda x, y: x * ESCAPES[name](y))(X, tenon.array(X)).shape, X.shape)
 
 
-@pytest.mark.parametrize("name", ESCAPES.keys() - {"thread"})
+@pytest.mark.parametrize("name", sorted(ESCAPES.keys() - {"thread"}))
 def test_a_traced_value_has_no_numbers(name):
     with pytest.raises((tenon.Error, TypeError)):
         tenon.function(lambda x: x * ESCAPES[name](x))(X)

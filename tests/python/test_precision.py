@@ -114,7 +114,10 @@ def test_saving_and_pickling_keep_the_exact_weights(lookup, precision, name):
     folder, exact = lookup
     model = tenon.load(folder / name, precision=precision)
     rounded = only(model(IDS))
-    tenon.save_model(model, folder / "copy")
+    if name:
+        tenon.save_graph(model.graph, folder / "copy")
+    else:
+        tenon.save_model(model, folder / "copy")
     assert error_of(only(tenon.load(folder / "copy")(IDS)), exact) < 1e-6
     np.testing.assert_array_equal(only(pickle.loads(pickle.dumps(model))(IDS)), rounded)
 
@@ -129,7 +132,7 @@ def test_runs_need_no_file_but_saves_do(lookup, name, damage):
             path.write_bytes(damage(path.stat().st_size))
     assert_rounded(only(model(IDS)), exact, "int8")
     with pytest.raises(tenon.Error, match="has changed since the model was loaded"):
-        tenon.save_model(model, folder / "copy")
+        pickle.dumps(model)
 
 
 def test_a_damaged_checkpoint_does_not_load(lookup):
