@@ -71,12 +71,21 @@ PyArrayObject* as_array(nb::handle value) { return reinterpret_cast<PyArrayObjec
 
 nb::object helper(const char* name) { return nb::module_::import_("tenon._arrays").attr(name); }
 
+/// Whether every element of a row-major array of objects is `bytes` already.
+bool holds_bytes(PyArrayObject* array) {
+  const npy_intp count = PyArray_MultiplyList(PyArray_DIMS(array), PyArray_NDIM(array));
+  return std::ranges::all_of(
+      std::span(static_cast<PyObject**>(PyArray_DATA(array)), count),
+      [](PyObject* item) { return item != nullptr && PyBytes_CheckExact(item); });
+}
+
 /// `value` as an aligned, row-major array of the counterpart of `dtype`.
 nb::object conform(nb::handle value, DType dtype) {
   if (dtype == DType::kInvalid) return helper("conform")(value, nb::none());
   const int number = required_number(dtype);
   if (PyArray_CheckExact(value.ptr()) && PyArray_TYPE(as_array(value)) == number &&
-      number != NPY_OBJECT && PyArray_ISCARRAY_RO(as_array(value))) {
+      PyArray_ISCARRAY_RO(as_array(value)) &&
+      (number != NPY_OBJECT || holds_bytes(as_array(value)))) {
     return nb::borrow(value);
   }
   return helper("conform")(value, checked(PyArray_DescrFromType(number)));

@@ -58,11 +58,11 @@ void infer_case(Infer& op) {
 
 // `first` is the first of the 26 letters that change.
 void change_case(Run& op, char first, std::string (*change_utf8)(std::string_view)) {
-  if (!op.attr<std::string>("encoding").empty()) return map_strings(op, change_utf8);
+  const bool is_utf8 = !op.attr<std::string>("encoding").empty();
   map_strings(op, [&](std::string text) {
-    for (char& letter : text) {
-      if (letter >= first && letter < first + 26) letter ^= 'a' ^ 'A';
-    }
+    const auto is_ascii = [](unsigned char byte) { return byte < 0x80; };
+    if (is_utf8 && !std::ranges::all_of(text, is_ascii)) return change_utf8(text);
+    for (char& letter : text) letter ^= letter >= first && letter < first + 26 ? 'a' ^ 'A' : 0;
     return text;
   });
 }

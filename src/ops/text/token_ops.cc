@@ -70,12 +70,13 @@ void run_split(Run& op) {
 // In these two a negative `max_splits` is no limit.
 
 void split_at_whitespace(std::string_view text, int64_t max_splits, Tokens take) {
+  const auto is_space = [](char byte) { return byte == ' ' || (byte >= '\t' && byte <= '\r'); };
   for (int64_t count = 0; count != max_splits; ++count) {
-    const size_t start = text.find_first_not_of(kWhitespace);
-    if (start == kNowhere) return;
-    const size_t end = std::min(text.find_first_of(kWhitespace, start), text.size());
-    take(text.substr(start, end - start));
-    text.remove_prefix(std::min(text.find_first_not_of(kWhitespace, end), text.size()));
+    const auto* start = std::ranges::find_if_not(text, is_space);
+    if (start == text.end()) return;
+    const auto* end = std::find_if(start, text.end(), is_space);
+    take({start, end});
+    text = {std::find_if_not(end, text.end(), is_space), text.end()};
   }
   take(text);
 }
