@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 from xml.etree import ElementTree
 
-from write_performance_page import HEADLINE_MODELS, ROOT
+from write_performance_page import HEADLINE_MODELS, ROOT, TRAINED_MODELS
 
 FIGURES = {"Tenon": 2.0, "TensorFlow": 9.0, "ONNX Runtime": None, "OpenVINO": 4.0, "LiteRT": 3.0}
 
@@ -46,6 +46,14 @@ def test_a_run_fills_the_tables_the_chart_and_the_readme(tmp_path):
     assert "| MiniLM-L6 | 4.5x, 4.5x | 1.5x, 1.5x | 0.7x | 1.2x |" in summary
     chart = ElementTree.parse(tmp_path / "docs/performance.svg")
     assert {"LiteRT", "minilm", "3.00 ms"} <= set(chart.getroot().itertext())
+
+
+def test_the_readme_gets_each_precision_with_its_error(tmp_path):
+    speed = [{"Model": m, "Threads": 1} | FIGURES | {"Ratio": 1.5} for m in TRAINED_MODELS]
+    rounded = [row | {"Ratio": 0.8, "Error": 3.14} for row in speed]
+    readme, _ = written(tmp_path, {"speed": speed, "bfloat16": rounded, "int8": rounded})
+    summary = table(readme, "precisions").replace("\N{MULTIPLICATION SIGN}", "x")
+    assert "| ResNet-50 | 2.00 ms, 1.50x | 2.00 ms, 0.80x, error 3.1% |" in summary
 
 
 def test_what_was_not_measured_stays(tmp_path):

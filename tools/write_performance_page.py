@@ -37,6 +37,11 @@ HEADLINE_MODELS = {
     "minilm": "MiniLM-L6",
     "lstm": "A two-layer LSTM",
 }
+TRAINED_MODELS = {
+    "resnet50_trained": "ResNet-50",
+    "minilm": "MiniLM-L6, 128 tokens",
+    "minilm_short": "MiniLM-L6, 16 tokens",
+}
 
 
 def number(value: float) -> str:
@@ -90,6 +95,23 @@ def headline(results: Row) -> str:
     ]
     machine = results["machine"]
     return f"{table(rows)}\n\nMeasured on {machine['processor']} with {machine['instructions']}."
+
+
+def precisions(results: Row) -> str:
+    """The trained models on one thread, at each precision."""
+
+    def summary(name: str, model: str) -> str:
+        row = next(r for r in results[name] if r["Model"] == model and r["Threads"] == 1)
+        error = f", error {row['Error']:.1f}%" if "Error" in row else ""
+        return f"{number(row['Tenon'])} ms, {row['Ratio']:.2f}\N{MULTIPLICATION SIGN}{error}"
+
+    columns = {"float32": "speed", "bfloat16": "bfloat16", "int8": "int8"}
+    return table(
+        [
+            {"Model": title} | {column: summary(name, model) for column, name in columns.items()}
+            for model, title in TRAINED_MODELS.items()
+        ]
+    )
 
 
 def is_complete(rows: list[Row]) -> bool:
@@ -165,6 +187,11 @@ def main() -> None:
         contents["machine"] = machine_text(results["machine"])
     if all(name in results and is_complete(results[name]) for name in ("speed", "start", "growth")):
         contents["headline"] = headline(results)
+    if all(
+        {row["Model"] for row in results.get(name, []) if row["Ratio"]} >= TRAINED_MODELS.keys()
+        for name in ("speed", "bfloat16", "int8")
+    ):
+        contents["precisions"] = precisions(results)
 
     def fill(place: re.Match[str]) -> str:
         name = place[1]

@@ -381,6 +381,29 @@ static int threads_after_run(const char* config, const char* from_environment) {
   return WEXITSTATUS(outcome);
 }
 
+/// A third, by a product that is large enough to be rounded.
+static void precision_from_the_environment(void) {
+  enum { kSide = 16 };
+  static float row[kSide] = {1};
+  static float matrix[kSide * kSide] = {1.0F / 3};
+  TF_Graph* graph = TF_NewGraph();
+  const TF_Output x = add_placeholder(graph, "x", TF_FLOAT, DIMS(1, kSide));
+  const TF_Output w = add_constant(graph, "w", tensor_of(TF_FLOAT, DIMS(kSide, kSide), matrix));
+  const TF_Output y = OP(graph, "MatMul", "y", INPUTS(x, w));
+  setenv("TENON_PRECISION", "bfloat16", true);
+  TF_Tensor* result = compute(graph, y, x, tensor_of(TF_FLOAT, DIMS(1, kSide), row));
+  CHECK(*(const float*)TF_TensorData(result) == 171.0F / 512);
+  TF_DeleteTensor(result);
+
+  setenv("TENON_PRECISION", "half", true);
+  TF_SessionOptions* options = TF_NewSessionOptions();
+  CHECK(TF_NewSession(graph, options, status) == NULL);
+  CHECK_ERROR(TF_INVALID_ARGUMENT, "TENON_PRECISION");
+  unsetenv("TENON_PRECISION");
+  TF_DeleteSessionOptions(options);
+  TF_DeleteGraph(graph);
+}
+
 void test_session(void) {
   prediction();
   graph_grows_and_goes_first();
@@ -392,6 +415,7 @@ void test_session(void) {
   threads_run_while_the_graph_grows();
   if (!on_tenon()) return;
   floating_point_mode();
+  precision_from_the_environment();
   CHECK_INT(threads_after_run("\x10\x01", "2"), 1);
   CHECK_INT(threads_after_run("\x10\x03", "2"), 3);
   CHECK_INT(threads_after_run("", "1"), 1);

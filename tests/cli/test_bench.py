@@ -88,3 +88,15 @@ def test_a_failure_says_what_was_made_up(write_graph):
         tf.matmul(tf.compat.v1.placeholder(tf.float32, name="x"), [[1.0]])
 
     assert "'x' was made up as float32[]" in refusal("bench", write_graph(build))
+
+
+def test_a_lower_precision_is_compared_with_float32(tmp_path):
+    with tf.Graph().as_default() as graph:
+        matrix = np.random.default_rng(0).standard_normal((64, 32), np.float32)
+        tf.argmax(tf.matmul(fed(5, 64), matrix, name="scores") * 0, 1, name="best")
+    (tmp_path / "m.pb").write_bytes(graph.as_graph_def().SerializeToString())
+    words = ["bench", tmp_path / "m.pb", "-o", "scores", "-o", "best", "--precision", "int8"]
+    report = tenon_json(*words)
+    assert report["precision"] == "int8" and report["errors"]["best"] == 0
+    assert 0.001 < report["errors"]["scores"] < 0.02
+    assert "Error of int8 against float32" in tenon(*words)

@@ -159,3 +159,20 @@ def test_swish_is_accurate_over_its_whole_range():
 def test_special_values():
     x = np.array([[np.nan, 1, 2], [np.inf, 0, -1], [-np.inf, -0.0, 3]], np.float32)
     check(lambda x: [softmax_by_hand(x), tf.nn.silu(x)], x, declared=True, steps=[FORMULA] * 2)
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        tf.nn.gelu,
+        lambda x: 0.5 * x * (1 + tf.math.erf(x / 2**0.5)),
+        lambda x: x * (tf.math.erf(0.5**0.5 * x) + 1) / 2,
+        # These only look like it.
+        lambda x: x * (1 + tf.math.erf(x / 2**0.5)),
+        lambda x: 0.5 * x * tf.math.erfc(x / 2**0.5),
+        lambda x: 0.5 * x * (1 + tf.math.erf(x / 1.41)),
+    ],
+)
+def test_forms_of_gelu(form):
+    check(form, np.linspace(-15, 15, 3001, dtype=np.float32), steps=[FORMULA])
+    check(form, np.float32([np.inf, -np.inf, np.nan, 0, 1e30, -1e30]), steps=[FORMULA])

@@ -26,10 +26,15 @@ bool has_one_group(const BodyEditor& editor, const Node& node, const Product& pr
 }
 
 Precision precision_for(const Product& product, Precision wanted) {
-  if (!product.fits_bfloat16) return wanted;
-  // The portable kernel would save memory, but take longer than float32.
-  const bool is_faster = kernels::low_precision::bfloat16_microkernel() != nullptr;
-  return is_faster || wanted != Precision::kFloat32 ? Precision::kBFloat16 : wanted;
+  // With no more weights than this, finding each row's range takes longer than int8 saves.
+  constexpr int64_t kFewWeights = 16 * 1024;
+  // The portable kernel saves memory, but takes longer than float32.
+  const bool has_bfloat16 = kernels::low_precision::bfloat16_microkernel() != nullptr;
+  const bool is_rounded = wanted != Precision::kFloat32;
+  if (product.fits_bfloat16 && (has_bfloat16 || is_rounded)) return Precision::kBFloat16;
+  const bool is_small =
+      product.filter.element_count() <= kFewWeights && product.depth() == product.filter[-2];
+  return is_rounded && is_small && has_bfloat16 ? Precision::kBFloat16 : wanted;
 }
 
 class PrecisionChooser {
