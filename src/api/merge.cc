@@ -26,8 +26,8 @@ std::vector<core::ModelPart> to_core(const std::vector<ModelSpec>& models) {
 }
 
 MergedGraph from_core(core::MergedGraph merged) {
-  return {{Handles::wrap(std::move(merged.graph)), std::move(merged.init_op),
-           std::move(merged.inputs), std::move(merged.outputs)},
+  return {{Handles::wrap(std::move(merged.graph)), std::move(merged.init_op), merged.inputs,
+           merged.outputs},
           std::move(merged.input_names),
           std::move(merged.output_names)};
 }

@@ -57,7 +57,7 @@ class BodyBuilder {
   /// False for a back edge, until its producer is added.
   bool has(Output output) const { return output.node >= 0 && output.node < size(); }
   void analyze(Node& node);
-  std::vector<Fact> infer(Node& node, Entry& entry);
+  std::vector<Fact> infer(Node& added, Entry& entry);
 
   /// It never grows past its capacity, which would move the nodes. Later ones go to `overflow_`.
   std::vector<Node> nodes_;

@@ -86,7 +86,7 @@ const Function& adapt_to_frozen(Graph& graph, const Function& function,
     body.nodes[ids[i]].attrs = {{"T", dtype}, {"index", static_cast<int64_t>(i)}};
     name += fmt::format("_frozen{}", i);
   }
-  if (name == function.name()) return function;
+  if (name == function.name()) return find_function(graph.functions, name);
   for (Node& node : body.nodes) {
     if (std::ranges::none_of(node.inputs, [&](Output input) { return is_frozen[input.node]; })) {
       continue;
