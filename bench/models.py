@@ -34,7 +34,9 @@ def stacked_lstm() -> Any:
     return keras.Sequential([keras.Input((100, 64)), *stack])
 
 
-def text_encoder(depth: int = 6, width: int = 384, heads: int = 12, length: int = 128) -> Any:
+def text_encoder(
+    depth: int = 6, width: int = 384, heads: int = 12, length: int = 128, gelu: Any = erf_gelu
+) -> Any:
     """Has MiniLM-L6's sizes, and GELU spelt with Erf as in BERT's graphs."""
 
     def add_and_normalize(state: Any, update: Any) -> Any:
@@ -45,7 +47,7 @@ def text_encoder(depth: int = 6, width: int = 384, heads: int = 12, length: int 
     for _ in range(depth):
         attention = layers.MultiHeadAttention(heads, width // heads)
         state = add_and_normalize(state, attention(state, state))
-        hidden = layers.Dense(4 * width, erf_gelu)(state)
+        hidden = layers.Dense(4 * width, gelu)(state)
         state = add_and_normalize(state, layers.Dense(width)(hidden))
     return keras.Model(tokens, layers.GlobalAveragePooling1D()(state))
 

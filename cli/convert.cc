@@ -130,8 +130,7 @@ class Converter {
   }
 
   core::Extract extract(const core::Boundary& boundary) const try {
-    return core::extract(graph(), boundary, [&](core::Body body) {
-      const core::FunctionLibrary& library = graph().functions;
+    return core::extract(graph(), boundary, [&](core::Body body, core::FunctionLibrary& library) {
       if (options_.freeze) body = freeze(std::move(body), library, model_.session->resources());
       return options_.optimize ? simplify(std::move(body), library) : std::move(body);
     });

@@ -5,6 +5,9 @@ import pytest
 # Before TensorFlow loads: no log lines, and its own kernels, which define the ops, not oneDNN's.
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
+# JAX exports what this TensorFlow can save, and compiles quickly, since each function runs once.
+os.environ.setdefault("JAX_EXPORT_CALLING_CONVENTION_VERSION", "9")
+os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
 
 compared_by_workers = set()
 

@@ -32,6 +32,7 @@ DICTIONARY_SOURCES = {
     "arrays": ["io/csv.cc", "codecs/npy.cc"],
     "json": ["io/json.cc", "io/number_text.cc"],
     "checkpoint": ["models/checkpoint_path.cc"],
+    "stablehlo": ["codecs/mlir/vhlo.cc", "transforms/stablehlo/*.cc"],
     "text": ["codecs/message_types.cc", "codecs/text_format.cc"],
     "wire": MODEL_SOURCES,
 }

@@ -6,6 +6,7 @@ each part of their formats.
 """
 
 import gzip
+import importlib
 import io
 import os
 import struct
@@ -216,6 +217,17 @@ def media() -> Iterator[bytes]:
     yield from (image + b"\0" for image in images())  # The last byte chooses the options.
 
 
+def stablehlo_modules() -> Iterator[bytes]:
+    """The functions of the op tests, without the tracebacks that would be most of a module."""
+    sys.path[:0] = [str(ROOT / "tests"), str(ROOT / "tests/stablehlo")]
+    tests = importlib.import_module("test_stablehlo_ops")
+    tests.jax.config.update("jax_traceback_in_locations_limit", 0)
+    for function in tests.FUNCTIONS.values():
+        exported = tests.export(function, tests.sample(1, 6, 5, 4), shapes=["b, ..."])
+        yield exported.mlir_module_serialized
+    yield np.load(ROOT / "tests/data/stablehlo/older_jax.npz")["module"].tobytes()
+
+
 def main(folder: Path) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         models = [*graphs(), *saved_models(Path(scratch))]
@@ -227,6 +239,7 @@ def main(folder: Path) -> None:
         "json": JSON_SEEDS,
         "media": list(media()),
         "ops": [np.random.default_rng(seed).bytes(32) for seed in range(500)],
+        "stablehlo": list(stablehlo_modules()),
         "text": [*own_files("*.pbtxt"), *map(str.encode, texts), texts[0].encode("utf-16")],
         "wire": [
             *own_files("*.pb", "*.meta"),

@@ -3,7 +3,10 @@
 #include <limits>
 #include <span>
 
+#include "base/fail.h"
+#include "codecs/mlir/module.h"
 #include "tensor/dtypes.h"
+#include "transforms/stablehlo/translate.h"
 
 namespace tenon::cli {
 namespace {
@@ -45,12 +48,43 @@ void count_parameters(const Node& node, Census& census) {
   }
 }
 
+void count_module_op(const mlir::Operation& op, Census& census) {
+  if (op.name != "return") ++census.module_op_counts[std::string(op.name)];
+  if (op.name != "constant" || op.results.size() != 1) return;
+  const mlir::Type& type = *op.results[0].type;
+  // One number may stand for all the elements.
+  if (kInexact.contains(type.dtype) && op["value"].bytes.size() > element_size(type.dtype)) {
+    add_tensor(census.constants, type.dtype, type.shape);
+  }
+}
+
+/// Counts what a StableHLO module holds, and lists as a fault whatever keeps it from running.
+void count_module(const Node& node, Census& census) try {
+  const mlir::Module module(node.attr<std::string>("module"));
+  std::vector<const mlir::Region*> pending;
+  for (const auto& [name, body] : module.functions()) pending.push_back(body);
+  while (!pending.empty()) {
+    const mlir::Region& region = *pending.back();
+    pending.pop_back();
+    for (const mlir::Operation& op : region.operations) {
+      count_module_op(op, census);
+      for (const mlir::Region& inner : op.regions) pending.push_back(&inner);
+    }
+  }
+  core::FunctionLibrary scratch;
+  core::translate_node(node, std::vector<core::Fact>(node.inputs.size()), scratch,
+                       core::Target::kTenon);
+} catch (const Error&) {
+  census.faults.emplace_back(current_error(describe(node)).what());
+}
+
 void count_node(const core::Graph& graph, const Node& node, Census& census) {
   ++census.op_counts[node.op];
   if (node.def == nullptr && !graph.functions.contains(node.op)) {
     census.unsupported_ops.insert(node.op);
   }
   if (node.fault) census.faults.emplace_back(node.fault->what());
+  if (node.op == "XlaCallModule" && !node.fault) count_module(node, census);
   count_parameters(node, census);
 }
 

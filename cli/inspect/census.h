@@ -21,6 +21,8 @@ struct Census {
   int64_t function_nodes = 0;
   /// A function that is called by its name counts as an op.
   std::map<std::string, int64_t> op_counts;
+  /// The ops inside the StableHLO modules that XlaCallModule nodes hold.
+  std::map<std::string, int64_t> module_op_counts;
   std::set<std::string> unsupported_ops;
   Parameters variables;
   /// Floating-point and quantized constants other than scalars. The rest are sizes and settings.

@@ -161,6 +161,9 @@ std::string as_json(const LoadedModel& model, const Summary& summary, const Stor
                         {"constants", parameters_json(census.constants)}};
   json["checkpoint"] = stored.path.empty() ? Json() : Json(stored.path);
   json["variables"] = variables_json(stored);
+  if (const auto& counts = census.module_op_counts; !counts.empty()) {
+    json["stablehlo_ops"] = Json::object_t(counts.begin(), counts.end());
+  }
   json["unsupported_ops"] = Json::array();
   for (const std::string& op : census.unsupported_ops) {
     json["unsupported_ops"].push_back({{"name", op}, {"needed", summary.needed_ops.contains(op)}});
@@ -219,18 +222,24 @@ Rows endpoint_rows(const LoadedModel& model, std::span<const Endpoint> endpoints
   return rows;
 }
 
-std::string ops_text(const Summary& summary) {
+Rows count_rows(const std::map<std::string, int64_t>& op_counts) {
   using Count = std::pair<std::string, int64_t>;
-  std::vector<Count> counts(summary.census.op_counts.begin(), summary.census.op_counts.end());
+  std::vector<Count> counts(op_counts.begin(), op_counts.end());
   std::ranges::stable_sort(counts, std::greater(), &Count::second);
-  Rows ops;
-  for (const auto& [op, count] : counts) ops.push_back({with_commas(count), op});
+  Rows rows;
+  for (const auto& [op, count] : counts) rows.push_back({with_commas(count), op});
+  return rows;
+}
+
+std::string ops_text(const Summary& summary) {
   Rows unsupported;
   for (const std::string& op : summary.census.unsupported_ops) {
     unsupported.push_back(
         {op, summary.needed_ops.contains(op) ? "" : "not needed for the outputs"});
   }
-  return section("Ops", ops, "><") + section("Unsupported ops", unsupported, "<<");
+  return section("Ops", count_rows(summary.census.op_counts), "><") +
+         section("Ops in StableHLO modules", count_rows(summary.census.module_op_counts), "><") +
+         section("Unsupported ops", unsupported, "<<");
 }
 
 std::string as_text(const LoadedModel& model, const Summary& summary, const Stored& stored,

@@ -32,9 +32,7 @@ Graph simplify(const Graph& graph, const std::vector<Value>& outputs,
       core::needed_initializers(source, roots, boundary.inputs);
   boundary.targets.insert(boundary.targets.end(), initializers.begin(), initializers.end());
 
-  core::Extract result = core::extract(source, boundary, [&](core::Body body) {
-    return core::simplify(std::move(body), source.functions);
-  });
+  core::Extract result = core::extract(source, boundary, &core::simplify);
   const std::vector<core::NodeId>& targets = result.boundary.targets;
   result.graph.initializers.assign(targets.end() - std::ssize(initializers), targets.end());
   if (source.first_built == 0) result.graph.first_built = 0;

@@ -9,9 +9,9 @@
 #include "base/text.h"
 #include "transforms/body_builder.h"
 #include "transforms/hoist.h"
-#include "transforms/inline.h"
 #include "transforms/prune.h"
 #include "transforms/refs.h"
+#include "transforms/stablehlo/translate.h"
 
 namespace tenon::core {
 namespace {
@@ -51,7 +51,8 @@ class Sketch {
     }
     std::vector<Output> fetches;
     for (const DrawnTensor& output : options.outputs) fetches.push_back(output.tensor);
-    body_ = hoist_weights(read_refs(inline_calls(cut(graph, feeds, fetches, {}), graph.functions)));
+    body_ =
+        hoist_weights(read_refs(inline_with_xla(cut(graph, feeds, fetches, {}), graph.functions)));
     for (Node node : body_.nodes) {
       for (Output& input : node.inputs) {
         if (input.node >= facts_.size()) input = {};

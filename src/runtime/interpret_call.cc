@@ -10,6 +10,7 @@
 #include "transforms/inline.h"
 #include "transforms/node_kinds.h"
 #include "transforms/prune.h"
+#include "transforms/stablehlo/translate.h"
 
 namespace tenon::core {
 namespace {
@@ -52,7 +53,9 @@ class CallInterpreter {
   std::optional<Body> flatten(const Body& body) const {
     Body ops = prune(inline_calls(body, library_, ControlFlow::kKeep));
     check_runnable(ops);
-    const auto needs_plan = [](const Node& node) { return flow_of(node) != Flow::kNone; };
+    const auto needs_plan = [](const Node& node) {
+      return flow_of(node) != Flow::kNone || needs_translation(node);
+    };
     return std::ranges::any_of(ops.nodes, needs_plan) ? std::nullopt
                                                       : std::optional(std::move(ops));
   }

@@ -19,6 +19,7 @@
 #include "transforms/inline.h"
 #include "transforms/node_kinds.h"
 #include "transforms/prune.h"
+#include "transforms/stablehlo/translate.h"
 #include "transforms/trace.h"
 
 namespace tenon {
@@ -199,6 +200,32 @@ class ReversePass {
     return is_loop ? pull_back_loop(site) : pull_back_branches(site);
   }
 
+  /// Differentiates a translation of one of XLA's ops, which computes its results a second time.
+  std::vector<Value> pull_back_translation(NodeId id, const Node& node) {
+    std::vector<Value> xs;
+    std::vector<Fact> facts;
+    for (const Output input : node.inputs) {
+      facts.push_back(builder_.fact(input));
+      xs.push_back(emit("Identity", {builder_.value(input)}));
+    }
+    FunctionLibrary library = request_.graph.functions;
+    const Node call = translate_node(node, facts, library, Target::kTensorFlow);
+    for (const auto& [name, function] : functions_used({&call, 1}, library)) {
+      add_function(request_.graph, function, {});
+    }
+    const std::vector<Value> results =
+        builder_.apply(call, xs, {}, functions_used({&call, 1}, library));
+    std::vector<Value> ys;
+    std::vector<Value> cotangents;
+    for (int32_t index = 0; const Value& cotangent : cotangents_of(id, results.size())) {
+      const Value& y = results[index++];
+      if (!cotangent.is_valid()) continue;
+      ys.push_back(y);
+      cotangents.push_back(cotangent);
+    }
+    return core::pull_back(request_, ys, xs, cotangents);
+  }
+
   std::vector<Value> apply_rule(NodeId id, const Node& node, std::vector<bool> needs_gradient) {
     std::vector<Value> inputs;
     for (const Output input : node.inputs) inputs.push_back(builder_.value(input));
@@ -223,7 +250,9 @@ class ReversePass {
     const bool is_functional = paths_.contains(id);
     const bool is_custom = has_custom_gradient(node, request_.graph.functions) &&
                            (node.def != nullptr || request_.graph.functions.contains(node.op));
-    if (!is_functional && !is_custom && (node.def == nullptr || node.def->vjp == nullptr)) {
+    const bool is_translated = needs_translation(node);
+    if (!is_functional && !is_custom && !is_translated &&
+        (node.def == nullptr || node.def->vjp == nullptr)) {
       fail(Code::kUnimplemented, "the op has no gradient");
     }
     const std::vector<Output> inputs = node.inputs;
@@ -240,6 +269,8 @@ class ReversePass {
     std::vector<Value> gradients;
     if (is_custom) {
       gradients = pull_back_custom(request_, builder_, id, cotangents_of(id, output_count(node)));
+    } else if (is_translated) {
+      gradients = pull_back_translation(id, node);
     } else if (is_functional) {
       gradients = pull_back_functional(id, std::move(node), varying);
     } else {

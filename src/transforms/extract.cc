@@ -84,7 +84,7 @@ class Assembler {
   Assembler(const Graph& source, const Boundary& boundary, Body body)
       : source_(source), old_(boundary), body_(std::move(body)), is_named_(body_.nodes.size()) {}
 
-  Extract run() && {
+  Extract run(const FunctionLibrary& library) && {
     Extract result;
     result.boundary.inputs.assign(body_.results.begin() + std::ssize(old_.outputs),
                                   body_.results.end());
@@ -104,7 +104,7 @@ class Assembler {
       state_types(node);
       drop_stale_hints(node);
     }
-    result.graph.functions = functions_used(body_.nodes, source_.functions);
+    result.graph.functions = functions_used(body_.nodes, library);
     result.graph.versions = source_.versions;
     for (Node& node : body_.nodes) result.graph.add(std::move(node));
     return result;
@@ -219,8 +219,10 @@ class Assembler {
 
 }  // namespace
 
-Extract extract(const Graph& graph, const Boundary& boundary, FunctionRef<Body(Body)> transform) {
-  return Assembler(graph, boundary, transform(cut_out(graph, boundary))).run();
+Extract extract(const Graph& graph, const Boundary& boundary,
+                FunctionRef<Body(Body, FunctionLibrary&)> transform) {
+  FunctionLibrary library = graph.functions;
+  return Assembler(graph, boundary, transform(cut_out(graph, boundary), library)).run(library);
 }
 
 const Node* find_opaque_callee(const Body& body, const FunctionLibrary& library) {

@@ -25,11 +25,13 @@ struct Extract {
 };
 
 /// The part of `graph` within `boundary`, as `transform` leaves it, with the functions that it
-/// calls. `transform` gets a body that is in dependency order, and must leave it so.
+/// calls. `transform` gets a body that is in dependency order, and must leave it so. It
+/// also gets a copy of the graph's functions, which it may change.
 ///
 /// The boundary keeps its names. An input that was computed becomes a placeholder; as that has but
 /// one output, "split:1" becomes "split_1". Throws if the part holds a damaged node.
-Extract extract(const Graph& graph, const Boundary& boundary, FunctionRef<Body(Body)> transform);
+Extract extract(const Graph& graph, const Boundary& boundary,
+                FunctionRef<Body(Body, FunctionLibrary&)> transform);
 
 /// A node of an unknown op in a function that `body` calls, or null. Such a function cannot be
 /// inlined, since it refers to outputs by names whose positions only the op's schema would give.

@@ -17,6 +17,7 @@
 #include "transforms/inline.h"
 #include "transforms/node_kinds.h"
 #include "transforms/prune.h"
+#include "transforms/stablehlo/translate.h"
 
 namespace tenon::core {
 namespace {
@@ -164,10 +165,11 @@ class Freezer {
 
 }  // namespace
 
-Body freeze(Body body, const FunctionLibrary& library, Resources& resources) {
+Body freeze(Body body, FunctionLibrary& library, Resources& resources) {
   if (const Node* opaque = find_opaque_callee(body, library)) {
     fail(Code::kUnimplemented, "a function holds {}, whose op is not supported", describe(*opaque));
   }
+  body = drop_idle_assignments(std::move(body), library);
   body = inline_calls(std::move(body), library);
   for (const Node& node : body.nodes) {
     if (node.fault) throw Error(*node.fault);

@@ -11,6 +11,6 @@ namespace tenon::core {
 /// The body is, and stays, in dependency order.
 ///
 /// Throws `Code::kFailedPrecondition` for a variable that has no value.
-Body freeze(Body body, const FunctionLibrary& library, Resources& resources);
+Body freeze(Body body, FunctionLibrary& library, Resources& resources);
 
 }  // namespace tenon::core

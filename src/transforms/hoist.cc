@@ -228,6 +228,7 @@ class Hoister {
       include(gates, source.gates);
     }
     if (!old.fault && only_hands_on(old, inputs.size())) return bypassed(inputs, std::move(gates));
+    if (!old.fault && checks_known_shape(old, inputs)) return bypassed(inputs, std::move(gates));
     if (!old.fault && unwritten_reads_[id] != kNoNode) {
       Image value =
           variable_image(old, inputs[0], body_.nodes[unwritten_reads_[id]], std::move(gates));
@@ -252,6 +253,16 @@ class Hoister {
       return {.outputs = {{added.inputs[0], {copy}}}, .control = {copy}};
     }
     return {.node = copy, .control = leading_gates_[copy]};
+  }
+
+  /// Whether the node is an EnsureShape of a weight that has that shape. It would hide the weight
+  /// from the product that packs it.
+  bool checks_known_shape(const Node& node, const std::vector<Output>& inputs) const {
+    const AttrValue* ensured = node.op == "EnsureShape" ? node.attrs.find("shape") : nullptr;
+    if (ensured == nullptr || !ensured->holds<Shape>() || inputs.size() != 1) return false;
+    const Shape& known = builder_.fact(inputs[0]).shape;
+    return builder_.is_weight(inputs[0]) && known.is_known() &&
+           compatible(known, ensured->get<Shape>());
   }
 
   /// Adds a node that gives a `Weight`, and a read of its raw elements. Products that pack the

@@ -9,8 +9,8 @@
 #include "transforms/algebra.h"
 #include "transforms/extract.h"
 #include "transforms/fold.h"
-#include "transforms/inline.h"
 #include "transforms/node_kinds.h"
+#include "transforms/stablehlo/translate.h"
 
 namespace tenon::core {
 namespace {
@@ -49,11 +49,11 @@ bool may_write_refs(const Body& body) {
 
 }  // namespace
 
-Body simplify(Body body, const FunctionLibrary& library) {
-  if (may_write_refs(body)) return body;
-  if (find_opaque_callee(body, library) == nullptr) {
-    body = inline_calls(std::move(body), library, ControlFlow::kKeep);
-  }
+Body simplify(Body body, FunctionLibrary& library) {
+  if (may_write_refs(body)) return translate_xla(std::move(body), library, Target::kTensorFlow);
+  const bool may_inline = find_opaque_callee(body, library) == nullptr;
+  body = (may_inline ? translate_and_inline : translate_xla)(std::move(body), library,
+                                                             Target::kTensorFlow);
   for (Node& node : body.nodes) {
     if (node.fault) throw Error(*node.fault);
     if (is_input(node)) node.def = open_input(node);

@@ -11,6 +11,6 @@ namespace tenon::core {
 ///
 /// A body that may write ref variables is left as it is: there even an Identity decides which value
 /// a node sees.
-Body simplify(Body body, const FunctionLibrary& library);
+Body simplify(Body body, FunctionLibrary& library);
 
 }  // namespace tenon::core
