@@ -35,6 +35,7 @@ tenon_need_compiler(${tenon_parts})
 enable_language(CXX)
 include(cmake/compiler.cmake)
 include(cmake/dependencies.cmake)
+include(cmake/hdf5.cmake)
 include(cmake/isolation.cmake)
 include(cmake/unity.cmake)
 

@@ -14,6 +14,7 @@
 #include "models/write.h"
 #include "ops/registry.h"
 #include "ops/state/variable.h"
+#include "readers/open_model.h"
 #include "transforms/extract.h"
 #include "transforms/freeze.h"
 #include "transforms/infer_shapes.h"
@@ -212,7 +213,7 @@ class Converter {
   }
 
   void refuse_losing_tables() const {
-    if (model_.format != ModelFormat::kSavedModel) return;
+    if (!core::is_self_contained(model_.format)) return;
     const Names lost = names_where(graph(), [&](NodeId id) { return is_table(graph()[id]); });
     if (lost.empty()) return;
     fail("only a SavedModel can fill {}; convert to a folder instead", listed("table", lost));
@@ -362,7 +363,7 @@ std::string write_new_model(core::LoadedModel model, const ConvertOptions& optio
 
 std::string execute(const ConvertOptions& options) {
   const core::WriteRequest request = request_for(options.destination);
-  return Converter(options, request, core::load_model(model_request(options.model))).run();
+  return Converter(options, request, core::open_model(model_request(options.model))).run();
 }
 
 }  // namespace tenon::cli

@@ -13,6 +13,7 @@
 #include "drawing/dot.h"
 #include "job.h"
 #include "layout.h"
+#include "readers/open_model.h"
 
 extern char** environ;  // NOLINT(readability-redundant-declaration): only glibc declares it.
 
@@ -88,7 +89,7 @@ std::string execute(const DrawOptions& options) {
   }
   core::ModelRequest request = model_request(options.run.model);
   request.initialize = options.colors_memory;
-  const core::LoadedModel model = core::load_model(request);
+  const core::LoadedModel model = core::open_model(request);
   core::DrawOptions drawing = choose_ends(model, options.run);
   drawing.depth = options.depth;
   std::vector<core::Placement> placements;

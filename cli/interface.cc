@@ -30,6 +30,7 @@ core::ModelRequest model_request(const ModelOptions& options) {
 const char* format_name(core::ModelFormat format) {
   switch (format) {
     case core::ModelFormat::kSavedModel: return "SavedModel";
+    case core::ModelFormat::kKeras: return "Keras";
     case core::ModelFormat::kMetaGraph: return "MetaGraph";
     default: return "GraphDef";
   }

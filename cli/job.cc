@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "data/results.h"
 #include "layout.h"
+#include "readers/open_model.h"
 #include "tensor/tensors.h"
 
 namespace tenon::cli {
@@ -13,7 +14,7 @@ core::LoadedModel load(const RunOptions& options) {
   core::ModelRequest request = model_request(options.model);
   request.session.threads = options.threads;
   request.session.precision = options.precision;
-  return core::load_model(request);
+  return core::open_model(request);
 }
 
 Job::Job(const core::LoadedModel& model, const RunOptions& options, MissingInputs missing)

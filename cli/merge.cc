@@ -11,6 +11,7 @@
 #include "models/endpoints.h"
 #include "models/merge_models.h"
 #include "models/signature.h"
+#include "readers/open_model.h"
 #include "transforms/infer_shapes.h"
 #include "transforms/merge.h"
 
@@ -45,7 +46,7 @@ class Member {
  public:
   explicit Member(const ModelOptions& options)
       : path_(options.path),
-        model_(core::load_model(model_request(options))),
+        model_(core::open_model(model_request(options))),
         interface_(model_, has_signatures() ? options.signature : "") {}
 
   bool has_signatures() const { return !model_.signatures.empty(); }

@@ -27,7 +27,9 @@ target_include_directories(tenon
 target_include_directories(tenon SYSTEM PRIVATE ${TENON_LIBPROTOZERO_DEV})
 target_link_libraries(tenon PRIVATE
   Threads::Threads fmt::fmt hwy::hwy Eigen3::Eigen GIF::GIF JPEG::JPEG PNG::PNG ZLIB::ZLIB
-  PkgConfig::tenon_re2 ${TENON_LIBFARMHASH_DEV})
+  PkgConfig::tenon_re2 ${TENON_LIBFARMHASH_DEV} nlohmann_json::nlohmann_json tenon_hdf5)
+set_source_files_properties(containers/hdf5_scan.cc PROPERTIES
+  INCLUDE_DIRECTORIES "${tenon_hdf5_INCLUDE_DIRS}")
 
 # Kernels are built for AVX-512, AVX2, SSE4 and NEON, and in Highway's portable form. Each release
 # of Highway adds targets, so these are named rather than the others.

@@ -7,7 +7,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
 LAYERS = ["base", "tensor", "kernels", "weights", "codecs", "graph", "ops", "builders"]
-LAYERS += ["transforms", "runtime", "protos", "models", "drawing", "api", "io"]
+LAYERS += ["transforms", "runtime", "protos", "models", "drawing", "api", "layers"]
+LAYERS += ["containers", "keras", "readers", "io"]
 PAGES = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
 
 

@@ -31,6 +31,7 @@ MODEL_SOURCES = [
 DICTIONARY_SOURCES = {
     "arrays": ["io/csv.cc", "codecs/npy.cc"],
     "json": ["io/json.cc", "io/number_text.cc"],
+    "keras": ["keras/**/*.cc"],
     "checkpoint": ["models/checkpoint_path.cc"],
     "stablehlo": ["codecs/mlir/vhlo.cc", "transforms/stablehlo/*.cc"],
     "text": ["codecs/message_types.cc", "codecs/text_format.cc"],

@@ -10,8 +10,11 @@ import importlib
 import io
 import os
 import struct
+import subprocess
 import sys
+import tarfile
 import tempfile
+import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -228,6 +231,33 @@ def stablehlo_modules() -> Iterator[bytes]:
     yield np.load(ROOT / "tests/data/stablehlo/older_jax.npz")["module"].tobytes()
 
 
+def archives() -> Iterator[bytes]:
+    name = "model/" + "long" * 30
+    for method in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        stream = io.BytesIO()
+        with zipfile.ZipFile(stream, "w", method) as archive:
+            archive.writestr(name, "content" * 9)
+            with archive.open("large", "w", force_zip64=True) as member:
+                member.write(b"x")
+        yield stream.getvalue()
+    for form in (tarfile.USTAR_FORMAT, tarfile.GNU_FORMAT, tarfile.PAX_FORMAT):
+        header = tarfile.TarInfo(name.replace("gl", "/", 9))
+        header.size = 3
+        whole = header.tobuf(form) + b"abc".ljust(1536, b"\0")
+        yield from (whole, gzip.compress(whole, mtime=0))
+
+
+def keras_configs() -> Iterator[bytes]:
+    """Those of the tests' table of layers, from both versions of Keras."""
+    writer = Path(__file__).resolve().parents[1] / "tests/oracle/keras_writer.py"
+    for version in "23":
+        with tempfile.TemporaryDirectory() as scratch:
+            subprocess.run([sys.executable, writer, version, scratch], check=True)
+            for path in sorted(Path(scratch).glob("*.keras")):
+                with zipfile.ZipFile(path) as archive:
+                    yield archive.read("config.json")
+
+
 def main(folder: Path) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         models = [*graphs(), *saved_models(Path(scratch))]
@@ -235,8 +265,10 @@ def main(folder: Path) -> None:
     texts = [" ".join(str(model).split()) for model in models]
     seeds = {
         "arrays": list(arrays()),
+        "archives": list(archives()),
         "checkpoint": saved,
         "json": JSON_SEEDS,
+        "keras": list(keras_configs()),
         "media": list(media()),
         "ops": [np.random.default_rng(seed).bytes(32) for seed in range(500)],
         "stablehlo": list(stablehlo_modules()),

@@ -13,7 +13,9 @@
 #include "models/endpoints.h"
 #include "models/find_model.h"
 #include "models/foreign_files.h"
+#include "ops/state/variable.h"
 #include "protos/graph_def.h"
+#include "readers/open_model.h"
 #include "tensor/tensors.h"
 
 namespace tenon::cli {
@@ -68,8 +70,20 @@ Stored read_stored(const std::string& prefix) {
   return stored;
 }
 
+/// For a model whose reader has matched its variables with its file's weights.
+Stored declared_variables(const LoadedModel& model) {
+  Stored stored{model.path, {}};
+  for (const core::Node& node : *model.graph) {
+    if (!core::is_variable(node)) continue;
+    stored.variables.push_back(
+        {node.name, "", node.attr<DType>("dtype"), core::declared_variable_shape(node)});
+  }
+  return stored;
+}
+
 /// That of --checkpoint, or the model's own, whose damage only counts as a fault.
 Stored stored_for(const LoadedModel& model, const ModelOptions& options, Census& census) {
+  if (model.format == core::ModelFormat::kKeras) return declared_variables(model);
   if (!options.checkpoint.empty()) {
     return read_stored(core::find_checkpoint(*disk(), options.checkpoint));
   }
@@ -290,7 +304,7 @@ std::string execute(const InspectOptions& options) {
   request.initialize = false;
   LoadedModel model;
   try {
-    model = core::load_model(request);
+    model = core::open_model(request);
   } catch (const Error&) {
     if (holds_computation(request.path)) return describe_computation(options);
     const std::optional<std::string> prefix = checkpoint_alone(request.path);

@@ -26,7 +26,7 @@ SHOWN_DIGIT = 3
 def train(images: NDArray[np.float32], labels: NDArray[np.int64]) -> Any:
     model = keras.Sequential(
         [
-            keras.Input((SIDE, SIDE, 1)),
+            keras.Input((SIDE, SIDE, 1), name="image"),
             layers.Conv2D(16, 3, padding="same", activation="relu", name="conv1"),
             layers.Conv2D(32, 3, padding="same", activation="relu", name="conv2"),
             layers.MaxPooling2D(name="pool"),
@@ -71,6 +71,7 @@ def main() -> None:
     accuracy = np.mean(np.argmax(model(held_out), axis=1) == held_out_labels)
     print(f"{accuracy:.1%} of {len(held_out)} held-out images are classified correctly")
     (HERE / "digits.pb").write_bytes(freeze(model).SerializeToString())
+    model.save(HERE / "digits.keras")
     write_image(held_out[held_out_labels == SHOWN_DIGIT][0])
 
 

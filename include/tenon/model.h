@@ -33,7 +33,7 @@ struct ModelOptions {
   /// Which graph of a SavedModel. If unset: the only one, else the one tagged exactly "serve".
   std::optional<std::vector<std::string>> tags = {};
   /// A checkpoint's prefix, one of its files, or its folder. If empty: a SavedModel's own, or the
-  /// one beside a .meta file.
+  /// one beside a .meta file. For a Keras model, a file of weights.
   std::string checkpoint = {};
   SessionOptions session = {};
   /// Stops the ops that loading runs, such as those that fill tables.
@@ -49,7 +49,8 @@ struct ModelOptions {
 /// at once. Every failure is an `Error`.
 class Model {
  public:
-  /// A SavedModel, a MetaGraph or a GraphDef, binary or text.
+  /// A SavedModel, a MetaGraph or a GraphDef, binary or text, or a Keras model. It may be inside a
+  /// zip or tar archive.
   static Model load(const std::string& path, const ModelOptions& options = {});
   /// As `load`, from the contents of a model's files by their relative paths, such as
   /// "saved_model.pb" and "variables/variables.index".

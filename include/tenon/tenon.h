@@ -16,6 +16,7 @@
 #include "tenon/gradient.h"
 #include "tenon/graph.h"
 #include "tenon/indexing.h"
+#include "tenon/layers.h"
 #include "tenon/limits.h"
 #include "tenon/linalg.h"
 #include "tenon/math.h"

@@ -218,7 +218,9 @@ def load(
     timeout: float | None = None,
     cancel: Event | None = None,
 ) -> Model:
-    """Loads a SavedModel, a MetaGraph or a GraphDef, binary or text.
+    """Loads a SavedModel, a MetaGraph or a GraphDef, binary or text, or a Keras model.
+
+    It may be inside a zip or tar archive.
 
     A file without signatures gets "serving_default", from its placeholders to the tensors that
     nothing else uses.

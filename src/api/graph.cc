@@ -5,8 +5,6 @@
 
 #include "api/handles.h"
 #include "base/fail.h"
-#include "base/memory_files.h"
-#include "models/proto_file.h"
 #include "ops/emit/emit.h"
 #include "ops/registry.h"
 #include "ops/state/variable.h"
@@ -66,29 +64,6 @@ Graph::Graph(std::shared_ptr<core::GraphBuilder> builder) : builder_(std::move(b
 
 Graph::Graph() : Graph(Handles::wrap(std::make_shared<core::Graph>())) {
   builder_->graph().versions.producer = core::kGraphDefVersion;
-}
-
-Graph Graph::load(const std::string& path) try {
-  return Handles::wrap(core::load_model({.path = path, .initialize = false}).graph);
-} catch (const std::exception&) {
-  throw current_error({});
-}
-
-Graph Graph::parse(std::string_view bytes) try {
-  // A frozen graph is mostly weights, so it is decoded where it lies.
-  if (core::binary_format(bytes) == core::ModelFormat::kGraphDef) {
-    try {
-      return Handles::wrap(std::make_shared<core::Graph>(core::decode_graph_def(bytes)));
-    } catch (const std::exception&) {
-      throw current_error("the GraphDef cannot be read");
-    }
-  }
-  const std::string name = "<bytes>";
-  const std::shared_ptr<FileSystem> files = memory_files();
-  files->write(name, {&bytes, 1});
-  return Handles::wrap(core::load_model({.path = name, .files = files, .initialize = false}).graph);
-} catch (const std::exception&) {
-  throw current_error({});
 }
 
 std::vector<NodeInfo> Graph::nodes() const {

@@ -4,7 +4,6 @@
 #include "api/handles.h"
 #include "base/fail.h"
 #include "base/interruption.h"
-#include "base/memory_files.h"
 #include "models/signature.h"
 #include "models/signature_runner.h"
 #include "tensor/tensors.h"
@@ -20,20 +19,6 @@ std::map<std::string, TensorInfo> by_key(std::span<const core::SignatureEntry> e
     infos.emplace(entry.key, TensorInfo{entry.tensor, entry.dtype, entry.shape});
   }
   return infos;
-}
-
-core::LoadedModel load_from(std::shared_ptr<FileSystem> files, const std::string& path,
-                            const ModelOptions& options) {
-  core::LoadedModel model;
-  run_within({options.init.timeout, options.init.cancel}, [&] {
-    model = core::load_model({.path = path,
-                              .checkpoint = options.checkpoint,
-                              .tags = options.tags,
-                              .files = std::move(files),
-                              .map_weights = options.map_weights,
-                              .session = to_config(options.session)});
-  });
-  return model;
 }
 
 void check_argument(const core::SignatureEntry& input, const Value& value) {
@@ -74,29 +59,6 @@ const core::SignatureRunner& Handles::runner(const Model& model, std::string_vie
   const auto found = runners.find(key);
   return found != runners.end() ? found->second
                                 : runners.at(core::choose_signature(unwrap(model), key));
-}
-
-Model Model::load(const std::string& path, const ModelOptions& options) try {
-  return Handles::wrap(load_from(nullptr, path, options));
-} catch (const std::exception&) {
-  throw current_error({});
-}
-
-Model Model::from_memory(std::map<std::string, std::string> files,
-                         const ModelOptions& options) try {
-  require(!files.empty(), "there is no model: no files were given");
-  std::vector<std::string> paths;
-  paths.reserve(files.size());
-  for (const auto& [path, content] : files) paths.push_back(path);
-  const std::shared_ptr<FileSystem> memory = memory_files(std::move(files));
-  core::LoadedModel loaded = load_from(memory, paths.size() == 1 ? paths.front() : ".", options);
-  // The model holds on to its assets. The rest has served, and would double its memory.
-  for (const std::string& path : paths) {
-    if (memory->kind(path) == FileSystem::Kind::kFile) memory->remove(path);
-  }
-  return Handles::wrap(std::move(loaded));
-} catch (const std::exception&) {
-  throw current_error({});
 }
 
 const std::map<std::string, Signature>& Model::signatures() const { return impl_->signatures; }

@@ -36,14 +36,15 @@ std::vector<std::string> versions_among(std::vector<std::string> names) {
 }
 
 /// The files that `folder` could mean.
-std::vector<std::string> models_in(const FileSystem& files, const std::string& folder, int depth) {
+std::vector<std::string> models_in(const FileSystem& files, const std::string& folder, int depth,
+                                   const ModelFileTest& is_model) {
   for (const char* name : {"saved_model.pb", "saved_model.pbtxt"}) {
     if (files.kind(join_path(folder, name)) == PathKind::kFile) return {join_path(folder, name)};
   }
   const auto below = [&](const std::string& name) {
     const std::string path = join_path(folder, name);
     const bool may_enter = depth < kDeepestSearch && files.kind(path) == PathKind::kFolder;
-    return may_enter ? models_in(files, path, depth + 1) : std::vector<std::string>();
+    return may_enter ? models_in(files, path, depth + 1, is_model) : std::vector<std::string>();
   };
   std::vector<std::string> names = files.list(folder);
   std::erase_if(names, [](const std::string& name) { return name.starts_with('.'); });
@@ -53,7 +54,7 @@ std::vector<std::string> models_in(const FileSystem& files, const std::string& f
   std::vector<std::string> found;
   for (const std::string& name : names) {
     const std::string path = join_path(folder, name);
-    if (has_model_ending(name) && files.kind(path) == PathKind::kFile) found.push_back(path);
+    if (files.kind(path) == PathKind::kFile && is_model(path)) found.push_back(path);
     for (std::string& inner : below(name)) found.push_back(std::move(inner));
   }
   return found;
@@ -89,8 +90,8 @@ void refuse_set_aside(const FileSystem& files, const std::string& path) {
     }
   }
   fail(Code::kNotFound,
-       "the folder '{}' holds no model: it has no saved_model.pb, frozen graph or .meta file, "
-       "only {}",
+       "the folder '{}' holds no model: it has no saved_model.pb, Keras file, frozen graph or "
+       ".meta file, only {}",
        folder, quoted_list(names));
 }
 
@@ -114,12 +115,14 @@ void refuse_set_aside(const FileSystem& files, const std::string& path) {
 
 }  // namespace
 
-std::string find_model_file(const FileSystem& files, const std::string& path) {
+std::string find_model_file(const FileSystem& files, const std::string& path,
+                            const ModelFileTest& is_other_model) {
   require(!path.empty(), "the model's path is empty");
   const PathKind kind = files.kind(path);
   if (kind == PathKind::kFile) return path;
   if (kind == PathKind::kMissing) refuse_missing(files, path);
-  const std::vector<std::string> found = models_in(files, path, 0);
+  std::vector<std::string> found = models_in(files, path, 0, has_model_ending);
+  if (found.empty() && is_other_model) found = models_in(files, path, 0, is_other_model);
   if (found.empty()) refuse_folder(files, path);
   if (found.size() > 1) {
     fail("the folder '{}' holds several models; name one of {}", path, quoted_list(found));

@@ -18,7 +18,7 @@ using namespace std::string_view_literals;
 constexpr int64_t kHeadSize = 1 << 14;
 
 constexpr std::string_view kKerasAdvice =
-    "load it in Keras and call model.export(FOLDER) to write a SavedModel";
+    "where a Keras model is not taken, give the SavedModel that tenon convert makes of it";
 constexpr std::string_view kOriginalAdvice =
     "use the SavedModel or frozen graph that it was converted from";
 constexpr std::string_view kRuntimeAdvice =

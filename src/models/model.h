@@ -1,4 +1,4 @@
-// Opening a model in any format that Tenon reads.
+// Opening a model in one of TensorFlow's own formats. readers/open_model.h adds the others.
 #pragma once
 
 #include <map>
@@ -12,7 +12,13 @@
 
 namespace tenon::core {
 
-enum class ModelFormat { kGraphDef, kMetaGraph, kSavedModel };
+/// A Keras model is only read. Once loaded, it is written and merged as a SavedModel is.
+enum class ModelFormat { kGraphDef, kMetaGraph, kSavedModel, kKeras };
+
+/// Whether loading restores the variables and fills the tables, with no other file or step.
+inline bool is_self_contained(ModelFormat format) {
+  return format == ModelFormat::kSavedModel || format == ModelFormat::kKeras;
+}
 
 struct ModelRequest {
   /// A file or a folder. Its format is told from its content.

@@ -372,7 +372,7 @@ std::map<std::string, std::string> pack_model(const LoadedModel& model) {
   contents.keeps_other_graphs = contents.tags == Tags{"serve"};
   // What was built on the model's graph since it was loaded is no part of the model.
   contents.prune = contents.keeps_file_nodes = true;
-  const bool is_saved_model = model.format == ModelFormat::kSavedModel;
+  const bool is_saved_model = is_self_contained(model.format);
   const WriteRequest request = is_saved_model ? WriteRequest{".", ModelFormat::kSavedModel}
                                               : WriteRequest{"model", ModelFormat::kMetaGraph};
   const std::shared_ptr<FileSystem> memory = memory_files();

@@ -20,6 +20,8 @@ CLASSIFY = f"""
 import numpy as np, tenon
 outputs = tenon.load({str(DEMO / "digits.pb")!r})(image=np.load({str(DEMO / "digit.npy")!r}))
 print(outputs["probabilities"].argmax())
+outputs = tenon.load({str(DEMO / "digits.keras")!r})(image=np.load({str(DEMO / "digit.npy")!r}))
+print(outputs["classifier"].argmax())
 """
 
 
@@ -31,7 +33,7 @@ def environment(tmp_path, monkeypatch):
 
 
 def check_python(environment):
-    assert run(environment / "bin/python", "-c", CLASSIFY) == "3\n"
+    assert run(environment / "bin/python", "-c", CLASSIFY) == "3\n3\n"
     user.check_command(environment / "bin/tenon")
     version = run(environment / "bin/tenon", "--version").split()[1]
     installed = run(environment / "bin/pip", "freeze").splitlines()

@@ -28,6 +28,7 @@ def run(*words, **options):
 
 def check_command(command):
     assert "0.99999" in run(command, "run", DEMO / "digits.pb", "-i", DEMO / "digit.npy")
+    assert "0.99999" in run(command, "run", DEMO / "digits.keras", "-i", DEMO / "digit.npy")
 
 
 def check_program(program, **variables):
