@@ -20,8 +20,8 @@ TENON = Path(__file__).resolve().parents[1] / "build/tenon"
 FAMILIES = """ConvNeXtTiny DenseNet121 EfficientNetB0 EfficientNetV2B0 InceptionResNetV2 InceptionV3
 MobileNet MobileNetV2 MobileNetV3Small MobileNetV3Large NASNetMobile ResNet50 ResNet50V2 VGG16 VGG19
 Xception"""
-# Either gives a last layer of at least 3 by 3 pixels. Statistics of fewer values have variances near
-# zero, which magnify rounding errors.
+# Either gives a last layer of at least 3 by 3 pixels. Statistics of fewer values have variances
+# near zero, which magnify rounding errors.
 SIDE, INCEPTION_SIDE = 96, 171
 # Of the largest result. Rounding errors add up over hundreds of layers.
 TOLERANCE = 1e-3
