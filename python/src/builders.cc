@@ -253,6 +253,7 @@ void add_op_builders(Builders& to) {
   add_arrays(to);
   add_networks(to);
   add_random(to);
+  add_layer_builders(to);
   to.helper("attributes", to_attributes);
   to.builder("raw_op", [](Graph graph, const std::string& op, const std::vector<Operand>& inputs,
                           const std::vector<Attribute>& attributes) {

@@ -213,6 +213,7 @@ class Builders {
 };
 
 void add_op_builders(Builders& to);
+void add_layer_builders(Builders& to);
 void add_graph_builders(Builders& to);
 void add_model_builders(Builders& to);
 

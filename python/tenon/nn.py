@@ -5,13 +5,34 @@ Strides and dilations are a number for each spatial axis, or one for all.
 """
 
 from collections.abc import Sequence
-from typing import Literal, TypeAlias
 
 from numpy.typing import DTypeLike
 
 from tenon._indexing import known_rank
+from tenon._layers import (
+    Cell,
+    attend,
+    attention,
+    attention_weights,
+    batch_norm,
+    causal_mask,
+    conv_lstm_cell,
+    dense,
+    depthwise_conv,
+    embedding,
+    group_norm,
+    grouped_conv,
+    gru_cell,
+    layer_norm,
+    lstm_cell,
+    padding_number,
+    recurrent,
+    rms_norm,
+    simple_rnn_cell,
+)
+from tenon._layers import Padding as _Padding
+from tenon._layers import Steps as _Steps
 from tenon._math import unary, where
-from tenon._shaping import choose
 from tenon._value import (
     Operand,
     Value,
@@ -24,13 +45,12 @@ from tenon._value import (
 )
 
 __all__ = [
-    "avg_pool", "conv", "conv_transpose", "cross_entropy", "dropout", "elu", "gelu", "leaky_relu",
-    "log_softmax", "max_pool", "one_hot", "relu", "relu6", "selu", "sigmoid", "silu", "softmax",
-    "softplus", "upsample",
+    "Cell", "attend", "attention", "attention_weights", "avg_pool", "batch_norm", "causal_mask",
+    "conv", "conv_lstm_cell", "conv_transpose", "cross_entropy", "dense", "depthwise_conv",
+    "dropout", "elu", "embedding", "gelu", "group_norm", "grouped_conv", "gru_cell", "layer_norm",
+    "leaky_relu", "log_softmax", "lstm_cell", "max_pool", "one_hot", "recurrent", "relu", "relu6",
+    "rms_norm", "selu", "sigmoid", "silu", "simple_rnn_cell", "softmax", "softplus", "upsample",
 ]  # fmt: skip
-
-_Padding: TypeAlias = Literal["valid", "same", "VALID", "SAME"]
-_Steps: TypeAlias = int | Sequence[int]
 
 relu = unary("relu", "`maximum(x, 0)`.")
 relu6 = unary("relu6", "`relu`, capped at 6.")
@@ -78,10 +98,6 @@ def dropout(x: Operand, /, rate: Operand, *, seed: int | None = None) -> Value:
     return build("dropout", *value_and(x, rate), seed)
 
 
-def _padding(name: str) -> int:
-    return choose("padding", name, ["valid", "same"])
-
-
 def conv(
     x: Operand,
     filter: Operand,
@@ -91,7 +107,7 @@ def conv(
     dilations: _Steps = 1,
 ) -> Value:
     """Convolution by an unflipped filter of [spatial axes..., in channels, out channels]."""
-    options = as_ints(strides), _padding(padding), as_ints(dilations)
+    options = as_ints(strides), padding_number(padding), as_ints(dilations)
     return build("conv", *value_and(x, filter), *options)
 
 
@@ -99,7 +115,7 @@ def conv_transpose(
     x: Operand, filter: Operand, *, strides: _Steps = 1, padding: _Padding = "valid"
 ) -> Value:
     """The transpose of `conv` by the same filter: [spatial axes..., out channels, in channels]."""
-    return build("conv_transpose", *value_and(x, filter), as_ints(strides), _padding(padding))
+    return build("conv_transpose", *value_and(x, filter), as_ints(strides), padding_number(padding))
 
 
 def _for_each_axis(x: Operand, sizes: _Steps) -> tuple[Value, list[int]]:
@@ -110,7 +126,7 @@ def _for_each_axis(x: Operand, sizes: _Steps) -> tuple[Value, list[int]]:
 
 def _pool(name: str, x: Operand, window: _Steps, strides: _Steps | None, padding: str) -> Value:
     steps = [] if strides is None else as_ints(strides)
-    return build(name, *_for_each_axis(x, window), steps, _padding(padding))
+    return build(name, *_for_each_axis(x, window), steps, padding_number(padding))
 
 
 def max_pool(
