@@ -4,8 +4,8 @@
 #include <set>
 
 #include "api/optimizer_slots.h"
-#include "ops/emit/graph_builder.h"
 #include "graph/custom_gradient.h"
+#include "ops/emit/graph_builder.h"
 #include "ops/registry.h"
 #include "ops/state/trainable.h"
 #include "ops/state/variable.h"

@@ -129,7 +129,7 @@ class JsonReader::Parser {
     require(error == simdjson::SUCCESS, "it is not valid JSON: {}", cause_of(error));
     int count = 0;
     for (auto item : checked(document_.get_array())) {
-      ondemand::value value = checked(std::move(item));
+      ondemand::value value = checked(std::move(item));  // NOLINT(performance-move-const-arg)
       if (++count > 1) refuse(value.raw_json_token().data(), "more follows the value");
       visit(value, {}, 0, handler);
     }
@@ -151,7 +151,7 @@ class JsonReader::Parser {
     handler.begin(first, depth);
     if (first == '[') {
       for (auto item : checked(value.get_array())) {
-        ondemand::value inner = checked(std::move(item));
+        ondemand::value inner = checked(std::move(item));  // NOLINT(performance-move-const-arg)
         visit(inner, {}, depth + 1, handler);
       }
       handler.end(JsonKind::kList, original(token.data(), position()), {}, key, depth);

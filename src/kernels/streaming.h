@@ -19,9 +19,9 @@ inline void prefetch_interleaved(std::uintptr_t address) {
   constexpr std::uintptr_t kPages = kStreamingDistance / kPage;
   const std::uintptr_t line = address % kStreamingDistance / kLine;
   const std::uintptr_t block = address - address % kStreamingDistance;
+  const std::uintptr_t chosen = block + line % kPages * kPage + line / kPages * kLine;
   // NOLINTNEXTLINE(performance-no-int-to-ptr)
-  __builtin_prefetch(
-      reinterpret_cast<const void*>(block + line % kPages * kPage + line / kPages * kLine), 0, 2);
+  __builtin_prefetch(reinterpret_cast<const void*>(chosen), 0, 2);
 }
 
 }  // namespace tenon::kernels

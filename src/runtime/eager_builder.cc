@@ -3,8 +3,8 @@
 #include <set>
 #include <utility>
 
-#include "ops/emit/emit.h"
 #include "graph/custom_gradient.h"
+#include "ops/emit/emit.h"
 #include "ops/registry.h"
 #include "ops/state/trainable.h"
 #include "ops/state/variable.h"

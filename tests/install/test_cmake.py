@@ -46,7 +46,7 @@ def test_a_parent_project_gets_an_optimised_library_and_nothing_else(tmp_path):
     shutil.copy(ROOT / "tests/install/fetched/CMakeLists.txt", tmp_path)
     shutil.copy(ROOT / "examples/classify.cc", tmp_path)
     options = ["-DCMAKE_EXPORT_COMPILE_COMMANDS=ON", f"-DFETCHCONTENT_SOURCE_DIR_TENON={ROOT}"]
-    options += ["-DTENON_URL=unused", *without("CLI11", "nlohmann_json", "GTest", "Python")]
+    options += ["-DTENON_URL=unused", *without("CLI11", "GTest", "Python")]
     run("cmake", "-GNinja", "-B", "build", *options, cwd=tmp_path, CXXFLAGS="")
 
     entries = json.loads((tmp_path / "build/compile_commands.json").read_text())

@@ -10,6 +10,7 @@ import subprocess
 import zlib
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -411,6 +412,19 @@ def test_a_list_of_a_million_numbers_is_read_within_the_caps(name, form):
     model = graph_of(lambda: tf.reduce_sum(v1.placeholder(tf.float64, None, "x")))
     done = run(model, "-i", name)
     assert done.returncode == 0 and float(done.stdout.split()[-1]) == 1_500_000
+
+
+@meets("Listing an HDF5 file")
+def test_an_hdf5_file_with_endlessly_many_paths():
+    with h5py.File("model.h5", "w") as file:
+        file.attrs["model_config"] = "{}"
+        file["filler"] = np.zeros(500_000, np.float32)
+        group = file.create_group("model_weights")
+        for _ in range(28):
+            group["again"] = group.create_group("next")
+            group = group["next"]
+    done = capped(TENON, "run", "model.h5")
+    assert done.returncode == 1 and "the HDF5 file is" in done.stderr, done.stderr
 
 
 def test_each_limit_of_the_page_is_met():

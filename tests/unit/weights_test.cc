@@ -160,10 +160,10 @@ TEST_P(SharedWeights, AreHeldOnceAndReadBackExactly) {
     expect_results(session);
     EXPECT_TRUE(have_same_bits(session.run({}, {names_.back()})[0], values_));
     save_meta_graph(model.graph(), folder_ + "/again.meta", {.session = session});
-    EXPECT_NEAR(live_bytes() - loaded, kMatrixBytes, kMatrixBytes / 4);  // The computed one.
+    EXPECT_NEAR(live_bytes() - loaded, kMatrixBytes, kMatrixBytes / 4.0);  // The computed one.
     expect_results(Model::load(folder_ + "/again.meta").session());
   }
-  EXPECT_NEAR(live_bytes(), before, kMatrixBytes / 16);
+  EXPECT_NEAR(live_bytes(), before, kMatrixBytes / 16.0);
 }
 
 TEST_P(SharedWeights, AreNotPackedAgainWhenAnotherVariableChanges) {

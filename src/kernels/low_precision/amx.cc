@@ -53,7 +53,7 @@ void store_tile(void* to, int64_t stride) {
 
 template <Precision kPrecision, int kSums, int kLeft, int kWeights>
 void add_tile_product() {
-  if constexpr (kPrecision == Precision::kBFloat16) {
+  if constexpr (kPrecision == Precision::kBFloat16) {  // NOLINT(bugprone-branch-clone)
     asm volatile("tdpbf16ps %%tmm%c2, %%tmm%c1, %%tmm%c0"
                  :
                  : "i"(kSums), "i"(kLeft), "i"(kWeights));

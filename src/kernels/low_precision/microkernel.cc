@@ -35,8 +35,8 @@ constexpr int kWordsAhead = 512;
 // left operand is float32, a word of weights takes `kParts` steps, and `part` widens one of them.
 
 struct WholeWords {
-  static constexpr int kParts = 1;
-  static HWY_INLINE Floats part(Floats words, int /*index*/) { return words; }
+  [[maybe_unused]] static constexpr int kParts = 1;
+  [[maybe_unused]] static HWY_INLINE Floats part(Floats words, int /*index*/) { return words; }
 };
 
 struct WidenedBFloat16 {
