@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/fail.h"
 #include "data/header_row.h"
 #include "io/csv.h"
 #include "io/json.h"

@@ -6,6 +6,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "tenon/tensor.h"
 #include "tensor/dtypes.h"
 
 namespace tenon::core {

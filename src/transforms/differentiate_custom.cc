@@ -7,6 +7,7 @@
 #include "graph/custom_gradient.h"
 #include "ops/emit/extent.h"
 #include "ops/registry.h"
+#include "tenon/array.h"
 #include "transforms/function_gradient.h"
 #include "transforms/node_kinds.h"
 

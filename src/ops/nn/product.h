@@ -6,6 +6,7 @@
 #include "graph/node.h"
 #include "kernels/packing.h"
 #include "tensor/dtypes.h"
+#include "tensor/shapes.h"
 
 namespace tenon::core {
 
