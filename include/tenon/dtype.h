@@ -33,6 +33,8 @@ enum class DType : std::int32_t {
   kVariant = 21,
   kUInt32 = 22,
   kUInt64 = 23,
+  kFloat8E5M2 = 24,
+  kFloat8E4M3FN = 25,
 };
 
 inline constexpr DType f32 = DType::kFloat32;

@@ -14,6 +14,7 @@ namespace tenon::core {
 class Infer;
 class Run;
 class Vjp;
+class Vmap;
 
 /// What an op does besides computing outputs from inputs. Only pure ops are folded or fused.
 enum class Effect : uint8_t {
@@ -55,6 +56,8 @@ struct OpDef {
   bool native_halves = false;
   /// The derivative: see ops/vjp.h. If null, differentiating through the op is an error.
   void (*vjp)(Vjp& op) = nullptr;
+  /// The batching rule: see ops/vmap.h. If null, `vmap` runs the op in a loop.
+  void (*vmap)(Vmap& op) = nullptr;
 };
 
 /// A registered op.

@@ -13,7 +13,7 @@ struct DTypeInfo {
 };
 
 // Indexed by the dtype's number.
-constexpr std::array<DTypeInfo, 24> kDTypes{{
+constexpr std::array<DTypeInfo, 26> kDTypes{{
     {"invalid", 0},
     {"float32", 4},
     {"float64", 8},
@@ -38,6 +38,8 @@ constexpr std::array<DTypeInfo, 24> kDTypes{{
     {"variant", sizeof(ObjectPtr)},
     {"uint32", 4},
     {"uint64", 8},
+    {"float8_e5m2", 1},
+    {"float8_e4m3fn", 1},
 }};
 
 /// Drops the low `count` bits, rounding to nearest even.

@@ -56,9 +56,11 @@ inline constexpr DTypeSet kInexact = kFloating | kComplex;
 inline constexpr DTypeSet kNumeric = kReal | kComplex;
 inline constexpr DTypeSet kQuantized =
     DTypeSet(DType::kQInt8) | DType::kQUInt8 | DType::kQInt16 | DType::kQUInt16 | DType::kQInt32;
+/// Floats of one byte. They are stored, moved and cast, and no arithmetic takes them.
+inline constexpr DTypeSet kFloat8 = DTypeSet(DType::kFloat8E5M2) | DType::kFloat8E4M3FN;
 inline constexpr DTypeSet kObjects = DTypeSet(DType::kResource) | DType::kVariant;
 /// Elements that are nothing but their bytes.
-inline constexpr DTypeSet kPlain = kNumeric | kQuantized | DType::kBool;
+inline constexpr DTypeSet kPlain = kNumeric | kQuantized | kFloat8 | DType::kBool;
 inline constexpr DTypeSet kAnyDType = kPlain | kObjects | DType::kString;
 
 /// Bytes that an element takes in a tensor. Throws for a dtype outside `kAnyDType`.
