@@ -17,6 +17,8 @@ template void fmt::detail::vformat_to<char>(buffer<char>&, string_view, format_a
   list(APPEND sources ${CMAKE_CURRENT_BINARY_DIR}/generated/fmt_instance.cc)
 endif()
 
+find_library(tenon_webp webp REQUIRED)  # It comes in the package of webpdemux.
+
 add_library(tenon STATIC ${sources})
 add_library(tenon::tenon ALIAS tenon)
 tenon_compile_by_folder(tenon)
@@ -27,7 +29,8 @@ target_include_directories(tenon
 target_include_directories(tenon SYSTEM PRIVATE ${TENON_LIBPROTOZERO_DEV})
 target_link_libraries(tenon PRIVATE
   Threads::Threads fmt::fmt hwy::hwy Eigen3::Eigen GIF::GIF JPEG::JPEG PNG::PNG ZLIB::ZLIB
-  PkgConfig::tenon_re2 ${TENON_LIBFARMHASH_DEV} nlohmann_json::nlohmann_json tenon_hdf5)
+  PkgConfig::tenon_re2 ${TENON_LIBFARMHASH_DEV} nlohmann_json::nlohmann_json tenon_hdf5
+  ${TENON_LIBSENTENCEPIECE_DEV} ${TENON_LIBUTF8PROC_DEV} ${TENON_LIBWEBP_DEV} ${tenon_webp})
 set_source_files_properties(containers/hdf5_scan.cc PROPERTIES
   INCLUDE_DIRECTORIES "${tenon_hdf5_INCLUDE_DIRS}")
 
