@@ -8,9 +8,8 @@
 #include <vector>
 
 #include "base/file_system.h"
+#include "codecs/inflate.h"
 #include "tenon/tensor.h"
-
-struct z_stream_s;  // NOLINT(readability-identifier-naming): zlib's name.
 
 namespace tenon {
 
@@ -34,30 +33,17 @@ std::vector<Member> tar_members(const std::shared_ptr<const File>& archive, bool
 std::unique_ptr<File> part_of_file(std::shared_ptr<const File> whole, int64_t offset, int64_t size);
 
 /// Decompresses a file from its start.
-class InflatingReader {
+class InflatingReader : public Inflater {
  public:
-  enum class Format : uint8_t { kDeflate, kGzip };
+  InflatingReader(const std::shared_ptr<const File>& source, Format format)
+      : Inflater(file_source(source), format), source_size_(source->size()) {}
 
-  InflatingReader(std::shared_ptr<const File> source, Format format);
-  ~InflatingReader();
-  InflatingReader(const InflatingReader&) = delete;
-  InflatingReader& operator=(const InflatingReader&) = delete;
-
-  /// Fills `destination`, unless the data ends first, and gives the count of bytes.
-  size_t read_some(std::span<std::byte> destination);
   /// The next bytes as a file in memory, which counts against the limits. Throws before it reads
   /// if the source is too short to hold that many.
   std::shared_ptr<const File> read_file(int64_t size);
 
  private:
-  bool refill();
-
-  std::shared_ptr<const File> source_;
-  Format format_;
-  std::unique_ptr<z_stream_s> stream_;
-  std::vector<std::byte> buffer_;
-  int64_t position_ = 0;
-  bool has_ended_ = false;
+  int64_t source_size_;
 };
 
 }  // namespace tenon
