@@ -258,6 +258,29 @@ def keras_configs() -> Iterator[bytes]:
                     yield archive.read("config.json")
 
 
+def forests() -> Iterator[bytes]:
+    with zipfile.ZipFile(ROOT / "tests/data/forests/recorded.zip") as archive:
+        names = archive.namelist()
+        for start in (name.removesuffix("done") for name in names if name.endswith("/p_done")):
+            kind = "random_forest" if start.startswith("random") else "gradient_boosted_trees"
+            parts = "header.pb", "data_spec.pb", f"{kind}_header.pb", "nodes-00000-of-00001"
+            yield b"\n----\n".join(archive.read(start + part) for part in parts)
+
+
+def tokenizers() -> Iterator[bytes]:
+    """Each model among the recorded cases, after some text."""
+    models = set()
+    with zipfile.ZipFile(ROOT / "tests/data/text/recorded.zip") as archive:
+        for name in archive.namelist():
+            nodes = v1.GraphDef.FromString(archive.read(name)).node if ".graph" in name else []
+            for node in nodes:
+                if node.op == "SentencepieceOp":
+                    models.add(node.attr["model"].s)
+                elif node.op == "Const" and node.attr["dtype"].type == tf.uint8:
+                    models.add(node.attr["value"].tensor.tensor_content)
+    yield from ("The ﬁne, thick ##e\u0301 日本\0".encode() + model for model in sorted(models))
+
+
 def main(folder: Path) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         models = [*graphs(), *saved_models(Path(scratch))]
@@ -267,12 +290,14 @@ def main(folder: Path) -> None:
         "arrays": list(arrays()),
         "archives": list(archives()),
         "checkpoint": saved,
+        "forest": list(forests()),
         "json": JSON_SEEDS,
         "keras": list(keras_configs()),
         "media": list(media()),
         "ops": [np.random.default_rng(seed).bytes(32) for seed in range(500)],
         "stablehlo": list(stablehlo_modules()),
         "text": [*own_files("*.pbtxt"), *map(str.encode, texts), texts[0].encode("utf-16")],
+        "tokenizers": list(tokenizers()),
         "wire": [
             *own_files("*.pb", "*.meta"),
             *(model.SerializeToString() for model in models),

@@ -23,7 +23,8 @@ Tensor handle_named_by(const Node& node, Session& session) {
     session.enter([&](Environment& environment) {
       handle = object_tensor(DType::kResource, variable_for(node, environment.resources()));
     });
-  } else if (node.inputs.empty() && node.op.ends_with("V2")) {  // The older ops give no handles.
+  } else if ((node.inputs.empty() && node.op.ends_with("V2")) ||  // The older ops give no handles.
+             node.op == "MutableDenseHashTableV2" || node.op == "SimpleMLCreateModelResource") {
     handle = session.run({.fetches = {&node.name, 1}}).front();
   }
   return handle;

@@ -5,9 +5,13 @@
 #include <string>
 
 #include "codecs/checkpoint.h"
+#include "codecs/checkpoint_v2.h"
 
 namespace tenon {
 
 CheckpointEntries open_v1_checkpoint(const FileSystem& files, std::span<const std::string> paths);
+
+/// The bytes of a checkpoint that is one file.
+std::string encode_v1_checkpoint(std::span<const SavedTensor> tensors);
 
 }  // namespace tenon

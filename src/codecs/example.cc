@@ -27,11 +27,10 @@ Feature decode_feature(std::string_view message) {
   return feature;
 }
 
-}  // namespace
-
-void for_each_feature(std::string_view example,
-                      FunctionRef<void(std::string_view, const Feature&)> visit) {
-  for_each_bytes(example, kOnlyField, [&](std::string_view features) {
+/// Visits the entries of the map that is all of the record's field `number`.
+void for_each_named(std::string_view record, uint32_t number,
+                    FunctionRef<void(std::string_view, std::string_view)> visit) {
+  for_each_bytes(record, number, [&](std::string_view features) {
     // Like TensorFlow's parser of examples, this refuses another wire type. To skip it would give
     // the feature its default.
     for (const WireField& entry : WireFields(features)) {
@@ -41,9 +40,29 @@ void for_each_feature(std::string_view example,
         if (field.number() == 1) feature.key = field.bytes();
         if (field.number() == 2) feature.value = field.bytes();
       }
-      visit(feature.key, decode_feature(feature.value));
+      visit(feature.key, feature.value);
     }
   });
+}
+
+}  // namespace
+
+void for_each_feature(std::string_view example,
+                      FunctionRef<void(std::string_view, const Feature&)> visit) {
+  for_each_named(example, kOnlyField, [&](std::string_view name, std::string_view feature) {
+    visit(name, decode_feature(feature));
+  });
+}
+
+void for_each_feature_list(std::string_view record,
+                           FunctionRef<void(std::string_view, std::string_view)> visit) {
+  constexpr uint32_t kFeatureLists = 2;
+  for_each_named(record, kFeatureLists, visit);
+}
+
+void for_each_step(std::string_view list, FunctionRef<void(const Feature&)> visit) {
+  for_each_bytes(list, kOnlyField,
+                 [&](std::string_view feature) { visit(decode_feature(feature)); });
 }
 
 void FeatureValues::append(const Feature& feature) {

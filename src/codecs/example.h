@@ -1,4 +1,4 @@
-// Reading tf.Example records. Damaged bytes throw `Code::kDataLoss`.
+// Reading tf.Example and tf.SequenceExample records. Damaged bytes throw `Code::kDataLoss`.
 #pragma once
 
 #include <string>
@@ -21,6 +21,13 @@ struct Feature {
 /// Visits each feature with its name. If a name comes twice, the later one counts.
 void for_each_feature(std::string_view example,
                       FunctionRef<void(std::string_view, const Feature&)> visit);
+
+/// Visits each feature list of a tf.SequenceExample, still encoded, with its name.
+/// `for_each_feature` visits the context of such a record.
+void for_each_feature_list(std::string_view record,
+                           FunctionRef<void(std::string_view, std::string_view)> visit);
+/// Visits the feature for each step of such a list.
+void for_each_step(std::string_view list, FunctionRef<void(const Feature&)> visit);
 
 /// The values of one feature in many records, end to end.
 class FeatureValues {

@@ -1,5 +1,7 @@
 #include "codecs/unicode.h"
 
+#include <utf8proc.h>
+
 #include <algorithm>
 #include <span>
 
@@ -9,60 +11,32 @@
 namespace tenon {
 namespace {
 
-// Every `step`th code point from `first` to `last` moves by `shift`.
-struct CaseRun {
-  char32_t first;
-  char32_t last;
-  uint32_t step;
-  int32_t shift;
-};
+bool is_cased(char32_t code) {
+  const auto signed_code = static_cast<int32_t>(code);
+  const utf8proc_category_t category = utf8proc_category(signed_code);
+  return (category >= UTF8PROC_CATEGORY_LU && category <= UTF8PROC_CATEGORY_LT) ||
+         utf8proc_tolower(signed_code) != utf8proc_toupper(signed_code);
+}
 
-// A character that becomes two or three.
-struct CaseExpansion {
-  char32_t from;
-  char32_t to[3];
-};
-
-#include "codecs/case_table.inc"
-
-struct CaseMap {
-  std::span<const CaseRun> runs;
-  std::span<const CaseExpansion> expansions;
-
-  char32_t shifted(char32_t code) const {
-    const auto run = std::partition_point(runs.begin(), runs.end(),
-                                          [&](const CaseRun& other) { return other.last < code; });
-    const bool moves =
-        run != runs.end() && code >= run->first && (code - run->first) % run->step == 0;
-    return moves ? code + run->shift : code;
+// Accents, modifiers and the punctuation within words.
+bool is_case_ignorable(char32_t code) {
+  constexpr std::u32string_view kWithinWords =
+      U"'.:\u00B7\u0387\u055F\u05F4\u2018\u2019\u2024\u2027\uFE13\uFE52\uFE55\uFF07\uFF0E\uFF1A";
+  switch (utf8proc_category(static_cast<int32_t>(code))) {
+    case UTF8PROC_CATEGORY_MN:
+    case UTF8PROC_CATEGORY_ME:
+    case UTF8PROC_CATEGORY_CF:
+    case UTF8PROC_CATEGORY_LM:
+    case UTF8PROC_CATEGORY_SK: return true;
+    default: return kWithinWords.find(code) != std::u32string_view::npos;
   }
+}
 
-  const CaseExpansion* expansion(char32_t code) const {
-    const auto found =
-        std::partition_point(expansions.begin(), expansions.end(),
-                             [&](const CaseExpansion& other) { return other.from < code; });
-    return found != expansions.end() && found->from == code ? &*found : nullptr;
-  }
-
-  bool changes(char32_t code) const { return shifted(code) != code || expansion(code) != nullptr; }
-
-  std::string apply(const std::u32string& codes) const {
-    std::string text;
-    for (const char32_t code : codes) {
-      if (const CaseExpansion* several = expansion(code)) {
-        for (const char32_t part : several->to) {
-          if (part != 0) append_utf8(part, text);
-        }
-      } else {
-        append_utf8(shifted(code), text);
-      }
-    }
-    return text;
-  }
-};
-
-constexpr CaseMap kToLower{kLowerRuns, kLowerExpansions};
-constexpr CaseMap kToUpper{kUpperRuns, kUpperExpansions};
+template <class Iterator>
+bool reaches_cased_letter(const Iterator& from, const Iterator& end) {
+  const Iterator next = std::find_if_not(from, end, is_case_ignorable);
+  return next != end && is_cased(*next);
+}
 
 std::u32string decode(std::string_view text) {
   std::u32string codes;
@@ -70,14 +44,19 @@ std::u32string decode(std::string_view text) {
   return codes;
 }
 
-// Whether a letter with a case comes next, past any accents and the punctuation within words.
-template <class Iterator>
-bool reaches_cased_letter(const Iterator& from, const Iterator& end) {
-  constexpr std::u32string_view kWithinWords = U"'.:^`\u00AD\u00B7\u0384\u0387\u2018\u2019";
-  const Iterator next = std::find_if(from, end, [&](char32_t code) {
-    return (code < 0x300 || code > 0x36F) && kWithinWords.find(code) == std::u32string_view::npos;
-  });
-  return next != end && (kToLower.changes(*next) || kToUpper.changes(*next));
+// utf8proc maps a letter to one other. Those that have several capitals, such as "ß", are the ones
+// that it folds to several letters.
+void append_capitals(int32_t code, std::string& text) {
+  constexpr utf8proc_ssize_t kRoom = 4;
+  int32_t letters[kRoom];
+  utf8proc_ssize_t count =
+      utf8proc_decompose_char(code, letters, kRoom, UTF8PROC_CASEFOLD, nullptr);
+  if (count < 2 || count > kRoom || utf8proc_category(code) == UTF8PROC_CATEGORY_LU) {
+    letters[0] = code;
+    count = 1;
+  }
+  for (const int32_t letter : std::span(letters, count))
+    append_utf8(utf8proc_toupper(letter), text);
 }
 
 }  // namespace
@@ -105,17 +84,26 @@ std::optional<char32_t> take_utf8(std::string_view& text) {
 
 std::string utf8_to_lower(std::string_view text) {
   constexpr char32_t kCapitalSigma = 0x3A3;
-  constexpr char32_t kFinalSigma = 0x3C2;
+  constexpr char32_t kDottedCapitalI = 0x130;
   std::u32string codes = decode(text);
+  std::string lower;
   for (auto code = codes.begin(); code != codes.end(); ++code) {
     if (*code == kCapitalSigma && reaches_cased_letter(std::reverse_iterator(code), codes.rend()) &&
         !reaches_cased_letter(code + 1, codes.end())) {
-      *code = kFinalSigma;
+      lower += "\u03C2";  // The form of sigma that ends a word.
+    } else if (*code == kDottedCapitalI) {
+      lower += "i\u0307";
+    } else {
+      append_utf8(utf8proc_tolower(static_cast<int32_t>(*code)), lower);
     }
   }
-  return kToLower.apply(codes);
+  return lower;
 }
 
-std::string utf8_to_upper(std::string_view text) { return kToUpper.apply(decode(text)); }
+std::string utf8_to_upper(std::string_view text) {
+  std::string upper;
+  for (const char32_t code : decode(text)) append_capitals(static_cast<int32_t>(code), upper);
+  return upper;
+}
 
 }  // namespace tenon

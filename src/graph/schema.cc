@@ -68,7 +68,7 @@ class SchemaParser {
   /// A name or a number.
   std::string_view word() {
     const auto belongs = [](unsigned char c) {
-      return std::isalnum(c) != 0 || c == '_' || c == '.' || c == '-' || c == '+';
+      return std::isalnum(c) != 0 || c == '_' || c == '.' || c == '-' || c == '+' || c == '>';
     };
     size_t length = 0;
     while (length < rest_.size() && belongs(rest_[length])) ++length;

@@ -12,6 +12,7 @@
 #include "graph/op.h"
 #include "models/signature.h"
 #include "models/source_metadata.h"
+#include "ops/forest/forest_resource.h"
 #include "ops/registry.h"
 #include "ops/state/table.h"
 #include "ops/state/variable.h"
@@ -136,7 +137,7 @@ class Matcher {
   std::vector<const SignatureEntry*> sources_;  // By input.
 };
 
-/// The checkpoint's contents for an unknown op, such as a dense table, were never read.
+/// The checkpoint's contents for a table whose op is unknown were never read.
 void refuse_unread_state(const Graph& whole, const Saver& saver, const Graph& part) {
   const std::vector<bool> is_restored = ancestors(whole, {node_of(whole, saver.restore_op)});
   for (NodeId id = 0; id < whole.size(); ++id) {
@@ -147,15 +148,6 @@ void refuse_unread_state(const Graph& whole, const Saver& saver, const Graph& pa
            describe(node));
     }
   }
-}
-
-ObjectPtr copy_table(const Table& table, const std::string& name) {
-  auto copy = std::make_shared<Table>(name, table.type());
-  if (table.is_initialized()) {
-    const auto [keys, values] = table.contents();
-    copy->import(keys, values);
-  }
-  return copy;
 }
 
 /// Adds the nodes that fill a table with these contents, and gives the name of the last.
@@ -298,8 +290,11 @@ class Source {
         variable_for(moved, resources)->assign(follow_assets(variable->snapshot()));
       }
     } else if (const ObjectPtr table = session_.resources().find(table_key(node))) {
-      resources.find_or_create(table_key(moved), [&] {
-        return copy_table(static_cast<const Table&>(*table), moved.name);
+      resources.find_or_create(table_key(moved),
+                               [&] { return static_cast<const Table&>(*table).copy(moved.name); });
+    } else if (const ObjectPtr forest = session_.resources().find(forest_key(node))) {
+      resources.find_or_create(forest_key(moved), [&] {
+        return std::make_shared<ForestResource>(static_cast<ForestResource&>(*forest).forest());
       });
     }
   }

@@ -16,6 +16,7 @@
 #include "models/proto_file.h"
 #include "models/restore.h"
 #include "models/source_metadata.h"
+#include "ops/registry.h"
 #include "ops/state/variable.h"
 #include "protos/graph_def.h"
 #include "protos/meta_graph.h"
@@ -23,6 +24,21 @@
 
 namespace tenon::core {
 namespace {
+
+/// An anonymous table's op makes a new one in each run. In a SavedModel's main graph it stands for
+/// a table of the model, which must last from its initializer to the signatures' calls.
+void name_anonymous_tables(Graph& graph) {
+  constexpr std::string_view kPrefix = "Anonymous";
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    const std::string& op = graph[id].op;
+    if (!op.starts_with(kPrefix) || op.find("HashTable") == std::string::npos) continue;
+    const Op* named = builtin_ops().find(op.substr(kPrefix.size()) + "V2");
+    if (named == nullptr) continue;
+    Node& node = graph.edit(id);
+    node.op = named->name();
+    node.def = named;
+  }
+}
 
 class Loader {
  public:
@@ -89,6 +105,7 @@ class Loader {
       const size_t chosen = choose_tags(model_.tag_sets, request_.tags);
       model_.tags = model_.tag_sets[chosen];
       meta_ = decode_meta_graph(choices[chosen]);
+      name_anonymous_tables(meta_.graph);
     }
   }
 

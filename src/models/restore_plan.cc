@@ -189,7 +189,7 @@ std::vector<TableBinding> find_table_bindings(const Graph& graph, const RestoreP
   }
   std::erase_if(bindings, [&](const TableBinding& binding) {
     const Node& table = graph[binding.table];
-    return table.def == nullptr || !table.op.starts_with("MutableHashTable");
+    return table.def == nullptr || !table.op.starts_with("Mutable");
   });
   return bindings;
 }

@@ -133,8 +133,8 @@ std::vector<TableBinding> with_other_tables(const Graph& graph,
                                             std::vector<TableBinding> bindings) {
   for (NodeId id = 0; id < graph.size(); ++id) {
     const Node& node = graph[id];
-    const bool is_table = node.def != nullptr && !node.fault &&
-                          node.op.starts_with("MutableHashTable") && node.op.ends_with("V2");
+    const bool is_table = node.def != nullptr && !node.fault && node.op.starts_with("Mutable") &&
+                          node.op.ends_with("V2");
     if (!is_table || std::ranges::count(bindings, id, &TableBinding::table) > 0) continue;
     bindings.push_back({id, {node.name + "-keys"}, {node.name + "-values"}});
   }

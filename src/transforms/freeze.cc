@@ -22,9 +22,9 @@
 namespace tenon::core {
 namespace {
 
-constexpr std::array<std::string_view, 6> kReads = {"ReadVariableOp",        "ResourceGather",
-                                                    "VariableShape",         "VarIsInitializedOp",
-                                                    "IsVariableInitialized", "DisableCopyOnRead"};
+constexpr std::array<std::string_view, 7> kReads = {
+    "ResourceGatherNd",   "ReadVariableOp",        "ResourceGather",   "VariableShape",
+    "VarIsInitializedOp", "IsVariableInitialized", "DisableCopyOnRead"};
 
 bool is_read(const Node& node) { return std::ranges::find(kReads, node.op) != kReads.end(); }
 
@@ -136,6 +136,8 @@ class Freezer {
       const int64_t batch_dims = read.attr<int64_t>("batch_dims");
       inputs.push_back(constant_beside(read, "axis", Tensor::scalar(batch_dims)));
       become(body_.nodes[id], make_node("GatherV2", inputs, {{"batch_dims", batch_dims}}));
+    } else if (read.op == "ResourceGatherNd") {
+      become(body_.nodes[id], make_node("GatherNd", inputs));
     } else if (read.op == "VariableShape") {
       become(body_.nodes[id],
              make_node("Shape", inputs, {{"out_type", read.attr<DType>("out_type")}}));

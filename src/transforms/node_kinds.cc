@@ -21,7 +21,7 @@ bool is_plain_identity(const Node& node) {
 
 Functional functional_kind(const Node& node, const FunctionLibrary& library) {
   if (node.def == nullptr) return library.contains(node.op) ? Functional::kCall : Functional::kNone;
-  if (node.op.ends_with("PartitionedCall")) return Functional::kCall;
+  if (node.op.ends_with("PartitionedCall") || node.op == "BatchFunction") return Functional::kCall;
   std::string_view op = node.op;
   if (op.starts_with("Stateless")) op.remove_prefix(std::string_view("Stateless").size());
   if (op == "If" || op == "Case") return Functional::kBranches;

@@ -109,16 +109,37 @@ def save_table(path, table, value):
     save_function(path, lambda x: {"y": table.lookup(x)}, tf.TensorSpec([1], tf.int64), table=table)
 
 
-def test_mutable_tables_keep_their_contents():
+def mutable_table(**options):
+    return tf.lookup.experimental.MutableHashTable(tf.int64, tf.float32, 0.0, **options)
+
+
+def dense_table(**options):
+    return tf.lookup.experimental.DenseHashTable(tf.int64, tf.float32, 0.0, -1, -2, 8, **options)
+
+
+@pytest.mark.parametrize("make", [mutable_table, dense_table])
+def test_mutable_tables_keep_their_contents(make):
     for path, value in (("a", 5.0), ("b", 7.0)):
-        save_table(path, tf.lookup.experimental.MutableHashTable(tf.int64, tf.float32, 0.0), value)
+        save_table(path, make(), value)
     tenon("merge", "concat", "a", "b", "--to", "ab")
     inputs = dict.fromkeys(BOTH_ONES, np.int64([1]))
     assert_all_loaders_give("ab", inputs, {"graph_0_y": [5], "graph_1_y": [7]})
 
 
+@pytest.mark.parametrize("make", [mutable_table, dense_table])
+def test_a_saved_model_keeps_its_anonymous_tables(make):
+    save_table("a", make(experimental_is_anonymous=True), 5.0)
+    assert (
+        tf.saved_model.load("a").signatures["serving_default"](x=tf.constant([1], tf.int64))["y"]
+        == 5
+    )
+    assert results("a", "-i", "x=[1]")["y"] == 5
+
+
 def test_a_table_whose_contents_would_be_lost_is_refused():
-    save_table("a", tf.lookup.experimental.DenseHashTable(tf.int64, tf.float32, 0.0, -1, -2), 5.0)
+    save_table("a", mutable_table(), 5.0)
+    model = Path("a/saved_model.pb")
+    model.write_bytes(model.read_bytes().replace(b"MutableHashTableV2", b"UnknownHashTableV2"))
     assert "would lose its contents" in refusal("merge", "concat", "a", "a", "--to", "aa")
 
 

@@ -21,11 +21,14 @@ void use_computation(std::string_view bytes) {
 }
 
 void use_example(std::string_view bytes) {
-  for_each_feature(bytes, [](std::string_view /*name*/, const Feature& feature) {
+  const auto use = [](const Feature& feature) {
     FeatureValues values(feature.dtype);
     values.append(feature);
     values.to_tensor();
-  });
+  };
+  for_each_feature(bytes, [&](std::string_view /*name*/, const Feature& feature) { use(feature); });
+  for_each_feature_list(
+      bytes, [&](std::string_view /*name*/, std::string_view list) { for_each_step(list, use); });
 }
 
 }  // namespace

@@ -146,6 +146,30 @@ def test_reads_v1(tmp_path):
     assert_same(in_tenon(lambda: restore(path, {"large": sample()}))[0], TENSORS["large"])
 
 
+def test_writes_v1(tmp_path):
+    whole, sliced = tmp_path / "whole", tmp_path / "sliced"
+    in_tenon(lambda: save_v1(whole, V1_TENSORS))
+    read = in_tensorflow(lambda: restore(whole, V1_TENSORS))
+    for got, want in zip(read, V1_TENSORS.values(), strict=True):
+        assert_same(got, want)
+    in_tenon(
+        lambda: raw.SaveSlices(
+            filename=str(sliced),
+            tensor_names=["w"] * len(PARTS),
+            shapes_and_slices=list(PARTS),
+            data=constants(PARTS.values()),
+        )
+    )
+    for reader in in_tensorflow, in_tenon:
+        assert_same(reader(lambda: restore(sliced, {"w": WHOLE}))[0], WHOLE)
+
+
+def test_writes_a_file(tmp_path):
+    path = tmp_path / "new/note"
+    in_tenon(lambda: raw.WriteFile(filename=str(path), contents=b"\0\xff"))
+    assert in_tensorflow(lambda: raw.ReadFile(filename=str(path))) == b"\0\xff"
+
+
 def test_reads_v1_shards(tmp_path):
     for i, (spec, value) in enumerate(PARTS.items()):
         path = str(tmp_path / f"m-0000{i}-of-00003")
@@ -233,6 +257,12 @@ def test_missing_data_file(tmp_path):
 def test_files_are_off_limits_unless_allowed(tmp_path):
     with pytest.raises(TenonError, match=r"cannot write .*/m\..*changes no files"):
         in_tenon(lambda: save(tmp_path / "m", SMALL), allow_files=False)
+    for write in (
+        lambda: save_v1(tmp_path / "m", SMALL),
+        lambda: raw.WriteFile(filename=str(tmp_path / "m"), contents=""),
+    ):
+        with pytest.raises(TenonError, match="changes no files"):
+            in_tenon(write, allow_files=False)
     assert not os.listdir(tmp_path)
     with pytest.raises(TenonError, match=r"cannot read .*test_checkpoint\.py"):
         in_tenon(lambda: [raw.ReadFile(filename=__file__)], allow_files=False)

@@ -27,6 +27,7 @@ BOTH_KINDS = [
     ("ApplyAdagrad", {}),
     ("ApplyAdagrad", {"update_slots": False}),
     ("ApplyRMSProp", {}),
+    ("ApplyAdadelta", {}),
     ("ApplyAdam", {}),
     ("ApplyAdam", {"use_nesterov": True}),
 ]

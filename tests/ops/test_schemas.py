@@ -4,8 +4,10 @@ import pytest
 from tensorflow.python.framework import op_def_registry
 
 from oracle.driver import request
+from oracle.recordings import recorded_op_defs
 
 SCHEMAS = {schema["name"]: schema for schema in request("schemas")}
+RECORDED = recorded_op_defs()
 ARG_FIELDS = ["name", "type", "type_attr", "type_list_attr", "number_attr", "is_ref"]
 
 
@@ -35,7 +37,7 @@ def describe_attr(attr):
 
 @pytest.mark.parametrize("name", [name for name in SCHEMAS if not name.startswith("_")])
 def test_schema_is_tensorflows(name):
-    schema, op_def = SCHEMAS[name], op_def_registry.get(name)
+    schema, op_def = SCHEMAS[name], op_def_registry.get(name) or RECORDED.get(name)
     assert op_def is not None
     assert schema["inputs"] == describe_args(op_def.input_arg)
     assert schema["outputs"] == describe_args(op_def.output_arg)

@@ -36,6 +36,16 @@ test_basics = table(
     ],
 )
 
+test_scripts = table(
+    Case(
+        "UnicodeScript",
+        np.int32(
+            [c for c in range(0, 0x1F000, 3) if unicodedata.ucd_3_2_0.category(chr(c)) != "Cn"]
+        ),
+    ),
+    Case("UnicodeScript", np.int32([[-1, 0x110000, 0x10FFFF], [0x1E900, 0x11F, 0x1D800]])),
+)
+
 test_substr = table(
     [
         Case("Substr", ["hello", "日本語😀"], position, length, unit=unit)

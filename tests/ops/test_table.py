@@ -225,3 +225,74 @@ def test_byte_order_mark_before_a_number(tmp_path):
     session.reopen(allow_files=False)
     with pytest.raises(TenonError, match="reads only its own checkpoint"):
         session.run(targets=[fill])
+
+
+def dense_table(make, keys, value_shape=(), **attrs):
+    """The last two keys are the empty one and the deleted one."""
+    markers = {"empty_key": keys[-1], "deleted_key": keys[-2]}
+    attrs = {"initial_num_buckets": 4, **attrs}
+    return make(**markers, value_dtype=tf.float32, value_shape=value_shape, **attrs)
+
+
+@pytest.mark.parametrize("value_shape", [(), (3,)])
+@pytest.mark.parametrize(
+    "keys",
+    [
+        np.arange(-40, 56, 8),
+        np.arange(-40, 56, 8, np.int32),
+        np.arange(24).reshape(12, 2) ** 3,
+        array([*"abcdefghijk", ""]),
+    ],
+    ids=["int64", "int32", "vectors", "strings"],
+)
+def test_dense_table_has_tensorflows_buckets(keys, value_shape):
+    def build():
+        given, values = tf.constant(keys), sample(10, *value_shape)
+        table, twin = (dense_table(raw.MutableDenseHashTableV2, given, value_shape) for _ in "ab")
+        buckets = raw.LookupTableExportV2(table_handle=table, Tkeys=given.dtype, Tvalues=tf.float32)
+        fallback = np.full(value_shape, -1, np.float32)
+        state = [size(table), find(table, given[:10], fallback), *buckets]
+        return [
+            state,
+            raw.LookupTableInsertV2(table_handle=table, keys=given[:3], values=values[:3]),
+            state,
+            raw.LookupTableRemoveV2(table_handle=table, keys=given[1:4]),
+            state,
+            raw.LookupTableInsertV2(table_handle=table, keys=given[:9], values=values[1:]),
+            state,
+            raw.LookupTableImportV2(table_handle=twin, keys=buckets[0], values=buckets[1]),
+            [size(twin), find(twin, given[:10], fallback)],
+            Fails(find(table, given[-1:], fallback), "empty key"),
+        ]
+
+    compare_script(build)
+
+
+@script
+def test_dense_refusals():
+    make = raw.MutableDenseHashTableV2
+    return [
+        Fails(size(dense_table(make, np.int64([1, 1]))), "must differ"),
+        Fails(size(dense_table(make, np.int64([1, 2]), initial_num_buckets=6)), "power of two"),
+        Fails(size(dense_table(make, np.int64([1, 2]), max_load_factor=1.0)), "between 0 and 1"),
+    ]
+
+
+@script
+def test_anonymous_tables_are_new_in_each_run():
+    types = {"key_dtype": tf.int64, "value_dtype": tf.float32}
+    keys, steps = np.int64([3, 4]), []
+    for table, fill in [
+        (raw.AnonymousHashTable(**types), raw.InitializeTableV2),
+        (raw.AnonymousMutableHashTable(**types), raw.LookupTableInsertV2),
+        (raw.AnonymousMutableHashTableOfTensors(**types, value_shape=[2]), raw.LookupTableInsertV2),
+        (
+            dense_table(raw.AnonymousMutableDenseHashTable, np.int64([1, 2])),
+            raw.LookupTableInsertV2,
+        ),
+    ]:
+        values = sample(2, 2) if table.op.type.endswith("Tensors") else sample(2)
+        with tf.control_dependencies([fill(table_handle=table, keys=keys, values=values)]):
+            steps.append(find(table, np.int64([4, 5]), values[0]))
+        steps.append(size(table))
+    return steps

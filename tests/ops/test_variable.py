@@ -195,6 +195,10 @@ USES = {
 }
 RESOURCE_USES = {
     "gather": (lambda v: gather(v, [[3, 0], [3, 3]]), lambda x: tf.gather(x, [[3, 0], [3, 3]])),
+    "gather of slices": (
+        lambda v: raw.ResourceGatherNd(resource=v, indices=[[3, 1], [3, 1]], dtype=tf.float64),
+        lambda x: tf.gather_nd(x, [[3, 1], [3, 1]]),
+    ),
     "batched gather": (
         lambda v: gather(v, [[2, 2], [0, 1], [1, 2], [0, 0]], batch_dims=1),
         lambda x: tf.gather(x, [[2, 2], [0, 1], [1, 2], [0, 0]], batch_dims=1),

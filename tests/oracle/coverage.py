@@ -3,7 +3,7 @@
 # The ops that ran in a comparison, and "gradient of" those that one differentiated.
 compared_ops = set()
 
-CALLS = {"PartitionedCall", "StatefulPartitionedCall"}
+CALLS = {"BatchFunction", "PartitionedCall", "StatefulPartitionedCall"}
 MERGES = {"Merge", "RefMerge"}
 
 # An op counts if it was a step of a run. These never are: a plan feeds them, turns them into other

@@ -37,7 +37,8 @@ SliceFinder::SliceFinder(const OpContext& op, const Shape& tensor, const Shape& 
     : indexed_(subshape(tensor, 0, indices[-1])),
       count_(subshape(indices, 0, -1).element_count()),
       width_(subshape(tensor, indices[-1]).element_count()) {
-  const auto& policy = op.attr<std::string>("bad_indices_policy");
+  const AttrValue* stated = op.node().find_attr("bad_indices_policy");
+  const std::string policy = stated != nullptr ? stated->get<std::string>() : "";
   ignores_bad_indices_ = policy == "IGNORE";
   require(ignores_bad_indices_ || policy.empty() || policy == "DEFAULT" || policy == "ERROR",
           "bad_indices_policy must be 'DEFAULT', 'ERROR' or 'IGNORE', but is '{}'", policy);

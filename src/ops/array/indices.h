@@ -37,7 +37,7 @@ class SliceFinder {
   /// The shape of all the slices together, as far as it is known.
   static Shape slices_shape(const Shape& tensor, const Shape& indices);
 
-  /// Reads the op's `bad_indices_policy`.
+  /// Reads the op's `bad_indices_policy`, if it has one.
   SliceFinder(const OpContext& op, const Shape& tensor, const Shape& indices);
 
   int64_t count() const { return count_; }

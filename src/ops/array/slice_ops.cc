@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "ops/array/moves.h"
+#include "ops/array/slice_assignment.h"
 #include "ops/vjp_tools.h"
 
 namespace tenon::core {
@@ -187,11 +188,7 @@ void infer_slice_update(Infer& op) {
 }
 
 void run_slice_update(Run& op) {
-  const auto& assign = op.prepared([&] {
-    const Slicing slicing = Subscript(op).apply(op.shape(0));
-    return StridedCopy(broadcast_layout(assigned_shape(op, slicing.shape), slicing.shape),
-                       slicing.layout(op.shape(0)));
-  });
+  const auto& assign = op.prepared([&] { return slice_assignment(op, op.shape(0)); });
   assign(op.input(4), output_from_input(op), op.threads());
 }
 
@@ -248,6 +245,12 @@ void vjp_slice_gradient(Vjp& op) {
 }
 
 }  // namespace
+
+StridedCopy slice_assignment(const OpContext& op, const Shape& whole) {
+  const Slicing slicing = Subscript(op).apply(whole);
+  return {broadcast_layout(assigned_shape(op, slicing.shape), slicing.shape),
+          slicing.layout(whole)};
+}
 
 #define TENON_SLICE_ATTRS                                                         \
   "where T: type, Index: int16 | index, begin_mask: int = 0, end_mask: int = 0, " \

@@ -48,6 +48,22 @@ void register_call_ops(OpRegistry& registry) {
   registry.add({
       calling("PartitionedCall" TENON_CALL, run_call),
       calling("StatefulPartitionedCall" TENON_CALL, run_call),
+      // TensorFlow would gather the calls of several runs into one. Each is made alone here.
+      calling("BatchFunction(in_tensors: Tin, captured_tensors: Tcaptured) -> (out_tensors: Tout) "
+              "where f: func, num_batch_threads: int, max_batch_size: int, "
+              "batch_timeout_micros: int, max_enqueued_batches: int = 10, "
+              "allowed_batch_sizes: list(int) = [], container: string = '', "
+              "shared_name: string = '', batching_queue: string = '', "
+              "low_priority_max_batch_size: int = 0, low_priority_batch_timeout_micros: int = 0, "
+              "low_priority_allowed_batch_sizes: list(int) = [], "
+              "low_priority_max_enqueued_batches: int = 0, "
+              "mixed_priority_policy: 'low_priority_padding_with_max_batch_size' | "
+              "'low_priority_padding_with_next_allowed_batch_size' | 'priority_isolation' | "
+              "'priority_merge' = 'low_priority_padding_with_max_batch_size', "
+              "batch_padding_policy: 'PAD_UP' | 'BATCH_DOWN' | 'MINIMIZE_TPU_COST_PER_REQUEST' = "
+              "'PAD_UP', Tin: list(type), Tcaptured: list(type), Tout: list(type), "
+              "enable_large_batch_splitting: bool = false",
+              run_call),
       calling("If" TENON_IF),
       calling("StatelessIf" TENON_IF),
       calling("Case" TENON_CASE),

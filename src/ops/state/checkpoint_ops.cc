@@ -4,6 +4,7 @@
 #include "base/paths.h"
 #include "codecs/checkpoint.h"
 #include "codecs/checkpoint_index.h"
+#include "codecs/checkpoint_v1.h"
 #include "codecs/checkpoint_v2.h"
 #include "graph/environment.h"
 #include "ops/family.h"
@@ -21,15 +22,17 @@ void check_count(const OpContext& op, int input, int64_t count, std::string_view
   require(given == count || given == kUnknown, "it needs {} {}, but has {}", count, what, given);
 }
 
+bool has_slices(const OpContext& op) { return op.node().op != "Save" && op.node().op != "Restore"; }
+
 void check_description(const OpContext& op, int64_t tensor_count) {
   check_count(op, kPrefix, 1, "checkpoint path");
   check_count(op, kNames, tensor_count, "tensor name(s)");
-  if (op.input_count() > kSlices) check_count(op, kSlices, tensor_count, "slice(s)");
+  if (has_slices(op)) check_count(op, kSlices, tensor_count, "slice(s)");
 }
 
 // The slice that the op names for one of its tensors, unless it means the whole.
 std::optional<SliceSpec> slice_spec(const OpContext& op, int tensor) {
-  const Tensor* specs = op.input_count() > kSlices ? op.value(kSlices) : nullptr;
+  const Tensor* specs = has_slices(op) ? op.value(kSlices) : nullptr;
   if (specs == nullptr || specs->data<std::string>()[tensor].empty()) return std::nullopt;
   return parse_slice_spec(specs->data<std::string>()[tensor]);
 }
@@ -65,20 +68,39 @@ constexpr OpDef restoring(std::string_view schema) {
   return {.schema = schema, .infer = infer_restore, .run = run_restore, .effect = Effect::kRead};
 }
 
-void run_save(Run& op) {
+int first_saved(const OpContext& op) { return has_slices(op) ? kFirstTensor : kSlices; }
+
+void infer_save(Infer& op) { check_description(op, op.input_count() - first_saved(op)); }
+
+std::vector<SavedTensor> saved_tensors(const Run& op) {
   std::vector<SavedTensor> tensors;
   for (const std::string& name : op.input(kNames).values<std::string>()) {
     const auto i = static_cast<int>(tensors.size());
-    tensors.push_back({name, op.input(kFirstTensor + i), slice_spec(op, i)});
+    tensors.push_back({name, op.input(first_saved(op) + i), slice_spec(op, i)});
   }
-  save_checkpoint(op.environment().files(), text(op, kPrefix), tensors);
+  return tensors;
+}
+
+void run_save(Run& op) {
+  save_checkpoint(op.environment().files(), text(op, kPrefix), saved_tensors(op));
+}
+
+void write_file(Run& op, std::string_view contents) {
+  op.environment().files().write(text(op, 0), {&contents, 1});
+}
+
+constexpr OpDef saving_v1(std::string_view schema) {
+  return {.schema = schema,
+          .infer = infer_save,
+          .run = [](Run& op) { write_file(op, encode_v1_checkpoint(saved_tensors(op))); },
+          .effect = Effect::kWrite};
 }
 
 constexpr OpDef kSave{
     .schema =
         "SaveV2(prefix: string, tensor_names: string, shape_and_slices: string, "
         "tensors: dtypes) -> () where dtypes: list(type)",
-    .infer = [](Infer& op) { check_description(op, op.input_count() - kFirstTensor); },
+    .infer = infer_save,
     .run = run_save,
     .effect = Effect::kWrite,
 };
@@ -149,6 +171,13 @@ constexpr OpDef kReadFile{
     .effect = Effect::kRead,
 };
 
+constexpr OpDef kWriteFile{
+    .schema = "WriteFile(filename: string, contents: string) -> ()",
+    .infer = infer_scalar_of_scalars,
+    .run = [](Run& op) { write_file(op, text(op, 1)); },
+    .effect = Effect::kWrite,
+};
+
 }  // namespace
 
 void register_checkpoint_ops(OpRegistry& registry) {
@@ -159,11 +188,15 @@ void register_checkpoint_ops(OpRegistry& registry) {
                 "-> (tensor: dt) where dt: type, preferred_shard: int = -1"),
       restoring("RestoreV2(prefix: string, tensor_names: string, shape_and_slices: string) -> "
                 "(tensors: dtypes) where dtypes: list(type)"),
+      saving_v1("Save(filename: string, tensor_names: string, data: T) -> () where T: list(type)"),
+      saving_v1("SaveSlices(filename: string, tensor_names: string, shapes_and_slices: string, "
+                "data: T) -> () where T: list(type)"),
       kSave,
       kMerge,
       kShardedFilename,
       kShardedFilespec,
       kReadFile,
+      kWriteFile,
   });
 }
 

@@ -115,6 +115,24 @@ struct RmsProp {
   }
 };
 
+struct Adadelta {
+  static constexpr Signature kSignature = {.variables = 3, .gradient = 6};
+
+  template <class T>
+  static void apply(const Step<T>& step) {
+    auto weights = step.array(0), squares = step.array(1), change_squares = step.array(2);
+    const auto gradient = step.array(6);
+    const T rate = step.scalar(3), decay = step.scalar(4), epsilon = step.scalar(5);
+    for (int64_t i = 0; i < step.count; ++i) {
+      squares[i] = squares[i] * decay + gradient[i] * gradient[i] * (T(1) - decay);
+      const T change =
+          std::sqrt(change_squares[i] + epsilon) / std::sqrt(squares[i] + epsilon) * gradient[i];
+      weights[i] -= change * rate;
+      change_squares[i] = change_squares[i] * decay + change * change * (T(1) - decay);
+    }
+  }
+};
+
 struct Adam {
   static constexpr Signature kSignature = {.variables = 3, .gradient = 9, .option = "use_nesterov"};
 
@@ -244,6 +262,12 @@ void register_optimizer_ops(OpRegistry& registry) {
       optimizer<RmsProp>(
           "ResourceApplyRMSProp(var: resource, ms: resource, mom: resource, lr: T, rho: T, "
           "momentum: T, epsilon: T, grad: T) -> () where T: inexact, use_locking: bool = false"),
+      optimizer<Adadelta>(
+          "ApplyAdadelta(var: Ref(T), accum: Ref(T), accum_update: Ref(T), lr: T, rho: T, "
+          "epsilon: T, grad: T) -> (out: Ref(T)) where T: inexact, use_locking: bool = false"),
+      optimizer<Adadelta>(
+          "ResourceApplyAdadelta(var: resource, accum: resource, accum_update: resource, lr: T, "
+          "rho: T, epsilon: T, grad: T) -> () where T: inexact, use_locking: bool = false"),
       optimizer<Adam>(
           "ApplyAdam(var: Ref(T), m: Ref(T), v: Ref(T), beta1_power: T, beta2_power: T, lr: T, "
           "beta1: T, beta2: T, epsilon: T, grad: T) -> (out: Ref(T)) "

@@ -1,18 +1,15 @@
 #pragma once
 
-#include <shared_mutex>
+#include <memory>
 #include <string>
-#include <unordered_map>
-#include <vector>
 
-#include "base/counted.h"
 #include "graph/environment.h"
 #include "tensor/tensors.h"
 
 namespace tenon::core {
 
 /// A lookup table from strings or integers to tensors of one shape. Many threads may use it.
-class Table final : public Object {
+class Table : public Object {
  public:
   static constexpr std::string_view kKind = "lookup table";
 
@@ -22,6 +19,8 @@ class Table final : public Object {
     Shape value_shape;
     /// A table that is not mutable is filled once, and cannot be read before that.
     bool is_mutable;
+    /// Only a dense table's keys may be vectors.
+    Shape key_shape = Shape::scalar();
 
     friend bool operator==(const Type&, const Type&) = default;
   };
@@ -31,53 +30,60 @@ class Table final : public Object {
     Tensor values;
   };
 
-  Table(std::string name, Type type);
-
   std::string_view kind() const override { return kKind; }
+  const std::string& name() const { return name_; }
   const Type& type() const { return type_; }
   /// Throws unless the table maps `key` to `value`.
   void check_dtypes(DType key, DType value) const;
+  /// The shape of the values for keys of this shape. Throws if there can be no such keys.
+  Shape values_shape(const Shape& keys) const;
 
-  bool is_initialized() const;
-  int64_t size() const;
+  virtual bool is_initialized() const = 0;
+  virtual int64_t size() const = 0;
   /// Fills `values` with each key's value. `fallback` is one value, or one for each key.
-  void find(const Tensor& keys, const Tensor& fallback, Tensor& values) const;
-  Contents contents() const;
+  virtual void find(const Tensor& keys, const Tensor& fallback, Tensor& values) const = 0;
+  /// The same for one key, in a table from strings to int64.
+  virtual int64_t find_id(const std::string& key, int64_t fallback) const;
+  /// As a checkpoint holds them.
+  virtual Contents contents() const = 0;
+  /// Another table with the same contents.
+  virtual std::shared_ptr<Table> copy(std::string name) const = 0;
 
   /// Replaces a mutable table's contents. Any other may be given the same contents again.
-  void import(const Tensor& keys, const Tensor& values);
-  void insert(const Tensor& keys, const Tensor& values);
-  void remove(const Tensor& keys);
+  virtual void import(const Tensor& keys, const Tensor& values) = 0;
+  virtual void insert(const Tensor& keys, const Tensor& values) = 0;
+  virtual void remove(const Tensor& keys) = 0;
+
+ protected:
+  Table(std::string name, Type type);
+
+  /// The number of elements in a value.
+  int64_t width() const { return width_; }
+  /// Throws unless these can be inserted.
+  void check_entries(const Tensor& keys, const Tensor& values) const;
+  /// Checks the arguments of `find`, and says whether all the keys share one fallback.
+  bool shares_fallback(const Tensor& keys, const Tensor& fallback, const Tensor& values) const;
 
  private:
-  /// Each key's row in `values`. Only the map for the table's kind of key is used.
-  struct Rows {
-    template <class Key>
-    using Map = std::unordered_map<Key, int64_t, std::hash<Key>, std::equal_to<Key>,
-                                   CountedAllocator<std::pair<const Key, int64_t>>>;
-
-    Map<std::string> by_string;
-    Map<int64_t> by_integer;
-    Tensor values;
-    std::vector<int64_t> unused;
-    /// The length of all the strings among the keys and `values`.
-    int64_t text_bytes = 0;
-
-    int64_t size() const { return std::ssize(by_string) + std::ssize(by_integer); }
-  };
-
-  void check_initialized() const;
-  void check_mutable() const;
-  void check_entries(const Tensor& keys, const Tensor& values) const;
-  void store(Rows& rows, const Tensor& keys, const Tensor& values) const;
-
   std::string name_;
   Type type_;
   int64_t width_;
-  mutable std::shared_mutex mutex_;
-  bool is_initialized_;
-  Rows rows_;
 };
+
+std::shared_ptr<Table> make_hash_table(std::string name, Table::Type type);
+
+/// Two keys that no entry may have mark the buckets that are unused.
+struct DenseTableOptions {
+  Tensor empty_key;
+  Tensor deleted_key;
+  int64_t initial_buckets;
+  float most_load;
+};
+
+/// A mutable table with open addressing. Its contents are its buckets, laid out as TensorFlow's
+/// are.
+std::shared_ptr<Table> make_dense_table(std::string name, Table::Type type,
+                                        DenseTableOptions options);
 
 /// Nodes with the same key name the same table.
 inline std::string table_key(const Node& node) { return resource_key(node, "table"); }

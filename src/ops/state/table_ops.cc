@@ -17,30 +17,50 @@ Shape declared_value_shape(const OpContext& op) {
   return shape != nullptr ? shape->get<Shape>() : Shape::scalar();
 }
 
+bool is_dense(const OpContext& op) { return op.input_count() > 0; }
+
+// The shapes that other ops infer hold only for scalar keys, and a dense table exports buckets.
 void infer_handle(Infer& op) {
   infer_scalars(op);
-  op.set_held_shape(0, declared_value_shape(op));
+  if (!is_dense(op)) op.set_held_shape(0, declared_value_shape(op));
 }
 
-Tensor make_handle(const Run& op, bool is_mutable) {
-  const Table::Type type = {op.attr<DType>("key_dtype"), op.attr<DType>("value_dtype"),
-                            is_mutable ? declared_value_shape(op) : Shape::scalar(), is_mutable};
-  ObjectPtr found = op.environment().resources().find_or_create(
-      table_key(op.node()), [&] { return std::make_shared<Table>(op.node().name, type); });
+Table::Type table_type(const Run& op) {
+  const bool is_mutable = op.node().op.find("Mutable") != std::string::npos;
+  return {op.attr<DType>("key_dtype"), op.attr<DType>("value_dtype"),
+          is_mutable ? declared_value_shape(op) : Shape::scalar(), is_mutable,
+          is_dense(op) ? op.shape(0) : Shape::scalar()};
+}
+
+ObjectPtr new_table(const Run& op) {
+  if (!is_dense(op)) return make_hash_table(op.node().name, table_type(op));
+  return make_dense_table(
+      op.node().name, table_type(op),
+      {op.input(0).clone(), op.input(1).clone(), op.attr<int64_t>("initial_num_buckets"),
+       op.attr<float>("max_load_factor")});
+}
+
+Tensor make_handle(const Run& op) {
+  ObjectPtr found = op.environment().resources().find_or_create(table_key(op.node()),
+                                                                [&] { return new_table(op); });
   Tensor handle = object_tensor(DType::kResource, std::move(found));
-  require(object_of<Table>(handle).type() == type,
+  require(object_of<Table>(handle).type() == table_type(op),
           "a table of another type has the same shared name");
   return handle;
 }
 
-template <bool kIsMutable>
 constexpr OpDef handle(std::string_view schema) {
   return {.schema = schema,
           .infer = infer_handle,
-          .run =
-              [](Run& op) {
-                op.set_output(0, op.prepared([&] { return make_handle(op, kIsMutable); }));
-              },
+          .run = [](Run& op) { op.set_output(0, op.prepared([&] { return make_handle(op); })); },
+          .effect = Effect::kHandle};
+}
+
+/// Each run makes another table, which lasts for as long as its handle does.
+constexpr OpDef anonymous(std::string_view schema) {
+  return {.schema = schema,
+          .infer = infer_handle,
+          .run = [](Run& op) { op.set_output(0, object_tensor(DType::kResource, new_table(op))); },
           .effect = Effect::kHandle};
 }
 
@@ -50,7 +70,7 @@ constexpr OpDef finding(std::string_view schema) {
           .run =
               [](Run& op) {
                 const Table& source = table(op);
-                const Shape shape = concat(op.shape(1), source.type().value_shape);
+                const Shape shape = source.values_shape(op.shape(1));
                 source.find(op.input(1), op.input(2), op.allocate_output(0, shape));
               },
           .effect = Effect::kRead};
@@ -69,7 +89,7 @@ constexpr OpDef kExport{
         "where Tkeys: type, Tvalues: type",
     .infer =
         [](Infer& op) {
-          op.set_output(0, {kUnknown});
+          if (op.held_shape(0).has_rank()) op.set_output(0, {kUnknown});
           op.set_output(1, concat({kUnknown}, op.held_shape(0)));
         },
     .run =
@@ -113,21 +133,35 @@ constexpr OpDef writing(void (*run)(Run&), std::string_view schema) {
 
 }  // namespace
 
+#define TENON_DENSE_TABLE                                                       \
+  "(empty_key: key_dtype, deleted_key: key_dtype) -> (table_handle: resource) " \
+  "where key_dtype: type, value_dtype: type, value_shape: shape = [], "         \
+  "initial_num_buckets: int = 131072, max_load_factor: float = 0.8"
+
 void register_table_ops(OpRegistry& registry) {
   registry.add({
-      handle<false>("HashTable() -> (table_handle: Ref(string)) where container: string = '', "
-                    "shared_name: string = '', use_node_name_sharing: bool = false, "
-                    "key_dtype: type, value_dtype: type"),
-      handle<false>("HashTableV2() -> (table_handle: resource) where container: string = '', "
-                    "shared_name: string = '', use_node_name_sharing: bool = false, "
-                    "key_dtype: type, value_dtype: type"),
-      handle<true>("MutableHashTableV2() -> (table_handle: resource) where container: string = '', "
-                   "shared_name: string = '', use_node_name_sharing: bool = false, "
-                   "key_dtype: type, value_dtype: type"),
-      handle<true>("MutableHashTableOfTensorsV2() -> (table_handle: resource) "
-                   "where container: string = '', shared_name: string = '', "
-                   "use_node_name_sharing: bool = false, key_dtype: type, value_dtype: type, "
-                   "value_shape: shape = []"),
+      handle("HashTable() -> (table_handle: Ref(string)) where container: string = '', "
+             "shared_name: string = '', use_node_name_sharing: bool = false, "
+             "key_dtype: type, value_dtype: type"),
+      handle("HashTableV2() -> (table_handle: resource) where container: string = '', "
+             "shared_name: string = '', use_node_name_sharing: bool = false, "
+             "key_dtype: type, value_dtype: type"),
+      handle("MutableHashTableV2() -> (table_handle: resource) where container: string = '', "
+             "shared_name: string = '', use_node_name_sharing: bool = false, "
+             "key_dtype: type, value_dtype: type"),
+      handle("MutableHashTableOfTensorsV2() -> (table_handle: resource) "
+             "where container: string = '', shared_name: string = '', "
+             "use_node_name_sharing: bool = false, key_dtype: type, value_dtype: type, "
+             "value_shape: shape = []"),
+      handle("MutableDenseHashTableV2" TENON_DENSE_TABLE ", container: string = '', "
+             "shared_name: string = '', use_node_name_sharing: bool = false"),
+      anonymous("AnonymousHashTable() -> (table_handle: resource) "
+                "where key_dtype: type, value_dtype: type"),
+      anonymous("AnonymousMutableHashTable() -> (table_handle: resource) "
+                "where key_dtype: type, value_dtype: type"),
+      anonymous("AnonymousMutableHashTableOfTensors() -> (table_handle: resource) "
+                "where key_dtype: type, value_dtype: type, value_shape: shape = []"),
+      anonymous("AnonymousMutableDenseHashTable" TENON_DENSE_TABLE),
       finding("LookupTableFind(table_handle: Ref(string), keys: Tin, default_value: Tout) -> "
               "(values: Tout) where Tin: type, Tout: type"),
       finding("LookupTableFindV2(table_handle: resource, keys: Tin, default_value: Tout) -> "

@@ -161,8 +161,7 @@ int64_t check_scatter(const Shape& shape, std::span<const int64_t> rows, const R
   return row.element_count();
 }
 
-template <Update kHow>
-void run_variable_scatter(Run& op) {
+void run_variable_scatter(Run& op, Update how) {
   const Ints rows = to_ints(op.input(1));
   Tensor updates = op.input(2);
   check_free_of_handles(updates, Variable::kKind);
@@ -177,7 +176,7 @@ void run_variable_scatter(Run& op) {
     }
     for (int64_t i = 0; i < std::ssize(rows); ++i) {
       if (stride == 0) poll_interruption(width);
-      update_elements(kHow, updates, i * stride, value, rows[i] * width, width);
+      update_elements(how, updates, i * stride, value, rows[i] * width, width);
     }
   });
   pass_reference(op);
@@ -187,7 +186,7 @@ template <Update kHow>
 constexpr OpDef scattering(std::string_view schema) {
   return {.schema = schema,
           .infer = infer_reference,
-          .run = run_variable_scatter<kHow>,
+          .run = [](Run& op) { run_variable_scatter(op, kHow); },
           .effect = Effect::kWrite};
 }
 
@@ -233,6 +232,13 @@ constexpr OpDef kDisableCopyOnRead{
 
 }  // namespace
 
+#define TENON_SCATTER_INTO_REFERENCE                                      \
+  "(ref: Ref(T), indices: Tindices, updates: T) -> (output_ref: Ref(T)) " \
+  "where T: numeric, Tindices: index, use_locking: bool = false"
+#define TENON_SCATTER_INTO_RESOURCE                                                                \
+  "(resource: resource, indices: Tindices, updates: dtype) -> () where dtype: numeric, Tindices: " \
+  "index"
+
 void register_variable_ops(OpRegistry& registry) {
   using enum Update;
   registry.add({
@@ -264,21 +270,21 @@ void register_variable_ops(OpRegistry& registry) {
       scattering<kReplace>(
           "ScatterUpdate(ref: Ref(T), indices: Tindices, updates: T) -> (output_ref: Ref(T)) "
           "where T: type, Tindices: index, use_locking: bool = true"),
-      scattering<kAdd>(
-          "ScatterAdd(ref: Ref(T), indices: Tindices, updates: T) -> (output_ref: Ref(T)) "
-          "where T: numeric, Tindices: index, use_locking: bool = false"),
-      scattering<kSubtract>(
-          "ScatterSub(ref: Ref(T), indices: Tindices, updates: T) -> (output_ref: Ref(T)) "
-          "where T: numeric, Tindices: index, use_locking: bool = false"),
       scattering<kReplace>(
           "ResourceScatterUpdate(resource: resource, indices: Tindices, updates: dtype) -> () "
           "where dtype: type, Tindices: index"),
-      scattering<kAdd>(
-          "ResourceScatterAdd(resource: resource, indices: Tindices, updates: dtype) -> () "
-          "where dtype: numeric, Tindices: index"),
-      scattering<kSubtract>(
-          "ResourceScatterSub(resource: resource, indices: Tindices, updates: dtype) -> () "
-          "where dtype: numeric, Tindices: index"),
+      scattering<kAdd>("ScatterAdd" TENON_SCATTER_INTO_REFERENCE),
+      scattering<kAdd>("ResourceScatterAdd" TENON_SCATTER_INTO_RESOURCE),
+      scattering<kSubtract>("ScatterSub" TENON_SCATTER_INTO_REFERENCE),
+      scattering<kSubtract>("ResourceScatterSub" TENON_SCATTER_INTO_RESOURCE),
+      scattering<kMultiply>("ScatterMul" TENON_SCATTER_INTO_REFERENCE),
+      scattering<kMultiply>("ResourceScatterMul" TENON_SCATTER_INTO_RESOURCE),
+      scattering<kDivide>("ScatterDiv" TENON_SCATTER_INTO_REFERENCE),
+      scattering<kDivide>("ResourceScatterDiv" TENON_SCATTER_INTO_RESOURCE),
+      scattering<kMinimum>("ScatterMin" TENON_SCATTER_INTO_REFERENCE),
+      scattering<kMinimum>("ResourceScatterMin" TENON_SCATTER_INTO_RESOURCE),
+      scattering<kMaximum>("ScatterMax" TENON_SCATTER_INTO_REFERENCE),
+      scattering<kMaximum>("ResourceScatterMax" TENON_SCATTER_INTO_RESOURCE),
       counting("CountUpTo(ref: Ref(T)) -> (output: T) where limit: int, T: index"),
       counting("ResourceCountUpTo(resource: resource) -> (output: T) where limit: int, T: index"),
   });

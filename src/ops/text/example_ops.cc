@@ -3,22 +3,15 @@
 #include <unordered_map>
 
 #include "base/limits.h"
-#include "base/polling.h"
 #include "codecs/example.h"
 #include "ops/family.h"
 #include "ops/sparse/rows.h"
-#include "tensor/text_meter.h"
+#include "ops/text/feature_columns.h"
 
 namespace tenon::core {
 namespace {
 
 using Strings = std::vector<std::string>;
-
-// The length of a list of dtypes, or 0 if the op has no such attribute.
-int list_length(const OpContext& op, std::string_view name) {
-  const AttrValue* types = op.node().find_attr(name);
-  return types != nullptr ? std::ssize(types->get<std::vector<DType>>()) : 0;
-}
 
 // The features that a node asks for. Its outputs are the sparse ones' indices, values and shapes,
 // then the dense ones, then the ragged ones' values and splits. Its last inputs are the defaults.
@@ -130,44 +123,6 @@ std::vector<Feature> find_features(std::span<const std::string> records, const K
     }
   }
   return table;
-}
-
-struct Column {
-  std::span<const Feature> features;
-  Tensor values;
-  Ints splits;
-
-  int64_t rows() const { return std::ssize(features); }
-  int64_t length(int64_t row) const { return splits[row + 1] - splits[row]; }
-};
-
-Column read_column(std::span<const Feature> features, DType dtype) {
-  FeatureValues values(dtype);
-  Ints splits = {0};
-  for (const Feature& feature : features) {
-    poll_interruption(std::ssize(feature.list) + 1);
-    values.append(feature);
-    splits.push_back(values.size());
-  }
-  const Tensor tensor = values.to_tensor();
-  TextMeter(tensor).add_copies(tensor, 0, tensor.size());
-  return {features, tensor, std::move(splits)};
-}
-
-void fill_fixed_length(const Column& column, const Shape& shape, const Tensor& fallback,
-                       Tensor& output) {
-  const int64_t width = shape.element_count();
-  TextMeter meter(output);
-  for (int64_t row = 0; row < column.rows(); ++row) {
-    if (column.features[row].dtype == DType::kInvalid) {
-      require(fallback.size() > 0, "it is required, but record {} lacks it", row);
-      meter.copy(fallback, 0, output, row * width, width);
-    } else {
-      require(column.length(row) == width, "its shape is {}, but record {} has {} values", shape,
-              row, column.length(row));
-      meter.copy(column.values, column.splits[row], output, row * width, width);
-    }
-  }
 }
 
 Tensor pad_variable_length(const Column& column, const Shape& batch, const Shape& shape,
