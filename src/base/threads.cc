@@ -14,6 +14,7 @@
 #include <thread>
 #include <utility>
 
+#include "base/busy_core.h"
 #include "base/float_mode.h"
 
 namespace tenon {
@@ -158,7 +159,20 @@ class Pool {
   int started_ = 1;  // Worker 0 is the caller.
 };
 
+std::atomic<int> busy_cores = 0;
+
+/// The cores that a loop can have without sharing one, its caller's included.
+int free_cores() {
+  const int others = busy_cores.load(std::memory_order_relaxed) - 1;
+  if (others <= 0) return kMostThreads;
+  static const int cores = available_cores();
+  return cores - others;
+}
+
 }  // namespace
+
+BusyCore::BusyCore() { busy_cores.fetch_add(1, std::memory_order_relaxed); }
+BusyCore::~BusyCore() { busy_cores.fetch_sub(1, std::memory_order_relaxed); }
 
 Threads::Threads(int count)
     : count_(std::clamp(count > 0 ? count : available_cores(), 1, kMostThreads)) {}
@@ -168,7 +182,8 @@ Threads Threads::for_work(double cycles) const {
 }
 
 void Threads::for_each(int64_t task_count, FunctionRef<void(int64_t, int)> task) const {
-  const int worker_count = static_cast<int>(std::min<int64_t>(count_, task_count));
+  const int most = count_ > 1 ? std::min(count_, free_cores()) : 1;
+  const int worker_count = static_cast<int>(std::min<int64_t>(most, task_count));
   if (worker_count > 1 && Pool::instance().try_run(worker_count, task_count, task)) return;
   for (int64_t index = 0; index < task_count; ++index) task(index, 0);
 }

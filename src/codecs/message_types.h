@@ -41,6 +41,8 @@ struct FieldType {
 struct MessageType {
   /// In the order of their numbers. A map is a list of messages with a key and a value.
   std::span<const FieldType> fields;
+  /// Whether a text may have no other field. That suits a file that people write by hand.
+  bool is_closed = false;
 
   /// Null if there is none of that name.
   const FieldType* find(std::string_view name) const;

@@ -122,6 +122,9 @@ class Transcoder {
         nearest = known.name;
       }
     }
+    if (nearest.empty() && type.is_closed) {
+      scanner_.fail_at(start, fmt::format("there is no field '{}'", name));
+    }
     if (nearest.empty()) return;
     scanner_.fail_at(start,
                      fmt::format("there is no field '{}'; did you mean '{}'?", name, nearest));

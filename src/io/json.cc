@@ -14,13 +14,13 @@ namespace {
 namespace ondemand = simdjson::ondemand;
 using JsonKind = JsonValue::Kind;
 
-constexpr std::string_view kJsonSpaces = " \t\r\n";
 constexpr std::string_view kBase64Key = "b64";
 
+bool is_json_space(char c) { return c == ' ' || c == '\t' || c == '\r' || c == '\n'; }
+bool starts_digits(char first) { return first == '-' || (first >= '0' && first <= '9'); }
+
 std::string_view without_last_spaces(std::string_view text) {
-  while (!text.empty() && kJsonSpaces.find(text.back()) != std::string_view::npos) {
-    text.remove_suffix(1);
-  }
+  while (!text.empty() && is_json_space(text.back())) text.remove_suffix(1);
   return text;
 }
 
@@ -47,8 +47,18 @@ void blank_comments(std::string& json) {
 /// Only a token's start is looked at here. The rest is checked if the number is used.
 bool starts_number(std::string_view token) {
   const char first = token.empty() ? ' ' : token[0];
-  return first == '-' || (first >= '0' && first <= '9') || token == "true" || token == "false" ||
-         token == "NaN" || token == "Infinity";
+  return starts_digits(first) || token == "true" || token == "false" || token == "NaN" ||
+         token == "Infinity";
+}
+
+/// Many encoders break their lines, as the command `base64` does.
+std::string decode_wrapped_base64(std::string_view text) {
+  if (text.find('\n') == std::string_view::npos) {
+    return decode_base64(text, Base64Alphabet::kStandard);
+  }
+  std::string digits(text);
+  std::erase_if(digits, [](char c) { return c == '\n' || c == '\r'; });
+  return decode_base64(digits, Base64Alphabet::kStandard);
 }
 
 std::string_view cause_of(simdjson::error_code error) {
@@ -62,14 +72,13 @@ std::string_view cause_of(simdjson::error_code error) {
   }
 }
 
-// A handler hears `begin` with the first character of each value, and `end` once all that the value
-// holds has been heard. The value itself is at depth 0.
+// A handler has the functions of a `JsonListener`, which these two spare the virtual calls of.
 
 struct TensorHandler {
   TensorBuilder& builder;
   int open_objects = 0;  // What an object holds is skipped, since it may turn out to be base64.
 
-  void begin(char first, int /*depth*/) {
+  void begin(char first, std::string_view /*key*/, int /*depth*/) {
     if (first == '{') ++open_objects;
     if (first == '[' && open_objects == 0) builder.begin_list();
   }
@@ -85,6 +94,9 @@ struct TensorHandler {
       case JsonKind::kObject: fail("expected a number, a string or a list, but found an object");
     }
   }
+  void listed_number(std::string_view json, int /*depth*/) {
+    if (open_objects == 0) builder.add_number(json);
+  }
 };
 
 struct SplitHandler {
@@ -92,7 +104,7 @@ struct SplitHandler {
   bool is_decided = false;
   bool wants_parts = false;
 
-  void begin(char first, int depth) {
+  void begin(char first, std::string_view /*key*/, int depth) {
     if (is_decided) return;
     wants_parts = first == '{';
     is_decided = wants_parts || depth > 0;
@@ -103,6 +115,11 @@ struct SplitHandler {
     if (depth == 1 && wants_parts) {
       document.parts.push_back({kind, json, std::string(string), std::string(key)});
     }
+  }
+  void listed_number(std::string_view json, int depth) {
+    if (depth > 1) return;
+    begin(json[0], {}, depth);
+    end(JsonKind::kNumber, json, {}, {}, depth);
   }
 };
 
@@ -148,11 +165,15 @@ class JsonReader::Parser {
     require(depth <= kMaxRank + 2, "its lists are nested too deeply");
     const std::string_view token = without_last_spaces(value.raw_json_token());
     const char first = token.empty() ? ' ' : token[0];
-    handler.begin(first, depth);
+    handler.begin(first, key, depth);
     if (first == '[') {
       for (auto item : checked(value.get_array())) {
         ondemand::value inner = checked(std::move(item));  // NOLINT(performance-move-const-arg)
-        visit(inner, {}, depth + 1, handler);
+        if (const std::string_view text = inner.raw_json_token(); starts_digits(*text.data())) {
+          handler.listed_number(original(without_last_spaces(text)), depth + 1);
+        } else {
+          visit(inner, {}, depth + 1, handler);
+        }
       }
       handler.end(JsonKind::kList, original(token.data(), position()), {}, key, depth);
     } else if (first == '{') {
@@ -187,8 +208,7 @@ class JsonReader::Parser {
     }
     const std::string_view json = original(start, position());
     if (base64 && count == 1) {
-      handler.end(JsonKind::kString, json, decode_base64(*base64, Base64Alphabet::kStandard), key,
-                  depth);
+      handler.end(JsonKind::kString, json, decode_wrapped_base64(*base64), key, depth);
     } else {
       handler.end(JsonKind::kObject, json, {}, key, depth);
     }
@@ -256,6 +276,10 @@ JsonReader::Document JsonReader::split(std::string_view json) {
   parser_->walk(json, handler);
   if (handler.document.root.kind == JsonKind::kString) handler.document.parts.clear();
   return std::move(handler.document);
+}
+
+void JsonReader::read(std::string_view json, JsonListener& listener) {
+  parser_->walk(json, listener);
 }
 
 std::string json_string(std::string_view text) {

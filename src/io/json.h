@@ -26,6 +26,26 @@ struct JsonValue {
   std::string key = {};
 };
 
+/// Hears the values of a text in order, for a reader that makes several tensors in one pass. The
+/// whole text is at depth 0, and `key` is empty for a value that is not a member of an object.
+class JsonListener {
+ public:
+  /// `first` is the value's first character.
+  virtual void begin(char first, std::string_view key, int depth) = 0;
+  /// Comes once all that the value holds has been heard. An object in base64 ends as a string.
+  virtual void end(JsonValue::Kind kind, std::string_view json, std::string_view string,
+                   std::string_view key, int depth) = 0;
+  /// Stands for both of the above, for a number in digits that is an item of a list. Nearly all the
+  /// values of a large text are such, so a listener may take a short cut for them.
+  virtual void listed_number(std::string_view json, int depth) {
+    begin(json[0], {}, depth);
+    end(JsonValue::Kind::kNumber, json, {}, {}, depth);
+  }
+
+ protected:
+  ~JsonListener() = default;
+};
+
 /// Each call checks all of the UTF-8 text that it is given, and an error says where and why that is
 /// not JSON. A reader keeps its buffers between calls, and serves one thread at a time.
 class JsonReader {
@@ -46,6 +66,8 @@ class JsonReader {
   };
   /// The result borrows from `json`.
   Document split(std::string_view json);
+
+  void read(std::string_view json, JsonListener& listener);
 
  private:
   class Parser;

@@ -49,8 +49,9 @@ void TensorBuilder::add_number(std::string_view text) {
   count_item();
   if (parser_ == nullptr) return keep_text(text);
   const size_t end = item_count_ * element_size_;
-  if (end > numbers_.size()) numbers_.resize(2 * end);
-  parser_(text, &numbers_[end - element_size_]);
+  constexpr size_t kFirstWords = 32;
+  if (end > numbers_.size() * sizeof(uint64_t)) numbers_.resize(2 * numbers_.size() + kFirstWords);
+  parser_(text, reinterpret_cast<char*>(numbers_.data()) + end - element_size_);
 }
 
 void TensorBuilder::add_string(std::string_view text) {
@@ -67,7 +68,8 @@ Tensor TensorBuilder::finish() {
   if (dtype_ == DType::kString) {
     std::ranges::move(texts_, tensor.data<std::string>());
   } else {
-    std::copy_n(numbers_.data(), item_count_ * element_size_, storage<char>(tensor));
+    std::copy_n(reinterpret_cast<const char*>(numbers_.data()), item_count_ * element_size_,
+                storage<char>(tensor));
   }
   return tensor;
 }

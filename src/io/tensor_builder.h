@@ -45,7 +45,7 @@ class TensorBuilder {
   std::vector<int64_t> sizes_;        // Of each axis, once its first list has ended.
   std::vector<int64_t> open_counts_;  // The items so far of each list that has not ended.
   int64_t item_count_ = 0;
-  CountedVector<char> numbers_;
+  CountedVector<uint64_t> numbers_;  // Their bytes, in words since those are copied faster.
   CountedVector<std::string> texts_;
   int64_t text_bytes_ = 0;
 };
