@@ -68,6 +68,14 @@ Examples:
   tenon merge concat first/ second/ --to ensemble/
   tenon merge compose decode.pb classifier/ --to served/ --connect resized=image)";
 
+constexpr const char* kServeFooter = R"(
+It answers as TensorFlow Serving does, until it is stopped. MODEL may also be a folder with a
+numbered folder for each version, and the highest one is then served as soon as it appears.
+
+Examples:
+  tenon serve saved_model/
+  tenon serve classifier.keras --name flowers --host 0.0.0.0 --precision int8)";
+
 constexpr const char* kOpsFooter = R"(
 Example:
   tenon ops | grep Conv)";
@@ -81,7 +89,7 @@ CLI::Option* add_repeated(CLI::App& command, const std::string& flags, const std
       ->type_name(word);
 }
 
-void add_model_options(CLI::App& command, ModelOptions& options) {
+void add_loading_options(CLI::App& command, ModelOptions& options) {
   command.add_option("MODEL", options.path, "A SavedModel, GraphDef or MetaGraph")
       ->required()
       ->type_name("");
@@ -90,6 +98,10 @@ void add_model_options(CLI::App& command, ModelOptions& options) {
   const auto set_tags = [&options](const std::string& tags) { options.tags = tags; };
   command.add_option_function<std::string>("--tags", set_tags, "Which graph of a SavedModel")
       ->type_name("A,B");
+}
+
+void add_model_options(CLI::App& command, ModelOptions& options) {
+  add_loading_options(command, options);
   command.add_option("--signature", options.signature, "Which of the model's signatures")
       ->type_name("KEY");
 }
@@ -230,17 +242,12 @@ void add_endpoint_options(CLI::App& command, RunOptions& options) {
   add_repeated(command, "-o,--output", "NAME", options.outputs, "A tensor to compute");
 }
 
-/// Those that `run` and `bench` share.
-void add_job_options(CLI::App& command, RunOptions& options) {
-  add_endpoint_options(command, options);
-  add_repeated(command, "--init", "OP", options.init_ops, "An op to run once, first");
-  add_text(command, "--save", "OUT", options.save_path,
-           "Write the outputs as .npz, .npy, .json, .jsonl, .csv, .png or .jpg");
-  add_count(command, "--threads", options.threads,
-            "The most threads to use (default: one per core)", 1, kMostThreads);
-  const auto set_precision = [&options](const std::string& name) {
+void add_speed_options(CLI::App& command, int& threads, Precision& precision) {
+  add_count(command, "--threads", threads, "The most threads to use (default: one per core)", 1,
+            kMostThreads);
+  const auto set_precision = [&precision](const std::string& name) {
     try {
-      options.precision = parse_precision(name);
+      precision = parse_precision(name);
     } catch (const Error& error) {
       throw CLI::ValidationError("--precision", error.what());
     }
@@ -249,6 +256,15 @@ void add_job_options(CLI::App& command, RunOptions& options) {
       .add_option_function<std::string>("--precision", set_precision,
                                         "Of the products with weights (default: float32)")
       ->type_name("float32|bfloat16|int8");
+}
+
+/// Those that `run` and `bench` share.
+void add_job_options(CLI::App& command, RunOptions& options) {
+  add_endpoint_options(command, options);
+  add_repeated(command, "--init", "OP", options.init_ops, "An op to run once, first");
+  add_text(command, "--save", "OUT", options.save_path,
+           "Write the outputs as .npz, .npy, .json, .jsonl, .csv, .png or .jpg");
+  add_speed_options(command, options.threads, options.precision);
   add_model_options(command, options.model);
   add_pixel_options(command, options.pixels);
   add_text_options(command, options.text);
@@ -306,6 +322,20 @@ void add_merge_options(CLI::App& command, MergeOptions& options) {
   add_repeated(command, "--checkpoint", "PATH", options.checkpoints, "A model's checkpoint");
   add_repeated(command, "--tags", "A,B", options.tags, "Which graph of a SavedModel");
   add_repeated(command, "--signature", "KEY", options.signatures, "Which of a model's signatures");
+}
+
+void add_serve_options(CLI::App& command, ServeOptions& options) {
+  constexpr int kHighestPort = 65535;
+  add_text(command, "--name", "NAME", options.name,
+           "What requests call it (default: from its path)");
+  add_text(command, "--host", "ADDRESS", options.host, "Where to listen (default: 127.0.0.1)");
+  add_count(command, "--port", options.grpc_port, "For gRPC, or 0 for none (default: 8500)", 0,
+            kHighestPort);
+  add_count(command, "--rest-port", options.rest_port,
+            "For REST and the page, or 0 for none (default: 8501)", 0, kHighestPort);
+  command.add_flag("--batch", options.batches, "Run requests that wait together as one batch");
+  add_speed_options(command, options.threads, options.precision);
+  add_loading_options(command, options.model);
 }
 
 /// Why the words cannot be parsed, and what may have been meant.
@@ -376,6 +406,10 @@ CommandLine parse_arguments(int count, const char* const* words) {
 
   DrawOptions draw;
   add_draw_options(add_command("draw", "Draw a model's graph", kDrawFooter, draw), draw);
+
+  ServeOptions serve;
+  add_serve_options(add_command("serve", "Serve a model over REST and gRPC", kServeFooter, serve),
+                    serve);
 
   OpsOptions ops;
   add_command("ops", "List the supported ops", kOpsFooter, ops)

@@ -115,13 +115,27 @@ struct MergeOptions {
   ConvertOptions result;
 };
 
+struct ServeOptions {
+  /// Its signature is not set, since each request names its own.
+  ModelOptions model;
+  /// If empty, it comes from the path.
+  std::string name;
+  std::string host = "127.0.0.1";
+  /// Zero turns a port off.
+  int grpc_port = 8500;
+  int rest_port = 8501;
+  int threads = 0;
+  Precision precision = Precision::kFloat32;
+  bool batches = false;
+};
+
 /// The answer to --help or --version.
 struct Help {
   std::string text;
 };
 
 using Command = std::variant<Help, RunOptions, InspectOptions, BenchOptions, ConvertOptions,
-                             MergeOptions, DrawOptions, OpsOptions>;
+                             MergeOptions, DrawOptions, ServeOptions, OpsOptions>;
 
 struct CommandLine {
   Command command;

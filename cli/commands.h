@@ -16,5 +16,7 @@ std::string execute(const ConvertOptions& options);
 std::string execute(const DrawOptions& options);
 std::string execute(const OpsOptions& options);
 std::string execute(const MergeOptions& options);
+/// Returns only by throwing.
+std::string execute(const ServeOptions& options);
 
 }  // namespace tenon::cli

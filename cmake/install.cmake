@@ -19,6 +19,9 @@ install(DIRECTORY include/tenon TYPE INCLUDE)
 if(TENON_BUILD_COMMAND)
   install(TARGETS tenon_command)
 endif()
+if(TENON_BUILD_SERVER)
+  install(TARGETS tenon_server DESTINATION lib/tenon/compat/bin)
+endif()
 tenon_install_notices(${CMAKE_INSTALL_DATAROOTDIR}/doc/tenon/notices)
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/tenon)
@@ -40,8 +43,9 @@ if(PROJECT_IS_TOP_LEVEL)
   set(CPACK_STRIP_FILES ON)
   set(CPACK_PACKAGE_CONTACT "Tenon's maintainers")
   set(CPACK_PACKAGE_DESCRIPTION [[
-A C++ library with its headers, and the tenon command. A replacement for
-libtensorflow is in /usr/lib/tenon/compat, where no linker looks unasked.]])
+A C++ library with its headers, and the tenon command. Replacements for
+libtensorflow and tensorflow_model_server are in /usr/lib/tenon/compat, where
+no linker or shell looks unasked.]])
   set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
   set(CPACK_DEBIAN_PACKAGE_SECTION science)
   set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)

@@ -4,7 +4,7 @@
 set(standard_headers algorithm atomic chrono cmath complex functional map memory mutex optional set
                      span string unordered_map unordered_set variant vector)
 list(TRANSFORM standard_headers REPLACE ".+" "<\\0>")
-foreach(target IN ITEMS tenon tenon_command tensorflow unit_tests)
+foreach(target IN ITEMS tenon tenon_command tenon_serving tensorflow unit_tests)
   target_precompile_headers(${target} PRIVATE ${standard_headers} <fmt/core.h>)
   target_compile_options(${target} PRIVATE "SHELL:-Xclang -fno-pch-timestamp")
   if(CCACHE_PROGRAM)

@@ -6,7 +6,7 @@ add_executable(unit_tests ${unit_tests})
 tenon_compile_by_folder(unit_tests)
 target_include_directories(unit_tests PRIVATE unit)
 target_compile_definitions(unit_tests PRIVATE TENON_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
-target_link_libraries(unit_tests PRIVATE tenon_io GTest::gmock GTest::gtest_main)
+target_link_libraries(unit_tests PRIVATE tenon_serving GTest::gmock GTest::gtest_main)
 add_test(NAME unit_tests COMMAND unit_tests --gtest_brief=1)
 
 # What the Python tests use to run graphs.
@@ -31,6 +31,6 @@ if(TENON_FUZZ)
 elseif(fuzz_sources)
   # Puts them in compile_commands.json, for clang-tidy.
   add_library(fuzz_objects OBJECT EXCLUDE_FROM_ALL ${fuzz_sources})
-  target_link_libraries(fuzz_objects PRIVATE tenon_io)
+  target_link_libraries(fuzz_objects PRIVATE tenon_serving)
 endif()
 add_subdirectory(trust)

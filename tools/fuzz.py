@@ -33,6 +33,7 @@ DICTIONARY_SOURCES = {
     "json": ["io/json.cc", "io/number_text.cc"],
     "keras": ["keras/**/*.cc"],
     "checkpoint": ["models/checkpoint_path.cc"],
+    "serving": ["../serve/protocol/*.cc", "../serve/versions/config.cc"],
     "stablehlo": ["codecs/mlir/vhlo.cc", "transforms/stablehlo/*.cc"],
     "text": ["codecs/message_types.cc", "codecs/text_format.cc"],
     "wire": MODEL_SOURCES,

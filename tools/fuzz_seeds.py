@@ -281,6 +281,25 @@ def tokenizers() -> Iterator[bytes]:
     yield from ("The ﬁne, thick ##e\u0301 日本\0".encode() + model for model in sorted(models))
 
 
+def serving_requests() -> Iterator[bytes]:
+    """Of REST and gRPC, for the model in tests/fuzz/serving.cc, and the server's config files."""
+    yield b"/v1/models/m%20/versions/1:predict"
+    yield b'{"instances": [{"x": [1, NaN], "text": {"b64": "/w=="}}, {"text": "", "x": [2, 3]}]}'
+    yield b'{"signature_name": "integers", "inputs": [[1], [-2]]}'
+    yield b'{"signature_name": "examples", "context": {"n": 1}, "examples": [{"x": [0.5]}]}'
+
+    def spec(signature: bytes) -> bytes:
+        return field(1, field(1, b"m") + field(3, signature))
+
+    tensor = b"\x08\x09" + field(2, field(2, b"\x08\x02")) + field(10, b"\x01")
+    predict = spec(b"integers") + field(2, field(1, b"n") + field(2, tensor))
+    examples = field(2, field(2, field(1, example()) + field(2, example())))
+    yield from (predict, gzip.compress(predict), spec(b"examples") + examples)
+    yield field(1, spec(b"examples") + field(2, b"tensorflow/serving/classify")) + examples
+    deploy = ROOT / "serve/deploy"
+    yield from (path.read_bytes() for path in sorted(deploy.glob("*.config")))
+
+
 def main(folder: Path) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         models = [*graphs(), *saved_models(Path(scratch))]
@@ -295,6 +314,7 @@ def main(folder: Path) -> None:
         "keras": list(keras_configs()),
         "media": list(media()),
         "ops": [np.random.default_rng(seed).bytes(32) for seed in range(500)],
+        "serving": list(serving_requests()),
         "stablehlo": list(stablehlo_modules()),
         "text": [*own_files("*.pbtxt"), *map(str.encode, texts), texts[0].encode("utf-16")],
         "tokenizers": list(tokenizers()),

@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-MOST_BYTES = 15_000_000
+MOST_BYTES = 30_000_000  # About half of it is for the server, with gRPC and the libraries of TLS.
 
 
 def run_module(*words: str | Path) -> None:

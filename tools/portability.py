@@ -36,6 +36,7 @@ def configure(folder: Path, **variables: object) -> None:
     # Any folder beside build/, with the same flags, finds build/'s objects in ccache.
     defaults = {
         "TENON_BUILD_PYTHON": "OFF",
+        "TENON_BUILD_SERVER": "OFF",
         "TENON_WARNINGS_ARE_ERRORS": os.environ.get("CI", "OFF"),
     }
     settings = [f"-D{name}={value}" for name, value in (defaults | variables).items()]

@@ -50,10 +50,11 @@ def check_python(environment):
 def test_the_wheel(environment):
     run(environment / "bin/pip", "install", *PACKAGES.glob("*.whl"))
     check_python(environment)
+    assert "Tenon" in run(environment / "bin/tensorflow_model_server", "--version")
 
     (package,) = environment.glob("lib/*/site-packages/tenon")
     everywhere = {"libc", "libm", "libz", "libgcc_s", "libstdc++"}
-    for binary in [package / "bin/tenon", *package.glob("*.so")]:
+    for binary in [*package.glob("bin/*"), *package.glob("*.so")]:
         for name, path in re.findall(r"(\S+?)\.so\S* => (.*)", run("ldd", binary)):
             assert name in everywhere or path.startswith(str(environment)), name
 

@@ -29,6 +29,8 @@ def run(*words, **options):
 def check_command(command):
     assert "0.99999" in run(command, "run", DEMO / "digits.pb", "-i", DEMO / "digit.npy")
     assert "0.99999" in run(command, "run", DEMO / "digits.keras", "-i", DEMO / "digit.npy")
+    # It is the server, which the command finds beside itself, that looks for the model.
+    assert "'no model.pb'" in launch(command, "serve", "no model.pb").stdout
 
 
 def check_program(program, **variables):
