@@ -14,11 +14,13 @@
 namespace tenon::core {
 namespace {
 
-enum class Lateness : uint8_t { kNone, kWrite, kFetchedRef, kNextIteration };
+enum class Lateness : uint8_t { kNone, kWrite, kDequeue, kFetchedRef, kNextIteration };
 
 Lateness lateness_of(const Node& node) {
   if (flow_of(node) == Flow::kNextIteration) return Lateness::kNextIteration;
   if (node.op == "_ReadRef" && node.attr<bool>("is_fetch")) return Lateness::kFetchedRef;
+  // It may need what an enqueue of the same run brings.
+  if (node.op.starts_with("QueueDequeue")) return Lateness::kDequeue;
   return node.def->effect == Effect::kWrite ? Lateness::kWrite : Lateness::kNone;
 }
 
@@ -116,7 +118,7 @@ class Scheduler {
     if (home == kNowhere) home = root_;
     settle(id, home, id);
     units_[id].lateness = lateness_of(node);
-    if (units_[id].lateness == Lateness::kWrite) units_[home].lateness = Lateness::kWrite;
+    if (node.def->effect == Effect::kWrite) units_[home].lateness = Lateness::kWrite;
 
     const Flow flow = flow_of(node);
     if (home == root_ && (flow == Flow::kExit || flow == Flow::kNextIteration)) {

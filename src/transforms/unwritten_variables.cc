@@ -15,7 +15,10 @@ namespace {
 bool hides_variables(const Node& node) {
   if (node.op == "_Arg") return node.attr<DType>("T") == DType::kResource;
   // A dataset's functions run where it is read, on whatever they captured.
-  if (node.op == "DatasetToSingleElement" || node.op.starts_with("IteratorGetNext")) return true;
+  if (node.op == "DatasetToSingleElement" || node.op == "InitializeTableFromDataset" ||
+      node.op.starts_with("IteratorGetNext")) {
+    return true;
+  }
   return node.def != nullptr && node.def->signature().find_attr("f") != nullptr;
 }
 

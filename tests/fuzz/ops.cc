@@ -41,11 +41,13 @@ constexpr std::array kFlowOps{
     "RefNextIteration"};
 
 /// Ops that make a resource, each with the one that fills it. Others are paired by their names.
-constexpr std::array<std::pair<std::string_view, std::string_view>, 10> kFillers{{
+constexpr std::array<std::pair<std::string_view, std::string_view>, 14> kFillers{{
     {"VarHandleOp", "AssignVariableOp"}, {"VariableV2", "Assign"}, {"Variable", "Assign"},
     {"HashTableV2", "InitializeTableV2"}, {"HashTable", "InitializeTable"},
     {"MutableHashTableV2", "LookupTableInsertV2"}, {"StackV2", "StackPushV2"},
     {"IteratorV2", "MakeIterator"}, {"AnonymousIteratorV3", "MakeIterator"},
+    {"FIFOQueueV2", "QueueEnqueueV2"}, {"PaddingFIFOQueueV2", "QueueEnqueueV2"},
+    {"PriorityQueueV2", "QueueEnqueueV2"}, {"RandomShuffleQueueV2", "QueueEnqueueManyV2"},
     {"TensorArrayV3", "TensorArrayScatterV3"}}};
 // clang-format on
 

@@ -9,6 +9,7 @@ from oracle.command import results, tenon
 from oracle.scripts import Fails, compare_script, script, unshaped
 
 v1 = tf.compat.v1
+raw = tf.raw_ops
 Dataset = tf.data.Dataset
 ZERO = np.int64(0)
 WORDS = ["a", "bc", "", "def", "g"]
@@ -53,6 +54,45 @@ def as_written(dataset):
     options.autotune.enabled = False
     options.experimental_optimization.apply_default_optimizations = False
     return dataset.with_options(options)
+
+
+def through(op, dataset, **arguments):
+    """An op that keeps the kind of the elements, and that tf.data leaves to its runtime."""
+    handle = op(
+        input_dataset=tf.data.experimental.to_variant(dataset), **arguments, **spec_of(dataset)
+    )
+    return tf.data.experimental.from_variant(handle, dataset.element_spec)
+
+
+def tuned_as_bindings_do():
+    none = tf.constant([], tf.string)
+    dataset = through(raw.OptimizeDataset, Dataset.range(3), optimizations=["noop_elimination"])
+    dataset = through(
+        raw.OptimizeDatasetV2,
+        dataset,
+        optimizations_enabled=none,
+        optimizations_disabled=none,
+        optimizations_default=none,
+    )
+    dataset = through(raw.MaxIntraOpParallelismDataset, dataset, max_intra_op_parallelism=1)
+    dataset = through(raw.PrivateThreadPoolDataset, dataset, num_threads=1)
+    return as_written(through(raw.FinalizeDataset, through(raw.ModelDataset, dataset)))
+
+
+def first_padded_batch_op():
+    handle = raw.PaddedBatchDataset(
+        input_dataset=tf.data.experimental.to_variant(Dataset.range(3).map(tf.range)),
+        batch_size=2,
+        padded_shapes=[np.int64([-1])],
+        padding_values=[np.int64(9)],
+        output_shapes=[[None, None]],
+    )
+    return tf.data.experimental.from_variant(handle, tf.TensorSpec([None, None], tf.int64))
+
+
+def interleaved(cycle, block, **options):
+    lengths = Dataset.from_tensor_slices(np.int64([3, 0, 5, 2, 1, 4]))
+    return lengths.interleave(lambda n: Dataset.range(10 * n, 11 * n), cycle, block, **options)
 
 
 def captured_map():
@@ -110,6 +150,13 @@ PIPELINES = {
     "concatenate unknown": (3, lambda: odd(3).concatenate(Dataset.range(2))),
     "zip": (2, lambda: Dataset.zip(Dataset.range(9), (Dataset.from_tensors("a").repeat(), odd(5)))),
     "enumerate": (5, lambda: Dataset.from_tensor_slices(WORDS).enumerate(start=3)),
+    "interleave": (15, lambda: interleaved(2, 2)),
+    "interleave all": (15, lambda: interleaved(9, 1)),
+    "parallel interleave": (15, lambda: interleaved(3, 2, num_parallel_calls=2)),
+    "first padded batch op": (2, lambda: as_written(first_padded_batch_op())),
+    "cache": (6, lambda: odd(7).cache().repeat(2)),
+    "first cache op": (4, lambda: through(raw.CacheDataset, odd(5), filename="").repeat(2)),
+    "tuned as bindings do": (3, tuned_as_bindings_do),
     "tuned": (2, lambda: as_written(Dataset.range(2).prefetch(tf.data.AUTOTUNE))),
 }
 
@@ -139,6 +186,71 @@ def test_iterators_keep_their_place():
         *[iterator.initializer, element, once, element] * 2,
         (maybe.has_value(), maybe.get_value()),
         maybe.has_value(),
+    ]
+
+
+@script
+def test_a_cache_keeps_only_whole_passes():
+    calls = tf.Variable(ZERO)
+    counted = Dataset.range(3).map(lambda _: calls.assign_add(1))
+    cached = through(raw.CacheDatasetV2, counted, filename="", cache=raw.DummyMemoryCache())
+    passes = cached.take(2).concatenate(cached.repeat(2))
+    iterator = v1.data.make_initializable_iterator(as_written(passes).batch(9))
+    return [calls.initializer, *[iterator.initializer, iterator.get_next()] * 2]
+
+
+def test_a_cache_writes_no_file(tmp_path):
+    with tf.Graph().as_default() as graph:
+        total = Dataset.range(4).cache(str(tmp_path / "cache")).repeat(2).reduce(ZERO, tf.add)
+    assert Session(graph, allow_files=True).run([total]) == [12]
+    assert list(tmp_path.iterdir()) == []
+
+
+@script
+def test_string_handles_choose_an_iterator():
+    spec = spec_of(Dataset.range(1))
+    handles = [raw.Iterator(shared_name=name, container="", **spec) for name in "ab"]
+    starts = [
+        raw.MakeIterator(dataset=tf.data.experimental.to_variant(dataset), iterator=handle)
+        for dataset, handle in zip([Dataset.range(3), Dataset.range(7, 9)], handles, strict=True)
+    ]
+    a, b = (raw.IteratorToStringHandle(resource_handle=handle) for handle in handles)
+
+    def next_of(name, op=raw.IteratorFromStringHandleV2):
+        return raw.IteratorGetNext(iterator=op(string_handle=name), **spec)
+
+    return [
+        starts,
+        *[next_of(a), next_of(b), next_of(a, raw.IteratorFromStringHandle)],
+        (tf.equal(a, b), tf.equal(a, raw.IteratorToStringHandle(resource_handle=handles[0]))),
+        Fails(next_of("nonsense"), "not the handle of an iterator"),
+    ]
+
+
+@script
+def test_an_iterator_with_a_deleter():
+    dataset = Dataset.range(4, 6)
+    handle, deleter = raw.AnonymousIteratorV2(**spec_of(dataset))
+    start = raw.MakeIterator(dataset=tf.data.experimental.to_variant(dataset), iterator=handle)
+    with tf.control_dependencies([start]):
+        first = raw.IteratorGetNext(iterator=handle, **spec_of(dataset))
+    with tf.control_dependencies(first):
+        return [(first, raw.DeleteIterator(handle=handle, deleter=deleter))] * 2
+
+
+@script
+def test_tables_from_datasets():
+    def table_of(entries):
+        initializer = tf.data.experimental.DatasetInitializer(entries)
+        return tf.lookup.StaticHashTable(initializer, -1)
+
+    words = Dataset.from_tensor_slices(WORDS)
+    table = table_of(Dataset.zip(words, Dataset.range(10, 99)))
+    clashing = table_of(Dataset.zip(words.repeat(2), Dataset.range(99)))
+    return [
+        table._init_op,
+        table.lookup(tf.constant(["def", "unknown", "a"])),
+        Fails(clashing._init_op, "'a'"),
     ]
 
 

@@ -1,86 +1,14 @@
-// The datasets that hold several elements at once: batches and shuffles.
-#include <algorithm>
+// The datasets that hold several elements at once: batches, shuffles and caches.
 #include <deque>
 #include <mutex>
 
-#include "kernels/strided_copy.h"
+#include "ops/data/batches.h"
 #include "ops/data/makers.h"
 #include "ops/family.h"
 #include "ops/random/sampling.h"
-#include "ops/sparse/rows.h"
-#include "tensor/text_meter.h"
 
 namespace tenon::core {
 namespace {
-
-/// Adds an element to those that a dataset holds. It may share its tensors, which then cost
-/// nothing.
-template <class Elements>
-void hold(Elements& held, Element element) {
-  check_allocation(std::ssize(held) + 1, sizeof(Element) + element.size() * sizeof(Tensor),
-                   "a buffer of elements");
-  held.push_back(std::move(element));
-}
-
-Element stack(const std::vector<Element>& rows) {
-  Element batch;
-  for (const Tensor& first : rows.front()) {
-    batch.push_back(uninitialized(first.dtype(), concat({std::ssize(rows)}, first.shape())));
-  }
-  std::vector<TextMeter> meters(batch.begin(), batch.end());
-  for (int64_t row = 0; row < std::ssize(rows); ++row) {
-    require(rows[row].size() == batch.size(), "cannot batch elements of {} and {} components",
-            batch.size(), rows[row].size());
-    for (size_t i = 0; i < batch.size(); ++i) {
-      const Tensor& first = rows.front()[i];
-      const Tensor& part = rows[row][i];
-      if (part.dtype() != first.dtype() || part.shape() != first.shape()) {
-        fail("cannot batch {} and {} in component {}", describe(first), describe(part), i);
-      }
-      meters[i].copy(part, 0, batch[i], row * part.size(), part.size());
-    }
-  }
-  return batch;
-}
-
-/// For each component, the shape to pad to, in which an unknown size means the batch's largest.
-struct Padding {
-  std::vector<Shape> shapes;
-  Element values;
-};
-
-void pad(std::vector<Element>& rows, size_t component, const Shape& limit, const Tensor& value) {
-  Shape shape = limit;
-  for (const Element& row : rows) {
-    require(component < row.size(), "an element has no component {} to pad", component);
-    const Tensor& part = row[component];
-    require(part.dtype() == value.dtype(), "cannot pad {} elements with a {} value", part.dtype(),
-            value.dtype());
-    bool fits = part.rank() == limit.rank();
-    for (int axis = 0; fits && axis < part.rank(); ++axis) {
-      fits = limit[axis] == kUnknown || part.shape()[axis] <= limit[axis];
-      shape.set(axis, std::max(shape[axis], part.shape()[axis]));
-    }
-    if (!fits) fail("cannot pad {} to the shape {}", describe(part), limit);
-  }
-  for (Element& row : rows) {
-    Tensor& part = row[component];
-    if (part.shape() == shape) continue;
-    Tensor padded = uninitialized(part.dtype(), shape);
-    fill_with(padded, value);
-    kernels::Layout corner(shape);
-    for (int axis = 0; axis < part.rank(); ++axis) corner.slice(axis, 0, part.shape()[axis]);
-    kernels::StridedCopy(kernels::Layout(part.shape()), corner)(part, padded, Threads(1));
-    part = std::move(padded);
-  }
-}
-
-Element pad_and_stack(std::vector<Element> rows, const Padding& padding) {
-  for (size_t i = 0; i < padding.shapes.size(); ++i) {
-    pad(rows, i, padding.shapes[i], padding.values[i]);
-  }
-  return stack(rows);
-}
 
 Stream batched(DatasetPtr input, int64_t size, bool drops_remainder, Padding padding,
                const Pass& pass) {
@@ -97,8 +25,8 @@ void output_batches(Run& op, Padding padding) {
   const DatasetPtr input = input_dataset(op);
   const int64_t size = scalar_input(op, 1, "the batch size");
   require(size > 0, "the batch size must be positive, not {}", size);
-  const bool drops =
-      op.input_count() > 2 && scalar_input<bool>(op, op.input_count() - 1, "the flag");
+  const bool has_flag = op.node().def->signature().inputs.back().name == "drop_remainder";
+  const bool drops = has_flag && scalar_input<bool>(op, op.input_count() - 1, "the flag");
   int64_t count = input->cardinality();
   if (is_count(count)) count = count / size + (count % size != 0 && !drops ? 1 : 0);
   output_dataset(op, count, batched, input, size, drops, std::move(padding));
@@ -167,6 +95,51 @@ void run_shuffle(Run& op) {
                  std::make_shared<Shuffles>(seeds, op.attr<bool>("reshuffle_each_iteration")));
 }
 
+/// The elements of the first pass that reached the end.
+class Cache {
+ public:
+  using Elements = std::shared_ptr<const std::vector<Element>>;
+
+  Elements elements() {
+    const std::lock_guard lock(mutex_);
+    return elements_;
+  }
+  void fill(std::vector<Element> elements) {
+    const std::lock_guard lock(mutex_);
+    if (!elements_) elements_ = std::make_shared<const std::vector<Element>>(std::move(elements));
+  }
+
+ private:
+  std::mutex mutex_;
+  Elements elements_;
+};
+
+Stream cached(DatasetPtr input, std::shared_ptr<Cache> cache, const Pass& pass) {
+  if (const Cache::Elements known = cache->elements()) {
+    for (const Element& element : *known) co_yield element;
+    co_return;
+  }
+  const Stream source = input->open(pass);
+  std::vector<Element> seen;
+  while (auto element = co_await source.next()) {
+    hold(seen, *element);
+    // A reader that knows the length may never ask for the end.
+    if (std::ssize(seen) == input->cardinality()) cache->fill(seen);
+    co_yield std::move(*element);
+  }
+  cache->fill(std::move(seen));
+}
+
+/// A model writes no files, so a cache that names one is held in memory too.
+void run_cache(Run& op) {
+  const DatasetPtr input = input_dataset(op);
+  with_rank(op.shape(1), 0, "the file name");
+  output_dataset(op, input->cardinality(), cached, input, std::make_shared<Cache>());
+}
+
+/// A handle to nothing, which tells a shuffle or a cache to keep its own state.
+void run_dummy_handle(Run& op) { op.set_output(0, Tensor(DType::kResource, {})); }
+
 }  // namespace
 
 #define TENON_SHUFFLE(extra_input)                                                     \
@@ -185,6 +158,10 @@ void register_batch_ops(OpRegistry& registry) {
        ", parallel_copy: bool = false, deterministic: string = 'default'",
        infer_scalars, run_batch},
 
+      {"PaddedBatchDataset(input_dataset: variant, batch_size: int64, padded_shapes: N * int64, "
+       "padding_values: Toutput_types) -> (handle: variant) "
+       "where Toutput_types: list(type), N: int, " TENON_SHAPES,
+       infer_scalars, run_padded_batch},
       {"PaddedBatchDatasetV2(input_dataset: variant, batch_size: int64, padded_shapes: N * int64, "
        "padding_values: Toutput_types, drop_remainder: bool) -> (handle: variant) "
        "where parallel_copy: bool = false, Toutput_types: list(type), N: int, " TENON_SHAPES,
@@ -192,9 +169,16 @@ void register_batch_ops(OpRegistry& registry) {
       {"ShuffleDataset" TENON_SHUFFLE(""), infer_scalars, run_shuffle, Effect::kRandom},
       {"ShuffleDatasetV3" TENON_SHUFFLE(", seed_generator: resource"), infer_scalars, run_shuffle,
        Effect::kRandom},
-      // A handle to nothing, which tells a shuffle to keep its own seeds.
-      {"DummySeedGenerator() -> (handle: resource)", infer_scalars,
-       [](Run& op) { op.set_output(0, Tensor(DType::kResource, {})); }, Effect::kHandle},
+      {"DummySeedGenerator() -> (handle: resource)", infer_scalars, run_dummy_handle,
+       Effect::kHandle},
+
+      // These are not pure, since each run starts with an empty cache.
+      {"CacheDataset(input_dataset: variant, filename: string)" TENON_DATASET, infer_scalars,
+       run_cache, Effect::kHandle},
+      {"CacheDatasetV2(input_dataset: variant, filename: string, cache: resource)" TENON_DATASET,
+       infer_scalars, run_cache, Effect::kHandle},
+      {"DummyMemoryCache() -> (handle: resource)", infer_scalars, run_dummy_handle,
+       Effect::kHandle},
   });
 }
 

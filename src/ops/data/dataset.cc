@@ -9,13 +9,13 @@ namespace {
 /// Destroys an object now, or if another is being destroyed, after that one. So a chain of objects
 /// that own each other goes link by link.
 void destroy_in_turn(void* object, void (*destroy)(void*)) {
-  using Queue = std::vector<std::pair<void*, void (*)(void*)>>;
-  thread_local Queue* waiting = nullptr;
+  using Backlog = std::vector<std::pair<void*, void (*)(void*)>>;
+  thread_local Backlog* waiting = nullptr;
   if (waiting != nullptr) {
     waiting->emplace_back(object, destroy);
     return;
   }
-  Queue queue;
+  Backlog queue;
   waiting = &queue;
   destroy(object);
   while (!queue.empty()) {

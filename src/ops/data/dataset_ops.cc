@@ -1,8 +1,10 @@
 // The ops that make datasets. They only note their inputs: all work waits for a reader, so they are
 // pure even if their functions are not. Parallel forms give the same elements, one at a time.
 #include <algorithm>
+#include <deque>
 #include <limits>
 
+#include "ops/data/batches.h"
 #include "ops/data/makers.h"
 #include "ops/family.h"
 
@@ -52,27 +54,9 @@ void run_range(Run& op) {
 
 void run_tensor(Run& op) { op.set_output(0, dataset_of({input_range(op, 0, op.input_count())})); }
 
-/// The length of the first axis, which all the components must share.
-int64_t count_rows(const Element& components) {
-  require(!components.empty(), "there is no component to slice");
-  int64_t rows = kUnknown;
-  for (const Tensor& component : components) {
-    rows = merge_dims(rows, with_rank_at_least(component.shape(), 1, "a component to slice")[0],
-                      "the components' first dimensions");
-  }
-  return rows;
-}
-
 Stream slices(Element components, const Pass& /*pass*/) {
   const int64_t rows = count_rows(components);
-  for (int64_t row = 0; row < rows; ++row) {
-    Element element;
-    for (const Tensor& component : components) {
-      element.push_back(
-          view(component, row * (component.size() / rows), subshape(component.shape(), 1)));
-    }
-    co_yield std::move(element);
-  }
+  for (int64_t row = 0; row < rows; ++row) co_yield row_of(components, row);
 }
 
 void run_tensor_slices(Run& op) {
@@ -180,6 +164,55 @@ Stream flat_mapped(DatasetPtr input, CapturedFunction function, const Pass& pass
 void run_flat_map(Run& op) {
   output_dataset(op, kUnknownCardinality, flat_mapped, input_dataset(op),
                  captured_function(op, "f", 1));
+}
+
+/// Takes `block` elements in turn from each of `cycle` datasets. When one ends, the turn passes,
+/// and its place is filled again at its next turn.
+Stream interleaved(DatasetPtr input, CapturedFunction function, int64_t cycle, int64_t block,
+                   const Pass& pass) {
+  const Stream source = input->open(pass);
+  std::deque<std::optional<Stream>> waiting;
+  for (int64_t unused_places = cycle; unused_places > 0 || !waiting.empty();) {
+    std::optional<Stream> part;
+    if (unused_places > 0) {
+      --unused_places;
+    } else {
+      part = std::move(waiting.front());
+      waiting.pop_front();
+    }
+    if (!part) {
+      auto element = co_await source.next();
+      if (!element) {
+        unused_places = 0;
+        continue;
+      }
+      part = Dataset::in(only_result(function, std::move(*element), DType::kVariant, pass))
+                 ->open(pass);
+    }
+    for (int64_t i = 0; part && i < block; ++i) {
+      auto inner = co_await part->next();
+      if (inner) {
+        co_yield std::move(*inner);
+      } else {
+        part.reset();
+      }
+    }
+    waiting.push_back(std::move(part));
+  }
+}
+
+void run_interleave(Run& op) {
+  // TensorFlow picks this length by the machine, so no model can count on it.
+  constexpr int64_t kAutotune = -1;
+  constexpr int64_t kChosenCycle = 16;
+  const int lengths = 1 + count_of_types(op, "Targuments");
+  int64_t cycle = scalar_input(op, lengths, "the cycle length");
+  if (cycle == kAutotune) cycle = kChosenCycle;
+  const int64_t block = scalar_input(op, lengths + 1, "the block length");
+  require(cycle > 0 && block > 0, "the cycle and block lengths must be positive, not {} and {}",
+          cycle, block);
+  output_dataset(op, kUnknownCardinality, interleaved, input_dataset(op),
+                 captured_function(op, "f", 1), cycle, block);
 }
 
 // Datasets that choose and join elements
@@ -317,6 +350,11 @@ void run_zip(Run& op) {
 #define TENON_CALLING(extra_input)                                                     \
   "(input_dataset: variant, other_arguments: Targuments" extra_input ")" TENON_DATASET \
   ", Targuments: list(type)"
+#define TENON_CYCLE ", cycle_length: int64, block_length: int64"
+#define TENON_TUNING(extra_input)       \
+  "(input_dataset: variant" extra_input \
+  ") -> (handle: variant) "             \
+  "where output_types: list(type), output_shapes: list(shape)"
 #define TENON_MAP \
   ", f: func, use_inter_op_parallelism: bool = true, preserve_cardinality: bool = false"
 
@@ -347,6 +385,11 @@ void register_dataset_ops(OpRegistry& registry) {
   add("FilterDataset" TENON_CALLING("") ", predicate: func", run_filter<false>);
   add("TakeWhileDataset" TENON_CALLING("") ", predicate: func", run_filter<true>);
   add("FlatMapDataset" TENON_CALLING("") ", f: func", run_flat_map);
+  add("InterleaveDataset" TENON_CALLING(TENON_CYCLE) ", f: func", run_interleave);
+  add("ParallelInterleaveDatasetV4" TENON_CALLING(
+          TENON_CYCLE ", buffer_output_elements: int64, prefetch_input_elements: int64, "
+                      "num_parallel_calls: int64") ", f: func, deterministic: string = 'default'",
+      run_interleave);
 
   add("UnbatchDataset(input_dataset: variant)" TENON_DATASET, run_unbatch);
 
@@ -364,9 +407,21 @@ void register_dataset_ops(OpRegistry& registry) {
   add("PrefetchDataset(input_dataset: variant, buffer_size: int64)" TENON_DATASET
       ", slack_period: int = 0, legacy_autotune: bool = true, buffer_size_min: int = 0",
       run_forward);
-  add("RewriteDataset(input_dataset: variant, rewrite_name: string) -> (handle: variant) "
-      "where output_types: list(type), output_shapes: list(shape)",
+  add("RewriteDataset" TENON_TUNING(", rewrite_name: string"), run_forward);
+  add("ModelDataset" TENON_TUNING(
+          "") ", algorithm: int = 0, cpu_budget: int = 0, ram_budget: int = 0",
       run_forward);
+  add("OptimizeDataset" TENON_TUNING(
+          ", optimizations: string") ", optimization_configs: list(string) = []",
+      run_forward);
+  add("OptimizeDatasetV2" TENON_TUNING(
+          ", optimizations_enabled: string, optimizations_disabled: string, "
+          "optimizations_default: string") ", optimization_configs: list(string) = []",
+      run_forward);
+  add("FinalizeDataset" TENON_TUNING("") ", has_captured_ref: bool = false", run_forward);
+  add("MaxIntraOpParallelismDataset" TENON_TUNING(", max_intra_op_parallelism: int64"),
+      run_forward);
+  add("PrivateThreadPoolDataset" TENON_TUNING(", num_threads: int64"), run_forward);
   add("OptionsDataset(input_dataset: variant)" TENON_DATASET ", serialized_options: string",
       run_forward);
 }

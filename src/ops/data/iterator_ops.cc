@@ -1,12 +1,16 @@
 // The ops that read datasets. Reading runs a dataset's functions, which may write anything.
 #include <chrono>
+#include <map>
 #include <mutex>
+#include <string>
 
 #include "base/fork.h"
 #include "base/polling.h"
+#include "ops/data/batches.h"
 #include "ops/data/dataset.h"
 #include "ops/family.h"
 #include "ops/state/optional.h"
+#include "ops/state/table.h"
 
 namespace tenon::core {
 namespace {
@@ -32,7 +36,9 @@ class Iterator final : public Reader {
     std::optional<Element> element;
     take_turn([&] {
       if (!stream_) {
-        fail(Code::kFailedPrecondition, "the iterator has no dataset; run its initializer first");
+        fail(Code::kFailedPrecondition,
+             "the iterator has no dataset; run its initializer first, or feed the tensors that "
+             "come out of it");
       }
       pass_.environment = &environment;
       element = stream_->pull();
@@ -68,6 +74,68 @@ class Iterator final : public Reader {
   std::optional<Stream> stream_;
 };
 
+/// The strings by which a session's iterators can be fed. A name does not keep its iterator alive.
+class IteratorNames final : public Object {
+ public:
+  static constexpr std::string_view kKind = "iterator names";
+
+  std::string_view kind() const override { return kKind; }
+
+  std::string name_of(const ObjectPtr& iterator) {
+    const std::lock_guard lock(mutex_);
+    std::erase_if(iterators_, [](const auto& entry) { return entry.second.expired(); });
+    for (const auto& [name, named] : iterators_) {
+      if (named.lock() == iterator) return name;
+    }
+    return iterators_.emplace(fmt::format("iterator:{}", count_++), iterator).first->first;
+  }
+
+  ObjectPtr find(const std::string& name) {
+    const std::lock_guard lock(mutex_);
+    const auto found = iterators_.find(name);
+    ObjectPtr iterator = found != iterators_.end() ? found->second.lock() : nullptr;
+    require(iterator != nullptr, "the string is not the handle of an iterator in this session");
+    return iterator;
+  }
+
+ private:
+  std::mutex mutex_;
+  std::map<std::string, std::weak_ptr<Object>> iterators_;
+  int64_t count_ = 0;
+};
+
+void infer_handle_conversion(Infer& op) {
+  with_rank(op.shape(0), 0, "the handle");
+  infer_scalars(op);
+}
+
+void run_to_string_handle(Run& op) {
+  object_of<Iterator>(op.input(0));
+  *op.output(0).data<std::string>() =
+      op.environment().resources().singleton<IteratorNames>()->name_of(
+          first_object(op.input(0), Iterator::kKind));
+}
+
+void run_from_string_handle(Run& op) {
+  const auto names = op.environment().resources().singleton<IteratorNames>();
+  op.set_output(0, object_tensor(DType::kResource, names->find(*op.input(0).data<std::string>())));
+}
+
+void run_fill_table(Run& op) {
+  auto& table = object_of<Table>(op.input(0));
+  require(!table.type().is_mutable, "a dataset cannot initialize a mutable table");
+  std::vector<Element> entries;
+  for_each_element(op.input(1), op.environment(), [&](Element entry) {
+    require(entry.size() == 2 && entry[0].rank() == 0 && entry[1].rank() == 0,
+            "each element must be a scalar key and a scalar value");
+    hold(entries, std::move(entry));
+  });
+  require(!entries.empty(), "the dataset is empty");
+  const Element columns = stack_elements(entries);
+  table.check_dtypes(columns[0].dtype(), columns[1].dtype());
+  table.import(columns[0], columns[1]);
+}
+
 void run_reduce(Run& op) {
   const int state_end = 1 + count_of_types(op, "Tstate");
   const CapturedFunction function = captured_function(op, "f", state_end);
@@ -94,7 +162,11 @@ void run_cardinality(Run& op) {
 
 ObjectPtr new_iterator() { return std::make_shared<Iterator>(); }
 
-void run_anonymous(Run& op) { op.set_output(0, object_tensor(DType::kResource, new_iterator())); }
+void run_anonymous(Run& op) {
+  op.set_output(0, object_tensor(DType::kResource, new_iterator()));
+  // An iterator goes with its last handle, so its deleter has nothing to hold.
+  if (op.output_count() > 1) op.set_output(1, Tensor(DType::kVariant, {}));
+}
 
 Tensor shared_iterator(const Run& op) {
   const std::string key = resource_key(op.node(), Iterator::kKind);
@@ -133,6 +205,9 @@ void run_next_optional(Run& op) {
 }  // namespace
 
 #define TENON_ELEMENT " where output_types: list(type), output_shapes: list(shape)"
+#define TENON_FROM_STRING                                   \
+  "(string_handle: string) -> (resource_handle: resource) " \
+  "where output_types: list(type) = [], output_shapes: list(shape) = []"
 #define TENON_NEXT "(iterator: resource) -> (components: output_types)" TENON_ELEMENT
 
 void register_iterator_ops(OpRegistry& registry) {
@@ -151,12 +226,26 @@ void register_iterator_ops(OpRegistry& registry) {
       // Each run must make a new iterator, and two such nodes two iterators.
       {"AnonymousIteratorV3() -> (handle: resource)" TENON_ELEMENT, infer_scalars, run_anonymous,
        Effect::kWrite},
+      {"AnonymousIteratorV2() -> (handle: resource, deleter: variant)" TENON_ELEMENT, infer_scalars,
+       run_anonymous, Effect::kWrite},
+      {"DeleteIterator(handle: resource, deleter: variant) -> ()", infer_scalars,
+       [](Run& op) { object_of<Iterator>(op.input(0)); }, Effect::kWrite},
+      {"Iterator() -> (handle: resource)" TENON_ELEMENT ", shared_name: string, container: string",
+       infer_scalars, run_shared, Effect::kHandle},
       {"IteratorV2() -> (handle: resource)" TENON_ELEMENT
        ", shared_name: string, container: string",
        infer_scalars, run_shared, Effect::kHandle},
       {"OneShotIterator() -> (handle: resource)" TENON_ELEMENT
        ", dataset_factory: func, container: string = '', shared_name: string = ''",
        infer_scalars, run_one_shot, Effect::kHandle},
+      {"IteratorToStringHandle(resource_handle: resource) -> (string_handle: string)",
+       infer_handle_conversion, run_to_string_handle, Effect::kRead},
+      {"IteratorFromStringHandle" TENON_FROM_STRING, infer_handle_conversion,
+       run_from_string_handle, Effect::kRead},
+      {"IteratorFromStringHandleV2" TENON_FROM_STRING, infer_handle_conversion,
+       run_from_string_handle, Effect::kRead},
+      {"InitializeTableFromDataset(table_handle: resource, dataset: variant) -> ()", infer_scalars,
+       run_fill_table, Effect::kWrite},
       {"MakeIterator(dataset: variant, iterator: resource) -> ()", infer_scalars, run_start,
        Effect::kWrite},
       {"IteratorGetNext" TENON_NEXT, infer_components, run_next, Effect::kWrite},
