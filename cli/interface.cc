@@ -100,31 +100,29 @@ std::vector<Endpoint> Interface::required_outputs() const {
   return outputs;
 }
 
-std::vector<Endpoint> Interface::open_inputs(std::vector<core::NodeId> roots,
+std::vector<Endpoint> Interface::open_inputs(const std::vector<core::NodeId>& roots,
                                              std::span<const Endpoint> given) const {
   std::vector<Endpoint> open;
   for (const SignatureEntry& entry : runner_.signature().inputs) open.push_back(endpoint(entry));
   std::vector<core::Output> cut = tensors_of(open);
   for (const Endpoint& input : given) cut.push_back(input.tensor);
 
-  std::vector<bool> needed = ancestors(graph(), std::move(roots), cut);
+  const std::vector<bool> needed = ancestors(graph(), roots, cut);
   std::erase_if(open, [&](const Endpoint& input) {
     return !needed[input.tensor.node] ||
            std::ranges::find(given, input.tensor, &Endpoint::tensor) != given.end();
   });
-  for (const core::Output tensor : cut) needed[tensor.node] = false;
-  for (core::NodeId id = 0; id < graph().size(); ++id) {
-    const core::Node& node = graph()[id];
-    if (needed[id] && (core::is_placeholder(node) || has_default(node))) {
-      open.push_back(endpoint(core::Output{id, 0}));
-    }
+  const auto find_others = signature_key().empty() ? core::open_inputs : core::open_placeholders;
+  for (const core::OpenInput& input : find_others(graph(), roots, cut)) {
+    Endpoint& added = open.emplace_back(endpoint(input.tensor));
+    added.shape = input.shape;
+    added.is_optional = input.is_optional;
   }
   return open;
 }
 
 std::vector<Endpoint> Interface::without_defaults(std::vector<Endpoint> inputs) const {
-  std::erase_if(inputs,
-                [&](const Endpoint& input) { return has_default(graph()[input.tensor.node]); });
+  std::erase_if(inputs, [](const Endpoint& input) { return input.is_optional; });
   return inputs;
 }
 
@@ -150,7 +148,9 @@ Endpoint Interface::endpoint(core::Output tensor) const {
   return {.name = output_count(node) == 1 ? node.name : graph().name_of(tensor),
           .tensor = tensor,
           .dtype = graph().dtype_of(tensor),
-          .shape = core::declared_shape(node)};
+          .shape = core::reads_pipeline(node) ? core::pipeline_shape(graph(), tensor)
+                                              : core::declared_shape(node),
+          .is_optional = has_default(node)};
 }
 
 void Interface::require_chosen_signature() const {

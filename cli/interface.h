@@ -27,6 +27,8 @@ struct Endpoint {
   Shape shape = Shape::unknown();
   /// Null for a tensor that is not in the signature.
   const core::SignatureEntry* entry = nullptr;
+  /// For an input, whether the graph has a value of its own.
+  bool is_optional = false;
 };
 
 std::vector<std::string> names_of(std::span<const Endpoint> endpoints);
@@ -55,8 +57,9 @@ class Interface {
   std::vector<Endpoint> default_outputs() const;
   /// The same, for a command that needs some. Throws if there are none.
   std::vector<Endpoint> required_outputs() const;
-  /// The signature's inputs and the placeholders that `roots` depend on, beyond those `given`.
-  std::vector<Endpoint> open_inputs(std::vector<core::NodeId> roots,
+  /// The signature's inputs and the placeholders that `roots` depend on, beyond those `given`. With
+  /// no signature, the tensors that come out of queues and iterators count too.
+  std::vector<Endpoint> open_inputs(const std::vector<core::NodeId>& roots,
                                     std::span<const Endpoint> given) const;
   /// Of `inputs`, those that have no default.
   std::vector<Endpoint> without_defaults(std::vector<Endpoint> inputs) const;

@@ -125,7 +125,7 @@ class Member {
                                                            : infer_shapes(graph, {}, tensors);
     std::vector<core::SignatureEntry> entries;
     for (size_t i = 0; i < endpoints.size(); ++i) {
-      const auto& [name, tensor, dtype, shape, entry] = endpoints[i];
+      const auto& [name, tensor, dtype, shape, entry, is_optional] = endpoints[i];
       entries.push_back(
           {name, graph.name_of(tensor), dtype, shape.has_rank() ? shape : facts[i].shape});
     }

@@ -152,8 +152,13 @@ class InputReader {
   template <class Read>
   void add(const Endpoint& input, const Read& read) try {
     const auto& given = inputs_.endpoints;
-    require(std::ranges::find(given, input.tensor, &Endpoint::tensor) == given.end(),
-            "it is given twice");
+    // A signature may have two keys for one tensor, and the run checks that their values agree.
+    const auto repeats = [&](const Endpoint& other) {
+      const bool has_own_key =
+          input.entry != nullptr && other.entry != nullptr && input.entry != other.entry;
+      return other.tensor == input.tensor && !has_own_key;
+    };
+    require(std::ranges::none_of(given, repeats), "it is given twice");
     const Tensor value = read();
     if (!value.is_valid()) return;
     inputs_.values.push_back(convert_input(value, input.dtype));

@@ -5,6 +5,7 @@
 
 #include "base/fail.h"
 #include "codecs/mlir/module.h"
+#include "graph/op.h"
 #include "tensor/dtypes.h"
 #include "transforms/stablehlo/translate.h"
 
@@ -78,11 +79,25 @@ void count_module(const Node& node, Census& census) try {
   census.faults.emplace_back(current_error(describe(node)).what());
 }
 
+void add_unsupported_dtypes(const Node& node, std::set<DTypeUse>& uses) {
+  if (node.def == nullptr) return;
+  for (const core::AttrSchema& attr : node.def->signature().attrs) {
+    std::span<const DType> dtypes;
+    if (const auto* one = attr_if<DType>(node, attr.name)) dtypes = {one, 1};
+    if (const auto* list = attr_if<std::vector<DType>>(node, attr.name)) dtypes = *list;
+    for (const DType dtype : dtypes) {
+      if (!(attr.dtypes.empty() ? kAnyDType : attr.dtypes).contains(dtype))
+        uses.insert({node.op, dtype});
+    }
+  }
+}
+
 void count_node(const core::Graph& graph, const Node& node, Census& census) {
   ++census.op_counts[node.op];
   if (node.def == nullptr && !graph.functions.contains(node.op)) {
     census.unsupported_ops.insert(node.op);
   }
+  add_unsupported_dtypes(node, census.unsupported_dtypes);
   if (node.fault) census.faults.emplace_back(node.fault->what());
   if (node.op == "XlaCallModule" && !node.fault) count_module(node, census);
   count_parameters(node, census);
@@ -123,21 +138,25 @@ Census take_census(const core::Graph& graph) {
   return census;
 }
 
-std::set<std::string> needed_ops(const core::Graph& graph, const std::vector<bool>& needed) {
+Needs needs_of(const core::Graph& graph, const std::vector<bool>& needed) {
+  Needs needs;
   std::vector<std::string> pending;
+  const auto add = [&](const Node& node) {
+    add_callees(node, pending);
+    add_unsupported_dtypes(node, needs.unsupported_dtypes);
+  };
   for (core::NodeId id = 0; id < graph.size(); ++id) {
-    if (needed[id]) add_callees(graph[id], pending);
+    if (needed[id]) add(graph[id]);
   }
-  std::set<std::string> ops;
   std::vector<std::string> faults;
   while (!pending.empty()) {
-    const auto [name, is_new] = ops.insert(std::move(pending.back()));
+    const auto [name, is_new] = needs.ops.insert(std::move(pending.back()));
     pending.pop_back();
     const auto function = graph.functions.find(*name);
     if (!is_new || function == graph.functions.end()) continue;
-    for (const Node& node : body_nodes(*function->second, faults)) add_callees(node, pending);
+    for (const Node& node : body_nodes(*function->second, faults)) add(node);
   }
-  return ops;
+  return needs;
 }
 
 }  // namespace tenon::cli

@@ -17,6 +17,14 @@ struct Parameters {
   int64_t bytes = 0;
 };
 
+/// An op that Tenon has, with a dtype that it does not take.
+struct DTypeUse {
+  std::string op;
+  DType dtype;
+
+  friend auto operator<=>(const DTypeUse&, const DTypeUse&) = default;
+};
+
 struct Census {
   int64_t function_nodes = 0;
   /// A function that is called by its name counts as an op.
@@ -24,6 +32,7 @@ struct Census {
   /// The ops inside the StableHLO modules that XlaCallModule nodes hold.
   std::map<std::string, int64_t> module_op_counts;
   std::set<std::string> unsupported_ops;
+  std::set<DTypeUse> unsupported_dtypes;
   Parameters variables;
   /// Floating-point and quantized constants other than scalars. The rest are sizes and settings.
   Parameters constants;
@@ -36,7 +45,12 @@ inline bool is_variable_op(std::string_view op) {
 
 Census take_census(const core::Graph& graph);
 
-/// The ops of the nodes that are `needed`, and of the functions that those may call.
-std::set<std::string> needed_ops(const core::Graph& graph, const std::vector<bool>& needed);
+struct Needs {
+  std::set<std::string> ops;
+  std::set<DTypeUse> unsupported_dtypes;
+};
+
+/// Of the nodes that are `needed`, and of the functions that those may call.
+Needs needs_of(const core::Graph& graph, const std::vector<bool>& needed);
 
 }  // namespace tenon::cli

@@ -10,7 +10,6 @@
 #include "json.h"
 #include "layout.h"
 #include "models/checkpoint_path.h"
-#include "models/endpoints.h"
 #include "models/find_model.h"
 #include "models/foreign_files.h"
 #include "ops/state/variable.h"
@@ -29,10 +28,6 @@ const char* kind_of(const LoadedModel& model, const Summary& summary) {
   return summary.type.empty() ? format_name(model.format) : "Computation";
 }
 
-bool is_optional(const LoadedModel& model, const Endpoint& input) {
-  return has_default((*model.graph)[input.tensor.node]);
-}
-
 Json entries_json(std::span<const core::SignatureEntry> entries) {
   Json list = Json::array();
   for (const core::SignatureEntry& entry : entries) {
@@ -43,8 +38,9 @@ Json entries_json(std::span<const core::SignatureEntry> entries) {
 
 Json endpoints_json(const LoadedModel& model, std::span<const Endpoint> endpoints) {
   std::vector<core::SignatureEntry> entries;
-  for (const auto& [name, tensor, dtype, shape, entry] : endpoints) {
-    entries.push_back({name, model.graph->name_of(tensor), dtype, shape});
+  for (const Endpoint& endpoint : endpoints) {
+    entries.push_back(
+        {endpoint.name, model.graph->name_of(endpoint.tensor), endpoint.dtype, endpoint.shape});
   }
   return entries_json(entries);
 }
@@ -165,7 +161,7 @@ std::string as_json(const LoadedModel& model, const Summary& summary, const Stor
   json["signature"] = summary.signature_key.empty() ? Json() : Json(summary.signature_key);
   json["inputs"] = endpoints_json(model, summary.inputs);
   for (size_t i = 0; i < summary.inputs.size(); ++i) {
-    json["inputs"][i]["optional"] = is_optional(model, summary.inputs[i]);
+    json["inputs"][i]["optional"] = summary.inputs[i].is_optional;
   }
   json["outputs"] = endpoints_json(model, summary.outputs);
   json["node_count"] = model.graph->size();
@@ -180,7 +176,14 @@ std::string as_json(const LoadedModel& model, const Summary& summary, const Stor
   }
   json["unsupported_ops"] = Json::array();
   for (const std::string& op : census.unsupported_ops) {
-    json["unsupported_ops"].push_back({{"name", op}, {"needed", summary.needed_ops.contains(op)}});
+    json["unsupported_ops"].push_back({{"name", op}, {"needed", summary.needs.ops.contains(op)}});
+  }
+  json["unsupported_dtypes"] = Json::array();
+  for (const auto& use : census.unsupported_dtypes) {
+    json["unsupported_dtypes"].push_back(
+        {{"op", use.op},
+         {"dtype", to_string(use.dtype)},
+         {"needed", summary.needs.unsupported_dtypes.contains(use)}});
   }
   json["faults"] = census.faults;
   json["run"] = summary.run_line.empty() ? Json() : Json(summary.run_line);
@@ -226,12 +229,12 @@ std::string overview(const LoadedModel& model, const Summary& summary, const Sto
   return table(rows, "<<");
 }
 
-Rows endpoint_rows(const LoadedModel& model, std::span<const Endpoint> endpoints) {
+Rows endpoint_rows(std::span<const Endpoint> endpoints) {
   Rows rows;
   for (const Endpoint& endpoint : endpoints) {
     const std::string dtype = endpoint.dtype == DType::kInvalid ? "?" : to_string(endpoint.dtype);
-    rows.push_back({endpoint.name, dtype + to_string(endpoint.shape),
-                    is_optional(model, endpoint) ? "optional" : ""});
+    rows.push_back(
+        {endpoint.name, dtype + to_string(endpoint.shape), endpoint.is_optional ? "optional" : ""});
   }
   return rows;
 }
@@ -248,20 +251,26 @@ Rows count_rows(const std::map<std::string, int64_t>& op_counts) {
 std::string ops_text(const Summary& summary) {
   Rows unsupported;
   for (const std::string& op : summary.census.unsupported_ops) {
-    unsupported.push_back(
-        {op, summary.needed_ops.contains(op) ? "" : "not needed for the outputs"});
+    unsupported.push_back({op, summary.needs.ops.contains(op) ? "" : "not needed for the outputs"});
+  }
+  Rows dtypes;
+  for (const auto& use : summary.census.unsupported_dtypes) {
+    dtypes.push_back(
+        {fmt::format("{} of {}", use.op, use.dtype),
+         summary.needs.unsupported_dtypes.contains(use) ? "" : "not needed for the outputs"});
   }
   return section("Ops", count_rows(summary.census.op_counts), "><") +
          section("Ops in StableHLO modules", count_rows(summary.census.module_op_counts), "><") +
-         section("Unsupported ops", unsupported, "<<");
+         section("Unsupported ops", unsupported, "<<") +
+         section("Unsupported dtypes", dtypes, "<<");
 }
 
 std::string as_text(const LoadedModel& model, const Summary& summary, const Stored& stored,
                     const InspectOptions& options) {
   std::string text = overview(model, summary, stored);
   const std::string of = summary.signature_key.empty() ? "" : " of " + summary.signature_key;
-  text += section("Inputs" + of, endpoint_rows(model, summary.inputs), "<<<", kMostRows);
-  text += section("Outputs" + of, endpoint_rows(model, summary.outputs), "<<<", kMostRows);
+  text += section("Inputs" + of, endpoint_rows(summary.inputs), "<<<", kMostRows);
+  text += section("Outputs" + of, endpoint_rows(summary.outputs), "<<<", kMostRows);
   text += variables_text(stored, options.variables);
   text += ops_text(summary);
   Rows faults;

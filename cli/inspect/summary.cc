@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cctype>
+#include <set>
+#include <utility>
 
 #include "graph/node_sets.h"
 #include "layout.h"
@@ -14,9 +16,20 @@ namespace {
 /// Past this, the run line names only the first output.
 constexpr size_t kMostOutputsToRun = 8;
 
+/// One for each tensor, since a signature may have two keys for one.
+std::vector<Endpoint> distinct_inputs(const Summary& summary) {
+  std::set<std::pair<core::NodeId, int32_t>> seen;
+  std::vector<Endpoint> inputs;
+  for (const Endpoint& input : summary.inputs) {
+    if (seen.emplace(input.tensor.node, input.tensor.index).second) inputs.push_back(input);
+  }
+  return inputs;
+}
+
 void infer_outputs(const core::Graph& graph, Summary& summary) {
   std::vector<core::ShapedFeed> feeds;
-  for (const Endpoint& input : summary.inputs) feeds.push_back({input.tensor, input.shape});
+  for (const Endpoint& input : distinct_inputs(summary))
+    feeds.push_back({input.tensor, input.shape});
 
   std::vector<core::Fact> facts;
   try {
@@ -37,8 +50,11 @@ void infer_outputs(const core::Graph& graph, Summary& summary) {
 void examine(const core::Graph& graph, Summary& summary) {
   infer_outputs(graph, summary);
   summary.census = take_census(graph);
-  summary.needed_ops =
-      needed_ops(graph, ancestors(graph, nodes_of(summary.outputs), tensors_of(summary.inputs)));
+  const std::vector<core::Output> fed = tensors_of(summary.inputs);
+  std::vector<bool> needed = ancestors(graph, nodes_of(summary.outputs), fed);
+  summary.init_ops = table_initializers(graph, needed);
+  for (const core::Output tensor : fed) needed[tensor.node] = false;
+  summary.needs = needs_of(graph, needed);
 }
 
 std::string file_name_for(std::string name) {
@@ -52,7 +68,7 @@ std::string run_line(const core::LoadedModel& model, const ModelOptions& options
   const auto add = [&](std::string_view flag, const std::string& word) {
     line += fmt::format(" {} {}", flag, shell_word(word));
   };
-  const bool needs_checkpoint = std::ranges::any_of(summary.needed_ops, is_variable_op);
+  const bool needs_checkpoint = std::ranges::any_of(summary.needs.ops, is_variable_op);
   if (!options.checkpoint.empty()) {
     add("--checkpoint", options.checkpoint);
   } else if (needs_checkpoint && model.format == core::ModelFormat::kGraphDef) {
@@ -61,8 +77,12 @@ std::string run_line(const core::LoadedModel& model, const ModelOptions& options
   if (options.tags) add("--tags", *options.tags);
   if (summary.signature_key != Interface(model, "").signature_key())
     add("--signature", summary.signature_key);
-  for (const Endpoint& input : summary.inputs) {
-    if (has_default((*model.graph)[input.tensor.node])) continue;
+  if (!is_self_contained(model.format)) {
+    for (const core::NodeId id : summary.init_ops) add("--init", (*model.graph)[id].name);
+  }
+  for (const Endpoint& input : distinct_inputs(summary)) {
+    // A pipeline's own data is what the model was trained on, so the line feeds that input too.
+    if (input.is_optional && has_default((*model.graph)[input.tensor.node])) continue;
     add("-i", input.name + "=" + file_name_for(input.name));
   }
   if (summary.signature_key.empty()) {

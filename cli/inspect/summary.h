@@ -18,7 +18,9 @@ struct Summary {
   /// With the shapes that can be inferred.
   std::vector<Endpoint> outputs;
   Census census;
-  std::set<std::string> needed_ops;
+  Needs needs;
+  /// The ops that must run once before the outputs can be computed.
+  std::vector<core::NodeId> init_ops;
   /// A shell command that runs the model. A typed computation has none, but has a type.
   std::string run_line;
   std::string type;

@@ -222,8 +222,8 @@ def load(
 
     It may be inside a zip or tar archive.
 
-    A file without signatures gets "serving_default", from its placeholders to the tensors that
-    nothing else uses.
+    A file without signatures gets "serving_default", with the inputs and outputs that
+    `tenon inspect` shows.
 
     Args:
         tags: Which graph of a SavedModel. By default the only one, or the one tagged "serve".

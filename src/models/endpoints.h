@@ -5,20 +5,19 @@
 
 #include "graph/graph.h"
 #include "models/model.h"
+#include "models/open_inputs.h"
 
 namespace tenon::core {
 
 /// The tensors that look like the graph's results: those that nothing uses, without the leftovers
-/// of saving, training and control flow.
+/// of saving, input pipelines and control flow. In a training graph they are the tensors that need
+/// no labels: those that nothing uses, and those that lead into the loss.
 std::vector<Output> likely_outputs(const Graph& graph);
 
-/// Those tensors, and the placeholders that they need. The keys are their names, without ":0".
+/// Those tensors, and the `open_inputs` that they require. The keys are their names, without ":0".
 Signature likely_signature(const Graph& graph);
 
 /// One for a node whose op is unknown or whose attributes are damaged.
 int output_count(const Node& node);
-
-/// Whether the node is a placeholder that has a value of its own.
-inline bool has_default(const Node& node) { return node.op == "PlaceholderWithDefault"; }
 
 }  // namespace tenon::core

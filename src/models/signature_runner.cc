@@ -1,6 +1,9 @@
 #include "models/signature_runner.h"
 
 #include <algorithm>
+#include <cstring>
+#include <map>
+#include <set>
 
 #include "base/fail.h"
 #include "base/text.h"
@@ -9,6 +12,33 @@
 #include "tensor/tensors.h"
 
 namespace tenon::core {
+namespace {
+
+bool is_same_value(const Tensor& a, const Tensor& b) {
+  if (a.dtype() != b.dtype() || a.shape() != b.shape()) return false;
+  if (a.size() == 0 || raw_data(a) == raw_data(b)) return true;
+  if (a.dtype() == DType::kString) {
+    return std::equal(a.data<std::string>(), a.data<std::string>() + a.size(),
+                      b.data<std::string>());
+  }
+  return kPlain.contains(a.dtype()) &&
+         std::memcmp(raw_data(a), raw_data(b), a.size() * element_size(a.dtype())) == 0;
+}
+
+std::vector<Feed> without_repeats(std::span<const Feed> feeds) {
+  std::map<std::string_view, const Tensor*> values;
+  std::vector<Feed> distinct;
+  for (const Feed& feed : feeds) {
+    const auto [known, is_new] = values.emplace(feed.name, &feed.value);
+    if (is_new) distinct.push_back(feed);
+    require(is_new || is_same_value(*known->second, feed.value),
+            "two keys stand for the tensor '{}', and were given different values; give only one",
+            feed.name);
+  }
+  return distinct;
+}
+
+}  // namespace
 
 Feed CallInput::feed(Tensor value) const {
   const bool is_column =
@@ -27,6 +57,10 @@ SignatureRunner::SignatureRunner(const LoadedModel& model, std::string_view key)
   key_ = choose_signature(model, key);
   signature_ = &model.signatures.at(key_);
   for (const SignatureEntry& output : signature_->outputs) outputs_.push_back(output.tensor);
+  std::set<std::string_view> inputs;
+  for (const SignatureEntry& input : signature_->inputs) {
+    shares_inputs_ |= !inputs.insert(input.tensor).second;
+  }
 }
 
 bool SignatureRunner::has_input(std::string_view name) const {
@@ -62,7 +96,11 @@ std::span<const std::string> SignatureRunner::all_outputs() const {
 }
 
 std::vector<Tensor> SignatureRunner::run(const RunRequest& request) const try {
-  return model_.session->run(request);
+  if (!shares_inputs_) return model_.session->run(request);
+  const std::vector<Feed> feeds = without_repeats(request.feeds);
+  RunRequest distinct = request;
+  distinct.feeds = feeds;
+  return model_.session->run(distinct);
 } catch (const Error&) {
   if (key_.empty()) throw;
   throw current_error(describe_call(request.feeds));

@@ -53,7 +53,8 @@ class SignatureRunner {
   std::span<const std::string> all_outputs() const;
 
   /// Runs the session, which knows only tensors' names. Its error is preceded by the signature's
-  /// key, and the keys of the inputs that were left out or do not fit.
+  /// key, and the keys of the inputs that were left out or do not fit. Where two keys stand for one
+  /// tensor, either may be given, or both with the same value.
   std::vector<Tensor> run(const RunRequest& request) const;
 
  private:
@@ -64,6 +65,7 @@ class SignatureRunner {
   std::string key_;
   const Signature* signature_;
   std::vector<std::string> outputs_;
+  bool shares_inputs_ = false;
 };
 
 /// Whether a value may be given for `input`. As in a run, the first dimension is free.

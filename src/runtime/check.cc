@@ -18,11 +18,13 @@ std::string_view advice_for(std::string_view op) {
     return "a PyFunc calls Python code that the model does not hold, so feed its output or export "
            "the model without it";
   }
-  if (op.starts_with("Iterator") || op.ends_with("Iterator") || has("Queue") || has("Reader")) {
+  if (op.starts_with("Iterator") || op.ends_with("Iterator") || has("Queue") || has("Reader") ||
+      has("Dataset")) {
     return "the graph reads from an input pipeline, so feed the tensors that come out of it";
   }
-  if (op.starts_with("Cudnn")) return "Cudnn ops need a GPU, so export the model without them";
-  if (op.starts_with("Xla")) return "export the model without XLA compilation";
+  if (op.starts_with("Xla")) {
+    return "only XLA's compiler runs such an op, whether or not the model asks to be compiled";
+  }
   if (op == "WriteFile") return "Tenon does not let a model write files";
   if (op.starts_with("__inference_")) return "a function is missing from the graph's library";
   return {};

@@ -111,6 +111,56 @@ def test_unsupported_ops_and_faults(write_graph):
     assert fault in tenon("inspect", model)
 
 
+def test_unsupported_dtypes(write_graph):
+    def build():
+        x = v1.placeholder(tf.float32, name="x")
+        tf.nn.relu(x, "y")
+        tf.nn.softmax([1.0], name="spare")
+
+    def edit(graph_def):
+        graph_def.node[1].attr["T"].type = tf.string.as_datatype_enum
+        graph_def.node[3].attr["T"].type = tf.bool.as_datatype_enum
+
+    model = write_graph(build, edit)
+    assert tenon_json("inspect", model)["unsupported_dtypes"] == [
+        {"op": "Relu", "dtype": "string", "needed": True},
+        {"op": "Softmax", "dtype": "bool", "needed": False},
+    ]
+    assert "Unsupported dtypes\n  Relu of string\n" in tenon("inspect", model)
+
+
+def test_parts_of_a_pipeline_are_never_outputs(write_graph):
+    def build():
+        queue = tf.queue.FIFOQueue(9, tf.float32, [[3]])
+        queue.enqueue(v1.placeholder(tf.float32, [3]))
+        queue.size()
+        v1.data.make_initializable_iterator(tf.data.Dataset.range(3)).string_handle()
+        batch = queue.dequeue_up_to(v1.placeholder(tf.int32, []))
+        tf.negative(tf.identity(tf.identity(batch), "input"), "y")
+
+    def use_an_op_that_tenon_lacks(graph_def):
+        [enqueue] = [node for node in graph_def.node if node.op == "QueueEnqueueV2"]
+        enqueue.op = "QueueEnqueueV9"
+
+    report = tenon_json("inspect", write_graph(build, use_an_op_that_tenon_lacks))
+    assert report["run"].endswith(".pb -i input=input.npy -o y")
+    assert report["outputs"][0]["shape"] == [None, 3]
+
+
+def test_two_keys_for_one_tensor():
+    with tf.Graph().as_default(), v1.Session() as session:
+        x = v1.placeholder(tf.float32, [None])
+        y = -x
+        v1.saved_model.simple_save(session, "model", {"a": x, "b": x}, {"c": y, "d": y})
+    report = tenon_json("inspect", "model")
+    assert [entry["name"] for entry in report["inputs"]] == ["a", "b"]
+    assert report["run"] == "tenon run model -i a=a.npy"
+    expected = "c  float32[1]\n[-2]\n\nd  float32[1]\n[-2]\n"
+    assert tenon("run", "model", "-i", "b=[2]") == expected
+    assert tenon("run", "model", "-i", "a=[2]", "-i", "b=[2]") == expected
+    assert "different values" in refusal("run", "model", "-i", "a=[2]", "-i", "b=[3]")
+
+
 def test_names_in_a_model_cannot_control_the_terminal(write_graph):
     name = "it's\x1b[2J\x9b\n$(x)"
 

@@ -234,13 +234,13 @@ def test_default_outputs_leave_out_saving_summaries_and_leftovers(write_graph):
     assert outputs == {"best:0": [5], "best:1": [1]}
 
 
-def test_the_default_output_of_a_training_graph_is_its_loss(write_graph):
+def test_the_default_output_of_a_training_graph_is_not_its_loss(write_graph):
     def build():
-        error = v1.placeholder(tf.float32, [], "x") * v1.Variable(1.0)
+        error = tf.multiply(v1.placeholder(tf.float32, [], "x"), v1.Variable(2.0), "error")
         v1.train.GradientDescentOptimizer(0.1).minimize(tf.square(error, "loss"))
         v1.global_variables_initializer()
 
-    assert results(write_graph(build), "-i", "3", "--init", "init") == {"loss": 9}
+    assert results(write_graph(build), "-i", "3", "--init", "init") == {"error": 6}
 
 
 @pytest.mark.parametrize(
