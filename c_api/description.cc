@@ -231,6 +231,7 @@ TF_Operation* TF_FinishOperation(TF_OperationDescription* desc, TF_Status* statu
     return blame_argument(fmt::format("cannot add {}", describe(desc->node)), [&] {
       desc->mistake.raise();
       const auto lock = desc->graph->edit();
+      desc->graph->refiner.catch_up(*desc->graph->builder);
       return desc->graph->operation(add_node(*desc->graph, *desc));
     });
   });

@@ -1,6 +1,8 @@
 // Eager contexts, their functions, and tensor handles.
 #include "c_api/eager.h"
 
+#include <new>
+
 #include "c_api/graph.h"
 #include "codecs/wire.h"
 #include "protos/function_def.h"
@@ -79,7 +81,15 @@ void TFE_ContextSetLogDevicePlacement(TFE_Context* context, unsigned char /*enab
   guard(status, [&] { deref(context, "the context"); });
 }
 
-void TFE_DeleteExecutor(TFE_Executor* /*executor*/) {}
+TFE_Executor* TFE_ContextGetExecutorForThread(TFE_Context* context) {
+  return context != nullptr ? new (std::nothrow) TFE_Executor : nullptr;
+}
+
+void TFE_ExecutorWaitForAllPendingNodes(TFE_Executor* executor, TF_Status* status) {
+  guard(status, [&] { deref(executor, "the executor"); });
+}
+
+void TFE_DeleteExecutor(TFE_Executor* executor) { delete executor; }
 
 void TFE_ContextAddFunctionDef(TFE_Context* context, const char* proto, size_t length,
                                TF_Status* status) {

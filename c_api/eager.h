@@ -25,6 +25,8 @@ struct TFE_Context {
   std::map<std::string, int64_t, std::less<>> additions;
 };
 
+struct TFE_Executor {};
+
 struct TFE_TensorHandle {
   tenon::Tensor tensor;
 };

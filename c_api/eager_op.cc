@@ -127,6 +127,23 @@ size_t output_count(const TFE_Op& op, const core::Attrs& attrs) {
   return count;
 }
 
+/// As in TensorFlow, the lengths of all the lists among `args` must be known.
+int length_of(const TFE_Op& op, std::vector<core::ArgSchema> core::Schema::* args,
+              const char* name) {
+  const core::Node node{.op = op.name, .def = op.def, .attrs = core::Attrs(op.attrs)};
+  int length = -1;
+  for (const core::ArgSchema& arg : op.schema().*args) {
+    const std::string& size_attr = arg.is_type_list ? arg.type_attr : arg.count_attr;
+    if (!size_attr.empty() && node.find_attr(size_attr) == nullptr) {
+      fail(Code::kNotFound, "{}: the attribute '{}' is missing", op.name, size_attr);
+    }
+    if (arg.name == text_of(name, "the argument's name")) length = core::arg_size(node, arg);
+  }
+  require(length >= 0, "{} has no such argument as '{}'", op.name,
+          text_of(name, "the argument's name"));
+  return length;
+}
+
 /// Throws, as TensorFlow does, `Code::kNotFound` for an attribute that no input could reveal.
 void check_attrs_given(const TFE_Op& op) {
   for (const core::AttrSchema& attr : op.schema().attrs) {
@@ -169,6 +186,16 @@ void TFE_OpSetDevice(TFE_Op* op, const char* device, TF_Status* status) {
 
 const char* TFE_OpGetDevice(const TFE_Op* op, TF_Status* status) {
   return guard(status, "", [&] { return deref(op, "the op").device.c_str(); });
+}
+
+int TFE_OpGetInputLength(TFE_Op* op, const char* name, TF_Status* status) {
+  return guard(status, -1,
+               [&] { return length_of(deref(op, "the op"), &core::Schema::inputs, name); });
+}
+
+int TFE_OpGetOutputLength(TFE_Op* op, const char* name, TF_Status* status) {
+  return guard(status, -1,
+               [&] { return length_of(deref(op, "the op"), &core::Schema::outputs, name); });
 }
 
 void TFE_OpAddInput(TFE_Op* op, TFE_TensorHandle* input, TF_Status* status) {

@@ -40,6 +40,7 @@ std::shared_ptr<core::GraphBuilder> builder_for(std::shared_ptr<core::Graph> gra
 Shape known_shape(TF_Graph* handle, TF_Output output) {
   TF_Graph& graph = deref(handle, "the graph");
   const auto lock = graph.inspect();
+  graph.refiner.catch_up(*graph.builder);
   return graph.builder->fact(graph.locate(output)).shape;
 }
 
@@ -139,15 +140,24 @@ std::vector<Value> values_of(core::GraphBuilder& builder,
 /// Without `weights`, each y counts once. The gradient of an x is invalid if every way to it is
 /// stopped.
 std::vector<Value> differentiate(core::GraphBuilder& builder, const std::string& scope,
-                                 const std::vector<Value>& ys, const std::vector<Value>& xs,
+                                 std::vector<Value> ys, const std::vector<Value>& xs,
                                  std::vector<Value> weights) {
   const std::unique_ptr<std::string, void (*)(std::string*)> leave_scope(
       &(builder.name_prefix = scope + "/"), [](std::string* prefix) { prefix->clear(); });
   try {
     while (weights.size() < ys.size()) weights.push_back(ones_like(ys[weights.size()]));
+    // Nothing passes a StopGradient, so its dtype does not matter.
+    for (size_t i = ys.size(); i-- > 0;) {
+      if (kFloating.contains(ys[i].dtype()) ||
+          builder.producer(builder.output(ys[i])).op != "StopGradient")
+        continue;
+      ys.erase(ys.begin() + static_cast<ptrdiff_t>(i));
+      weights.erase(weights.begin() + static_cast<ptrdiff_t>(i));
+    }
     core::check_floating(ys);
     core::check_floating(xs);
     core::check_pairs(ys, weights, "cotangent");
+    if (ys.empty()) return std::vector<Value>(xs.size());
     core::Differentiation request{builder.graph()};
     return core::pull_back(request, ys, xs, weights);
   } catch (const Error& error) {

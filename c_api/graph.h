@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "c_api/boundary.h"
+#include "c_api/known_shapes.h"
 #include "graph/graph.h"
 #include "ops/emit/graph_builder.h"
 
@@ -100,6 +101,7 @@ struct TF_Graph : std::enable_shared_from_this<TF_Graph> {
   std::string encode() const;
 
   std::shared_ptr<tenon::core::GraphBuilder> builder;
+  tenon::c_api::ShapeRefiner refiner;
   std::shared_ptr<TF_Graph> client_reference;
   /// The HandleData that the client gave, by node and index.
   std::map<std::pair<tenon::core::NodeId, int>, std::string> handle_data;

@@ -1,9 +1,12 @@
-// Statuses, buffers, devices, and what the library lacks.
+// Statuses, buffers, devices, kernels, and what the library lacks.
 #include <algorithm>
 #include <memory>
 #include <new>
 
 #include "c_api/boundary.h"
+#include "codecs/wire_writer.h"
+#include "ops/registry.h"
+#include "protos/node_def.h"
 #include "tensorflow/c/c_api_experimental.h"
 
 using namespace tenon;
@@ -24,6 +27,35 @@ T device_property(const TF_DeviceList* list, int index, TF_Status* status, T val
     require(index == 0, "there is no device {}: the list holds one", index);
     return value;
   });
+}
+
+/// A KernelList with one kernel for each op, which takes all the dtypes that the op does.
+TF_Buffer* new_kernel_list(std::span<const core::Op* const> ops) {
+  enum : uint32_t { kKernel = 1 };
+  enum : uint32_t { kOp = 1, kDeviceType = 2, kConstraint = 3 };
+  enum : uint32_t { kName = 1, kAllowedValues = 2 };
+  constexpr int kDTypeNumbers = 32;
+  WireWriter list;
+  for (const core::Op* op : ops) {
+    if (op->is_internal()) continue;
+    WireWriter kernel;
+    kernel.bytes(kOp, op->name()).bytes(kDeviceType, "CPU");
+    for (const core::AttrSchema& attr : op->signature().attrs) {
+      std::vector<DType> allowed;
+      for (int number = 1; number < kDTypeNumbers; ++number) {
+        if (attr.dtypes.contains(static_cast<DType>(number)))
+          allowed.push_back(static_cast<DType>(number));
+      }
+      if (allowed.empty()) continue;
+      kernel.bytes(kConstraint,
+                   WireWriter()
+                       .bytes(kName, attr.name)
+                       .bytes(kAllowedValues, core::encode_attr_value(std::move(allowed)))
+                       .take());
+    }
+    list.bytes(kKernel, kernel.take());
+  }
+  return new_buffer(list.take());
 }
 
 std::nullptr_t lacking(TF_Status* status, std::string_view feature) {
@@ -119,21 +151,6 @@ uint64_t TF_DeviceListIncarnation(const TF_DeviceList* list, int index, TF_Statu
   return device_property<uint64_t>(list, index, status, 1, 0);
 }
 
-void TF_SessionPRunSetup(TF_Session*, const TF_Output*, int, const TF_Output*, int,
-                         const TF_Operation* const*, int, const char** handle, TF_Status* status) {
-  if (handle != nullptr) *handle = nullptr;
-  lacking(status, "partial runs");
-}
-
-void TF_SessionPRun(TF_Session*, const char*, const TF_Output*, TF_Tensor* const*, int,
-                    const TF_Output*, TF_Tensor** output_values, int num_outputs,
-                    const TF_Operation* const*, int, TF_Status* status) {
-  if (output_values != nullptr) std::fill_n(output_values, num_outputs, nullptr);
-  lacking(status, "partial runs");
-}
-
-void TF_DeletePRunHandle(const char*) {}
-
 TF_Library* TF_LoadLibrary(const char*, TF_Status* status) { return lacking(status, "plug-ins"); }
 
 TF_Buffer TF_GetOpList(TF_Library*) { return {}; }
@@ -161,9 +178,12 @@ TF_Buffer* TF_ApiDefMapGet(TF_ApiDefMap*, const char*, size_t, TF_Status* status
 }
 
 TF_Buffer* TF_GetAllRegisteredKernels(TF_Status* status) {
-  return lacking(status, "lists of kernels");
+  return guard(status, [] { return new_kernel_list(core::builtin_ops().all()); });
 }
 
-TF_Buffer* TF_GetRegisteredKernelsForOp(const char*, TF_Status* status) {
-  return lacking(status, "lists of kernels");
+TF_Buffer* TF_GetRegisteredKernelsForOp(const char* name, TF_Status* status) {
+  return guard(status, [&] {
+    const core::Op* op = core::builtin_ops().find(text_of(name, "the op's name"));
+    return new_kernel_list({&op, op != nullptr ? 1U : 0U});
+  });
 }

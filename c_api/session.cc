@@ -4,7 +4,9 @@
 #include <charconv>
 #include <cstdlib>
 #include <cstring>
+#include <map>
 #include <memory>
+#include <mutex>
 #include <utility>
 #include <vector>
 
@@ -13,6 +15,7 @@
 #include "base/paths.h"
 #include "c_api/boundary.h"
 #include "c_api/graph.h"
+#include "c_api/partial_run.h"
 #include "codecs/wire.h"
 #include "models/model.h"
 #include "models/proto_file.h"
@@ -31,6 +34,11 @@ struct TF_Session {
   std::shared_ptr<TF_Graph> graph;
   std::shared_ptr<core::Session> session;
   std::atomic<bool> is_closed = false;
+
+  /// The partial runs that are not finished, by their handles.
+  std::map<std::string, std::shared_ptr<PartialRun>, std::less<>> partial_runs = {};
+  int64_t partial_run_count = 0;
+  std::mutex partial_runs_mutex = {};
 };
 
 namespace tenon::c_api {
@@ -82,28 +90,62 @@ std::string name_of(TF_Output output, std::string_view what) {
   return name_of(output.oper, what) + ':' + std::to_string(output.index);
 }
 
-std::vector<Tensor> run(TF_Session& session, std::span<const TF_Output> inputs,
-                        std::span<TF_Tensor* const> values, std::span<const TF_Output> outputs,
-                        std::span<const TF_Operation* const> operations) {
-  require(!outputs.empty() || !operations.empty(), "a run needs an output or a target");
+std::vector<std::string> names_of(const TF_Output* tensors, int count, std::string_view what) {
+  std::vector<std::string> names;
+  for (const TF_Output tensor : array_of(tensors, count, "tensors"))
+    names.push_back(name_of(tensor, what));
+  return names;
+}
 
-  std::vector<std::string> input_names;
-  for (const TF_Output input : inputs) input_names.push_back(name_of(input, "an input"));
+std::vector<std::string> names_of(const TF_Operation* const* targets, int count) {
+  std::vector<std::string> names;
+  for (const TF_Operation* target : array_of(targets, count, "targets"))
+    names.push_back(name_of(target, "a target"));
+  return names;
+}
+
+/// They refer to `names`.
+std::vector<core::Feed> feeds_of(const std::vector<std::string>& names, TF_Tensor* const* values) {
   std::vector<core::Feed> feeds;
-  for (size_t i = 0; i < inputs.size(); ++i) {
+  for (const TF_Tensor* value : array_of(values, std::ssize(names), "input values")) {
+    const std::string& name = names[feeds.size()];
     try {
-      feeds.push_back({input_names[i], to_tensor(values[i])});
+      feeds.push_back({name, to_tensor(value)});
     } catch (const Error&) {
-      throw current_error(fmt::format("the input '{}'", input_names[i]));
+      throw current_error(fmt::format("the input '{}'", name));
     }
   }
-  std::vector<std::string> fetches;
-  for (const TF_Output output : outputs) fetches.push_back(name_of(output, "an output"));
-  std::vector<std::string> targets;
-  for (const TF_Operation* target : operations) targets.push_back(name_of(target, "a target"));
+  return feeds;
+}
 
-  const TF_Graph::RunLock lock = session.graph->lock_for_run();
-  return session.session->run({.feeds = feeds, .fetches = fetches, .targets = targets});
+TF_Session& open_session(TF_Session* session) {
+  if (deref(session, "the session").is_closed)
+    fail(Code::kCancelled, "the session has been closed");
+  return *session;
+}
+
+std::vector<Tensor> run_in(TF_Session& session, StopConditions stops,
+                           FunctionRef<std::vector<Tensor>()> work) {
+  stops.cancelled = &session.is_closed;
+  std::vector<Tensor> results;
+  run_within(stops, [&] {
+    const TF_Graph::RunLock lock = session.graph->lock_for_run();
+    results = work();
+  });
+  return results;
+}
+
+void give_results(std::vector<Tensor>& results, TF_Tensor** places) {
+  give_each(results, places, static_cast<int>(results.size()), TF_DeleteTensor,
+            [](Tensor& result) { return from_tensor(std::move(result)); });
+}
+
+std::shared_ptr<PartialRun> find_partial_run(TF_Session& session, std::string_view handle) {
+  const std::lock_guard lock(session.partial_runs_mutex);
+  const auto found = session.partial_runs.find(handle);
+  require(found != session.partial_runs.end(),
+          "the partial run is finished, or was not set up in this session");
+  return found->second;
 }
 
 }  // namespace
@@ -197,24 +239,68 @@ void TF_SessionRun(TF_Session* session, const TF_Buffer* run_options, const TF_O
                    int num_targets, TF_Buffer* run_metadata, TF_Status* status) {
   guard(status, [&] {
     std::ranges::fill(array_of(output_values, num_outputs, "output values"), nullptr);
-    StopConditions stops = decode_run_options(run_options);
-    stops.cancelled = &deref(session, "the session").is_closed;
-    if (session->is_closed) fail(Code::kCancelled, "the session has been closed");
+    const StopConditions stops = decode_run_options(run_options);
+    TF_Session& open = open_session(session);
     require(run_metadata == nullptr || run_metadata->data == nullptr,
             "the buffer for the run's metadata is not empty");
-    std::vector<Tensor> results;
-    run_within(stops, [&] {
-      results =
-          run(*session, array_of(inputs, num_inputs, "inputs"),
-              array_of(input_values, num_inputs, "input values"),
-              array_of(outputs, num_outputs, "outputs"), array_of(targets, num_targets, "targets"));
+    const std::vector<std::string> input_names = names_of(inputs, num_inputs, "an input");
+    const std::vector<core::Feed> feeds = feeds_of(input_names, input_values);
+    const std::vector<std::string> fetches = names_of(outputs, num_outputs, "an output");
+    const std::vector<std::string> effects = names_of(targets, num_targets);
+    require(!fetches.empty() || !effects.empty(), "a run needs an output or a target");
+    std::vector<Tensor> results = run_in(open, stops, [&] {
+      return open.session->run({.feeds = feeds, .fetches = fetches, .targets = effects});
     });
     // The message is empty, but bindings take its data for a valid pointer.
     if (run_metadata != nullptr) fill_buffer(run_metadata, {});
-    give_each(results, output_values, num_outputs, TF_DeleteTensor,
-              [](Tensor& result) { return from_tensor(std::move(result)); });
+    give_results(results, output_values);
   });
 }
+
+void TF_SessionPRunSetup(TF_Session* session, const TF_Output* inputs, int num_inputs,
+                         const TF_Output* outputs, int num_outputs,
+                         const TF_Operation* const* targets, int num_targets, const char** handle,
+                         TF_Status* status) {
+  guard(status, [&] {
+    deref(handle, "the place for the handle") = nullptr;
+    TF_Session& open = open_session(session);
+    require(num_outputs != 0 || num_targets != 0, "a run needs an output or a target");
+    const TF_Graph::RunLock graph_lock = open.graph->lock_for_run();
+    auto run = std::make_shared<PartialRun>(
+        open.graph->nodes(), names_of(inputs, num_inputs, "an input"),
+        names_of(outputs, num_outputs, "an output"), names_of(targets, num_targets));
+    const std::lock_guard lock(open.partial_runs_mutex);
+    const std::string name = std::to_string(open.partial_run_count++);
+    auto copy = std::make_unique<char[]>(name.size() + 1);
+    name.copy(copy.get(), name.size());
+    open.partial_runs.emplace(name, std::move(run));
+    *handle = copy.release();
+  });
+}
+
+void TF_SessionPRun(TF_Session* session, const char* handle, const TF_Output* inputs,
+                    TF_Tensor* const* input_values, int num_inputs, const TF_Output* outputs,
+                    TF_Tensor** output_values, int num_outputs,
+                    const TF_Operation* const* /*targets*/, int /*num_targets*/,
+                    TF_Status* status) {
+  guard(status, [&] {
+    std::ranges::fill(array_of(output_values, num_outputs, "output values"), nullptr);
+    TF_Session& open = open_session(session);
+    const std::shared_ptr<PartialRun> run = find_partial_run(open, text_of(handle, "the handle"));
+    const std::vector<std::string> input_names = names_of(inputs, num_inputs, "an input");
+    const std::vector<core::Feed> feeds = feeds_of(input_names, input_values);
+    const std::vector<std::string> fetches = names_of(outputs, num_outputs, "an output");
+    std::vector<Tensor> results =
+        run_in(open, {}, [&] { return run->step(*open.session, feeds, fetches); });
+    if (run->is_finished()) {
+      const std::lock_guard lock(open.partial_runs_mutex);
+      open.partial_runs.erase(handle);
+    }
+    give_results(results, output_values);
+  });
+}
+
+void TF_DeletePRunHandle(const char* handle) { delete[] handle; }
 
 TF_DeviceList* TF_SessionListDevices(TF_Session* session, TF_Status* status) {
   return guard(status, [&] {

@@ -13,10 +13,12 @@ using namespace tenon;
 using namespace tenon::c_api;
 
 struct TF_Tensor {
+  /// What the caller reads and writes, which may be more than the shape needs. It comes first so
+  /// that, as in TensorFlow, the struct starts with a pointer: TensorFlow.NET's tests count on that
+  /// when they pass a tensor to `TF_StringGetType`.
+  Tensor bytes;
   TF_DataType dtype;
   Shape shape;
-  /// What the caller reads and writes, which may be more than the shape needs.
-  Tensor bytes;
   /// The elements of a resource or variant tensor, which have no bytes.
   Tensor objects = {};
 };
@@ -105,13 +107,13 @@ Tensor aligned(Tensor tensor) {
 TF_Tensor* from_tensor(Tensor tensor) {
   const TF_DataType dtype = from_dtype(tensor.dtype());
   if (kObjects.contains(tensor.dtype())) {
-    return new TF_Tensor{dtype, tensor.shape(), allocate_bytes(0), std::move(tensor)};
+    return new TF_Tensor{allocate_bytes(0), dtype, tensor.shape(), std::move(tensor)};
   }
   tensor = aligned(std::move(tensor));
-  return new TF_Tensor{dtype, tensor.shape(),
-                       dtype == TF_STRING
+  return new TF_Tensor{dtype == TF_STRING
                            ? write_strings(tensor.values<std::string>())
-                           : reinterpret(tensor, DType::kUInt8, {std::ssize(tensor.bytes())})};
+                           : reinterpret(tensor, DType::kUInt8, {std::ssize(tensor.bytes())}),
+                       dtype, tensor.shape()};
 }
 
 }  // namespace tenon::c_api
@@ -138,11 +140,11 @@ TF_Tensor* TF_NewTensor(TF_DataType dtype, const int64_t* dims, int num_dims, vo
     // A string may refer to bytes by their distance from itself, so strings are never moved.
     const bool is_usable = dtype == TF_STRING || is_aligned(data);
     if (data != nullptr && is_usable) {
-      return new TF_Tensor{dtype, std::move(shape), std::move(borrowed)};
+      return new TF_Tensor{std::move(borrowed), dtype, std::move(shape)};
     }
     Tensor copy = allocate_bytes(length);
     std::ranges::copy(bytes, storage<char>(copy));
-    return new TF_Tensor{dtype, std::move(shape), std::move(copy)};
+    return new TF_Tensor{std::move(copy), dtype, std::move(shape)};
   });
   if (!is_taken) give_back();
   return tensor;
@@ -153,7 +155,7 @@ TF_Tensor* TF_AllocateTensor(TF_DataType dtype, const int64_t* dims, int num_dim
     Shape shape = shape_within(length, dtype, dims, num_dims);
     Tensor bytes = allocate_bytes(length);
     if (dtype == TF_STRING) fill_zeros(bytes);
-    return new TF_Tensor{dtype, std::move(shape), std::move(bytes)};
+    return new TF_Tensor{std::move(bytes), dtype, std::move(shape)};
   });
 }
 
@@ -192,7 +194,7 @@ void TF_TensorBitcastFrom(const TF_Tensor* from, TF_DataType dtype, TF_Tensor* t
                 plain_size(source.dtype, source.shape) == plain_size(dtype, shape),
             "cannot read the bytes of {} as {}", describe(to_dtype(source.dtype), source.shape),
             describe(to_dtype(dtype), shape));
-    deref(to, "the tensor to fill") = {dtype, std::move(shape), source.bytes};
+    deref(to, "the tensor to fill") = {source.bytes, dtype, std::move(shape)};
   });
 }
 

@@ -17,11 +17,11 @@ namespace {
 
 class NameSet {
  public:
-  /// `wanted` if it is new, else the same with a number after it.
+  /// `wanted` if it is new, else the same with a number from 0 after it.
   std::string claim(const std::string& wanted) {
     std::string name = wanted;
     while (!repeats_.try_emplace(name, 0).second) {
-      name = fmt::format("{}_{}", wanted, ++repeats_[wanted]);
+      name = fmt::format("{}_{}", wanted, repeats_[wanted]++);
     }
     return name;
   }
@@ -253,27 +253,31 @@ std::shared_ptr<const Function> make_function(std::string name, Body body,
 
   const TypeTable dtypes(body, library);
   Schema signature{.name = std::move(name)};
-  NameSet ports;
+  // As in TensorFlow, results, arguments and nodes share their names, and pick in that order.
+  NameSet names;
   for (const std::string& given : options.result_names) {
-    require(ports.claim(given) == given, "two results are named '{}'", given);
+    require(names.claim(given) == given, "two results are named '{}'", given);
   }
-  NameSet nodes;
+  for (size_t i = options.result_names.size(); i < body.results.size(); ++i) {
+    const Node& source = body.nodes[body.results[i].node];
+    options.result_names.push_back(
+        names.claim(port_name(source.name.empty() ? source.op : source.name)));
+  }
   for (const NodeId id : argument_nodes(body)) {
     Node& argument = body.nodes[id];
-    argument.name = nodes.claim(ports.claim(port_name(argument.name)));
+    argument.name = names.claim(port_name(argument.name));
     signature.inputs.push_back({argument.name, argument.attr<DType>("T")});
   }
   FunctionTraits traits{.effect_names = std::move(options.effect_names)};
   for (Node& node : body.nodes) {
-    if (node.op != "_Arg") node.name = nodes.claim(node.name.empty() ? node.op : node.name);
+    if (node.op != "_Arg") node.name = names.claim(node.name.empty() ? node.op : node.name);
     node.attrs.erase("_class");  // Its hints name nodes of the source graph.
     traits.is_stateful |= is_stateful(node, library);
   }
   for (size_t i = 0; i < body.results.size(); ++i) {
     const Node& source = body.nodes[body.results[i].node];
     const ArgSchema& result = signature.outputs.emplace_back(ArgSchema{
-        options.result_names.empty() ? ports.claim(port_name(source.name))
-                                     : options.result_names[i],
+        options.result_names[i],
         options.result_dtypes.empty() ? dtypes[body.results[i]] : options.result_dtypes[i]});
     require(result.dtype != DType::kInvalid,
             "result {} of the function '{}' comes from {}, whose dtype is not known", i,

@@ -7,6 +7,8 @@
 
 // TensorFlow's header for these is not C.
 typedef struct TFE_Executor TFE_Executor;
+TFE_Executor* TFE_ContextGetExecutorForThread(TFE_Context* owner);
+void TFE_ExecutorWaitForAllPendingNodes(TFE_Executor* executor, TF_Status* outcome);
 void TFE_DeleteExecutor(TFE_Executor* executor);
 void TFE_OpReset(TFE_Op* op, const char* name, const char* device, TF_Status* outcome);
 void TFE_ContextSetLogDevicePlacement(TFE_Context* owner, unsigned char enable, TF_Status* outcome);
@@ -358,6 +360,27 @@ static void ops_call_functions(void) {
       2);
 }
 
+static void argument_lengths(void) {
+  TFE_TensorHandle* x = hold(FLOATS(SCALAR, 1));
+  TFE_Op* op = start("IdentityN", NULL, 0);
+  CHECK_INT(TFE_OpGetInputLength(op, "input", status), -1);
+  CHECK_ERROR(TF_NOT_FOUND, "'T'");
+  TFE_OpAddInputList(op, LIST(TFE_TensorHandle*, x, x), status);
+  CHECK_INT(TFE_OpGetInputLength(op, "input", status), 2);
+  CHECK_INT(TFE_OpGetOutputLength(op, "output", status), 2);
+  CHECK_OK();
+  CHECK_INT(TFE_OpGetOutputLength(op, "input", status), -1);
+  CHECK_ERROR(TF_INVALID_ARGUMENT, "'input'");
+  TFE_DeleteOp(op);
+}
+
+static void waiting_for_the_executor(void) {
+  TFE_Executor* executor = TFE_ContextGetExecutorForThread(context);
+  TFE_ExecutorWaitForAllPendingNodes(executor, status);
+  CHECK_OK();
+  TFE_DeleteExecutor(executor);
+}
+
 void test_eager(void) {
   context = new_context("\x10\x01", 2);  // intra_op_parallelism_threads: 1
   TFE_ContextSetLogDevicePlacement(context, 0, status);
@@ -371,6 +394,8 @@ void test_eager(void) {
   state_lasts();
   functions_come_and_go();
   ops_call_functions();
+  argument_lengths();
+  waiting_for_the_executor();
   while (tensor_count > 0) TF_DeleteTensor(tensors[--tensor_count]);
   while (handle_count > 0) TFE_DeleteTensorHandle(handles[--handle_count]);
   TFE_DeleteContext(context);

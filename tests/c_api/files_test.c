@@ -126,11 +126,6 @@ static void missing_files(void) {
 #define CHECK_LACKING(call) (TF_SetStatus(status, TF_OK, ""), call, CHECK_CODE(TF_UNIMPLEMENTED))
 
 static void lacking_features(void) {
-  const char* handle = "";
-  CHECK_LACKING(TF_SessionPRunSetup(NULL, NULL, 0, NULL, 0, NULL, 0, &handle, status));
-  CHECK(handle == NULL);
-  CHECK_LACKING(TF_SessionPRun(NULL, handle, NULL, NULL, 0, NULL, NULL, 0, NULL, 0, status));
-  TF_DeletePRunHandle(handle);
   CHECK_LACKING(TF_DeleteLibraryHandle(TF_LoadLibrary("ops.so", status)));
   CHECK_INT(TF_GetOpList(NULL).length, 0);
   CHECK_LACKING(
@@ -138,8 +133,6 @@ static void lacking_features(void) {
   CHECK_LACKING(TF_DeleteApiDefMap(TF_NewApiDefMap(NULL, status)));
   CHECK_LACKING(TF_ApiDefMapPut(NULL, "", 0, status));
   CHECK_LACKING(TF_ApiDefMapGet(NULL, "Add", 3, status));
-  CHECK_LACKING(TF_GetAllRegisteredKernels(status));
-  CHECK_LACKING(TF_GetRegisteredKernelsForOp("Add", status));
 }
 
 void test_files(void) {

@@ -52,11 +52,18 @@ def test_it_prints_nothing_and_leaks_nothing():
     assert re.fullmatch(r"0 of \d+ checks failed on Tenon\n", output(PROGRAM, LD_PRELOAD=sanitizer))
 
 
-def test_stripped_and_with_its_libraries_it_is_at_most_ten_megabytes(tmp_path):
-    output("strip", "-o", tmp_path / "stripped", LIBRARY)
-    files = [tmp_path / "stripped", *LIBRARY.parent.glob("*-tenon.so*")]
-    assert sum(path.stat().st_size for path in files) <= 10e6
-    assert ctypes.CDLL(str(files[0])).TF_DataTypeSize(2) == 8
+def test_the_docs_list_the_libraries_that_it_loads():
+    page = (ROOT / "docs/libtensorflow.md").read_text()
+    loaded = {path.name.split("-tenon")[0] for path in LIBRARY.parent.glob("*-tenon.so*")}
+    assert loaded and loaded <= set(re.findall(r"`(lib\w+)`", page.split("## Size")[1]))
+    assert "libicu" not in output("ldd", LIBRARY)
+
+
+def test_stripped_it_is_at_most_ten_megabytes(tmp_path):
+    stripped = tmp_path / "stripped"
+    output("strip", "-o", stripped, LIBRARY)
+    assert stripped.stat().st_size <= 10e6
+    assert ctypes.CDLL(str(stripped)).TF_DataTypeSize(2) == 8
     assert not re.search(r"NEEDED.*libtenon", output("readelf", "--dynamic", LIBRARY))
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 import tensorflow as tf
 
+from oracle import Session
 from oracle.arrays import sample
 from oracle.cases import Case, Refused, table
 from oracle.gradients import Gradient, doubles
@@ -234,3 +235,14 @@ test_refusals = table(
         match="component 0",
     ),
 )
+
+
+def test_an_item_with_an_int64_shape():
+    """Later releases of TensorFlow than the oracle write this."""
+    with tf.Graph().as_default() as graph:
+        shape = tf.constant([1], tf.int64)
+        item = get(from_tensor([[5.0], [6.0]]), 1, [1])
+    graph_def = graph.as_graph_def()
+    [node] = [node for node in graph_def.node if node.name == item.op.name]
+    node.input[2], node.attr["Tshape"].type = shape.name, tf.int64.as_datatype_enum
+    assert Session(graph_def).run([item]) == [[6.0]]

@@ -328,8 +328,8 @@ void register_list_ops(OpRegistry& registry) {
               infer_pop_back, run_pop_back, vjp_pop_back),
       list_op("TensorListResize(input_handle: variant, size: int32) -> (output_handle: variant)",
               infer_scalars, run_resize, vjp_resize),
-      list_op("TensorListGetItem(input_handle: variant, index: int32, element_shape: int32) -> "
-              "(item: element_dtype) where element_dtype: type",
+      list_op("TensorListGetItem(input_handle: variant, index: int32, element_shape: Tshape) -> "
+              "(item: element_dtype) where element_dtype: type, Tshape: index = int32",
               infer_get_item, run_get_item, vjp_get_item),
       list_op(
           "TensorListStack(input_handle: variant, element_shape: int32) -> (tensor: element_dtype) "

@@ -83,18 +83,26 @@ TF_CAPI_EXPORT int64_t TF_DeviceListMemoryBytes(const TF_DeviceList* list, int i
 TF_CAPI_EXPORT uint64_t TF_DeviceListIncarnation(const TF_DeviceList* list, int index,
                                                  TF_Status* status);
 
-// The rest lets clients load. Each function that takes a status reports `TF_UNIMPLEMENTED`.
-
+/// Starts a run whose inputs and outputs come in several steps, and names all of those. Free
+/// `*handle` with `TF_DeletePRunHandle`.
 TF_CAPI_EXPORT void TF_SessionPRunSetup(TF_Session* session, const TF_Output* inputs,
                                         int num_inputs, const TF_Output* outputs, int num_outputs,
                                         const TF_Operation* const* targets, int num_targets,
                                         const char** handle, TF_Status* status);
+/// One step. Each input is fed once and each output fetched once, and the run is over when all are.
+/// `targets` is ignored: those of the set-up run as soon as their inputs have been fed.
 TF_CAPI_EXPORT void TF_SessionPRun(TF_Session* session, const char* handle, const TF_Output* inputs,
                                    TF_Tensor* const* input_values, int num_inputs,
                                    const TF_Output* outputs, TF_Tensor** output_values,
                                    int num_outputs, const TF_Operation* const* targets,
                                    int num_targets, TF_Status* status);
 TF_CAPI_EXPORT void TF_DeletePRunHandle(const char* handle);
+
+/// A serialised KernelList, with one kernel for each op. It is empty for an op that Tenon lacks.
+TF_CAPI_EXPORT TF_Buffer* TF_GetAllRegisteredKernels(TF_Status* status);
+TF_CAPI_EXPORT TF_Buffer* TF_GetRegisteredKernelsForOp(const char* name, TF_Status* status);
+
+// The rest lets clients load. Each function that takes a status reports `TF_UNIMPLEMENTED`.
 
 typedef struct TF_Library TF_Library;
 
@@ -110,9 +118,6 @@ TF_CAPI_EXPORT void TF_ApiDefMapPut(TF_ApiDefMap* map, const char* text, size_t 
                                     TF_Status* status);
 TF_CAPI_EXPORT TF_Buffer* TF_ApiDefMapGet(TF_ApiDefMap* map, const char* name, size_t length,
                                           TF_Status* status);
-
-TF_CAPI_EXPORT TF_Buffer* TF_GetAllRegisteredKernels(TF_Status* status);
-TF_CAPI_EXPORT TF_Buffer* TF_GetRegisteredKernelsForOp(const char* name, TF_Status* status);
 
 #ifdef __cplusplus
 }

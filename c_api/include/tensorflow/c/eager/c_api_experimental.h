@@ -16,8 +16,10 @@ TF_CAPI_EXPORT void TFE_OpReset(TFE_Op* op, const char* name, const char* device
 TF_CAPI_EXPORT void TFE_ContextSetLogDevicePlacement(TFE_Context* context, unsigned char enable,
                                                      TF_Status* status);
 
-/// No function makes one, since ops run on their caller's thread.
+/// Ops run on their caller's thread, so an executor never has anything to wait for.
 typedef struct TFE_Executor TFE_Executor;
+TF_CAPI_EXPORT TFE_Executor* TFE_ContextGetExecutorForThread(TFE_Context* context);
+TF_CAPI_EXPORT void TFE_ExecutorWaitForAllPendingNodes(TFE_Executor* executor, TF_Status* status);
 TF_CAPI_EXPORT void TFE_DeleteExecutor(TFE_Executor* executor);
 
 #ifdef __cplusplus
