@@ -106,7 +106,8 @@ def test_queues_by_reference(kind):
             raw.QueueDequeueMany(n=2, **taking),
             raw.QueueClose(handle=reference),
             raw.QueueIsClosed(handle=reference),
-            raw.QueueDequeueUpTo(n=9, **taking),
+            # TensorFlow's priority queue refuses to give fewer than it is asked for.
+            raw.QueueDequeueUpTo(n=2 if kind == "Priority" else 9, **taking),
         ]
 
     compare_script(build)
