@@ -89,6 +89,8 @@ struct CharacterForm {
   bool changes = false;
   /// What it becomes as a segment of its own, if it changes.
   std::string_view result = {};
+
+  bool is_stable() const { return starts_segment && !changes; }
 };
 
 constexpr int32_t kFormPageSize = 128;
@@ -99,7 +101,7 @@ struct FormPage {
   std::vector<std::unique_ptr<std::string>> results;
 };
 
-std::unique_ptr<FormPage> make_form_page(int32_t first, NormalForm form) {
+[[gnu::noinline]] std::unique_ptr<FormPage> make_form_page(int32_t first, NormalForm form) {
   auto page = std::make_unique<FormPage>();
   for (int32_t i = 0; i < kFormPageSize; ++i) {
     CodePoints codes;
@@ -120,50 +122,68 @@ std::unique_ptr<FormPage> make_form_page(int32_t first, NormalForm form) {
   return page;
 }
 
-const CharacterForm& form_of(int32_t code, NormalForm form) {
-  static constexpr CharacterForm kUnchanged = {.ends_segment = true};
-  static LazyArray<FormPage, kFormPageCount> pages[5];
-  if (code == kMalformed) return kUnchanged;
-  const int32_t place = code % kFormPageSize;
-  return pages[static_cast<int>(form)]
-      .get(code / kFormPageSize, [&] { return make_form_page(code - place, form); })
-      .characters[place];
+using FormTable = LazyArray<FormPage, kFormPageCount>;
+
+FormTable& form_table(NormalForm form) {
+  static FormTable tables[5];
+  return tables[static_cast<int>(form)];
 }
 
 class Normalizer {
  public:
   Normalizer(std::string_view text, NormalForm form, CountedVector<TextEdit>* edits)
-      : text_(text), form_(form), edits_(edits) {}
+      : text_(text), form_(form), table_(form_table(form)), edits_(edits) {}
 
   std::string run() && {
     size_t segment = 0;
-    const CharacterForm* alone = &form_of(kMalformed, form_);  // Null for several characters.
+    const CharacterForm* alone = &form_of(kMalformed);  // Null for several characters.
     bool may_extend = false;
     for (size_t position = 0; position < text_.size();) {
       const size_t begin = position;
-      const CharacterForm& character = form_of(next_character(text_, position), form_);
-      if (may_extend && !character.starts_segment) {
+      const CharacterForm* character = &form_of(next_character(text_, position));
+      if (may_extend && !character->starts_segment) {
         alone = nullptr;
         continue;
       }
       finish_segment(segment, begin, alone);
       segment = begin;
-      alone = &character;
-      may_extend = !character.ends_segment;
-      if (is_plain(text_[begin])) {
-        while (position < text_.size() && is_plain(text_[position])) ++position;
-        segment = position - 1;
+      if (character->is_stable()) {
+        segment = last_of_stable_run(begin);
+        position = segment;
+        character = &form_of(next_character(text_, position));
       }
+      alone = character;
+      may_extend = !character->ends_segment;
     }
     finish_segment(segment, text_.size(), alone);
     return std::move(result_ += text_.substr(copied_));
   }
 
  private:
-  /// Whether this is a character of ASCII that stays as it is.
-  bool is_plain(char byte) const {
-    return static_cast<uint8_t>(byte) < 0x80 &&
-           !(form_ == NormalForm::kNfkcCasefold && byte >= 'A' && byte <= 'Z');
+  const CharacterForm& form_of(int32_t code) const {
+    static constexpr CharacterForm kUnchanged = {.ends_segment = true};
+    if (code == kMalformed) return kUnchanged;
+    const uint32_t page = static_cast<uint32_t>(code) / kFormPageSize;
+    const auto make = [&] {
+      return make_form_page(static_cast<int32_t>(page) * kFormPageSize, form_);
+    };
+    return table_.get(page, make).characters[static_cast<uint32_t>(code) % kFormPageSize];
+  }
+
+  /// Where the last of the stable characters from `position` on begins. Most text passes only
+  /// through this loop.
+  [[gnu::flatten]] size_t last_of_stable_run(size_t position) const {
+    const std::string_view text = text_;
+    const bool folds = form_ == NormalForm::kNfkcCasefold;
+    size_t last = position;
+    while (position < text.size()) {
+      const size_t begin = position;
+      const int32_t code = next_character(text, position);
+      const bool is_ascii = static_cast<uint32_t>(code) < 0x80;
+      if (is_ascii ? folds && code >= 'A' && code <= 'Z' : !form_of(code).is_stable()) break;
+      last = begin;
+    }
+    return last;
   }
 
   void finish_segment(size_t begin, size_t end, const CharacterForm* alone) {
@@ -199,6 +219,7 @@ class Normalizer {
 
   std::string_view text_;
   NormalForm form_;
+  FormTable& table_;
   CountedVector<TextEdit>* edits_;
   std::string result_;
   size_t copied_ = 0;  // The text up to here is in `result_`.

@@ -152,7 +152,9 @@ class SentenceEncoder {
         start_(marker(kAddsStart, model_.processor().bos_id(), "start")),
         end_(marker(kAddsEnd, model_.processor().eos_id(), "end")) {}
 
-  std::vector<Encoding> encode(int64_t row) const {
+  /// `pieces` is scratch space. To use it again saves the library most of its allocations.
+  std::vector<Encoding> encode(int64_t row,
+                               sentencepiece::ImmutableSentencePieceText& pieces) const {
     const sentencepiece::SentencePieceProcessor& processor = model_.processor();
     const std::string& text = op_.input(kTexts).data<std::string>()[row];
     const int32_t choices = option<int32_t>(kChoices, row);
@@ -165,10 +167,9 @@ class SentenceEncoder {
       require(choices >= 1, "with return_nbest, nbest_size must be positive, but is {}", choices);
       sentencepiece::ImmutableNBestSentencePieceText best;
       check_status(processor.NBestEncode(text, choices, best.mutable_proto()));
-      for (const auto& pieces : best.nbests()) encodings.push_back(finish(pieces));
+      for (const auto& choice : best.nbests()) encodings.push_back(finish(choice));
       return encodings;
     }
-    sentencepiece::ImmutableSentencePieceText pieces;
     check_status(choices == 0 || choices == 1
                      ? processor.Encode(text, pieces.mutable_proto())
                      : processor.SampleEncode(text, choices, option<float>(kAlpha, row),
@@ -231,7 +232,8 @@ void run_encode_sentences(Run& op) {
   const SentenceEncoder encoder(op);
   CountedVector<std::vector<Encoding>> rows(op.input(kTexts).size());
   op.threads().for_ranges(std::ssize(rows), kCyclesPerString, [&](int64_t begin, int64_t end) {
-    for (int64_t row = begin; row < end; ++row) rows[row] = encoder.encode(row);
+    sentencepiece::ImmutableSentencePieceText scratch;
+    for (int64_t row = begin; row < end; ++row) rows[row] = encoder.encode(row, scratch);
   });
   Tokens tokens;
   for (const std::vector<Encoding>& encodings : rows) {
