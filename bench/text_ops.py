@@ -25,7 +25,7 @@ import tenon
 DOCS = Path(__file__).resolve().parents[1] / "docs"
 TURNS = 5
 SECONDS_PER_TURN = 0.05
-# Stand-ins for text that is not ASCII: letters of two bytes with some accents, and of three.
+# Stand-ins for text that is not ASCII, with letters of two bytes and of three.
 ALPHABETS = {
     "English": {},
     "Cyrillic": {letter: 0x430 + letter - ord("a") for letter in range(ord("a"), ord("z") + 1)},

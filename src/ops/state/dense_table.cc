@@ -6,6 +6,7 @@
 #include <shared_mutex>
 #include <utility>
 
+#include "base/limits.h"
 #include "base/polling.h"
 #include "ops/state/handles.h"
 #include "ops/state/table.h"
@@ -102,7 +103,7 @@ class DenseTable final : public Table {
     check_bucket_count(count);
     merge(keys.shape(), {count, key_width_}, "the shapes of the keys and of the buckets");
     merge(values.shape(), {count, width()}, "the shapes of the values and of the buckets");
-    Contents buckets = {keys.clone(), values.clone()};
+    Buckets buckets = {keys.clone(), values.clone(), all_text_bytes(keys, values)};
     int64_t size = 0;
     for (int64_t i = 0; i < count; ++i) size += is_marker(key_at(keys, i)) ? 0 : 1;
     const std::lock_guard lock(mutex_);
@@ -115,9 +116,7 @@ class DenseTable final : public Table {
     const int64_t count = keys.size() / key_width_;
     const std::lock_guard lock(mutex_);
     make_room(size_ + count);
-    TextMeter meter;
-    meter.add_copies(keys, 0, keys.size());
-    meter.add_copies(values, 0, values.size());
+    check_allocation(buckets_.text_bytes + all_text_bytes(keys, values), 1, "the text of a table");
     for (int64_t i = 0; i < count; ++i)
       size_ += store(buckets_, usable_key(keys, i), values) ? 1 : 0;
   }
@@ -129,17 +128,30 @@ class DenseTable final : public Table {
     for (int64_t i = 0; i < keys.size() / key_width_; ++i) {
       const Slot slot = probe(buckets_, usable_key(keys, i));
       if (!slot.has_key) continue;
+      buckets_.text_bytes -= text_bytes(keys, i * key_width_, key_width_);
       copy_elements(options_.deleted_key, 0, buckets_.keys, slot.bucket * key_width_, key_width_);
       --size_;
     }
   }
 
  private:
+  /// The tensors have a row for each bucket.
+  struct Buckets {
+    Tensor keys;
+    Tensor values;
+    /// The length of the strings that were put into them.
+    int64_t text_bytes = 0;
+  };
+
   /// The bucket that has a key, or else the first in which it could be put, if there is one.
   struct Slot {
     int64_t bucket = -1;
     bool has_key = false;
   };
+
+  static int64_t all_text_bytes(const Tensor& keys, const Tensor& values) {
+    return text_bytes(keys, 0, keys.size()) + text_bytes(values, 0, values.size());
+  }
 
   KeyView key_at(const Tensor& keys, int64_t index) const { return {keys, index, key_width_}; }
   KeyView empty_key() const { return key_at(options_.empty_key, 0); }
@@ -158,9 +170,9 @@ class DenseTable final : public Table {
             "the number of buckets must be a power of two, and at least 4, but is {}", count);
   }
 
-  Contents empty_buckets(int64_t count) const {
-    Contents buckets = {uninitialized(type().key, {count, key_width_}),
-                        Tensor(type().value, {count, width()})};
+  Buckets empty_buckets(int64_t count) const {
+    Buckets buckets = {uninitialized(type().key, {count, key_width_}),
+                       Tensor(type().value, {count, width()})};
     TextMeter meter(buckets.keys);
     for (int64_t i = 0; i < count; ++i) {
       meter.copy(options_.empty_key, 0, buckets.keys, i * key_width_, key_width_);
@@ -169,7 +181,7 @@ class DenseTable final : public Table {
   }
 
   // Steps of 1, 2, 3 and so on meet each bucket once.
-  Slot probe(const Contents& buckets, const KeyView& key) const {
+  Slot probe(const Buckets& buckets, const KeyView& key) const {
     const auto count = static_cast<uint64_t>(buckets.keys.shape()[0]);
     Slot unused;
     for (uint64_t step = 0, position = key.hash(); step < count; position += ++step) {
@@ -183,9 +195,13 @@ class DenseTable final : public Table {
   }
 
   /// The value has the same position in `values` as the key has. Says whether the key is new.
-  bool store(Contents& buckets, const KeyView& key, const Tensor& values) const {
+  bool store(Buckets& buckets, const KeyView& key, const Tensor& values) const {
     const Slot slot = probe(buckets, key);
     require(slot.bucket >= 0, "the table '{}' is full", name());
+    buckets.text_bytes +=
+        text_bytes(key.keys, key.index * key_width_, slot.has_key ? 0 : key_width_) +
+        text_bytes(values, key.index * width(), width()) -
+        text_bytes(buckets.values, slot.bucket * width(), width());
     copy_elements(key.keys, key.index * key_width_, buckets.keys, slot.bucket * key_width_,
                   key_width_);
     copy_elements(values, key.index * width(), buckets.values, slot.bucket * width(), width());
@@ -199,7 +215,7 @@ class DenseTable final : public Table {
       count = multiply_dims(count, 2);
     }
     if (count == old_count) return;
-    Contents larger = empty_buckets(count);
+    Buckets larger = empty_buckets(count);
     int64_t size = 0;
     for (int64_t i = 0; i < old_count; ++i) {
       const KeyView key = key_at(buckets_.keys, i);
@@ -212,7 +228,7 @@ class DenseTable final : public Table {
   DenseTableOptions options_;
   int64_t key_width_;
   mutable std::shared_mutex mutex_;
-  Contents buckets_;  // A row for each.
+  Buckets buckets_;
   int64_t size_ = 0;
 };
 

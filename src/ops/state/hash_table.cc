@@ -29,15 +29,6 @@ bool same_element(const Tensor& a, int64_t a_index, const Tensor& b, int64_t b_i
                        [&]<class T>() { return storage<T>(a)[a_index] == storage<T>(b)[b_index]; });
 }
 
-int64_t text_bytes(const Tensor& tensor, int64_t offset, int64_t count) {
-  if (tensor.dtype() != DType::kString) return 0;
-  int64_t bytes = 0;
-  for (const auto& text : tensor.values<std::string>().subspan(offset, count)) {
-    bytes += std::ssize(text);
-  }
-  return bytes;
-}
-
 class HashTable final : public Table {
  public:
   HashTable(std::string name, Type type)

@@ -50,4 +50,13 @@ bool Table::shares_fallback(const Tensor& keys, const Tensor& fallback,
   return is_shared;
 }
 
+int64_t Table::text_bytes(const Tensor& tensor, int64_t offset, int64_t count) {
+  if (tensor.dtype() != DType::kString) return 0;
+  int64_t bytes = 0;
+  for (const auto& text : tensor.values<std::string>().subspan(offset, count)) {
+    bytes += std::ssize(text);
+  }
+  return bytes;
+}
+
 }  // namespace tenon::core

@@ -63,6 +63,8 @@ class Table : public Object {
   void check_entries(const Tensor& keys, const Tensor& values) const;
   /// Checks the arguments of `find`, and says whether all the keys share one fallback.
   bool shares_fallback(const Tensor& keys, const Tensor& fallback, const Tensor& values) const;
+  /// The length of these elements, if they are strings.
+  static int64_t text_bytes(const Tensor& tensor, int64_t offset, int64_t count);
 
  private:
   std::string name_;

@@ -1,8 +1,9 @@
 // TensorFlow Text's tokenizers that need no vocabulary. They split at white space, at a pattern,
-// between scripts, or where a model says.
+// between bytes or scripts, or where a model says.
 #include <re2/re2.h>
 
 #include <algorithm>
+#include <numeric>
 #include <string>
 #include <utility>
 
@@ -33,6 +34,22 @@ void run_split_at_white_space(Run& op) {
     tokens.end_row();
   }
   set_token_outputs(op, tokens, {.texts = 0, .splits = 1, .begins = 2, .ends = 3});
+}
+
+void run_split_into_bytes(Run& op) {
+  const std::span texts = op.input(0).values<std::string>();
+  Ints splits = {0};
+  for (const std::string& text : texts) splits.push_back(splits.back() + std::ssize(text));
+  auto* bytes = op.allocate_output(0, {splits.back()}).data<uint8_t>();
+  for (const std::string& text : texts) bytes = std::ranges::copy(text, bytes).out;
+  set_numbers(op, 1, splits);
+  for (const int output : {2, 3}) {  // Where each byte begins, and where it ends.
+    if (!op.needs_output(output)) continue;
+    auto* offsets = op.allocate_output(output, {splits.back()}).data<int32_t>();
+    for (size_t row = 0; row < texts.size(); ++row) {
+      std::iota(offsets + splits[row], offsets + splits[row + 1], output - 2);
+    }
+  }
 }
 
 class RegexSplitter {
@@ -239,6 +256,9 @@ void register_splitter_ops(OpRegistry& registry) {
        "(output_tokens: string, output_row_splits: int64, output_start_offsets: int32, "
        "output_end_offsets: int32)",
        [](Infer& op) { infer_tokens(op, 0, 1); }, run_split_at_white_space},
+      {"TFText>ByteSplitWithOffsets(input_values: string) -> (output_bytes: uint8, "
+       "output_row_splits: int64, output_start_offsets: int32, output_end_offsets: int32)",
+       [](Infer& op) { infer_tokens(op, 0, 1); }, run_split_into_bytes},
       {"RegexSplitWithOffsets(input: string, delim_regex_pattern: string, "
        "keep_delim_regex_pattern: string) -> "
        "(tokens: string, begin_offsets: int64, end_offsets: int64, row_splits: int64)",

@@ -82,6 +82,7 @@ def normalizers(record):
 
 def splitters(record):
     record("whitespace", lambda x: text.WhitespaceTokenizer().tokenize_with_offsets(x), TEXTS)
+    record("bytes", lambda x: text.ByteSplitter().split_with_offsets(x), TEXTS[:9] + MALFORMED)
     codes = tf.strings.unicode_decode(SENTENCES, "UTF-8")
     ragged = codes.values.numpy(), codes.row_splits.numpy()
     older = whitespace_tokenizer.gen_whitespace_tokenizer.whitespace_tokenize_with_offsets
@@ -221,6 +222,19 @@ def sentencepieces(record):
     )
 
 
+def ngrams(record):
+    def join(tokens, width):
+        return text.ngrams(
+            tokens, width, reduction_type=text.Reduction.STRING_JOIN, string_separator="+"
+        )
+
+    for width in 1, 3, 5:
+        record(
+            f"ngrams_dense_{width}", join, np.reshape(PIECES[:24], (2, 3, 4)).tolist(), width=width
+        )
+    record("ngrams_ragged", lambda x: join(tf.strings.split(x), 2), SENTENCES)
+
+
 def trimmers(record):
     lengths = np.random.default_rng(0).integers(7, size=(3, 40))
 
@@ -255,6 +269,6 @@ def example(recorder):
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch, Recorder(HERE) as recorder:
         os.chdir(scratch)
-        for group in normalizers, splitters, wordpieces, sentencepieces, trimmers:
+        for group in normalizers, splitters, wordpieces, sentencepieces, ngrams, trimmers:
             group(recorder.case)
         example(recorder)
