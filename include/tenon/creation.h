@@ -17,6 +17,17 @@ Value ones(Graph graph, const Shape& shape, DType dtype = f32);
 /// `value` is a scalar.
 Value full(Graph graph, const Shape& shape, const Operand& value, DType dtype = f32);
 
+struct EyeOptions {
+  /// By default as many as there are rows.
+  std::optional<std::int64_t> columns = {};
+  /// 0 is the main diagonal, and positive ones lie above it.
+  std::int64_t diagonal = 0;
+  DType dtype = f32;
+};
+
+/// A matrix with ones on a diagonal, and zeros elsewhere.
+Value eye(Graph graph, std::int64_t rows, const EyeOptions& options = {});
+
 struct ArangeOptions {
   Operand step = 1;
   /// By default the one that the bounds and the step promote to. Plain numbers alone give int64 or

@@ -37,6 +37,17 @@ Value slice_update(const Value& x, const std::vector<Index>& subscript, const Op
 Value take(const Value& x, const Operand& indices, std::int64_t axis = 0);
 Value take(const Value& x, std::initializer_list<std::int64_t> indices, std::int64_t axis = 0);
 
+/// For each element of `indices`, the element of `x` at that position along the axis, and at its
+/// own position along the others. Both have one rank, and their other axes broadcast.
+Value take_along_axis(const Value& x, const Operand& indices, std::int64_t axis);
+
+/// Python's `x.at[i, j].set(updates)` is `scatter(x, {i, j}, updates)`. The indices are integers
+/// for the first axes, and broadcast together. The updates are broadcast and cast to suit. Of two
+/// for one place, the later counts.
+Value scatter(const Value& x, const std::vector<Operand>& indices, const Operand& updates);
+/// The same, but all the updates are added to what is there.
+Value scatter_add(const Value& x, const std::vector<Operand>& indices, const Operand& updates);
+
 /// `count` parts of equal length.
 std::vector<Value> split(const Value& x, std::int64_t count, std::int64_t axis = 0);
 /// Parts of these lengths. One may be -1, to take what is left.

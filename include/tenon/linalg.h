@@ -1,8 +1,9 @@
 // Norms and linear algebra. A matrix is the last two axes of a value, and any others are a batch.
-// But for `trace`, these take integers as float64.
+// Norms, `inv` and `solve` take integers as float64.
 #pragma once
 
 #include <cstdint>
+#include <string_view>
 #include <vector>
 
 #include "tenon/value.h"
@@ -29,5 +30,15 @@ Value inv(const Value& matrix);
 Value solve(const Operand& a, const Operand& b);
 /// The sum of the diagonal.
 Value trace(const Value& matrix);
+
+/// `matrix` with zeros above, or below, a diagonal. That is the main one if `diagonal` is 0, and
+/// lies above it if that is positive.
+Value tril(const Value& matrix, std::int64_t diagonal = 0);
+Value triu(const Value& matrix, std::int64_t diagonal = 0);
+
+/// Products and sums in NumPy's notation, such as "bij,bjk->bik". A label has one length wherever
+/// it stands, whereas the axes of an ellipsis broadcast. Of more than two operands, the pair with
+/// the smallest product is taken first.
+Value einsum(std::string_view subscripts, const std::vector<Operand>& operands);
 
 }  // namespace tenon

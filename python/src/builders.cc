@@ -96,7 +96,8 @@ void add_arithmetic(Builders& to) {
       {"negative", [](V x) { return -x; }}, {"reciprocal", reciprocal}, {"round", round},
       {"rsqrt", rsqrt}, {"sigmoid", sigmoid}, {"sign", sign}, {"sin", sin}, {"sinh", sinh},
       {"sqrt", sqrt}, {"square", square}, {"stop_gradient", stop_gradient}, {"tan", tan},
-      {"tanh", tanh}, {"trace", trace}});
+      {"tanh", tanh}, {"trace", trace}, {"isfinite", tenon::isfinite}, {"isinf", tenon::isinf},
+      {"isnan", tenon::isnan}});
   to.table<Value(O, O)>({
       {"add", add}, {"arctan2", atan2}, {"divide", divide}, {"equal", equal},
       {"floor_divide", floor_divide}, {"hypot", hypot}, {"less", less}, {"less_equal", less_equal},
@@ -106,8 +107,15 @@ void add_arithmetic(Builders& to) {
   to.table<Value(V, O, O)>({{"clip", clip}, {"where", where}});
   to.table<Value(V, N, bool)>({
       {"max", reduce<max>}, {"mean", reduce<mean>}, {"min", reduce<min>}, {"prod", reduce<prod>},
-      {"sum", reduce<sum>}});
-  to.table<Value(V, int64_t)>({{"argmax", argmax}, {"argmin", argmin}, {"cumsum", cumsum}});
+      {"sum", reduce<sum>}, {"all", reduce<all>}, {"any", reduce<any>},
+      {"logsumexp", reduce<logsumexp>}});
+  to.table<Value(V, int64_t)>({
+      {"argmax", argmax}, {"argmin", argmin}, {"argsort", argsort}, {"cumsum", cumsum},
+      {"sort", tenon::sort}, {"tril", tril}, {"triu", triu}});
+  to.table<Value(V, N, bool, double)>({
+      {"std", [](V x, N axes, bool keep, double ddof) { return stddev(x, {axes, keep, ddof}); }},
+      {"var", [](V x, N axes, bool keep, double ddof) { return var(x, {axes, keep, ddof}); }}});
+  to.builder("einsum", [](const std::string& text, const std::vector<Operand>& all) { return einsum(text, all); });
   to.builder("cast", [](V x, DType dtype) { return cast(x, dtype); });
   to.builder("clip_by_norm", clip_by_norm);
   to.builder("matmul", [](O a, O b, bool swap_a, bool swap_b) { return matmul(a, b, {swap_a, swap_b}); });
@@ -120,7 +128,8 @@ void add_arrays(Builders& to) {
   to.table<Value(V, const Shape&)>({{"broadcast_to", broadcast_to}, {"reshape", reshape}});
   to.table<Value(V, N)>({{"flip", flip}, {"squeeze", squeeze}, {"tile", tile}, {"transpose", transpose}});
   to.table<Value(const Values&, int64_t)>({{"concatenate", concatenate}, {"stack", stack}});
-  to.table<Value(V, O, int64_t)>({{"take", take}});
+  to.table<Value(V, O, int64_t)>({{"take", take}, {"take_along_axis", take_along_axis}});
+  to.table<Value(V, const std::vector<Operand>&, O)>({{"scatter", scatter}, {"scatter_add", scatter_add}});
   to.builder("expand_dims", expand_dims);
   to.builder("full", full);
   to.builder("repeat", repeat);
@@ -135,6 +144,9 @@ void add_arrays(Builders& to) {
   to.builder("arange", [](const Graph& graph, O start, O stop, O step, std::optional<DType> dtype) {
     return arange(graph, start, stop, {step, dtype});
   });
+  to.builder("eye",
+             [](const Graph& graph, int64_t rows, std::optional<int64_t> columns, int64_t diagonal,
+                DType dtype) { return eye(graph, rows, {columns, diagonal, dtype}); });
   to.builder("from_function", [](const Graph& graph, const Shape& shape, const Callable& code,
                                  DType dtype) {
     return from_function(graph, shape, [&](const Values& at) { return code(at).at(0); }, dtype);

@@ -122,7 +122,9 @@ def select(x: Value, subscript: Any) -> Value:
         entries[place : place + 1] = [slice(None)] * (known_rank(x, "this subscript") - used)
 
     basic = [entry if _is_basic(entry) else slice(None) for entry in entries]
-    x = build("slice", x, native.subscript(basic))
+    # A slice of everything would only hide a lookup from the plans that keep its gradient sparse.
+    if basic != [slice(None)] * len(basic) or len(basic) > (x.ndim or 0):
+        x = build("slice", x, native.subscript(basic))
     positions = {}
     for axis, entry in enumerate(entries):
         if isinstance(entry, slice) and _has_value(entry):
@@ -146,13 +148,40 @@ class Updater:
         self._x, self._subscript = x, subscript
 
     def __getitem__(self, subscript: Any) -> Updater:
-        if not all(map(_is_basic, _entries(subscript))):
-            raise IndexError("`at` takes integers and slices; for a mask, use tenon.where")
         return Updater(self._x, subscript)
 
     def set(self, update: Operand) -> Value:
+        """A copy with `update` in those places. Of two updates for one place, the later counts."""
+        entries = _entries(self._subscript)
+        if not all(map(_is_basic, entries)):
+            return self._scatter("scatter", update)
         x, update = value_and_elements(self._x, update)
-        return build("slice_update", x, native.subscript(_entries(self._subscript)), update)
+        return build("slice_update", x, native.subscript(entries), update)
 
     def add(self, update: Operand) -> Value:
+        """A copy with `update` added in those places, as often as the subscript names each."""
+        if not all(map(_is_basic, _entries(self._subscript))):
+            return self._scatter("scatter_add", update)
         return self.set(self._x[self._subscript] + update)
+
+    def _scatter(self, builder: str, update: Operand) -> Value:
+        entries = _entries(self._subscript)
+        (x,) = separate_values([self._x], *entries)
+        x, update = value_and_elements(x, update)
+        if all(map(_is_integer_array, entries)):
+            return build(builder, x, separate_values(entries, x), update)
+        # The same subscript on the elements' numbers tells where each update goes.
+        sizes = _shaping.shape(x)
+        numbers = _shaping.arange(sizes.astype(np.int64).prod()).reshape(sizes)
+        places = select(_with_shape_of(x, numbers), self._subscript)
+        return _with_shape_of(x, build(builder, x.reshape(-1), [places], update).reshape(sizes))
+
+
+def _is_integer_array(entry: Any) -> bool:
+    if isinstance(entry, slice | EllipsisType | None):
+        return False
+    return (entry if isinstance(entry, Value) else np.asarray(entry)).dtype.kind in "iu"
+
+
+def _with_shape_of(model: Value, x: Value) -> Value:
+    return x if x.shape == model.shape else raw_op("EnsureShape", x, shape=model.shape)

@@ -22,13 +22,14 @@ from tenon._value import (
 )
 
 __all__ = [
-    "abs", "add", "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctan2", "arctanh",
-    "argmax", "argmin", "astype", "ceil", "clip", "copy", "cos", "cosh", "cumsum", "divide",
-    "equal", "erf", "exp", "expm1", "floor", "floor_divide", "greater", "greater_equal", "hypot",
-    "less", "less_equal", "log", "log1p", "log2", "log10", "logical_and", "logical_not",
-    "logical_or", "matmul", "max", "maximum", "mean", "min", "minimum", "mod", "multiply",
-    "negative", "not_equal", "power", "prod", "reciprocal", "round", "rsqrt", "sign", "sin", "sinh",
-    "sqrt", "square", "stop_gradient", "subtract", "sum", "tan", "tanh", "where",
+    "abs", "add", "all", "any", "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctan2",
+    "arctanh", "argmax", "argmin", "argsort", "astype", "ceil", "clip", "copy", "cos", "cosh",
+    "cumsum", "divide", "einsum", "equal", "erf", "exp", "expm1", "floor", "floor_divide",
+    "greater", "greater_equal", "hypot", "isfinite", "isinf", "isnan", "less", "less_equal", "log",
+    "log1p", "log2", "log10", "logical_and", "logical_not", "logical_or", "logsumexp", "matmul",
+    "max", "maximum", "mean", "min", "minimum", "mod", "multiply", "negative", "not_equal", "power",
+    "prod", "reciprocal", "round", "rsqrt", "sign", "sin", "sinh", "sort", "sqrt", "square", "std",
+    "stop_gradient", "subtract", "sum", "tan", "tanh", "var", "where",
 ]  # fmt: skip
 
 
@@ -46,13 +47,42 @@ def _binary(name: str) -> Callable[[Operand, Operand], Value]:
     return described(apply, name, f"As `numpy.{name}`.")
 
 
-def _reduction(name: str) -> Callable[..., Value]:
-    def apply(x: Operand, /, axis: Axes = None, *, keepdims: bool = False) -> Value:
-        if axis is None:
-            return on_value(name, x, [], keepdims)
-        return on_value(name, x, as_ints(axis), keepdims) if as_ints(axis) else copy(x)
+def _reduce(name: str, x: Operand, axis: Axes, keepdims: bool, *options: float) -> Value:
+    if axis is None or as_ints(axis):
+        return on_value(name, x, [] if axis is None else as_ints(axis), keepdims, *options)
+    # To C++ an empty list means all the axes, so a new one of length 1 stands for none.
+    return on_value(name, on_value("expand_dims", x, 0), [0], False, *options)
 
-    return described(apply, name, f"As `numpy.{name}`, but int32 and uint32 are not widened.")
+
+def _reduction(name: str, doc: str = "") -> Callable[..., Value]:
+    def apply(x: Operand, /, axis: Axes = None, *, keepdims: bool = False) -> Value:
+        return _reduce(name, x, axis, keepdims)
+
+    return described(
+        apply, name, doc or f"As `numpy.{name}`, but int32 and uint32 are not widened."
+    )
+
+
+def _spread(name: str) -> Callable[..., Value]:
+    def apply(
+        x: Operand, /, axis: Axes = None, *, ddof: float = 0, keepdims: bool = False
+    ) -> Value:
+        return _reduce(name, x, axis, keepdims, ddof)
+
+    return described(apply, name, f"As `numpy.{name}`.")
+
+
+def _sorting(name: str) -> Callable[..., Value]:
+    def apply(
+        x: Operand, /, axis: int | None = -1, kind: str | None = None, *, stable: bool | None = None
+    ) -> Value:
+        if axis is None:
+            x, axis = values(x)[0].reshape(-1), 0
+        return on_value(name, x, axis)
+
+    return described(
+        apply, name, f"As `numpy.{name}`. It is stable, whatever `kind` and `stable` say."
+    )
 
 
 def _along_axis(name: str) -> Callable[..., Value]:
@@ -111,6 +141,9 @@ tanh = unary("tanh")
 arcsinh = unary("arcsinh")
 arccosh = unary("arccosh")
 arctanh = unary("arctanh")
+isnan = unary("isnan")
+isinf = unary("isinf")
+isfinite = unary("isfinite")
 erf = unary("erf", "The error function.")
 stop_gradient = unary("stop_gradient", "The same value, through which no gradient flows.")
 
@@ -119,6 +152,15 @@ mean = _reduction("mean")
 prod = _reduction("prod")
 min = _reduction("min")
 max = _reduction("max")
+all = _reduction("all", "As `numpy.all`.")
+any = _reduction("any", "As `numpy.any`.")
+logsumexp = _reduction(
+    "logsumexp", "`log(sum(exp(x)))`, which does not overflow where `exp` would."
+)
+var = _spread("var")
+std = _spread("std")
+sort = _sorting("sort")
+argsort = _sorting("argsort")
 argmin = _along_axis("argmin")
 argmax = _along_axis("argmax")
 cumsum = _along_axis("cumsum")
@@ -165,3 +207,12 @@ def matmul(
 ) -> Value:
     """As `numpy.matmul`, after swapping the last two axes of the operands that say so."""
     return build("matmul", *values(a, b), transpose_a, transpose_b)
+
+
+def einsum(subscripts: str, /, *operands: Operand, optimize: bool | str = True) -> Value:
+    """As `numpy.einsum`, but only the axes of an ellipsis broadcast.
+
+    Of more than two operands, the pair with the smallest product is always taken first, whatever
+    `optimize` says.
+    """
+    return build("einsum", subscripts, values(*operands))

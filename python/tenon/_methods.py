@@ -28,13 +28,14 @@ def transpose(self: Value, *axes: Any) -> Value:
 
 
 def at(self: Value) -> _indexing.Updater:
-    """`x.at[1:3].set(y)` is a copy of `x` in which that slice is `y`."""
+    """`x.at[1:3].set(y)` is a copy of `x` in which that part is `y`. Any subscript will do."""
     return _indexing.Updater(self)
 
 
 _FUNCTIONS: list[Callable[..., Value]] = [
-    _math.argmax, _math.argmin, _math.astype, _math.clip, _math.cumsum, _math.max, _math.mean,
-    _math.min, _math.prod, _math.sum, _shaping.squeeze,
+    _math.all, _math.any, _math.argmax, _math.argmin, _math.argsort, _math.astype, _math.clip,
+    _math.cumsum, _math.max, _math.mean, _math.min, _math.prod, _math.std, _math.sum, _math.var,
+    _shaping.squeeze,
 ]  # fmt: skip
 _MEMBERS = {
     **{function.__name__: _method(function) for function in _FUNCTIONS},

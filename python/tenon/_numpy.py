@@ -19,11 +19,6 @@ def _reduction(function: Callable[..., Value]) -> Callable[..., Value]:
     return lambda a, axis=None, *, keepdims=False: function(a, axis, keepdims=keepdims)
 
 
-def _var(a: Value, axis: Any = None, *, keepdims: bool = False) -> Value:
-    deviations = a - _math.mean(a, axis, keepdims=True)
-    return _math.mean(_math.square(deviations), axis, keepdims=keepdims)
-
-
 def _swapaxes(a: Value, axis1: int, axis2: int) -> Value:
     order = list(range(known_rank(a, "swapaxes")))
     order[axis1], order[axis2] = order[axis2], order[axis1]
@@ -66,8 +61,15 @@ _COUNTERPARTS: dict[Any, Callable[..., Any]] = {
     np.amin: _reduction(_math.min),
     np.max: _reduction(_math.max),
     np.amax: _reduction(_math.max),
-    np.var: _var,
-    np.std: _reduction(lambda *args, **kwargs: _math.sqrt(_var(*args, **kwargs))),
+    np.var: _math.var,
+    np.std: _math.std,
+    np.sort: _math.sort,
+    np.einsum: lambda subscripts, *operands, optimize=False: (
+        _math.einsum(subscripts, *operands) if isinstance(subscripts, str) else NotImplemented
+    ),
+    np.tril: _shaping.tril,
+    np.triu: _shaping.triu,
+    np.take_along_axis: _shaping.take_along_axis,
     np.cumsum: _math.cumsum,
     np.clip: lambda a, a_min, a_max: _math.clip(a, a_min, a_max),
     np.where: _math.where,

@@ -33,9 +33,9 @@ from tenon._value import (
 )
 
 __all__ = [
-    "arange", "broadcast_to", "concatenate", "expand_dims", "flip", "fromfunction", "full", "ones",
-    "ones_like", "pad", "repeat", "reshape", "shape", "split", "squeeze", "stack", "take", "tile",
-    "transpose", "unstack", "zeros", "zeros_like",
+    "arange", "broadcast_to", "concatenate", "expand_dims", "eye", "flip", "fromfunction", "full",
+    "ones", "ones_like", "pad", "repeat", "reshape", "shape", "split", "squeeze", "stack", "take",
+    "take_along_axis", "tile", "transpose", "tril", "triu", "unstack", "zeros", "zeros_like",
 ]  # fmt: skip
 
 #: Sizes, of which some or all may be known only in a run.
@@ -83,6 +83,28 @@ def zeros(shape: Sizes, dtype: DTypeLike = "float32", *, graph: Graph | None = N
 def ones(shape: Sizes, dtype: DTypeLike = "float32", *, graph: Graph | None = None) -> Value:
     """As `numpy.ones`, but float32 by default."""
     return full(shape, 1, dtype, graph=graph)
+
+
+def eye(
+    N: int,
+    M: int | None = None,
+    k: int = 0,
+    dtype: DTypeLike = "float32",
+    *,
+    graph: Graph | None = None,
+) -> Value:
+    """As `numpy.eye`, but float32 by default."""
+    return build("eye", home_of(graph=graph), N, M, k, dtype)
+
+
+def tril(x: Operand, /, k: int = 0) -> Value:
+    """As `numpy.tril`."""
+    return on_value("tril", x, k)
+
+
+def triu(x: Operand, /, k: int = 0) -> Value:
+    """As `numpy.triu`."""
+    return on_value("triu", x, k)
 
 
 zeros_like = unary("zeros_like")
@@ -193,6 +215,12 @@ def take(x: Operand, indices: Operand, /, axis: int | None = None) -> Value:
     if isinstance(indices, Value):
         return build("take", *separate_values([x, indices]), axis)
     return on_value("take", x, np.asarray(indices), axis)
+
+
+def take_along_axis(x: Operand, indices: Operand, /, axis: int | None = -1) -> Value:
+    """As `numpy.take_along_axis`."""
+    x, axis = _flat_unless(x, axis)
+    return build("take_along_axis", *separate_values([x, indices]), axis)
 
 
 def tile(x: Operand, /, reps: int | Sequence[int]) -> Value:

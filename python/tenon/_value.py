@@ -67,8 +67,11 @@ class Value:
 
     if TYPE_CHECKING:
         # These are attached in _methods.py.
+        all: ClassVar[Callable[..., Value]]
+        any: ClassVar[Callable[..., Value]]
         argmax: ClassVar[Callable[..., Value]]
         argmin: ClassVar[Callable[..., Value]]
+        argsort: ClassVar[Callable[..., Value]]
         astype: ClassVar[Callable[..., Value]]
         clip: ClassVar[Callable[..., Value]]
         cumsum: ClassVar[Callable[..., Value]]
@@ -78,8 +81,10 @@ class Value:
         prod: ClassVar[Callable[..., Value]]
         reshape: ClassVar[Callable[..., Value]]
         squeeze: ClassVar[Callable[..., Value]]
+        std: ClassVar[Callable[..., Value]]
         sum: ClassVar[Callable[..., Value]]
         transpose: ClassVar[Callable[..., Value]]
+        var: ClassVar[Callable[..., Value]]
 
         @property
         def at(self) -> Updater: ...

@@ -1,6 +1,10 @@
 #include "tenon/array.h"
 
+#include <numeric>
+
+#include "builders/shared.h"
 #include "ops/emit/emit.h"
+#include "ops/emit/extent.h"
 
 namespace tenon {
 namespace {
@@ -40,6 +44,17 @@ Value transpose(const Value& x, const Ints& axes) {
     order.push_back(normalize_axis(axis, static_cast<int>(axes.size())));
   for (int axis = rank - 1; axes.empty() && axis >= 0; --axis) order.push_back(axis);
   return emit("Transpose", {x, order});
+}
+
+Value swap_with_last(const Value& x, int64_t axis, std::string_view user) {
+  if (axis == -1) return x;
+  const int rank = core::known_rank(x, user);
+  const int chosen = normalize_axis(axis, rank);
+  if (chosen == rank - 1) return x;
+  Ints order(rank);
+  std::iota(order.begin(), order.end(), 0);
+  std::swap(order[chosen], order.back());
+  return transpose(x, order);
 }
 
 Value concatenate(const std::vector<Value>& parts, int64_t axis) {

@@ -41,6 +41,14 @@ Value full(Graph graph, const Shape& shape, const Operand& value, DType dtype) {
   return emit("Fill", {sizes, core::to_value(core::GraphBuilder::of(sizes), value, dtype)});
 }
 
+Value eye(Graph graph, int64_t rows, const EyeOptions& options) {
+  const int64_t columns = options.columns.value_or(rows);
+  require(rows >= 0 && columns >= 0, "a matrix cannot have {} rows and {} columns", rows, columns);
+  const Value across = arange(graph, 0, columns);
+  const Value numbers = across - expand_dims(arange(std::move(graph), 0, rows), 1);
+  return cast(equal(numbers, options.diagonal), options.dtype);
+}
+
 Value arange(Graph graph, const Operand& start, const Operand& stop, const ArangeOptions& options) {
   const DType dtype =
       options.dtype.value_or(core::promoted_dtype(promoted(start, stop), options.step));

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "builders/shared.h"
 #include "ops/emit/emit.h"
 #include "ops/emit/extent.h"
 #include "ops/emit/graph_builder.h"
@@ -71,6 +72,45 @@ Value from_start(const Operand& indices, const Value& x, int64_t axis) {
   return core::with_shape(where(positions < 0, wrapped, positions), positions.shape());
 }
 
+/// `x` with its axes before the last broadcast against those of `other`.
+Value broadcast_rows(const Value& x, const Value& other) {
+  const Shape own = subshape(x.shape(), 0, -1);
+  const Shape rows = broadcast(own, subshape(other.shape(), 0, -1));
+  if (own.is_known() && rows == own) return x;
+  const auto but_last = [](const Value& y) { return slice(shape_of(y), {Slice{.stop = -1}}); };
+  const Value sizes = concatenate(
+      {emit("BroadcastArgs", {but_last(x), but_last(other)}), slice(shape_of(x), {Slice{-1}})});
+  return core::with_shape(broadcast_to(x, sizes), concat(rows, {x.shape()[-1]}));
+}
+
+Value broadcast_like(const Value& x, const Value& sizes, const Shape& shape) {
+  if (shape.is_known()) return x.shape() == shape ? x : broadcast_to(x, shape);
+  return core::with_shape(broadcast_to(x, sizes), shape);
+}
+
+Value emit_scatter(std::string_view op, const Value& x, const std::vector<Operand>& indices,
+                   const Operand& updates) {
+  const int64_t depth = std::ssize(indices);
+  require(depth > 0 && (!x.shape().has_rank() || depth <= x.shape().rank()),
+          "{} arrays of indices cannot select from the shape {}", depth, x.shape());
+  std::vector<Value> columns;
+  Shape shape;
+  Value sizes;
+  for (int64_t axis = 0; axis < depth; ++axis) {
+    const Value& column = columns.emplace_back(cast(from_start(indices[axis], x, axis), i64));
+    shape = broadcast(shape, column.shape());
+    sizes = axis == 0 ? shape_of(column) : emit("BroadcastArgs", {sizes, shape_of(column)});
+  }
+  for (Value& column : columns) column = broadcast_like(column, sizes, shape);
+  const Value slices = broadcast_like(core::to_value(core::GraphBuilder::of(x), updates, x.dtype()),
+                                      concatenate({sizes, slice(shape_of(x), {Slice{depth}})}),
+                                      concat(shape, subshape(x.shape(), depth)));
+  // TensorFlow's op wants a list of places, even if there is only one.
+  const Value places = stack(columns, -1);
+  if (shape.rank() != 0) return emit(op, {x, places, slices});
+  return emit(op, {x, expand_dims(places, 0), expand_dims(slices, 0)});
+}
+
 }  // namespace
 
 Value slice(const Value& x, const std::vector<Index>& subscript) {
@@ -89,6 +129,29 @@ Value take(const Value& x, const Operand& indices, int64_t axis) {
 
 Value take(const Value& x, std::initializer_list<int64_t> indices, int64_t axis) {
   return take(x, Operand(Ints(indices)), axis);
+}
+
+Value take_along_axis(const Value& x, const Operand& indices, int64_t axis) {
+  constexpr std::string_view kUser = "take_along_axis";
+  const int rank = core::known_rank(x, kUser);
+  const Value positions = from_start(indices, x, normalize_axis(axis, rank));
+  require(core::known_rank(positions, kUser) == rank,
+          "indices of the shape {} must have as many axes as the shape {}", positions.shape(),
+          x.shape());
+  const Value rows = swap_with_last(x, axis, kUser);
+  const Value places = swap_with_last(positions, axis, kUser);
+  const Value taken =
+      emit("GatherV2", {broadcast_rows(rows, places), broadcast_rows(places, rows), rank - 1},
+           {{"batch_dims", rank - 1}});
+  return swap_with_last(taken, axis, kUser);
+}
+
+Value scatter(const Value& x, const std::vector<Operand>& indices, const Operand& updates) {
+  return emit_scatter("TensorScatterUpdate", x, indices, updates);
+}
+
+Value scatter_add(const Value& x, const std::vector<Operand>& indices, const Operand& updates) {
+  return emit_scatter("TensorScatterAdd", x, indices, updates);
 }
 
 std::vector<Value> split(const Value& x, int64_t count, int64_t axis) {

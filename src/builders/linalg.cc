@@ -3,7 +3,9 @@
 #include <array>
 #include <cmath>
 
+#include "builders/shared.h"
 #include "ops/emit/emit.h"
+#include "ops/emit/extent.h"
 #include "ops/emit/graph_builder.h"
 #include "tenon/array.h"
 #include "tenon/math.h"
@@ -20,11 +22,27 @@ Value magnitudes(const Value& x) {
   return emit("ComplexAbs", {x}, {{"Tout", x.dtype() == DType::kComplex64 ? f32 : f64}});
 }
 
-Value squared_magnitudes(const Value& x) {
-  return square(kFloating.contains(x.dtype()) ? x : magnitudes(x));
+/// For each element of a matrix, its column less its row. A vector stands for a square of such
+/// rows.
+Value diagonal_numbers(const Value& matrix) {
+  with_rank_at_least(matrix.shape(), 1, "the matrix");
+  const auto count_up = [&](int64_t axis) {
+    const Operand length = core::Extent(matrix, axis).operand();
+    return core::emit_all(core::GraphBuilder::of(matrix), "Range", {0, length, 1})[0];
+  };
+  return cast(count_up(-1) - expand_dims(count_up(matrix.shape().rank() == 1 ? -1 : -2), 1), i64);
+}
+
+Value keep_where(const Value& is_kept, const Value& matrix) {
+  const Value kept = where(is_kept, matrix, Tensor::zeros({}, matrix.dtype()));
+  return matrix.shape().rank() == 1 ? kept : core::with_shape(kept, matrix.shape());
 }
 
 }  // namespace
+
+Value squared_magnitudes(const Value& x) {
+  return square(kFloating.contains(x.dtype()) ? x : magnitudes(x));
+}
 
 Value norm(const Value& x, const NormOptions& options) {
   require(options.order > 0, "the order of a norm must be positive, but is {}", options.order);
@@ -57,5 +75,13 @@ Value solve(const Operand& a, const Operand& b) {
 }
 
 Value trace(const Value& matrix) { return sum(emit("MatrixDiagPart", {matrix}), {.axes = {-1}}); }
+
+Value tril(const Value& matrix, int64_t diagonal) {
+  return keep_where(diagonal_numbers(matrix) <= diagonal, matrix);
+}
+
+Value triu(const Value& matrix, int64_t diagonal) {
+  return keep_where(diagonal_numbers(matrix) >= diagonal, matrix);
+}
 
 }  // namespace tenon

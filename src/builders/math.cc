@@ -3,6 +3,7 @@
 #include <array>
 #include <numbers>
 
+#include "builders/shared.h"
 #include "ops/emit/emit.h"
 #include "ops/emit/graph_builder.h"
 #include "tenon/array.h"
@@ -31,10 +32,6 @@ Value inexact_binary(std::string_view op, const Operand& a, const Operand& b) {
   return emit(op, {left, right});
 }
 
-Value as_inexact(const Value& x) {
-  return core::to_value(core::GraphBuilder::of(x), x, inexact(x.dtype()));
-}
-
 Value inexact_unary(std::string_view op, const Value& x) { return emit(op, {as_inexact(x)}); }
 
 Value rounded(std::string_view op, const Value& x) {
@@ -42,12 +39,7 @@ Value rounded(std::string_view op, const Value& x) {
 }
 
 Value reduce(std::string_view op, const Value& x, const ReduceOptions& options) {
-  const core::Attrs attrs{{"keep_dims", options.keep_dims}};
-  if (!options.axes.empty()) return emit(op, {x, options.axes}, attrs);
-  if (!x.shape().has_rank()) return emit(op, {x, emit("Range", {0, emit("Rank", {x}), 1})}, attrs);
-  Ints all;
-  for (int axis = 0; axis < x.shape().rank(); ++axis) all.push_back(axis);
-  return emit(op, {x, all}, attrs);
+  return emit_reduction(op, x, options.axes, options.keep_dims);
 }
 
 /// Truth values add up as counts, and integers of 8 or 16 bits would overflow at once.
@@ -58,6 +50,19 @@ Value as_number(const Value& x) {
 }
 
 }  // namespace
+
+Value as_inexact(const Value& x) {
+  return core::to_value(core::GraphBuilder::of(x), x, inexact(x.dtype()));
+}
+
+Value emit_reduction(std::string_view op, const Value& x, const Ints& axes, bool keep_dims) {
+  const core::Attrs attrs{{"keep_dims", keep_dims}};
+  if (!axes.empty()) return emit(op, {x, axes}, attrs);
+  if (!x.shape().has_rank()) return emit(op, {x, emit("Range", {0, emit("Rank", {x}), 1})}, attrs);
+  Ints all;
+  for (int axis = 0; axis < x.shape().rank(); ++axis) all.push_back(axis);
+  return emit(op, {x, all}, attrs);
+}
 
 Value add(const Operand& a, const Operand& b) { return binary("AddV2", a, b); }
 Value subtract(const Operand& a, const Operand& b) { return binary("Sub", a, b); }

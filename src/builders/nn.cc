@@ -1,8 +1,8 @@
 #include "tenon/nn.h"
 
 #include <numbers>
-#include <numeric>
 
+#include "builders/shared.h"
 #include "ops/emit/emit.h"
 #include "ops/emit/extent.h"
 #include "ops/emit/graph_builder.h"
@@ -21,14 +21,8 @@ using core::reshape_to;
 
 /// Applies an op that works on the last axis.
 Value along_axis(std::string_view op, const Value& x, int64_t axis) {
-  if (axis == -1) return emit(op, {x});
-  const int rank = core::known_rank(x, "a softmax on another axis than -1");
-  const int chosen = normalize_axis(axis, rank);
-  if (chosen == rank - 1) return emit(op, {x});
-  Ints order(rank);
-  std::iota(order.begin(), order.end(), 0);
-  std::swap(order[chosen], order.back());
-  return transpose(emit(op, {transpose(x, order)}), order);
+  constexpr std::string_view kUser = "a softmax on another axis than -1";
+  return swap_with_last(emit(op, {swap_with_last(x, axis, kUser)}), axis, kUser);
 }
 
 /// The number of spatial axes of a window, a filter or a list of factors.

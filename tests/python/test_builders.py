@@ -180,7 +180,8 @@ def test_a_mistake_is_explained(code, kind, message):
 RESPELLED = {
     "parse_precision": "load",  # Which takes the name itself.
     **{f"a{name}": f"arc{name}" for name in ["sin", "cos", "tan", "sinh", "cosh", "tanh", "tan2"]},
-    "pow": "power",
+    "pow": "power", "stddev": "std", "jacobians": "jacobian",
+    "scatter": "Value.at", "scatter_add": "Value.at",
     "running_fold": "scan",
     "apply_gradients": "optimizers.Adam.apply_gradients", "assign": "Value.assign",
     "cast": "astype", "from_function": "fromfunction",

@@ -75,7 +75,7 @@ ESCAPES = {
     "asarray": np.asarray,
     "array of a list": lambda x: np.array([x, x]),
     "ufunc": np.exp,
-    "other function": np.sort,
+    "other function": np.fliplr,
     "other option": lambda x: np.sum(x, dtype=np.float64),
     "float": lambda x: float(x[0, 0]),
     "math": lambda x: math.exp(x[0, 0]),
@@ -108,7 +108,7 @@ def test_a_traced_value_has_no_numbers(name):
         tenon.function(lambda x: x * ESCAPES[name](x))(X)
 
 
-@pytest.mark.parametrize("read", [float, int, bool, np.asarray, np.sort, tenon.Value.item])
+@pytest.mark.parametrize("read", [float, int, bool, np.asarray, np.unique, tenon.Value.item])
 def test_a_trace_does_not_freeze_a_variable(read):
     w = tenon.variable([1.0])
     with pytest.raises((tenon.Error, TypeError), match=r"traced|until a run"):
