@@ -1,6 +1,7 @@
 #include "runtime/dependence.h"
 
 #include <algorithm>
+#include <bit>
 #include <numeric>
 #include <set>
 #include <utility>
@@ -88,44 +89,65 @@ std::vector<Port> ports_of(const Node& node, const FunctionLibrary& library) {
 
 class DependenceFinder {
  public:
-  DependenceFinder(const Graph& graph, std::span<const Wish> wishes)
-      : graph_(graph), wishes_(wishes), traits_(graph.size()), leaders_(graph.size()) {
+  DependenceFinder(Dependence& found, const Graph& graph, std::span<const Wish> wishes)
+      : graph_(graph), wishes_(wishes), found_(found) {
     found_.roles.resize(graph.size());
-    std::iota(leaders_.begin(), leaders_.end(), 0);
   }
 
-  Dependence run() && {
-    list_used_nodes();
-    for (const NodeId id : found_.order) classify(id);
-    for (const NodeId id : found_.order) connect(id);
-    for (const NodeId id : found_.order) settle(id);
-    keep_before_wider_readers();
-    for (const NodeId id : found_.order) {
-      if (role(id).is_alias || role(id).is_guarded || traits_[id].gives_ref) {
-        role(id).is_kept = false;
-      }
-    }
-    return std::move(found_);
-  }
-
- private:
-  struct Traits {
-    /// How many branches and loops its outputs lie in.
-    int depth = 0;
-    /// Its value can change by itself: it is an input, a variable or a volatile op.
-    bool is_source = false;
-    bool gives_ref = false;
-    /// It gives a handle to a resource that lasts for one run.
-    bool gives_scratch = false;
-  };
-
-  Role& role(NodeId id) { return found_.roles[id]; }
-
-  void list_used_nodes() {
+  void analyze_all() {
     std::vector<NodeId> roots;
     for (NodeId id = 0; id < graph_.size(); ++id) {
       if (wishes_[id].is_read) roots.push_back(id);
     }
+    list_used_nodes(std::move(roots));
+    separate_all();
+    for (const NodeId id : found_.order) classify(id);
+    for (const NodeId id : found_.order) connect(id);
+    for (const NodeId id : found_.order) settle(id);
+    form_cells(count_sources());
+    for (const NodeId id : found_.order) role(id).is_kept &= can_be_kept(id);
+  }
+
+  bool extend(std::vector<NodeId> roots, std::vector<NodeId>& now_kept) {
+    // An analysis of all the nodes keeps fewer values, and at this ratio costs little enough.
+    constexpr size_t kOldNodesForEachNew = 16;
+    const size_t old_count = found_.order.size();
+    list_used_nodes(std::move(roots));
+    const std::span added = std::span(found_.order).subspan(old_count);
+    if (added.size() * kOldNodesForEachNew > old_count) return false;
+    for (auto position = static_cast<int32_t>(old_count); const NodeId id : added) {
+      const Node& node = graph_[id];
+      classify(id);
+      if (flow_of(node) != Flow::kNone || role(id).gives_scratch) return false;
+      for (size_t edge = 0; edge < edge_count(node) && !wishes_[id].is_cut_off(); ++edge) {
+        const NodeId producer = producer_at(node, edge);
+        if (role(producer).is_guarded || role(producer).gives_scratch) return false;
+        if (can_be_kept(producer) && !std::exchange(role(producer).is_kept, true)) {
+          now_kept.push_back(producer);
+        }
+      }
+      connect(id);
+      settle(id);
+      role(id).is_kept = can_be_kept(id);
+      role(id).cell = id;
+      role(id).position = position++;
+    }
+    return true;
+  }
+
+ private:
+  bool can_be_kept(NodeId id) {
+    return !role(id).is_alias && !role(id).is_guarded && !role(id).gives_ref;
+  }
+
+  void separate_all() {
+    leaders_.resize(graph_.size());
+    std::iota(leaders_.begin(), leaders_.end(), 0);
+  }
+
+  Role& role(NodeId id) { return found_.roles[id]; }
+
+  void list_used_nodes(std::vector<NodeId> roots) {
     std::vector<std::pair<NodeId, size_t>> path;
     const auto enter = [&](NodeId id) {
       if (!std::exchange(role(id).is_used, true)) path.emplace_back(id, 0);
@@ -146,12 +168,12 @@ class DependenceFinder {
     }
   }
 
-  int depth_of(const Node& node) const {
+  int depth_of(const Node& node) {
     int depth = 0;
     bool is_loop_head = false;
     for (size_t edge = 0; edge < edge_count(node); ++edge) {
       const NodeId producer = producer_at(node, edge);
-      depth = std::max(depth, traits_[producer].depth);
+      depth = std::max(depth, role(producer).depth);
       is_loop_head |=
           is_back_edge(graph_[producer], node) || flow_of(graph_[producer]) == Flow::kLoopCond;
     }
@@ -176,28 +198,30 @@ class DependenceFinder {
     const Node& node = graph_[id];
     const std::vector<Port> ports = ports_of(node, graph_.functions);
     role(id).output_count = static_cast<int32_t>(ports.size());
-    Traits& traits = traits_[id];
+    if (functional_kind(node, graph_.functions) != Functional::kNone)
+      found_.functionals.push_back(id);
     if (wishes_[id].is_cut_off()) {
-      traits.is_source = !wishes_[id].is_frozen;
+      role(id).is_source = !wishes_[id].is_frozen;
       return;
     }
 
-    traits.depth = depth_of(node);
-    role(id).is_guarded = traits.depth > 0;
+    role(id).depth = depth_of(node);
+    role(id).is_guarded = role(id).depth > 0;
     role(id).is_alias = is_alias(node);
 
     const bool changes = is_volatile(node, graph_.functions);
     if (changes) found_.volatiles.push_back(id);
+    role(id).is_entangled = changes && !has_effect(node, Effect::kRandom) && !names_resource(node);
     if (is_variable(node)) found_.variables.push_back(id);
-    traits.is_source = changes || is_variable(node) || is_input(node);
+    role(id).is_source = changes || is_variable(node) || is_input(node);
 
     const bool has_scratch = (has_effect(node, Effect::kHandle) && !names_resource(node)) ||
                              std::ranges::any_of(node.inputs, [&](Output input) {
-                               return traits_[input.node].gives_scratch;
+                               return role(input.node).gives_scratch;
                              });
     for (const Port& port : ports) {
-      traits.gives_ref |= port.arg->is_ref;
-      traits.gives_scratch |= has_scratch && port.dtype == DType::kResource;
+      role(id).gives_ref |= port.arg->is_ref;
+      role(id).gives_scratch |= has_scratch && port.dtype == DType::kResource;
     }
   }
 
@@ -207,7 +231,7 @@ class DependenceFinder {
     for (size_t edge = 0; edge < edge_count(node); ++edge) {
       const NodeId producer = producer_at(node, edge);
       role(producer).readers.push_back(id);
-      if (role(producer).is_guarded || traits_[producer].gives_scratch) unite(producer, id);
+      if (role(producer).is_guarded || role(producer).gives_scratch) unite(producer, id);
     }
   }
 
@@ -229,28 +253,30 @@ class DependenceFinder {
   void settle(NodeId id) {
     const Node& node = graph_[id];
     const bool is_in_region = role(id).next_in_region != kNoNode;
-    bool is_constant = !traits_[id].is_source && !is_in_region && !role(id).is_guarded;
+    bool is_constant = !role(id).is_source && !is_in_region && !role(id).is_guarded;
     for (size_t edge = 0; edge < edge_count(node); ++edge) {
       Role& producer = role(producer_at(node, edge));
       is_constant &= producer.is_constant;
       producer.is_kept |= is_in_region;  // A region runs again when any of its inputs changes.
     }
+    role(id).is_entangled |=
+        is_in_region || role(id).is_guarded || (role(id).gives_ref && !role(id).is_alias);
     role(id).is_constant = is_constant || wishes_[id].is_frozen;
     role(id).is_kept |=
-        wishes_[id].is_kept || wishes_[id].is_frozen || traits_[id].is_source || is_in_region;
+        wishes_[id].is_kept || wishes_[id].is_frozen || role(id).is_source || is_in_region;
   }
 
-  /// Keeps a node if one of its readers depends on more sources than it does, since that reader can
-  /// become stale while the node stays valid. The sources are propagated 64 at a time, as the bits
-  /// of a word, so that memory stays linear in the size of the graph.
-  void keep_before_wider_readers() {
+  /// For each node, the number of sources that it depends on. They are propagated 64 at a time, as
+  /// the bits of a word, so that memory stays linear in the size of the graph.
+  std::vector<int32_t> count_sources() {
     std::vector<NodeId> sources;
     std::vector<std::pair<NodeId, NodeId>> edges;
     for (const NodeId id : found_.order) {
-      if (traits_[id].is_source) sources.push_back(id);
+      if (role(id).is_source) sources.push_back(id);
       for (const NodeId reader : role(id).readers) edges.emplace_back(id, reader);
     }
     constexpr size_t kWordBits = 64;
+    std::vector<int32_t> counts(graph_.size());
     std::vector<uint64_t> reached;
     for (size_t first = 0; first < sources.size(); first += kWordBits) {
       reached.assign(graph_.size(), 0);
@@ -258,23 +284,50 @@ class DependenceFinder {
         reached[sources[first + bit]] = uint64_t{1} << bit;
       }
       for (const auto& [from, to] : edges) reached[to] |= reached[from];
-      for (const auto& [from, to] : edges) {
-        if (reached[to] != reached[from]) role(from).is_kept = true;
+      for (size_t id = 0; id < counts.size(); ++id) {
+        if (reached[id] != 0) counts[id] += std::popcount(reached[id]);
       }
     }
+    return counts;
+  }
+
+  /// A reader depends on all the sources that its input does. If it has no more, they are in one
+  /// cell. Otherwise the input is kept, since the reader can become stale while that stays valid.
+  void form_cells(const std::vector<int32_t>& source_counts) {
+    separate_all();
+    for (const NodeId id : found_.order) {
+      for (const NodeId reader : role(id).readers) {
+        if (source_counts[reader] == source_counts[id]) {
+          leaders_[leader_of(reader)] = leader_of(id);
+        } else {
+          role(id).is_kept = true;
+        }
+      }
+    }
+    for (const NodeId id : found_.order) role(id).cell = leader_of(id);
+    std::vector<NodeId> order = found_.order;
+    std::ranges::stable_sort(
+        order, {}, [&](NodeId id) { return std::pair(source_counts[id], role(id).cell); });
+    for (int32_t position = 0; const NodeId id : order) role(id).position = position++;
   }
 
   const Graph& graph_;
   std::span<const Wish> wishes_;
-  std::vector<Traits> traits_;
-  std::vector<NodeId> leaders_;  // A disjoint-set forest of the regions.
-  Dependence found_;
+  std::vector<NodeId> leaders_;  // A disjoint-set forest of the regions, and later of the cells.
+  Dependence& found_;
 };
 
 }  // namespace
 
 Dependence find_dependence(const Graph& graph, std::span<const Wish> wishes) {
-  return DependenceFinder(graph, wishes).run();
+  Dependence found;
+  DependenceFinder(found, graph, wishes).analyze_all();
+  return found;
+}
+
+bool extend_dependence(Dependence& found, const Graph& graph, std::span<const Wish> wishes,
+                       std::vector<NodeId> roots, std::vector<NodeId>& now_kept) {
+  return DependenceFinder(found, graph, wishes).extend(std::move(roots), now_kept);
 }
 
 int32_t count_outputs(const Node& node, const FunctionLibrary& library) {

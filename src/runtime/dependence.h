@@ -34,12 +34,30 @@ struct Role {
   /// It lies in a branch or a loop, where a tensor may be dead or have many values.
   bool is_guarded = false;
   bool is_kept = false;
+  /// It must run in one plan with all else that a read computes, since it is part of a region or
+  /// may change a resource.
+  bool is_entangled = false;
   int32_t output_count = 0;
+  /// A *cell* is a connected set of nodes that depend on the same inputs and variables, and so
+  /// become stale together. This numbers the cell after one of them.
+  NodeId cell = kNoNode;
+  /// Its place in an order in which each cell's nodes are together, after the cells that they read.
+  int32_t position = 0;
   /// A region is a set of nodes that can only run together, such as those of a loop or those that
   /// share a TensorArray. This links them in a circular list, and is `kNoNode` outside any region.
   NodeId next_in_region = kNoNode;
   /// The nodes that consume it, once for each edge. Those that are cut off are not listed.
   std::vector<NodeId> readers = {};
+
+  // Only the analysis itself needs these.
+
+  /// How many branches and loops its outputs lie in.
+  int depth = 0;
+  /// Its value can change by itself: it is an input, a variable or a volatile op.
+  bool is_source = false;
+  bool gives_ref = false;
+  /// It gives a handle to a resource that lasts for one run.
+  bool gives_scratch = false;
 };
 
 struct Dependence {
@@ -51,10 +69,19 @@ struct Dependence {
   /// The nodes that may give something else at each evaluation: those that are random, that change
   /// a resource, or that name a table.
   std::vector<NodeId> volatiles;
+  /// The calls, conditionals and loops.
+  std::vector<NodeId> functionals;
 };
 
 /// `wishes` has one for each node of the graph.
 Dependence find_dependence(const Graph& graph, std::span<const Wish> wishes);
+
+/// Adds to `found` the unused nodes that `roots` need, at a cost in step with their number. Each is
+/// kept, in a cell of its own, and so are their inputs: those that were not yet go into `now_kept`.
+/// Returns false, and leaves `found` unfit for use, if the nodes are too many for that or form a
+/// region.
+bool extend_dependence(Dependence& found, const Graph& graph, std::span<const Wish> wishes,
+                       std::vector<NodeId> roots, std::vector<NodeId>& now_kept);
 
 /// The number of the node's outputs. Zero for an unknown op.
 int32_t count_outputs(const Node& node, const FunctionLibrary& library);

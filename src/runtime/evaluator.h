@@ -1,6 +1,7 @@
 // Incremental evaluation. A read walks back from the requested values until it meets cached ones.
-// The nodes in between run as one executable, whose results include the values to cache next. So
-// nothing is fused across a cached value, and the rest is fused and recycled as in a session.
+// The nodes in between run a cell at a time (see dependence.h), each as an executable whose results
+// are the values to cache next, or node by node if its tensors are small. A cell is the same
+// whichever input has changed, so an edit needs nothing that a full run has not prepared.
 #pragma once
 
 #include <map>
@@ -11,6 +12,7 @@
 #include "graph/op_context.h"
 #include "runtime/dependence.h"
 #include "runtime/executable.h"
+#include "runtime/interpreter.h"
 #include "tenon/evaluator.h"
 #include "tensor/buffer_pool.h"
 
@@ -60,6 +62,9 @@ class Evaluator {
     const void* block = nullptr;
     uint64_t version = 0;  // For a variable, the version that the cached values were computed from.
     uint64_t last_walk = 0;
+    /// The current read wants its outputs, so they are held until that ends even if not kept.
+    bool is_fetched = false;
+    int32_t reads_left = 0;  // While its cell is interpreted.
   };
 
   /// A part of the graph that is ready to run.
@@ -79,6 +84,7 @@ class Evaluator {
   void use(NodeId id);
   void catch_up();
   void analyze(Environment& environment);
+  bool extend_analysis();
   NodeId assigned_node(Output target) const;
   void drop_values(NodeId id);
   void invalidate(std::vector<NodeId> nodes);
@@ -87,8 +93,20 @@ class Evaluator {
   std::vector<NodeId> find_work(std::span<const Output> fetches, Environment& environment);
   Part make_part(std::span<const NodeId> work, std::span<const Output> fetches,
                  Environment& environment);
-  Part& cached_part(std::span<const NodeId> work, std::span<const Output> fetches,
+  Part& cached_part(NodeId cell, std::span<const NodeId> work, std::span<const Output> fetches,
                     Environment& environment);
+  void drop_parts(NodeId cell);
+  bool holds_result(NodeId id) const {
+    return dependence_.roles[id].is_kept || states_[id].is_fetched;
+  }
+  void check_assigned(std::span<const NodeId> work) const;
+  void note_computed(NodeId id);
+  bool runs_by_cells(std::span<const NodeId> work, std::span<const Output> fetches) const;
+  std::vector<Tensor> run_cells(std::vector<NodeId> work, std::span<const Output> fetches,
+                                Environment& environment);
+  void list_with_aliases(std::span<const NodeId> cell, std::vector<NodeId>& nodes);
+  bool is_light(std::span<const NodeId> nodes);
+  void interpret(std::span<const NodeId> nodes, const RunServices& services);
   std::vector<Tensor> run(const Part& part, std::span<const NodeId> work);
   const Tensor& held(Output output) const;
 
@@ -103,13 +121,17 @@ class Evaluator {
   std::vector<NodeState> states_;
 
   bool needs_analysis_ = true;
+  std::vector<NodeId> new_roots_;  // Nodes that are read, and that the analysis has not met.
   Dependence dependence_;
   std::vector<std::shared_ptr<Variable>> variables_;  // One for each of `dependence_.variables`.
 
   BufferPool pool_;
-  std::map<std::vector<int32_t>, Part> parts_;  // By their nodes and fetches.
+  /// By their cell, which is `kNoNode` for one that spans cells, and then their nodes and fetches.
+  std::map<std::vector<int32_t>, Part> parts_;
+  size_t nodes_in_parts_ = 0;  // The total length of those keys.
+  NodeInterpreter interpreter_;
   uint64_t walks_ = 0;
-  std::vector<Placement> placements_;  // Of the last run.
+  std::vector<Placement> placements_;  // Of the last read.
   std::unique_ptr<Inferred> inferred_;
 };
 

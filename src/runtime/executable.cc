@@ -98,7 +98,7 @@ std::vector<Tensor> Executable::run(FunctionRef<Tensor(size_t)> argument,
   }
   std::vector<Tensor> results = take_results(*state);
 
-  state->pool.end_round();
+  if (shared_pool_ == nullptr) state->pool.end_round();
   state->was_used = true;
   const size_t kept = state->own_pool.idle_bytes();
   {

@@ -25,7 +25,8 @@ class Executable final : private Reclaimer::Holder {
  public:
   /// `make_body` gives the body in dependency order. It is called a second time only if the weights
   /// turn out not to suit fusion. Throws if the body cannot run. `library` and `environment` must
-  /// outlive this. So must `shared_pool`, if given: runs then draw on it, and must take turns.
+  /// outlive this. So must `shared_pool`, if given: runs then draw on it, and must take turns. Its
+  /// owner ends its rounds.
   Executable(std::function<Body()> make_body, size_t argument_count, const FunctionLibrary& library,
              const SessionConfig& config, Environment& environment,
              BufferPool* shared_pool = nullptr);

@@ -1,5 +1,7 @@
 #include <gmock/gmock.h>
 
+#include <random>
+
 #include "expectations.h"
 #include "tenon/tenon.h"
 
@@ -327,6 +329,62 @@ TEST_F(Evaluating, TakesALongChain) {
     EXPECT_EQ(number(eval, last), kLength * step);
   }
   EXPECT_THAT(to_dot(eval), HasSubstr("float32 100000"));
+}
+
+/// A graph that grows and is edited at random must always give what a session does. Small tensors
+/// are interpreted, and large ones planned.
+TEST(EvaluatingASheet, AgreesWithASessionAsItGrows) {
+  for (const int64_t length : {3, 600}) {
+    std::mt19937 random(length);
+    Graph graph;
+    const Session session(graph);
+    TensorMap feeds;
+    std::vector<Value> inputs;
+    std::vector<Value> cells{graph.variable("w", Tensor::ones({length}))};
+    const auto any_of = [&](const std::vector<Value>& all) { return all[random() % all.size()]; };
+    const auto add_input = [&] {
+      cells.push_back(inputs.emplace_back(graph.input("x" + std::to_string(inputs.size()), f32)));
+    };
+    const auto add_formula = [&] {
+      const Value a = any_of(cells);
+      cells.push_back(random() % 2 == 0 ? cells.emplace_back(a * 0.5) + 1 : a - sin(any_of(cells)));
+    };
+    for (int i = 0; i < 8; ++i) add_input();
+    for (int i = 0; i < 60; ++i) add_formula();
+    Evaluator eval({cells.end() - 30, cells.end()}, session);
+    const auto edit = [&](const Value& input) {
+      eval.assign(input, feeds[input] = Tensor::full({length}, random() % 9));
+    };
+    std::ranges::for_each(inputs, edit);
+    for (int round = 0; round < 150; ++round) {
+      if (round % 25 == 24) {
+        add_input();
+        edit(inputs.back());
+      }
+      if (round % 3 == 0) add_formula();
+      round % 10 == 0 ? eval.assign(cells[0], Tensor::full({length}, round)) : edit(any_of(inputs));
+      const Value wanted = round % 2 == 0 ? cells.back() : any_of(cells);
+      EXPECT_THAT(
+          floats(eval.value(wanted)),
+          testing::Pointwise(testing::FloatNear(1e-3F), floats(session.run(feeds, {wanted})[0])));
+    }
+  }
+}
+
+TEST_F(Evaluating, ComputesOnlyAFormulaThatIsAdded) {
+  std::vector<Value> chain{x};
+  for (int i = 0; i < 100; ++i) chain.push_back(chain.back() + 1);
+  const Value total = chain.back() + y;
+  Evaluator eval({total});
+  eval.assign(x, 0);
+  eval.assign(y, 5);
+  EXPECT_EQ(number(eval, total), 105);
+  const Value added = total * chain[10];
+  EXPECT_EQ(number(eval, added), 1050);
+  eval.assign(y, 0);
+  EXPECT_EQ(number(eval, added), 1000);
+  // The value in the middle of the chain was not kept until the formula needed it.
+  EXPECT_THAT(runs(eval, {chain[10], chain[11], total, added}), ElementsAre(2, 1, 2, 2));
 }
 
 TEST_F(Evaluating, DrawsNodesWithTheirStatus) {
