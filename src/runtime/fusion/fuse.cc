@@ -12,6 +12,7 @@ std::optional<float> known_scalar(const Fact& fact) {
 }
 
 Body fuse(Body body, Precision precision) {
+  body = keep_gradients_sparse(std::move(body));
   body = arrange_products(drop_casts(std::move(body)));
   body = lighten_loops(std::move(body));
   body = fuse_products(std::move(body));

@@ -9,6 +9,8 @@
 
 namespace tenon::core {
 
+/// Holds the gradients of lookups as lists of rows, and updates only those rows.
+Body keep_gradients_sparse(Body body);
 /// Keeps values in float32 around the products of a model that was saved in float16, bfloat16 or
 /// int8.
 Body drop_casts(Body body);
