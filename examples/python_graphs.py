@@ -41,6 +41,22 @@ def trace_and_differentiate() -> None:
     assert len(final_state.traces) == 1
 
 
+def transform() -> None:
+    def loss(weights: tenon.Value, x: tenon.Value, label: tenon.Value) -> tenon.Value:
+        return tenon.nn.cross_entropy(x @ weights, label)
+
+    per_example = tenon.function(tenon.vmap(tenon.grad(loss), in_axes=(None, 0, 0)))
+    slopes = per_example(tenon.zeros((4, 3)), tenon.ones((2, 4)), tenon.array([0, 2]))
+    assert slopes.shape == (2, 4, 3)
+
+    @tenon.custom_vjp
+    def rounded(x: tenon.Value) -> tenon.Value:
+        return tenon.round(x)
+
+    rounded.defvjp(lambda x: (rounded(x), x), lambda x, dy: (tenon.where(abs(x) < 1, dy, 0),))
+    assert tenon.grad(rounded)(tenon.array([0.25, 2.75])).tolist() == [1, 0]
+
+
 def train_and_save() -> None:
     graph = tenon.Graph()
     x, y = graph.input("x", "float32", (None,)), graph.input("y", "float32", (None,))
@@ -57,4 +73,5 @@ def train_and_save() -> None:
 compute_at_once()
 evaluate_incrementally()
 trace_and_differentiate()
+transform()
 train_and_save()

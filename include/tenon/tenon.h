@@ -33,6 +33,7 @@
 #include "tenon/statistics.h"
 #include "tenon/tensor.h"
 #include "tenon/train.h"
+#include "tenon/transforms.h"
 #include "tenon/type.h"
 #include "tenon/value.h"
 #include "tenon/value_name.h"

@@ -7,6 +7,7 @@
 #include "drawing/dot.h"
 #include "models/endpoints.h"
 #include "ops/emit/emit.h"
+#include "ops/registry.h"
 #include "runtime/eager_builder.h"
 #include "runtime/tape.h"
 #include "tenon/tenon.h"
@@ -194,6 +195,19 @@ void add_functions(Builders& to) {
   to.builder("fold", [](Code step, Operands initial, const Values& xs, int64_t axis, bool reverse) {
     return fold(step, initial, xs, {axis, reverse});
   });
+  using Axes = const std::vector<std::optional<int64_t>>&;
+  to.builder("vmap", [](const Values& stacks, F function, Axes in_axes, Axes out_axes) {
+    return vmap(function, stacks, {in_axes, out_axes});
+  });
+  to.helper("ops_with_batching_rules", [] {
+    std::vector<std::string> names;
+    for (const core::Op* op : core::builtin_ops().all()) {
+      if (op->vmap != nullptr && !op->is_internal()) names.emplace_back(op->name());
+    }
+    return names;
+  });
+  to.builder("jacobians", jacobians);
+  to.builder("custom_vjp", custom_vjp);
   to.helper("share", share);
   to.builder("host_callback", add_host_callback);
   to.builder("debug_print", [](V x, Text label, int64_t edge_items) {

@@ -17,4 +17,5 @@ from tenon._merging import *
 from tenon._methods import *
 from tenon._saving import *
 from tenon._shaping import *
+from tenon._transforms import *
 from tenon._value import *

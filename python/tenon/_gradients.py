@@ -63,6 +63,30 @@ def _watched(tree: Any, *near: Any) -> Any:
     return _tree.rebuild(tree, map(copy, separate_values(_tree.leaves(tree), *near)))
 
 
+def differentiate(
+    derive: Callable[[Any, Any], Any],
+    function: Callable[..., Any],
+    argnums: int | Sequence[int],
+    has_aux: bool,
+    args: Sequence[Any],
+    kwargs: dict[str, Any],
+) -> tuple[Any, Any]:
+    """The function's result, and what `derive` makes of that and the arguments at `argnums`."""
+    places = as_ints(argnums)
+    if not all(-len(args) <= place < len(args) for place in places):
+        raise TypeError(f"argnums is {argnums}, but {len(args)} are passed by position")
+    arguments = list(args)
+    with Tape():
+        for place in places:
+            arguments[place] = _watched(args[place], *_tree.leaves((args, kwargs)))
+        result = function(*arguments, **kwargs)
+        if has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
+            raise TypeError("with has_aux, the function must return a pair")
+        chosen = tuple(arguments[place] for place in places)
+        sources = chosen if isinstance(argnums, Sequence) else chosen[0]
+        return result, derive(result[0] if has_aux else result, sources)
+
+
 def value_and_grad(
     function: Callable[..., Any], argnums: int | Sequence[int] = 0, *, has_aux: bool = False
 ) -> Callable[..., tuple[Any, Any]]:
@@ -70,18 +94,7 @@ def value_and_grad(
 
     @functools.wraps(function)
     def differentiated(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
-        places = as_ints(argnums)
-        if not all(-len(args) <= place < len(args) for place in places):
-            raise TypeError(f"argnums is {argnums}, but {len(args)} are passed by position")
-        arguments = list(args)
-        with Tape():
-            for place in places:
-                arguments[place] = _watched(args[place], *_tree.leaves((args, kwargs)))
-            result = function(*arguments, **kwargs)
-            if has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
-                raise TypeError("with has_aux, the function must return a pair")
-            slopes = gradients(result[0] if has_aux else result, [arguments[i] for i in places])
-        return result, tuple(slopes) if isinstance(argnums, Sequence) else slopes[0]
+        return differentiate(gradients, function, argnums, has_aux, args, kwargs)
 
     return differentiated
 

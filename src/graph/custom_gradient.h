@@ -19,6 +19,12 @@ inline constexpr const char* kGradientOpType = "_gradient_op_type";
 /// The attribute that holds `CustomGradient::function`, as a string.
 inline constexpr const char* kGradientFunction = "_gradient_function";
 
+/// Marks a node whose gradient only tells TensorFlow what the call around it tells Tenon.
+inline constexpr const char* kForTensorFlowOnly = "_for_tensorflow_only";
+inline bool is_for_tensorflow_only(const Node& node) {
+  return node.attrs.find(kForTensorFlowOnly) != nullptr;
+}
+
 /// A function that gives the gradients of a node's inputs.
 struct CustomGradient {
   struct Argument {

@@ -3,12 +3,12 @@
 #include <set>
 
 #include "models/random_state.h"
+#include "protos/object_graph_writer.h"
 
 namespace tenon::core {
 namespace {
 
 constexpr const char* kResourceKey = "source_metadata";
-constexpr const char* kObjectGraphKey = "_CHECKPOINTABLE_OBJECT_GRAPH";
 
 }  // namespace
 

@@ -8,7 +8,9 @@
 #include "base/memory_files.h"
 #include "base/paths.h"
 #include "codecs/text_printer.h"
+#include "codecs/wire_writer.h"
 #include "graph/node_sets.h"
+#include "models/gradient_export.h"
 #include "models/random_state.h"
 #include "models/saver.h"
 #include "models/source_metadata.h"
@@ -93,12 +95,27 @@ class Writer {
       const RandomStreams& streams = RandomStreams::of(contents_.session->resources());
       append_random_state(streams.positions(meta_.graph), *checkpoint_);
     }
+    const std::string objects = is_saved_model() && !has_other_graphs() ? describe_objects() : "";
     if (extras_.is_unchanged) restore_saved_functions();
     std::string wire = encode_meta_graph(meta_, extras_);
+    wire += objects;
     if (!is_saved_model()) return wire;
     if (!has_other_graphs()) return encode_saved_model({{wire}});
     add_state_of_other_graphs();
     return saved_extras_->encode_with_other_graphs(wire, extras_.tags);
+  }
+
+  /// The MetaGraphDef's field for a new object graph, if the model needs one. Otherwise empty.
+  std::string describe_objects() {
+    const std::optional<ModelObjects> objects = expose_custom_gradients(
+        meta_, checkpoint_ ? std::span(*checkpoint_) : std::span<SavedTensor>());
+    if (!objects) return {};
+    extras_.is_unchanged = false;
+    if (!checkpoint_) checkpoint_.emplace();
+    std::erase_if(*checkpoint_,
+                  [](const SavedTensor& saved) { return saved.name == kObjectGraphKey; });
+    checkpoint_->push_back({kObjectGraphKey, Tensor::scalar(encode_checkpoint_objects(*objects))});
+    return WireWriter().bytes(meta_graph_field::kObjectGraph, encode_object_graph(*objects)).take();
   }
 
   bool has_other_graphs() const {

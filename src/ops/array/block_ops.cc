@@ -4,6 +4,7 @@
 
 #include "ops/array/margins.h"
 #include "ops/vjp_tools.h"
+#include "ops/vmap.h"
 
 namespace tenon::core {
 namespace {
@@ -181,6 +182,32 @@ Layout depth_to_space_layout(const OpContext& op) {
       .permute(Ints{0, 3, 4, 1, 5, 2});
 }
 
+// Axis 0 of the result of SpaceToBatchND runs through the images once for each place in a block.
+
+int64_t places_in_block(const Vmap& op) {
+  const std::optional<Ints> block = known_ints(op.shared(1));
+  batch_only_if(block.has_value());
+  int64_t places = 1;
+  for (const int64_t size : *block) places = multiply_dims(places, size);
+  batch_only_if(places > 0);
+  return places;
+}
+
+void vmap_space_to_batch(Vmap& op) {
+  const Extent images(op.batched(0), 1);
+  Value y = op.emit_with({{0, merge_axes(op.batched(0))}})[0];
+  y = split_axis(split_axis(y, 0, places_in_block(op), op.size() * images), 1, op.size(), images);
+  op.set_output(0, merge_axes(with_axis_moved(y, 1, 0), 1));
+}
+
+void vmap_batch_to_space(Vmap& op) {
+  const int64_t places = places_in_block(op);
+  const Extent images = Extent(op.batched(0), 1) / places;
+  const Value x = with_axis_moved(split_axis(op.batched(0), 1, places, images), 1, 0);
+  const Value y = op.emit_with({{0, merge_axes(merge_axes(x))}})[0];
+  op.set_output(0, split_axis(y, 0, op.size(), images));
+}
+
 }  // namespace
 
 void register_block_ops(OpRegistry& registry) {
@@ -194,7 +221,8 @@ void register_block_ops(OpRegistry& registry) {
                  "(output: T) where T: type, Tblock_shape: index = int32, Tpaddings: index = int32",
        .infer = infer_space_to_batch,
        .run = run_space_to_batch,
-       .vjp = [](Vjp& op) { transpose_as(op, "BatchToSpaceND"); }},
+       .vjp = [](Vjp& op) { transpose_as(op, "BatchToSpaceND"); },
+       .vmap = vmap_space_to_batch},
       {.schema = "BatchToSpace(input: T, crops: Tidx) -> (output: T) "
                  "where T: type, block_size: int, Tidx: index = int32",
        .infer = infer_batch_to_space,
@@ -204,17 +232,20 @@ void register_block_ops(OpRegistry& registry) {
                  "(output: T) where T: type, Tblock_shape: index = int32, Tcrops: index = int32",
        .infer = infer_batch_to_space,
        .run = run_batch_to_space,
-       .vjp = [](Vjp& op) { transpose_as(op, "SpaceToBatchND"); }},
+       .vjp = [](Vjp& op) { transpose_as(op, "SpaceToBatchND"); },
+       .vmap = vmap_batch_to_space},
       {.schema = "SpaceToDepth(input: T) -> (output: T) where T: type, block_size: int, "
                  "data_format: 'NHWC' | 'NCHW' | 'NCHW_VECT_C' = 'NHWC'",
        .infer = infer_space_to_depth,
        .run = run_selection<space_to_depth_layout>,
-       .vjp = [](Vjp& op) { transpose_as(op, "DepthToSpace"); }},
+       .vjp = [](Vjp& op) { transpose_as(op, "DepthToSpace"); },
+       .vmap = vmap_merged_axis},
       {.schema = "DepthToSpace(input: T) -> (output: T) where T: type, block_size: int, "
                  "data_format: 'NHWC' | 'NCHW' | 'NCHW_VECT_C' = 'NHWC'",
        .infer = infer_depth_to_space,
        .run = run_selection<depth_to_space_layout>,
-       .vjp = [](Vjp& op) { transpose_as(op, "SpaceToDepth"); }},
+       .vjp = [](Vjp& op) { transpose_as(op, "SpaceToDepth"); },
+       .vmap = vmap_merged_axis},
   });
 }
 

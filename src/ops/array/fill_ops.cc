@@ -3,12 +3,33 @@
 #include "ops/array/moves.h"
 #include "ops/state/variant.h"
 #include "ops/vjp_tools.h"
+#include "ops/vmap.h"
 #include "tensor/text_meter.h"
 
 namespace tenon::core {
 namespace {
 
 StridedCopy plan_fill(const Run& op) { return StridedCopy(Layout::repeated(op.output_shape(0))); }
+
+/// Broadcasts each example of the input `x` to the shape in the input `sizes`.
+void broadcast_examples(Vmap& op, int x, int sizes) {
+  const Value batched_sizes = op.batched_sizes(sizes);
+  const Value widened = widen_examples(op.batched(x), Extent(batched_sizes, 0) - 1);
+  op.set_output(0, broadcast_to(widened, batched_sizes));
+}
+
+/// All the examples have the same shape, so they can share the result.
+void vmap_filled_like(Vmap& op) {
+  const DType dtype = op.input(0).dtype();
+  if (dtype == DType::kVariant) return vmap_leading_axes(op);
+  const Tensor element =
+      op.node().op == "OnesLike" ? Tensor::ones({}, dtype) : Tensor::zeros({}, dtype);
+  op.set_shared_output(0, with_shape(emit("Fill", {op.sizes(0), element}), op.shape(0)));
+}
+
+void vmap_one_hot(Vmap& op) {
+  op.apply({{0, op.batched(0)}}, {{"axis", shifted(op.attr<int64_t>("axis"))}});
+}
 
 constexpr OpDef kFill{
     .schema =
@@ -24,6 +45,7 @@ constexpr OpDef kFill{
           op.prepared([&] { return plan_fill(op); })(op.input(1), op.output(0), op.threads());
         },
     .vjp = [](Vjp& op) { set_total_gradient(op, 1, [&] { return op.cotangent(0); }); },
+    .vmap = [](Vmap& op) { broadcast_examples(op, 1, 0); },
 };
 
 void run_zeros(Run& op) { fill_zeros(op.output(0)); }
@@ -43,6 +65,7 @@ constexpr OpDef kZerosLike{
           op.set_output(0, zeros_like_variant(op.input(0)));
         },
     .vjp = vjp_zero,
+    .vmap = vmap_filled_like,
 };
 
 constexpr OpDef kOnesLike{
@@ -57,6 +80,7 @@ constexpr OpDef kOnesLike{
     .may_overwrite = {0},
     .native_halves = true,
     .vjp = vjp_zero,
+    .vmap = vmap_filled_like,
 };
 
 void infer_one_hot(Infer& op) {
@@ -103,6 +127,7 @@ constexpr OpDef kOneHot{
     .infer = infer_one_hot,
     .run = run_one_hot,
     .vjp = vjp_one_hot,
+    .vmap = vmap_one_hot,
 };
 
 void infer_tile(Infer& op) {
@@ -145,6 +170,7 @@ constexpr OpDef kTile{
     .infer = infer_tile,
     .run = run_selection<tiled_layout>,
     .vjp = vjp_tile,
+    .vmap = [](Vmap& op) { op.apply({{0, op.batched(0)}, {1, Vmap::prepend(1, op.shared(1))}}); },
 };
 
 void infer_broadcast_to(Infer& op) {
@@ -170,6 +196,7 @@ constexpr OpDef kBroadcastTo{
     .infer = infer_broadcast_to,
     .run = run_selection<broadcast_to_layout>,
     .vjp = unary_vjp([](const UnaryPoint& at) { return unbroadcast(at.dy, at.x); }),
+    .vmap = [](Vmap& op) { broadcast_examples(op, 0, 1); },
 };
 
 }  // namespace

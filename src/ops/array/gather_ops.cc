@@ -4,6 +4,7 @@
 #include "ops/array/gather.h"
 #include "ops/array/indices.h"
 #include "ops/vjp_tools.h"
+#include "ops/vmap.h"
 #include "tensor/text_meter.h"
 
 namespace tenon::core {
@@ -57,6 +58,30 @@ void vjp_gather_slices(Vjp& op) {
   op.set_gradient(0, emit("ScatterNd", {indices, op.cotangent(0), sizes}, settings(op)));
 }
 
+void vmap_gather(Vmap& op) {
+  GatherAxes axes;
+  if (op.input_count() == 3) {
+    const std::optional<Ints> axis = known_ints(op.shared(2));
+    batch_only_if(axis.has_value());
+    axes = {axis->front(), op.attr<int64_t>("batch_dims")};
+  }
+  if (axes.axis < 0) axes.axis += op.rank(0);
+  if (axes.batch_dims < 0) axes.batch_dims += op.rank(1);
+  if (axes.batch_dims == 0 && !op.is_batched(0)) {
+    const Value found = emit("GatherV2", {op.input(0), op.input(1), axes.axis});
+    return op.set_output(0, with_axis_moved(found, static_cast<int>(axes.axis), 0));
+  }
+  if (axes.batch_dims == 0 && !op.is_batched(1)) {
+    return op.set_output(0, emit("GatherV2", {op.input(0), op.input(1), axes.axis + 1}));
+  }
+  op.set_output(0, emit("GatherV2", {op.batched(0), op.batched(1), axes.axis + 1},
+                        {{"batch_dims", axes.batch_dims + 1}}));
+}
+
+void vmap_gather_slices(Vmap& op) {
+  op.apply({{0, op.input(0)}, {1, op.is_batched(0) ? coordinates_in_batch(op, 1) : op.input(1)}});
+}
+
 }  // namespace
 
 void register_gather_ops(OpRegistry& registry) {
@@ -65,17 +90,20 @@ void register_gather_ops(OpRegistry& registry) {
                  "where validate_indices: bool = true, Tparams: type, Tindices: index",
        .infer = infer_gather,
        .run = run_gather,
-       .vjp = vjp_gather},
+       .vjp = vjp_gather,
+       .vmap = vmap_gather},
       {.schema = "GatherV2(params: Tparams, indices: Tindices, axis: Taxis) -> (output: Tparams) "
                  "where batch_dims: int = 0, Tparams: type, Tindices: int16 | index, Taxis: index",
        .infer = infer_gather,
        .run = run_gather,
-       .vjp = vjp_gather},
+       .vjp = vjp_gather,
+       .vmap = vmap_gather},
       {.schema = "GatherNd(params: Tparams, indices: Tindices) -> (output: Tparams) "
                  "where Tparams: type, Tindices: int16 | index, bad_indices_policy: string = ''",
        .infer = infer_gather_slices,
        .run = run_gather_slices,
-       .vjp = vjp_gather_slices},
+       .vjp = vjp_gather_slices,
+       .vmap = vmap_gather_slices},
   });
 }
 

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "ops/array/moves.h"
 #include "ops/vjp_tools.h"
+#include "ops/vmap.h"
 #include "tensor/text_meter.h"
 
 namespace tenon::core {
@@ -131,11 +132,27 @@ void vjp_split(Vjp& op) {
   op.set_gradient(kInput, emit("ConcatV2", inputs));
 }
 
+/// For an op whose input `axis` is an axis of all its other inputs.
+void batch_around_axis(Vmap& op, int axis) {
+  Vmap::Inputs inputs;
+  for (int i = 0; i < op.input_count(); ++i) {
+    inputs[i] = i == axis ? op.shifted_axes(i) : op.batched(i);
+  }
+  op.apply(inputs);
+}
+
+void vmap_packing(Vmap& op) {
+  Vmap::Inputs inputs;
+  for (int i = 0; i < op.input_count(); ++i) inputs[i] = op.batched(i);
+  op.apply(inputs, {{"axis", shifted(op.attr<int64_t>("axis"))}});
+}
+
 constexpr OpDef kConcat{
     .schema = "Concat(concat_dim: int32, values: N * T) -> (output: T) where N: int, T: type",
     .infer = [](Infer& op) { infer_concat(op, {1, op.input_count()}, 0); },
     .run = [](Run& op) { join_inputs(op, {1, op.input_count()}, [&] { return *op.integer(0); }); },
     .vjp = [](Vjp& op) { vjp_concat(op, {1, op.input_count()}, 0); },
+    .vmap = [](Vmap& op) { batch_around_axis(op, 0); },
 };
 
 constexpr OpDef kConcatV2{
@@ -149,6 +166,7 @@ constexpr OpDef kConcatV2{
           join_inputs(op, {0, last}, [&] { return *op.integer(last); });
         },
     .vjp = [](Vjp& op) { vjp_concat(op, {0, op.input_count() - 1}, op.input_count() - 1); },
+    .vmap = [](Vmap& op) { batch_around_axis(op, op.input_count() - 1); },
 };
 
 void infer_pack(Infer& op) {
@@ -176,6 +194,7 @@ constexpr OpDef kPack{
           join_inputs(op, {0, op.input_count()}, [&] { return op.attr<int64_t>("axis"); });
         },
     .vjp = vjp_pack,
+    .vmap = vmap_packing,
 };
 
 void infer_unpack(Infer& op) {
@@ -192,6 +211,7 @@ constexpr OpDef kUnpack{
     .infer = infer_unpack,
     .run = [](Run& op) { cut_input(op, 0, [&] { return op.attr<int64_t>("axis"); }); },
     .vjp = [](Vjp& op) { op.set_gradient(0, emit("Pack", cotangents_of(op), op.attrs({"axis"}))); },
+    .vmap = vmap_packing,
 };
 
 /// `lengths` gives the pieces' sizes along the axis from the input's, any of which may be unknown.
@@ -227,6 +247,7 @@ constexpr OpDef kSplit{
     .infer = infer_split,
     .run = [](Run& op) { cut_input(op, 1, [&] { return *op.integer(0); }); },
     .vjp = vjp_split<1, 0>,
+    .vmap = [](Vmap& op) { batch_around_axis(op, 0); },
 };
 
 /// `sizes`, with a -1 among them replaced by what the others leave of `length`.
@@ -262,6 +283,7 @@ constexpr OpDef kSplitV{
     .infer = infer_split_by_sizes,
     .run = [](Run& op) { cut_input(op, 0, [&] { return *op.integer(2); }); },
     .vjp = vjp_split<0, 2>,
+    .vmap = vmap_along_axes,
 };
 
 }  // namespace

@@ -3,6 +3,7 @@
 
 #include "ops/array/margins.h"
 #include "ops/vjp_tools.h"
+#include "ops/vmap.h"
 
 namespace tenon::core {
 namespace {
@@ -120,6 +121,12 @@ void run_mirror_pad_gradient(Run& op) {
   });
 }
 
+void vmap_pad(Vmap& op) {
+  const Value& widths = op.shared(1);
+  const Value all = emit("ConcatV2", {Tensor::zeros({1, 2}, widths.dtype()), widths, 0});
+  op.apply({{0, op.batched(0)}, {1, all}});
+}
+
 }  // namespace
 
 void register_pad_ops(OpRegistry& registry) {
@@ -128,22 +135,26 @@ void register_pad_ops(OpRegistry& registry) {
                  "where T: type, Tpaddings: index = int32",
        .infer = infer_pad,
        .run = run_pad,
-       .vjp = vjp_pad},
+       .vjp = vjp_pad,
+       .vmap = vmap_pad},
       {.schema = "PadV2(input: T, paddings: Tpaddings, constant_values: T) -> (output: T) "
                  "where T: type, Tpaddings: index = int32",
        .infer = infer_pad,
        .run = run_pad,
-       .vjp = vjp_pad},
+       .vjp = vjp_pad,
+       .vmap = vmap_pad},
       {.schema = "MirrorPad(input: T, paddings: Tpaddings) -> (output: T) "
                  "where T: type, Tpaddings: index = int32, mode: 'REFLECT' | 'SYMMETRIC'",
        .infer = infer_mirror_pad,
        .run = run_mirror_pad,
-       .vjp = [](Vjp& op) { transpose_as(op, "MirrorPadGrad"); }},
+       .vjp = [](Vjp& op) { transpose_as(op, "MirrorPadGrad"); },
+       .vmap = vmap_pad},
       {.schema = "MirrorPadGrad(input: T, paddings: Tpaddings) -> (output: T) "
                  "where T: numeric, Tpaddings: index = int32, mode: 'REFLECT' | 'SYMMETRIC'",
        .infer = infer_mirror_pad_gradient,
        .run = run_mirror_pad_gradient,
-       .vjp = [](Vjp& op) { transpose_as(op, "MirrorPad"); }},
+       .vjp = [](Vjp& op) { transpose_as(op, "MirrorPad"); },
+       .vmap = vmap_pad},
   });
 }
 

@@ -5,6 +5,7 @@
 #include "ops/array/indices.h"
 #include "ops/array/moves.h"
 #include "ops/vjp_tools.h"
+#include "ops/vmap.h"
 
 namespace tenon::core {
 namespace {
@@ -202,6 +203,10 @@ void vjp_roll(Vjp& op) {
   op.set_gradient(0, emit("Roll", {op.cotangent(0), -op.input(1), op.input(2)}));
 }
 
+void vmap_transpose(Vmap& op) {
+  op.apply({{0, op.batched(0)}, {1, Vmap::prepend(0, op.shifted_axes(1))}});
+}
+
 }  // namespace
 
 void register_reorder_ops(OpRegistry& registry) {
@@ -210,12 +215,14 @@ void register_reorder_ops(OpRegistry& registry) {
       {.schema = "Transpose(x: T, perm: Tperm) -> (y: T) where T: type, Tperm: index = int32",
        .infer = infer_transpose,
        .run = run_selection<transposed_layout>,
-       .vjp = vjp_transpose},
+       .vjp = vjp_transpose,
+       .vmap = vmap_transpose},
       {.schema = "ConjugateTranspose(x: T, perm: Tperm) -> (y: T) "
                  "where T: type, Tperm: index = int32",
        .infer = infer_transpose,
        .run = run_conjugate_transpose,
-       .vjp = vjp_transpose},
+       .vjp = vjp_transpose,
+       .vmap = vmap_transpose},
       {.schema = "Reverse(tensor: T, dims: bool) -> (output: T) where T: type",
        .infer = infer_reverse_flags,
        .run = run_selection<layout_reversed_by_flags>,
@@ -224,7 +231,8 @@ void register_reorder_ops(OpRegistry& registry) {
                  "where Tidx: index = int32, T: type",
        .infer = infer_reverse_axes,
        .run = run_selection<layout_reversed_by_axes>,
-       .vjp = vjp_self_transposed},
+       .vjp = vjp_self_transposed,
+       .vmap = vmap_along_axes},
       {.schema = "ReverseSequence(input: T, seq_lengths: Tlen) -> (output: T) "
                  "where seq_dim: int, batch_dim: int = 0, T: type, Tlen: index = int64",
        .infer = infer_reverse_sequence,
@@ -234,7 +242,8 @@ void register_reorder_ops(OpRegistry& registry) {
                  "where T: type, Tshift: index, Taxis: index",
        .infer = infer_roll,
        .run = run_roll,
-       .vjp = vjp_roll},
+       .vjp = vjp_roll,
+       .vmap = vmap_along_axes},
   });
 }
 

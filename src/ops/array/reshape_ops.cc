@@ -4,16 +4,37 @@
 #include "base/text.h"
 #include "ops/array/moves.h"
 #include "ops/vjp.h"
+#include "ops/vmap.h"
 
 namespace tenon::core {
 namespace {
 
-constexpr OpDef reshaping(std::string_view schema, void (*infer)(Infer&)) {
+void vmap_reshape(Vmap& op) {
+  // A size of -1 cannot be worked out from an empty batch, so known sizes are better.
+  const Shape& shape = op.output_shape(0);
+  if (!shape.is_known()) return op.apply({{0, op.batched(0)}, {1, op.batched_sizes(1)}});
+  Extents extents{op.size()};
+  extents.insert(extents.end(), shape.begin(), shape.end());
+  op.set_output(0, reshape_to(op.batched(0), extents));
+}
+
+void vmap_squeeze(Vmap& op) {
+  Ints axes = op.attr<Ints>("squeeze_dims");
+  if (axes.empty()) {
+    batch_only_if(op.output_shape(0).is_known());
+    return vmap_reshape(op);
+  }
+  for (int64_t& axis : axes) axis = shifted(axis);
+  op.apply({{0, op.batched(0)}}, {{"squeeze_dims", axes}});
+}
+
+constexpr OpDef reshaping(std::string_view schema, void (*infer)(Infer&), void (*vmap)(Vmap&)) {
   return {
       .schema = schema,
       .infer = infer,
       .run = [](Run& op) { op.set_output(0, op.take_input(0).reshaped(op.output_shape(0))); },
       .vjp = vjp_reshape,
+      .vmap = vmap,
   };
 }
 
@@ -81,11 +102,11 @@ void register_reshape_ops(OpRegistry& registry) {
   registry.add({
       reshaping(
           "Reshape(tensor: T, shape: Tshape) -> (output: T) where T: type, Tshape: index = int32",
-          infer_reshape),
+          infer_reshape, vmap_reshape),
       reshaping("ExpandDims(input: T, dim: Tdim) -> (output: T) where T: type, Tdim: index = int32",
-                infer_expand_dims),
+                infer_expand_dims, vmap_along_axes),
       reshaping("Squeeze(input: T) -> (output: T) where T: type, squeeze_dims: list(int) = []",
-                infer_squeeze),
+                infer_squeeze, vmap_squeeze),
   });
 }
 

@@ -5,6 +5,7 @@
 #include "ops/array/indices.h"
 #include "ops/array/moves.h"
 #include "ops/vjp_tools.h"
+#include "ops/vmap.h"
 
 namespace tenon::core {
 namespace {
@@ -124,6 +125,11 @@ constexpr OpDef kScatterNd{
           scatter(op, op.output(0), 0, Add::choose(op.output_dtype(0)));
         },
     .vjp = [](Vjp& op) { op.set_gradient(1, updated_slices(op, op.cotangent(0), 0)); },
+    .vmap =
+        [](Vmap& op) {
+          op.apply(
+              {{0, coordinates_in_batch(op, 0)}, {1, op.batched(1)}, {2, op.batched_sizes(2)}});
+        },
 };
 
 template <class Update>
@@ -134,6 +140,10 @@ constexpr OpDef tensor_scatter(std::string_view schema, VjpRule vjp) {
       .run = [](Run& op) { scatter(op, output_from_input(op), 1, Update::choose(op.dtype(0))); },
       .may_overwrite = {0},
       .vjp = vjp,
+      .vmap =
+          [](Vmap& op) {
+            op.apply({{0, op.batched(0)}, {1, coordinates_in_batch(op, 1)}, {2, op.batched(2)}});
+          },
   };
 }
 

@@ -1,5 +1,6 @@
 // Ops that compute with shapes, and never look at a tensor's data.
 #include "ops/array/moves.h"
+#include "ops/vmap.h"
 
 namespace tenon::core {
 namespace {
@@ -21,7 +22,7 @@ Answer scalar_answer(const OpContext& op, int64_t value) {
 
 /// An op whose outputs follow from shapes and parameters, so that they are worked out once.
 template <Answer (*Compute)(const OpContext&, int output)>
-constexpr OpDef answering(std::string_view schema) {
+constexpr OpDef answering(std::string_view schema, void (*vmap)(Vmap&) = nullptr) {
   const auto infer = [](Infer& op) {
     for (int i = 0; i < op.output_count(); ++i) {
       Answer answer = Compute(op, i);
@@ -37,7 +38,7 @@ constexpr OpDef answering(std::string_view schema) {
     });
     for (int i = 0; i < op.output_count(); ++i) op.set_output(i, values[i]);
   };
-  return {.schema = schema, .infer = infer, .run = run};
+  return {.schema = schema, .infer = infer, .run = run, .vmap = vmap};
 }
 
 Answer shape_of_input(const OpContext& op, int input) {
@@ -97,17 +98,31 @@ Answer concat_offset(const OpContext& op, int piece) {
   return offset[axis] == kUnknown ? Answer{.shape = {rank}} : vector_answer(op, offset);
 }
 
+// The examples have one shape, so they share the answers about it. That of a list is a scalar's.
+
+void vmap_shape(Vmap& op) {
+  for (int i = 0; i < op.input_count(); ++i) {
+    op.set_shared_output(i, op.sizes(i, op.attr<DType>("out_type")));
+  }
+}
+
+void vmap_size(Vmap& op) { op.set_shared_output(0, prod(op.sizes(0, op.attr<DType>("out_type")))); }
+
+void vmap_rank(Vmap& op) { op.set_shared_output(0, emit("Size", {op.sizes(0)})); }
+
 }  // namespace
 
 void register_shape_ops(OpRegistry& registry) {
   registry.add({
       answering<shape_of_input>(
-          "Shape(input: T) -> (output: out_type) where T: type, out_type: index = int32"),
+          "Shape(input: T) -> (output: out_type) where T: type, out_type: index = int32",
+          vmap_shape),
       answering<shape_of_input>("ShapeN(input: N * T) -> (output: N * out_type) "
-                                "where N: int, T: type, out_type: index = int32"),
+                                "where N: int, T: type, out_type: index = int32",
+                                vmap_shape),
       answering<size_of_input>(
-          "Size(input: T) -> (output: out_type) where T: type, out_type: index = int32"),
-      answering<rank_of_input>("Rank(input: T) -> (output: int32) where T: type"),
+          "Size(input: T) -> (output: out_type) where T: type, out_type: index = int32", vmap_size),
+      answering<rank_of_input>("Rank(input: T) -> (output: int32) where T: type", vmap_rank),
       answering<broadcast_args>("BroadcastArgs(s0: T, s1: T) -> (r0: T) where T: index = int32"),
       answering<broadcast_axes>(
           "BroadcastGradientArgs(s0: T, s1: T) -> (r0: T, r1: T) where T: index = int32"),

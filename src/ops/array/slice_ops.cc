@@ -5,6 +5,7 @@
 #include "ops/array/moves.h"
 #include "ops/array/slice_assignment.h"
 #include "ops/vjp_tools.h"
+#include "ops/vmap.h"
 
 namespace tenon::core {
 namespace {
@@ -244,6 +245,37 @@ void vjp_slice_gradient(Vjp& op) {
   op.set_gradient(4, subscripted(op, "StridedSlice", op.cotangent(0)));
 }
 
+void vmap_slice(Vmap& op) {
+  op.apply({{0, op.batched(0)}, {1, Vmap::prepend(0, op.shared(1))}, {2, op.batched_sizes(2)}});
+}
+
+/// Applies the op to `inputs`, with a subscript that starts by taking all the examples.
+void batch_subscript(Vmap& op, Vmap::Inputs inputs) {
+  batch_only_if(op.shape(1)[0] != kUnknown && op.shape(1)[0] < 31);  // A mask needs a spare bit.
+  for (const int bounds : {1, 2, 3}) inputs[bounds] = Vmap::prepend(1, op.shared(bounds));
+  const auto moved = [&](std::string_view mask) {
+    return (op.attr<int64_t>(mask) << 1) & INT32_MAX;
+  };
+  op.apply(inputs, {{"begin_mask", moved("begin_mask") | 1},
+                    {"end_mask", moved("end_mask") | 1},
+                    {"ellipsis_mask", moved("ellipsis_mask")},
+                    {"new_axis_mask", moved("new_axis_mask")},
+                    {"shrink_axis_mask", moved("shrink_axis_mask")}});
+}
+
+void vmap_slice_update(Vmap& op) {
+  Value update = op.input(4);
+  if (op.is_batched(4)) {
+    const auto count = [&](std::string_view mask) {
+      return std::popcount(static_cast<uint32_t>(op.attr<int64_t>(mask)));
+    };
+    const int slice_rank = op.rank(0) + count("new_axis_mask") - count("shrink_axis_mask");
+    batch_only_if(op.rank(4) <= slice_rank);
+    update = widen_examples(update, slice_rank);
+  }
+  batch_subscript(op, {{0, op.batched(0)}, {4, update}});
+}
+
 }  // namespace
 
 StridedCopy slice_assignment(const OpContext& op, const Shape& whole) {
@@ -262,23 +294,28 @@ void register_slice_ops(OpRegistry& registry) {
                  "where T: type, Index: index",
        .infer = [](Infer& op) { op.set_output(0, plain_slicing(op).shape); },
        .run = run_selection<slice_layout>,
-       .vjp = vjp_slice},
+       .vjp = vjp_slice,
+       .vmap = vmap_slice},
       {.schema = "StridedSlice(input: T, begin: Index, end: Index, strides: Index) "
                  "-> (output: T) " TENON_SLICE_ATTRS,
        .infer = [](Infer& op) { op.set_output(0, Subscript(op).apply(op.shape(0)).shape); },
        .run = run_selection<strided_layout>,
-       .vjp = vjp_strided_slice},
+       .vjp = vjp_strided_slice,
+       .vmap = [](Vmap& op) { batch_subscript(op, {{0, op.batched(0)}}); }},
       {.schema = "TensorStridedSliceUpdate(input: T, begin: Index, end: Index, strides: Index, "
                  "value: T) -> (output: T) " TENON_SLICE_ATTRS,
        .infer = infer_slice_update,
        .run = run_slice_update,
        .may_overwrite = {0},
-       .vjp = vjp_slice_update},
+       .vjp = vjp_slice_update,
+       .vmap = vmap_slice_update},
       {.schema = "StridedSliceGrad(shape: Index, begin: Index, end: Index, strides: Index, dy: T) "
                  "-> (output: T) " TENON_SLICE_ATTRS,
        .infer = infer_slice_gradient,
        .run = run_slice_gradient,
-       .vjp = vjp_slice_gradient},
+       .vjp = vjp_slice_gradient,
+       .vmap =
+           [](Vmap& op) { batch_subscript(op, {{0, op.batched_sizes(0)}, {4, op.batched(4)}}); }},
   });
 }
 

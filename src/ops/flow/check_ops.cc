@@ -7,6 +7,7 @@
 #include "ops/family.h"
 #include "ops/text/summary.h"
 #include "ops/vjp.h"
+#include "ops/vmap.h"
 #include "tensor/text_meter.h"
 
 namespace tenon::core {
@@ -28,6 +29,13 @@ void print(std::FILE* stream, const std::string& text) {
   std::fflush(stream);
 }
 
+/// One assertion checks all the examples, and shows all their data if it fails.
+void vmap_assert(Vmap& op) {
+  Vmap::Inputs inputs{{0, emit("All", {reshape(op.input(0), Shape{kUnknown}), 0})}};
+  for (int i = 1; i < op.input_count(); ++i) inputs[i] = op.input(i);
+  op.apply(inputs);
+}
+
 constexpr OpDef kAssert{
     .schema = "Assert(condition: bool, data: T) -> () where T: list(type), summarize: int = 3",
     .infer = [](Infer& op) { with_rank(op.shape(0), 0, "the condition"); },
@@ -36,6 +44,7 @@ constexpr OpDef kAssert{
           if (!op.input(0).item<bool>()) fail("assertion failed: {}", summarize_data(op, " "));
         },
     .effect = Effect::kWrite,
+    .vmap = vmap_assert,
 };
 
 void run_check_numerics(Run& op) {
@@ -66,6 +75,7 @@ constexpr OpDef kCheckNumerics{
           const std::string message = "the gradient of " + op.attr<std::string>("message");
           op.set_gradient(0, emit("CheckNumerics", {op.cotangent(0)}, {{"message", message}}));
         },
+    .vmap = vmap_leading_axes,
 };
 
 struct CallCount : Object {

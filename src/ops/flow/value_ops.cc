@@ -1,6 +1,7 @@
 // Ops that bring a value into a graph, or pass one on unchanged.
 #include "ops/family.h"
 #include "ops/vjp.h"
+#include "ops/vmap.h"
 
 namespace tenon::core {
 namespace {
@@ -23,8 +24,16 @@ constexpr OpDef placeholder(std::string_view schema) {
   return {.schema = schema, .infer = infer_declared_shape};
 }
 
-constexpr OpDef forwarding(std::string_view schema, void (*vjp)(Vjp&) = vjp_forward) {
-  return {.schema = schema, .infer = infer_forward, .run = run_forward, .vjp = vjp};
+constexpr OpDef forwarding(std::string_view schema, void (*vjp)(Vjp&) = vjp_forward,
+                           void (*vmap)(Vmap&) = vmap_leading_axes) {
+  return {.schema = schema, .infer = infer_forward, .run = run_forward, .vjp = vjp, .vmap = vmap};
+}
+
+void vmap_identity_n(Vmap& op) {
+  for (int i = 0; i < op.input_count(); ++i) {
+    batch_only_if(!op.is_batched(i) || op.input(i).dtype() != DType::kVariant);
+    op.is_batched(i) ? op.set_output(i, op.input(i)) : op.set_shared_output(i, op.input(i));
+  }
 }
 
 constexpr OpDef kIdentityN{
@@ -43,6 +52,7 @@ constexpr OpDef kIdentityN{
             op.has_cotangent(i) ? op.set_gradient(i, op.cotangent(i)) : op.set_zero_gradient(i);
           }
         },
+    .vmap = vmap_identity_n,
 };
 
 constexpr OpDef kEnsureShape{
@@ -54,6 +64,7 @@ constexpr OpDef kEnsureShape{
         },
     .run = run_forward,
     .vjp = vjp_forward,
+    .vmap = [](Vmap& op) { op.set_output(0, op.input(0)); },
 };
 
 }  // namespace
@@ -65,7 +76,8 @@ void register_value_ops(OpRegistry& registry) {
       placeholder("PlaceholderV2() -> (output: dtype) where dtype: type, shape: shape"),
       placeholder("_Arg() -> (output: T) where T: type, index: int, shape: shape = unknown"),
       forwarding("PlaceholderWithDefault(input: dtype) -> (output: dtype) "
-                 "where dtype: type, shape: shape"),
+                 "where dtype: type, shape: shape",
+                 vjp_forward, nullptr),
       forwarding("Identity(input: T) -> (output: T) where T: type"),
       forwarding("Snapshot(input: T) -> (output: T) where T: type"),
       forwarding("StopGradient(input: T) -> (output: T) where T: type", vjp_zero),

@@ -6,6 +6,7 @@
 #include "ops/backward.h"
 #include "ops/family.h"
 #include "ops/nn/window.h"
+#include "ops/vmap.h"
 
 namespace tenon::core {
 namespace {
@@ -341,6 +342,7 @@ constexpr OpDef kExtractImagePatches{
     .run = run_extract_patches,
     .native_halves = true,
     .vjp = [](Vjp& op) { pull_back_copies(op, 0, {0}); },
+    .vmap = vmap_merged_axis,
 };
 
 }  // namespace

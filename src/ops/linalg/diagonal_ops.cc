@@ -4,6 +4,7 @@
 
 #include "ops/array/moves.h"
 #include "ops/vjp_tools.h"
+#include "ops/vmap.h"
 
 namespace tenon::core {
 namespace {
@@ -194,14 +195,16 @@ constexpr OpDef matrix_diag(std::string_view schema) {
   return {.schema = schema,
           .infer = infer_matrix_diag,
           .run = run_padded_copy<Direction::kUnpack>,
-          .vjp = vjp_matrix_diag};
+          .vjp = vjp_matrix_diag,
+          .vmap = vmap_leading_axes};
 }
 
 constexpr OpDef matrix_diag_part(std::string_view schema) {
   return {.schema = schema,
           .infer = infer_matrix_diag_part,
           .run = run_padded_copy<Direction::kPack>,
-          .vjp = vjp_matrix_diag_part};
+          .vjp = vjp_matrix_diag_part,
+          .vmap = vmap_leading_axes};
 }
 
 constexpr OpDef matrix_set_diag(std::string_view schema) {
@@ -209,7 +212,8 @@ constexpr OpDef matrix_set_diag(std::string_view schema) {
           .infer = infer_matrix_set_diag,
           .run = run_matrix_set_diag,
           .may_overwrite = {0},
-          .vjp = vjp_matrix_set_diag};
+          .vjp = vjp_matrix_set_diag,
+          .vmap = [](Vmap& op) { batch_as_leading_axes(op, 2); }};
 }
 
 /// The main diagonal of a tensor that is seen as one square matrix.
@@ -308,7 +312,8 @@ void register_diagonal_ops(OpRegistry& registry) {
        .infer = infer_band_part,
        .run = run_band_part,
        .may_overwrite = {0},
-       .vjp = vjp_self_transposed},
+       .vjp = vjp_self_transposed,
+       .vmap = vmap_leading_axes},
   });
 }
 

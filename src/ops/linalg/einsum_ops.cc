@@ -6,6 +6,7 @@
 #include "ops/array/moves.h"
 #include "ops/linalg/einsum_equation.h"
 #include "ops/vjp.h"
+#include "ops/vmap.h"
 
 namespace tenon::core {
 namespace {
@@ -246,6 +247,22 @@ void vjp_einsum(Vjp& op) {
     op.set_gradient(1, [&] { return operand_gradient(b, a, dy, equation); });
 }
 
+/// The examples are one more label.
+void vmap_einsum(Vmap& op) {
+  std::string equation = op.attr<std::string>("equation");
+  constexpr std::string_view kLetters = "zyxwvutsrqponmlkjihgfedcbaZYXWVUTSRQPONMLKJIHGFEDCBA";
+  const size_t unused = kLetters.find_first_not_of(equation);
+  batch_only_if(unused != std::string_view::npos);
+  const char label = kLetters[unused];
+  equation.insert(equation.find("->") + 2, 1, label);
+  Vmap::Inputs inputs;
+  for (int i = 0; i < op.input_count(); ++i) {
+    inputs[i] = op.input(i);
+    if (op.is_batched(i)) equation.insert(i == 0 ? 0 : equation.find(',') + 1, 1, label);
+  }
+  op.apply(inputs, {{"equation", equation}});
+}
+
 }  // namespace
 
 void register_einsum_ops(OpRegistry& registry) {
@@ -254,6 +271,7 @@ void register_einsum_ops(OpRegistry& registry) {
       .infer = infer_einsum,
       .run = run_einsum,
       .vjp = vjp_einsum,
+      .vmap = vmap_einsum,
   });
 }
 

@@ -4,6 +4,7 @@
 #include "ops/family.h"
 #include "ops/linalg/product_shape.h"
 #include "ops/vjp_tools.h"
+#include "ops/vmap.h"
 
 namespace tenon::core {
 namespace {
@@ -35,6 +36,23 @@ void vjp_matmul(Vjp& op) {
   }
 }
 
+/// With a shared operand, an Einsum makes one large product of the examples' small ones.
+void vmap_matmul(Vmap& op) {
+  const MatmulOptions options{op.attr<bool>("transpose_a"), op.attr<bool>("transpose_b")};
+  if (op.is_batched(0) && op.is_batched(1)) {
+    return op.set_output(0, matmul(op.input(0), op.input(1), options));
+  }
+  const std::string equation =
+      fmt::format("{}{},{}{}->bij", op.is_batched(0) ? "b" : "", options.transpose_a ? "ki" : "ik",
+                  op.is_batched(1) ? "b" : "", options.transpose_b ? "jk" : "kj");
+  op.set_output(0, emit("Einsum", {op.input(0), op.input(1)}, {{"equation", equation}}));
+}
+
+template <Batches kBatches>
+void vmap_batch_matmul(Vmap& op) {
+  kBatches == Batches::kEqual ? vmap_all_inputs(op) : op.apply(aligned_inputs(op));
+}
+
 constexpr OpDef kMatMul{
     .schema =
         "MatMul(a: T, b: T) -> (product: T) where transpose_a: bool = false, "
@@ -50,6 +68,7 @@ constexpr OpDef kMatMul{
                           op.output(0), op.threads());
         },
     .vjp = vjp_matmul,
+    .vmap = vmap_matmul,
 };
 
 /// An input in the output's dtype, conjugated if it is to be an adjoint.
@@ -104,6 +123,7 @@ constexpr OpDef batch_matmul(std::string_view schema) {
           },
       .run = run_batch_matmul,
       .vjp = vjp_batch_matmul<kBatches>,
+      .vmap = vmap_batch_matmul<kBatches>,
   };
 }
 

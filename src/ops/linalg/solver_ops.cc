@@ -8,6 +8,7 @@
 #include "ops/linalg/matrices.h"
 #include "ops/math/scalars.h"
 #include "ops/vjp.h"
+#include "ops/vmap.h"
 
 namespace tenon::core {
 namespace {
@@ -168,20 +169,24 @@ void register_solver_ops(OpRegistry& registry) {
       {.schema = "MatrixInverse(input: T) -> (output: T) where adjoint: bool = false, T: inexact",
        .infer = infer_square,
        .run = run_solver<Invert>,
-       .vjp = vjp_inverse},
+       .vjp = vjp_inverse,
+       .vmap = vmap_all_inputs},
       {.schema = "MatrixSolve(matrix: T, rhs: T) -> (output: T) "
                  "where adjoint: bool = false, T: inexact",
        .infer = infer_solve,
        .run = run_solver<Solve>,
-       .vjp = vjp_solve},
+       .vjp = vjp_solve,
+       .vmap = vmap_all_inputs},
       {.schema = "MatrixDeterminant(input: T) -> (output: T) where T: inexact",
        .infer = infer_determinant,
        .run = run_solver<Determinant>,
-       .vjp = vjp_determinant},
+       .vjp = vjp_determinant,
+       .vmap = vmap_all_inputs},
       {.schema = "Cholesky(input: T) -> (output: T) where T: inexact",
        .infer = infer_square,
        .run = run_solver<Cholesky>,
-       .vjp = vjp_cholesky},
+       .vjp = vjp_cholesky,
+       .vmap = vmap_all_inputs},
   });
 }
 

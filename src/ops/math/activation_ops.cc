@@ -6,6 +6,7 @@
 #include "ops/math/elementwise.h"
 #include "ops/math/scalars.h"
 #include "ops/vjp_tools.h"
+#include "ops/vmap.h"
 
 namespace tenon::core {
 namespace {
@@ -112,12 +113,14 @@ void register_activation_ops(OpRegistry& registry) {
        .run = run_softmax<false>,
        .may_overwrite = {0},
        .vjp =
-           unary_vjp([](const UnaryPoint& at) { return (at.dy - row_sums(at.dy * at.y)) * at.y; })},
+           unary_vjp([](const UnaryPoint& at) { return (at.dy - row_sums(at.dy * at.y)) * at.y; }),
+       .vmap = vmap_leading_axes},
       {.schema = "LogSoftmax(logits: T) -> (logsoftmax: T) where T: floating",
        .infer = infer_softmax,
        .run = run_softmax<true>,
        .may_overwrite = {0},
-       .vjp = unary_vjp([](const UnaryPoint& at) { return at.dy - row_sums(at.dy) * exp(at.y); })},
+       .vjp = unary_vjp([](const UnaryPoint& at) { return at.dy - row_sums(at.dy) * exp(at.y); }),
+       .vmap = vmap_leading_axes},
 
       gradient_op<kReal, Binary::kReluGrad>(
           "ReluGrad(gradients: T, features: T) -> (backprops: T) where T: real",

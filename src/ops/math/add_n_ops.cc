@@ -2,6 +2,7 @@
 #include "ops/math/elementwise.h"
 #include "ops/state/variant.h"
 #include "ops/vjp.h"
+#include "ops/vmap.h"
 
 namespace tenon::core {
 namespace {
@@ -52,7 +53,8 @@ void register_add_n_ops(OpRegistry& registry) {
                 .infer = infer_equal_shapes,
                 .run = run_add_n,
                 .may_overwrite = {0, 1, 2, 3},
-                .vjp = vjp_add_n});
+                .vjp = vjp_add_n,
+                .vmap = vmap_all_inputs});
 }
 
 }  // namespace tenon::core

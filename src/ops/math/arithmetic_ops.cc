@@ -7,6 +7,7 @@
 #include "ops/math/elementwise.h"
 #include "ops/math/scalars.h"
 #include "ops/vjp_tools.h"
+#include "ops/vmap.h"
 #include "tensor/text_meter.h"
 
 namespace tenon::core {
@@ -231,7 +232,8 @@ void register_arithmetic_ops(OpRegistry& registry) {
        .infer = infer_broadcast,
        .run = run_add,
        .may_overwrite = {0, 1},
-       .vjp = kAddVjp},
+       .vjp = kAddVjp,
+       .vmap = vmap_elementwise},
       elementwise_op<add_kernel>("AddV2(x: T, y: T) -> (z: T) where T: numeric", infer_broadcast,
                                  kAddVjp),
       binary_op<kNumeric, Binary::kSub>("Sub(x: T, y: T) -> (z: T) where T: numeric", std::minus(),

@@ -2,6 +2,7 @@
 #include "ops/math/elementwise.h"
 #include "ops/math/reduction.h"
 #include "ops/vjp_tools.h"
+#include "ops/vmap.h"
 
 namespace tenon::core {
 namespace {
@@ -51,12 +52,35 @@ void vjp_bias_add_grad(Vjp& op) {
   op.set_gradient(0, emit("BiasAdd", {zeros_like(op.input(0)), op.cotangent(0)}, settings(op)));
 }
 
+/// The axis of a batched value that holds the channels.
+int batched_channel_axis(const Vmap& op) {
+  const AttrValue* format = op.node().find_attr("data_format");
+  return format != nullptr && format->get<std::string>() == "NCHW" ? 2 : op.rank(0);
+}
+
+void vmap_bias_add(Vmap& op) {
+  const int axis = batched_channel_axis(op);
+  if (!op.is_batched(1) && axis == op.rank(0)) return vmap_leading_axes(op);
+  Value bias = op.input(1);
+  for (int later = axis; later < op.rank(0); ++later) bias = expand_dims(bias, -1);
+  op.set_output(0, op.input(0) + (op.is_batched(1) ? widen_examples(bias, op.rank(0)) : bias));
+}
+
+void vmap_bias_add_grad(Vmap& op) {
+  Ints axes;
+  for (int axis = 1; axis <= op.rank(0); ++axis) {
+    if (axis != batched_channel_axis(op)) axes.push_back(axis);
+  }
+  op.set_output(0, emit("Sum", {op.input(0), axes}));
+}
+
 constexpr OpDef bias_add(std::string_view schema) {
   return {.schema = schema,
           .infer = infer_bias_add,
           .run = run_bias_add,
           .may_overwrite = {0},
-          .vjp = vjp_bias_add};
+          .vjp = vjp_bias_add,
+          .vmap = vmap_bias_add};
 }
 
 }  // namespace
@@ -70,7 +94,8 @@ void register_bias_ops(OpRegistry& registry) {
                  "where T: numeric, data_format: 'NHWC' | 'NCHW' = 'NHWC'",
        .infer = [](Infer& op) { op.set_output(0, {op.shape(0)[channel_axis(op)]}); },
        .run = run_bias_add_grad,
-       .vjp = vjp_bias_add_grad},
+       .vjp = vjp_bias_add_grad,
+       .vmap = vmap_bias_add_grad},
   });
 }
 

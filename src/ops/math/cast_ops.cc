@@ -6,6 +6,7 @@
 #include "kernels/convert.h"
 #include "ops/math/elementwise.h"
 #include "ops/vjp_tools.h"
+#include "ops/vmap.h"
 #include "tensor/quantized.h"
 
 namespace tenon::core {
@@ -105,7 +106,8 @@ void register_cast_ops(OpRegistry& registry) {
        .infer = infer_cast,
        .run = run_cast,
        .native_halves = true,
-       .vjp = unary_vjp([](const UnaryPoint& at) { return cast(at.dy, at.x.dtype()); })},
+       .vjp = unary_vjp([](const UnaryPoint& at) { return cast(at.dy, at.x.dtype()); }),
+       .vmap = vmap_elementwise},
       {.schema = "Bitcast(input: T) -> (output: type) "
                  "where T: numeric | quantized, type: numeric | quantized",
        .infer = infer_bitcast,

@@ -15,6 +15,7 @@
 #include "kernels/broadcast.h"
 #include "kernels/unary.h"
 #include "ops/family.h"
+#include "ops/vmap.h"
 
 namespace tenon::core {
 
@@ -116,7 +117,8 @@ constexpr OpDef elementwise_op(std::string_view schema, void (*infer)(Infer&),
           .infer = infer,
           .run = [](Run& op) { run_elementwise(op, kChoose); },
           .may_overwrite = {0, 1, 2},
-          .vjp = vjp};
+          .vjp = vjp,
+          .vmap = vmap_elementwise};
 }
 
 template <const DTypeSet& kDTypes, auto kSimd = nullptr, class Function>

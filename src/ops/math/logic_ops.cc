@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "ops/math/elementwise.h"
+#include "ops/vmap.h"
 #include "tensor/quantized.h"
 
 namespace tenon::core {
@@ -59,11 +60,13 @@ void register_logic_ops(OpRegistry& registry) {
       {.schema = "Equal(x: T, y: T) -> (z: bool) where T: numeric | quantized | bool | string, "
                  "incompatible_shape_error: bool = true",
        .infer = infer_equality,
-       .run = run_equality<Binary::kEqual, std::equal_to<>>},
+       .run = run_equality<Binary::kEqual, std::equal_to<>>,
+       .vmap = vmap_elementwise},
       {.schema = "NotEqual(x: T, y: T) -> (z: bool) where T: numeric | quantized | bool | string, "
                  "incompatible_shape_error: bool = true",
        .infer = infer_equality,
-       .run = run_equality<Binary::kNotEqual, std::not_equal_to<>>},
+       .run = run_equality<Binary::kNotEqual, std::not_equal_to<>>,
+       .vmap = vmap_elementwise},
       binary_op<kFloating>(
           "ApproximateEqual(x: T, y: T) -> (z: bool) where T: floating, tolerance: float = 1e-05",
           [](auto x, auto y, float tolerance) { return std::abs(x - y) <= tolerance; }, nullptr,

@@ -6,6 +6,7 @@
 #include "kernels/binary.h"
 #include "ops/math/reduction.h"
 #include "ops/vjp_tools.h"
+#include "ops/vmap.h"
 
 namespace tenon::core {
 namespace {
@@ -186,7 +187,13 @@ void vjp_euclidean_norm(Vjp& op) {
 }
 
 constexpr OpDef reduction(std::string_view schema, void (*run)(Run&), VjpRule vjp = nullptr) {
-  return {.schema = schema, .infer = infer_reduction, .run = run, .vjp = vjp};
+  return {
+      .schema = schema, .infer = infer_reduction, .run = run, .vjp = vjp, .vmap = vmap_along_axes};
+}
+
+void vmap_l2_loss(Vmap& op) {
+  const Value& x = op.input(0);
+  op.set_output(0, emit("Sum", {square(x), emit("Range", {1, emit("Rank", {x}), 1})}) / 2);
 }
 
 }  // namespace
@@ -220,7 +227,8 @@ void register_reduction_ops(OpRegistry& registry) {
       {.schema = "L2Loss(t: T) -> (output: T) where T: floating",
        .infer = infer_scalars,
        .run = run_l2_loss,
-       .vjp = unary_vjp([](const UnaryPoint& at) { return at.x * at.dy; })},
+       .vjp = unary_vjp([](const UnaryPoint& at) { return at.x * at.dy; }),
+       .vmap = vmap_l2_loss},
   });
 }
 

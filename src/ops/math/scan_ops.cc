@@ -6,6 +6,7 @@
 
 #include "ops/family.h"
 #include "ops/vjp.h"
+#include "ops/vmap.h"
 
 namespace tenon::core {
 namespace {
@@ -156,21 +157,25 @@ void register_scan_ops(OpRegistry& registry) {
        .infer = infer_scan,
        .run = run_scan<std::plus<>, 0>,
        .may_overwrite = {0},
-       .vjp = vjp_cumsum},
+       .vjp = vjp_cumsum,
+       .vmap = vmap_along_axes},
       {.schema = "Cumprod(x: T, axis: Tidx) -> (out: T) where exclusive: bool = false, "
                  "reverse: bool = false, T: numeric, Tidx: index = int32",
        .infer = infer_scan,
        .run = run_scan<std::multiplies<>, 1>,
        .may_overwrite = {0},
-       .vjp = vjp_cumprod},
+       .vjp = vjp_cumprod,
+       .vmap = vmap_along_axes},
       {.schema = "ArgMax(input: T, dimension: Tidx) -> (output: output_type) where T: real | bool, "
                  "Tidx: index | int16 = int32, output_type: index | int16 | uint16 = int64",
        .infer = infer_extreme_position,
-       .run = run_extreme_position<true>},
+       .run = run_extreme_position<true>,
+       .vmap = vmap_along_axes},
       {.schema = "ArgMin(input: T, dimension: Tidx) -> (output: output_type) where T: real | bool, "
                  "Tidx: index = int32, output_type: index = int64",
        .infer = infer_extreme_position,
-       .run = run_extreme_position<false>},
+       .run = run_extreme_position<false>,
+       .vmap = vmap_along_axes},
   });
 }
 

@@ -1,6 +1,7 @@
 // Choosing between the elements of two tensors.
 #include "ops/math/elementwise.h"
 #include "ops/vjp_tools.h"
+#include "ops/vmap.h"
 #include "tensor/text_meter.h"
 
 namespace tenon::core {
@@ -77,6 +78,13 @@ void vjp_broadcast_select(Vjp& op) {
   set_broadcast_gradient(op, 2, [&] { return where(op.input(0), 0, op.cotangent(0)); });
 }
 
+/// A condition with fewer axes than the branches is for their leading ones.
+void vmap_select(Vmap& op) {
+  Value condition = op.input(0);
+  for (int rank = op.rank(0); rank < op.rank(1); ++rank) condition = expand_dims(condition, -1);
+  op.set_output(0, emit("SelectV2", {condition, op.input(1), op.input(2)}));
+}
+
 }  // namespace
 
 void register_select_ops(OpRegistry& registry) {
@@ -85,12 +93,14 @@ void register_select_ops(OpRegistry& registry) {
        .infer = infer_select,
        .run = run_select,
        .may_overwrite = {1, 2},
-       .vjp = vjp_select},
+       .vjp = vjp_select,
+       .vmap = vmap_select},
       {.schema = "SelectV2(condition: bool, t: T, e: T) -> (output: T) where T: type",
        .infer = infer_broadcast,
        .run = [](Run& op) { select(op, [&] { return broadcast_inputs(op); }); },
        .may_overwrite = {1, 2},
-       .vjp = vjp_broadcast_select},
+       .vjp = vjp_broadcast_select,
+       .vmap = vmap_elementwise},
   });
 }
 

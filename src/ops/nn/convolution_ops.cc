@@ -1,7 +1,9 @@
 // Convolutions and their gradients.
 #include "ops/backward.h"
 #include "ops/family.h"
+#include "ops/nn/convolution_batching.h"
 #include "ops/nn/convolution_plan.h"
+#include "ops/vmap.h"
 
 namespace tenon::core {
 namespace {
@@ -68,6 +70,7 @@ constexpr OpDef convolution(std::string_view schema) {
             op.set_gradient(0, [&] { return relatives.to_input(op.input(0), op.input(1), dy); });
             op.set_gradient(1, [&] { return relatives.to_filter(op.input(0), op.input(1), dy); });
           },
+      .vmap = [](Vmap& op) { vmap_convolution(op, kKind); },
   };
 }
 
@@ -123,6 +126,7 @@ constexpr OpDef input_gradient(std::string_view schema) {
                             [&] { return relatives.to_filter(input, op.input(1), op.input(2)); });
             op.set_gradient(2, [&] { return relatives.forward(input, op.input(1)); });
           },
+      .vmap = [](Vmap& op) { vmap_input_gradient(op, kKind); },
   };
 }
 
@@ -152,6 +156,7 @@ constexpr OpDef filter_gradient(std::string_view schema) {
                             [&] { return relatives.to_input(op.input(0), filter, op.input(2)); });
             op.set_gradient(2, [&] { return relatives.forward(op.input(0), filter); });
           },
+      .vmap = [](Vmap& op) { vmap_filter_gradient(op, kKind); },
   };
 }
 

@@ -5,6 +5,7 @@
 #include "ops/array/moves.h"
 #include "ops/backward.h"
 #include "ops/family.h"
+#include "ops/vmap.h"
 
 namespace tenon::core {
 namespace {
@@ -81,6 +82,11 @@ void vjp_cross_entropy(Vjp& op) {
   });
 }
 
+void vmap_cross_entropy(Vmap& op) {
+  batch_only_if(op.rank(0) == 2 && op.shape(0) == op.shape(1));  // Otherwise they may broadcast.
+  batch_as_merged_axis(op, 2);
+}
+
 constexpr OpDef kCrossEntropy{
     .schema =
         "SoftmaxCrossEntropyWithLogits(features: T, labels: T) -> (loss: T, backprop: T) "
@@ -88,6 +94,7 @@ constexpr OpDef kCrossEntropy{
     .infer = infer_cross_entropy,
     .run = [](Run& op) { visit_floating(op.dtype(0), [&]<class T>() { cross_entropy<T>(op); }); },
     .vjp = vjp_cross_entropy,
+    .vmap = vmap_cross_entropy,
 };
 
 void infer_sparse_cross_entropy(Infer& op) {
@@ -122,6 +129,7 @@ constexpr OpDef kSparseCrossEntropy{
           visit_floating(op.dtype(0), [&]<class T>() { sparse_cross_entropy<T>(op); });
         },
     .vjp = [](Vjp& op) { op.set_gradient(0, gradient_of_logits(op, [&] { return op.input(0); })); },
+    .vmap = vmap_merged_axis<2>,
 };
 
 void infer_greedy_decoder(Infer& op) {

@@ -9,6 +9,7 @@
 #include "ops/backward.h"
 #include "ops/family.h"
 #include "ops/nn/window.h"
+#include "ops/vmap.h"
 
 namespace tenon::core {
 namespace {
@@ -303,15 +304,26 @@ void vjp_batch_norm_grad(Vjp& op) {
   if (op.input_count() > 5) op.set_zero_gradient(5);
 }
 
+/// In training, each example would need statistics of its own.
+void vmap_batch_norm(Vmap& op) {
+  batch_only_if(!op.attr<bool>("is_training"));
+  const Value images = op.batched(0);
+  const std::vector<Value> results = op.emit_with({{0, merge_axes(images)}});
+  op.set_output(0, split_axis(results[0], 0, op.size(), Extent(images, 1)));
+  for (int i = 1; i < std::ssize(results); ++i) op.set_shared_output(i, results[i]);
+}
+
 constexpr OpDef batch_norm(std::string_view schema) {
   return {.schema = schema,
           .infer = infer_batch_norm,
           .run = run_batch_norm,
           .may_overwrite = {0},
-          .vjp = [](Vjp& op) {
-            op.attr<bool>("is_training") ? vjp_batch_norm_training(op)
-                                         : vjp_batch_norm_inference(op);
-          }};
+          .vjp =
+              [](Vjp& op) {
+                op.attr<bool>("is_training") ? vjp_batch_norm_training(op)
+                                             : vjp_batch_norm_inference(op);
+              },
+          .vmap = vmap_batch_norm};
 }
 
 constexpr OpDef batch_norm_grad(std::string_view schema) {
@@ -414,6 +426,7 @@ constexpr OpDef kLrn{
     .infer = infer_lrn,
     .run = run_lrn,
     .vjp = vjp_lrn,
+    .vmap = vmap_merged_axis,
 };
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include "ops/backward.h"
 #include "ops/family.h"
 #include "ops/nn/window.h"
+#include "ops/vmap.h"
 
 namespace tenon::core {
 namespace {
@@ -344,12 +345,14 @@ void register_pool_ops(OpRegistry& registry) {
                  "T: real = float32",
        .infer = infer_max_pool,
        .run = run_max_pool,
-       .vjp = vjp_max_pool},
+       .vjp = vjp_max_pool,
+       .vmap = vmap_merged_axis},
       {.schema = "MaxPoolV2(input: T, ksize: int32, strides: int32) -> (output: T) "
                  "where " PADDING ANY_FORMAT_2D "T: real = float32",
        .infer = infer_max_pool,
        .run = run_max_pool,
-       .vjp = vjp_max_pool},
+       .vjp = vjp_max_pool,
+       .vmap = vmap_merged_axis},
       {.schema =
            "_PaddedMaxPool(input: T) -> (output: T) where " WINDOW ANY_PADDING FORMAT_2D "T: type",
        .infer = infer_pool,
@@ -357,7 +360,8 @@ void register_pool_ops(OpRegistry& registry) {
       {.schema = "MaxPool3D(input: T) -> (output: T) where " WINDOW PADDING FORMAT_3D "T: floating",
        .infer = infer_pool,
        .run = run_max_pool,
-       .vjp = vjp_max_pool},
+       .vjp = vjp_max_pool,
+       .vmap = vmap_merged_axis},
       {.schema = "MaxPoolWithArgmax(input: T) -> (output: T, argmax: Targmax) where " WINDOW PADDING
                  "Targmax: index = int64, include_batch_in_index: bool = false, T: real",
        .infer = infer_pool,
@@ -366,54 +370,64 @@ void register_pool_ops(OpRegistry& registry) {
       {.schema = "AvgPool(value: T) -> (output: T) where " WINDOW PADDING FORMAT_2D "T: floating",
        .infer = infer_pool,
        .run = run_average_pool,
-       .vjp = vjp_average_pool},
+       .vjp = vjp_average_pool,
+       .vmap = vmap_merged_axis},
       {.schema = "AvgPool3D(input: T) -> (output: T) where " WINDOW PADDING FORMAT_3D "T: floating",
        .infer = infer_pool,
        .run = run_average_pool,
-       .vjp = vjp_average_pool},
+       .vjp = vjp_average_pool,
+       .vmap = vmap_merged_axis},
       {.schema = "MaxPoolGrad(orig_input: T, orig_output: T, grad: T) -> (output: T) "
                  "where " WINDOW ANY_PADDING FORMAT_2D "T: real = float32",
        .infer = infer_max_pool_grad,
        .run = run_max_pool_grad,
-       .vjp = vjp_max_pool_grad<true>},
+       .vjp = vjp_max_pool_grad<true>,
+       .vmap = vmap_merged_axis<3>},
       {.schema =
            "MaxPoolGradV2(orig_input: T, orig_output: T, grad: T, ksize: int32, strides: int32) "
            "-> (output: T) where " PADDING FORMAT_2D "T: real = float32",
        .infer = infer_max_pool_grad,
        .run = run_max_pool_grad,
-       .vjp = vjp_max_pool_grad<true>},
+       .vjp = vjp_max_pool_grad<true>,
+       .vmap = vmap_merged_axis<3>},
       {.schema =
            "MaxPool3DGrad(orig_input: TInput, orig_output: TInput, grad: T) -> (output: T) "
            "where " WINDOW PADDING FORMAT_3D "T: floating = float32, TInput: floating = float32",
        .infer = infer_max_pool_grad,
        .run = run_max_pool_3d_grad,
-       .vjp = vjp_max_pool_grad<true>},
+       .vjp = vjp_max_pool_grad<true>,
+       .vmap = vmap_merged_axis<3>},
       {.schema = "MaxPoolGradGrad(orig_input: T, orig_output: T, grad: T) -> (output: T) "
                  "where " WINDOW PADDING FORMAT_2D "T: real",
        .infer = infer_max_pool_grad_grad,
        .run = run_max_pool_grad_grad,
-       .vjp = vjp_max_pool_grad<false>},
+       .vjp = vjp_max_pool_grad<false>,
+       .vmap = vmap_merged_axis<3>},
       {.schema = "MaxPoolGradGradV2(orig_input: T, orig_output: T, grad: T, ksize: int32, strides: "
                  "int32) "
                  "-> (output: T) where " PADDING FORMAT_2D "T: real",
        .infer = infer_max_pool_grad_grad,
        .run = run_max_pool_grad_grad,
-       .vjp = vjp_max_pool_grad<false>},
+       .vjp = vjp_max_pool_grad<false>,
+       .vmap = vmap_merged_axis<3>},
       {.schema = "MaxPool3DGradGrad(orig_input: T, orig_output: T, grad: T) -> (output: T) "
                  "where " WINDOW PADDING FORMAT_3D "T: real",
        .infer = infer_max_pool_grad_grad,
        .run = run_max_pool_grad_grad,
-       .vjp = vjp_max_pool_grad<false>},
+       .vjp = vjp_max_pool_grad<false>,
+       .vmap = vmap_merged_axis<3>},
       {.schema = "AvgPoolGrad(orig_input_shape: int32, grad: T) -> (output: T) "
                  "where " WINDOW PADDING FORMAT_2D "T: floating",
        .infer = infer_average_pool_grad,
        .run = run_average_pool_grad,
-       .vjp = vjp_average_pool_grad},
+       .vjp = vjp_average_pool_grad,
+       .vmap = vmap_image_gradient},
       {.schema = "AvgPool3DGrad(orig_input_shape: int32, grad: T) -> (output: T) "
                  "where " WINDOW PADDING FORMAT_3D "T: floating",
        .infer = infer_average_pool_grad,
        .run = run_average_pool_grad,
-       .vjp = vjp_average_pool_grad},
+       .vjp = vjp_average_pool_grad,
+       .vmap = vmap_image_gradient},
   });
 }
 

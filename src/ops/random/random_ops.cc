@@ -2,6 +2,7 @@
 #include "ops/family.h"
 #include "ops/random/sampling.h"
 #include "ops/random/streams.h"
+#include "ops/vmap.h"
 
 namespace tenon::core {
 namespace {
@@ -20,21 +21,29 @@ constexpr OpDef stateful(std::string_view schema, void (*infer)(Infer&) = infer_
           .effect = Effect::kRandom};
 }
 
+/// Each example gets draws of its own.
+constexpr OpDef filling_a_shape(OpDef def) {
+  def.vmap = [](Vmap& op) { op.apply({{0, op.batched_sizes(0)}}); };
+  return def;
+}
+
 }  // namespace
 
 void register_random_ops(OpRegistry& registry) {
   registry.add({
-      stateful<sample_uniform>("RandomUniform(shape: T) -> (output: dtype) "
-                               "where seed: int = 0, seed2: int = 0, dtype: floating, T: index"),
-      stateful<sample_normal>("RandomStandardNormal(shape: T) -> (output: dtype) "
-                              "where seed: int = 0, seed2: int = 0, dtype: floating, T: index"),
-      stateful<sample_truncated_normal>(
+      filling_a_shape(stateful<sample_uniform>(
+          "RandomUniform(shape: T) -> (output: dtype) "
+          "where seed: int = 0, seed2: int = 0, dtype: floating, T: index")),
+      filling_a_shape(stateful<sample_normal>(
+          "RandomStandardNormal(shape: T) -> (output: dtype) "
+          "where seed: int = 0, seed2: int = 0, dtype: floating, T: index")),
+      filling_a_shape(stateful<sample_truncated_normal>(
           "TruncatedNormal(shape: T) -> (output: dtype) "
-          "where seed: int = 0, seed2: int = 0, dtype: floating, T: index"),
-      stateful<sample_bounded_integers>(
+          "where seed: int = 0, seed2: int = 0, dtype: floating, T: index")),
+      filling_a_shape(stateful<sample_bounded_integers>(
           "RandomUniformInt(shape: T, minval: Tout, maxval: Tout) -> (output: Tout) "
           "where seed: int = 0, seed2: int = 0, Tout: index, T: index",
-          infer_bounded_integers),
+          infer_bounded_integers)),
       stateful<sample_multinomial>(
           "Multinomial(logits: T, num_samples: int32) -> (output: output_dtype) "
           "where seed: int = 0, seed2: int = 0, T: real, output_dtype: index = int64",

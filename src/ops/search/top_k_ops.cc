@@ -6,6 +6,7 @@
 
 #include "ops/backward.h"
 #include "ops/family.h"
+#include "ops/vmap.h"
 
 namespace tenon::core {
 namespace {
@@ -136,7 +137,8 @@ void register_top_k_ops(OpRegistry& registry) {
            "T: real, Tk: int16 | index = int32, index_type: int16 | index = int32",
        .infer = infer_top_k,
        .run = run_top_k,
-       .vjp = vjp_top_k},
+       .vjp = vjp_top_k,
+       .vmap = vmap_leading_axes},
       {"InTopK(predictions: float32, targets: T) -> (precision: bool) "
        "where k: int, T: index = int32",
        infer_in_top_k, run_in_top_k},

@@ -9,6 +9,8 @@
 #include "ops/family.h"
 #include "ops/sparse/rows.h"
 #include "ops/state/update.h"
+#include "ops/vmap.h"
+#include "tenon/indexing.h"
 
 namespace tenon::core {
 namespace {
@@ -250,6 +252,18 @@ constexpr OpDef sparse(std::string_view schema) {
           .vjp = vjp_sparse<Kind>};
 }
 
+/// Each example gets segments of its own. An id that is negative or too large stays so.
+void vmap_unsorted(Vmap& op) {
+  const Value ids = cast(op.batched(1), i64);
+  const Value count = reshape(cast(op.shared(2), i64), Shape::scalar());
+  const Value total = count * op.size().operand();
+  const Value moved = ids + example_numbers(op, ids) * count;
+  const Value segments = where(ids < 0, ids, where(ids < count, moved, total));
+  const Value all = emit(op.node().op, {op.batched(0), segments, total});
+  const Value rows = slice(emit("Shape", {all}, {{"out_type", i64}}), {Slice{1}});
+  op.set_output(0, reshape(all, Vmap::prepend(op.size().operand(), Vmap::prepend(count, rows))));
+}
+
 // An empty segment has the half type's own extreme, which float32's would not round to.
 template <Reduction Kind>
 constexpr OpDef unsorted(std::string_view schema) {
@@ -257,7 +271,8 @@ constexpr OpDef unsorted(std::string_view schema) {
           .infer = infer_unsorted,
           .run = [](Run& op) { run_unsorted(op, Kind); },
           .native_halves = true,
-          .vjp = vjp_segments<Kind, true>};
+          .vjp = vjp_segments<Kind, true>,
+          .vmap = vmap_unsorted};
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include "ops/family.h"
 #include "ops/state/tensor_list.h"
 #include "ops/vjp_tools.h"
+#include "ops/vmap.h"
 
 namespace tenon::core {
 namespace {
@@ -283,9 +284,40 @@ void vjp_concat(Vjp& op) {
 }
 
 constexpr OpDef list_op(std::string_view schema, void (*infer)(Infer&), void (*run)(Run&),
-                        VjpRule vjp) {
-  return {.schema = schema, .infer = infer, .run = run, .vjp = vjp};
+                        VjpRule vjp, void (*vmap)(Vmap&) = nullptr) {
+  return {.schema = schema, .infer = infer, .run = run, .vjp = vjp, .vmap = vmap};
 }
+
+// A batched list has the same length in every example, so the examples share its indices.
+
+/// The element shape in `input`, for items that are batched.
+Value batched_element_shape(const Vmap& op, int input) {
+  return op.rank(input) == 0 ? op.shared(input) : op.batched_sizes(input);
+}
+
+void vmap_from_tensor(Vmap& op) {
+  op.apply({{0, with_axis_moved(op.batched(0), 0, 1)}, {1, batched_element_shape(op, 1)}});
+}
+
+/// For an op whose first input is a list, and whose last is an item.
+void vmap_put_item(Vmap& op) {
+  const int item = op.input_count() - 1;
+  op.apply({{0, op.batched(0)}, {item, op.batched(item)}});
+}
+
+/// For an op whose first input is a list, and whose last is an element shape.
+void vmap_take_item(Vmap& op) {
+  const int shape = op.input_count() - 1;
+  op.apply({{0, op.batched(0)}, {shape, batched_element_shape(op, shape)}});
+}
+
+void vmap_stack(Vmap& op) {
+  const Value rows = op.emit_with({{0, op.batched(0)}, {1, batched_element_shape(op, 1)}})[0];
+  const Value later_axes = emit("Range", {2, emit("Rank", {rows}), 1});
+  op.set_output(0, emit("Transpose", {rows, emit("ConcatV2", {Ints{1, 0}, later_axes, 0})}));
+}
+
+void vmap_length(Vmap& op) { op.set_shared_output(0, length_of(op.input(0))); }
 
 }  // namespace
 
@@ -299,7 +331,7 @@ void register_list_ops(OpRegistry& registry) {
        infer_scalars, run_reserve},
       list_op("TensorListFromTensor(tensor: element_dtype, element_shape: shape_type) -> "
               "(output_handle: variant) where element_dtype: type, shape_type: index",
-              infer_scalars, run_from_tensor, vjp_from_tensor),
+              infer_scalars, run_from_tensor, vjp_from_tensor, vmap_from_tensor),
       list_op(
           "TensorListSplit(tensor: element_dtype, element_shape: shape_type, lengths: int64) -> "
           "(output_handle: variant) where element_dtype: type, shape_type: index",
@@ -319,22 +351,22 @@ void register_list_ops(OpRegistry& registry) {
       list_op("TensorListSetItem(input_handle: variant, index: int32, item: element_dtype) -> "
               "(output_handle: variant) "
               "where element_dtype: type, resize_if_index_out_of_bounds: bool = false",
-              infer_scalars, run_set_item, vjp_set_item),
+              infer_scalars, run_set_item, vjp_set_item, vmap_put_item),
       list_op("TensorListPushBack(input_handle: variant, tensor: element_dtype) -> "
               "(output_handle: variant) where element_dtype: type",
-              infer_scalars, run_push_back, vjp_push_back),
+              infer_scalars, run_push_back, vjp_push_back, vmap_put_item),
       list_op("TensorListPopBack(input_handle: variant, element_shape: int32) -> "
               "(output_handle: variant, tensor: element_dtype) where element_dtype: type",
-              infer_pop_back, run_pop_back, vjp_pop_back),
+              infer_pop_back, run_pop_back, vjp_pop_back, vmap_take_item),
       list_op("TensorListResize(input_handle: variant, size: int32) -> (output_handle: variant)",
-              infer_scalars, run_resize, vjp_resize),
+              infer_scalars, run_resize, vjp_resize, vmap_leading_axes),
       list_op("TensorListGetItem(input_handle: variant, index: int32, element_shape: Tshape) -> "
               "(item: element_dtype) where element_dtype: type, Tshape: index = int32",
-              infer_get_item, run_get_item, vjp_get_item),
+              infer_get_item, run_get_item, vjp_get_item, vmap_take_item),
       list_op(
           "TensorListStack(input_handle: variant, element_shape: int32) -> (tensor: element_dtype) "
           "where element_dtype: type, num_elements: int = -1",
-          infer_stack, run_stack, vjp_stack),
+          infer_stack, run_stack, vjp_stack, vmap_stack),
       list_op("TensorListGather(input_handle: variant, indices: int32, element_shape: int32) -> "
               "(values: element_dtype) where element_dtype: type",
               infer_list_gather, run_list_gather, vjp_gather_items),
@@ -346,7 +378,8 @@ void register_list_ops(OpRegistry& registry) {
           "int64) "
           "-> (tensor: element_dtype, lengths: int64) where element_dtype: type, shape_type: index",
           infer_list_concat, run_list_concat, vjp_concat),
-      {"TensorListLength(input_handle: variant) -> (length: int32)", infer_scalars, run_length},
+      list_op("TensorListLength(input_handle: variant) -> (length: int32)", infer_scalars,
+              run_length, nullptr, vmap_length),
       {"TensorListElementShape(input_handle: variant) -> (element_shape: shape_type) "
        "where shape_type: index",
        nullptr, run_element_shape},

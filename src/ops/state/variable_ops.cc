@@ -7,6 +7,7 @@
 #include "ops/state/update.h"
 #include "ops/state/variable_rules.h"
 #include "ops/vjp.h"
+#include "ops/vmap.h"
 #include "tensor/text_meter.h"
 #include "weights/weight.h"
 
@@ -99,6 +100,11 @@ constexpr OpDef kGather{
     .run = run_variable_gather,
     .effect = Effect::kRead,
     .vjp = vjp_gather,
+    .vmap =
+        [](Vmap& op) {
+          batch_only_if(op.attr<int64_t>("batch_dims") == 0);
+          op.apply({{1, op.input(1)}});
+        },
 };
 
 void check_fits(const Variable& variable, const Shape& shape, const Tensor& value) {
