@@ -69,12 +69,12 @@ def measure(name: str) -> Row:
 
     row["First run"] = full_run()
     row["Full run"] = statistics.median(full_run() for _ in range(ROUNDS))
-    for place, first in {"Edit at start": 0, "Edit halfway": count // 2}.items():
+    for place, first in {"Edit first": 0, "Edit middle": count // 2}.items():
         row[place] = statistics.median(milliseconds(edit, x) for x in inputs[first:][:ROUNDS])
     row["New formula"] = statistics.median(
         milliseconds(lambda x: evaluator[result * 2 + x], x) for x in inputs[:ROUNDS]
     )
-    row["Edit / full"] = max(row["Edit at start"], row["Edit halfway"]) / row["Full run"]
+    row["Edit / full"] = max(row["Edit first"], row["Edit middle"]) / row["Full run"]
     return row
 
 

@@ -233,5 +233,6 @@ def _cotangents(slopes: Any, primals: Any) -> list[Value]:
         return [to_value(home_of(primals), slopes, primals.dtype)]
     given, parts = _children(slopes), _children(primals)
     if given is None or parts is None or list(given) != list(parts):
-        raise TypeError("the cotangents that bwd returns must be nested as the arguments are")
+        _tree.check_alike(slopes, primals, "the cotangents from bwd and the arguments")
+        return _cotangents(_tree.leaves(slopes), _tree.leaves(primals))
     return [leaf for key in parts for leaf in _cotangents(given[key], parts[key])]

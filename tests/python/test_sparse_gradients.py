@@ -119,3 +119,43 @@ def test_a_gradient_that_is_fetched_is_dense(loss):
     slope = tenon.grad(LOSSES[loss])
     expected = slope(tenon.array(TABLE), tenon.array(BATCHES[0]))
     assert_allclose(tenon.function(slope)(TABLE, BATCHES[0]), expected, rtol=1e-5, atol=1e-6)
+
+
+def lazy_momentum_graph():
+    """A step on `table` by the segment sums of `rows`, marked as lazy optimisers mark it."""
+    shape = f"shape {{ dim {{ size: {ROWS} }} dim {{ size: {WIDTH} }} }}"
+    floats = 'attr { key: "dtype" value { type: DT_FLOAT } }'
+    integers = floats.replace("FLOAT", "INT32")
+    variables = "".join(
+        f'node {{ name: "{name}" op: "VarHandleOp" {floats} '
+        f'attr {{ key: "shape" value {{ {shape} }} }} '
+        f'attr {{ key: "shared_name" value {{ s: "{name}" }} }} }}'
+        for name in ["table", "velocity"]
+    )
+    text = f"""{variables}
+        node {{ name: "rows" op: "Placeholder" {floats} }}
+        node {{ name: "half" op: "Placeholder" {floats} }}
+        node {{ name: "ids" op: "Placeholder" {integers} }}
+        node {{ name: "count" op: "Placeholder" {integers} }}
+        node {{ name: "slope" op: "UnsortedSegmentSum" input: ["rows", "ids", "count"] }}
+        node {{ name: "step" op: "ResourceApplyMomentum"
+                input: ["table", "velocity", "half", "slope", "half"]
+                attr {{ key: "_lazy" value {{ b: true }} }} }}"""
+    return tenon.Graph.parse(text.encode())
+
+
+# Fetching the gradient keeps it dense.
+@pytest.mark.parametrize("fetches", [[], ["slope"]])
+def test_a_lazy_step_leaves_rows_without_a_gradient_alone(fetches):
+    graph = lazy_momentum_graph()
+    session = tenon.Session(graph)
+    for name in "table", "velocity":
+        session.run(tenon.raw_op("AssignVariableOp", graph[name], TABLE))
+    rows = np.float32([1, 2, 4, -4])[:, None] * np.ones(WIDTH, np.float32)
+    feeds = {"rows": rows, "ids": np.int32([3, 3, 7, 7]), "count": ROWS, "half": 0.5}
+    session.run(fetches, feeds, targets=["step"])
+
+    expected = TABLE.copy()
+    expected[3] -= (TABLE[3] / 2 + 3) / 2
+    trained = session.run(tenon.raw_op("ReadVariableOp", graph["table"], dtype="float32"))
+    assert_allclose(trained, expected, rtol=1e-6)
