@@ -16,6 +16,7 @@
 #include "protos/op_def.h"
 #include "runtime/constant.h"
 #include "tenon/array.h"
+#include "transforms/composites/decompose.h"
 #include "transforms/differentiate.h"
 #include "transforms/extract.h"
 
@@ -309,7 +310,7 @@ void TF_GraphGetOpDef(TF_Graph* graph, const char* op_name, TF_Buffer* op_def, T
       return fill_buffer(op_def, core::encode_op_def(*as_decoded(function->second, library)));
     }
     const core::Op* op = core::builtin_ops().find(op_name);
-    if (op == nullptr || op->is_internal()) {
+    if (op == nullptr || core::is_plan_only(*op)) {
       fail(Code::kNotFound, "there is no op or function named '{}'", op_name);
     }
     fill_buffer(op_def, core::encode_op_def(*op));

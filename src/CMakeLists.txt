@@ -4,7 +4,7 @@ list(FILTER sources EXCLUDE REGEX "/src/io/[^/]*$")
 # Each ops/**/NAME_ops.cc is a family, which ops/registry.cc registers by calling it.
 set(families "")
 foreach(source IN LISTS sources)
-  if(source MATCHES "/ops/.*/([a-z0-9_]+)_ops\\.cc$")
+  if(source MATCHES "/src/ops/.*/([a-z0-9_]+)_ops\\.cc$")
     string(APPEND families "TENON_FAMILY(${CMAKE_MATCH_1})\n")
   endif()
 endforeach()

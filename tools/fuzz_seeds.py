@@ -211,6 +211,11 @@ def images() -> Iterator[bytes]:
         yield written(picture.convert(mode).save, "BMP")
     frames = [picture.rotate(90), picture.resize((4, 4))]
     yield written(picture.save, "GIF", save_all=True, append_images=frames, transparency=1)
+    for lossless in False, True:
+        yield written(picture.save, "WEBP", lossless=lossless)
+        yield written(
+            picture.save, "WEBP", lossless=lossless, save_all=True, append_images=frames[:1]
+        )
     yield written(picture.resize((16, 16)).quantize(4).save, "GIF", interlace=True)
 
 
@@ -322,6 +327,7 @@ def main(folder: Path) -> None:
             *own_files("*.pb", "*.meta"),
             *(model.SerializeToString() for model in models),
             example(),
+            field(1, tf.make_tensor_proto(0).DESCRIPTOR.file.serialized_pb),
         ],
     }
     for target, contents in seeds.items():

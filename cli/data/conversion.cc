@@ -14,7 +14,7 @@ bool is_finite(complex128 number) {
 }
 
 bool keeps_meaning(complex128 before, complex128 after, DType dtype) {
-  if (!kInexact.contains(dtype)) return before == after;
+  if (!(kInexact | kFloat8).contains(dtype)) return before == after;
   return is_finite(before) == is_finite(after) && (kComplex.contains(dtype) || before.imag() == 0);
 }
 

@@ -201,7 +201,8 @@ class InputReader {
       return json_value(is_object ? pick_member(json.parts, input) : json.root, input);
     }
     require(is_table(kind),
-            "it is not an image (PNG, JPEG, GIF or BMP), a WAV or a NumPy file, and its name does "
+            "it is not an image (PNG, JPEG, GIF, BMP or WebP), a WAV or a NumPy file, and its name "
+            "does "
             "not end in .json, .jsonl, .csv or .tsv; if it is text, give --format");
     add_table({file, input});
     return {};

@@ -68,6 +68,10 @@ bool is_gif(std::string_view bytes) {
 Tensor decode_pixels(std::string_view bytes) {
   if (is_bmp(bytes)) return cast(decode_bmp_as_shown(bytes), f32);
   if (is_gif(bytes)) return cast(decode_gif_as_shown(bytes), f32);
+  if (is_webp(bytes)) {
+    const Tensor frames = decode_webp(bytes, 0);
+    return cast(view(frames, 0, subshape(frames.shape(), 1)), f32);
+  }
   const bool is_png = bytes.starts_with(kPngStart);
   const Tensor image = decode_image(
       bytes, {.dtype = is_png ? DType::kUInt16 : DType::kUInt8, .jpeg = {.accurate_dct = true}});
@@ -148,7 +152,7 @@ Shape shape_for_image(const Shape& input, const Shape& image, const ImageLayout&
 
 bool is_image(std::string_view bytes) {
   return bytes.starts_with(kPngStart) || bytes.starts_with("\xFF\xD8\xFF") || is_gif(bytes) ||
-         is_bmp(bytes);
+         is_bmp(bytes) || is_webp(bytes);
 }
 
 Tensor image_input(std::string_view bytes, const Endpoint& input, const PixelOptions& options) {

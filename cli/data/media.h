@@ -8,7 +8,7 @@
 
 namespace tenon::cli {
 
-/// Whether `bytes` start as a PNG, JPEG, GIF or BMP file does.
+/// Whether `bytes` start as a PNG, JPEG, GIF, BMP or WebP file does.
 bool is_image(std::string_view bytes);
 
 /// The picture, upright, with the size, channels and layout of `input`.

@@ -47,9 +47,9 @@ class ElementWriter {
       : tensor_(std::move(tensor)), is_json_(notation == Notation::kJson) {
     require_few_lists(tensor_);
     const DType dtype = tensor_.dtype();
-    require((kReal | kQuantized | DType::kBool | DType::kString).contains(dtype),
+    require((kReal | kQuantized | kFloat8 | DType::kBool | DType::kString).contains(dtype),
             "{} cannot be written as text", describe(tensor_));
-    if (kHalves.contains(dtype)) tensor_ = cast(tensor_, f32);
+    if ((kHalves | kFloat8).contains(dtype)) tensor_ = cast(tensor_, f32);
     if (kQuantized.contains(dtype)) {
       tensor_ = reinterpret(tensor_, without_quantization(dtype), tensor_.shape());
     }

@@ -38,6 +38,8 @@ constexpr auto kCounterparts = std::to_array<Counterpart>({
     {DType::kComplex64, NPY_COMPLEX64},
     {DType::kComplex128, NPY_COMPLEX128},
     {DType::kBFloat16, NPY_FLOAT32},
+    {DType::kFloat8E5M2, NPY_FLOAT32},
+    {DType::kFloat8E4M3FN, NPY_FLOAT32},
     {DType::kQInt8, NPY_INT8},
     {DType::kQUInt8, NPY_UINT8},
     {DType::kQInt16, NPY_INT16},
@@ -106,7 +108,7 @@ Tensor view_of(nb::handle conformed, DType dtype) {
     }
     return strings;
   }
-  const DType stored = dtype == DType::kBFloat16 ? f32 : dtype;
+  const DType stored = number_of(dtype) == NPY_FLOAT32 ? f32 : dtype;
   const std::span bytes(static_cast<const std::byte*>(PyArray_DATA(array)),
                         shape.element_count() * element_size(stored));
   // NumPy does not align an empty array.
@@ -151,7 +153,7 @@ Tensor Lender::lend(nb::handle value, DType dtype) {
 nb::object to_array(Tensor tensor) {
   const int number = required_number(tensor.dtype());
   if (tensor.dtype() == DType::kString) return strings_to_array(tensor);
-  if (tensor.dtype() == DType::kBFloat16) tensor = cast(tensor, f32);
+  if (number == NPY_FLOAT32) tensor = cast(tensor, f32);
   if (!is_unique(tensor)) tensor = tensor.clone();
   nb::object array = new_array(tensor.shape(), number, raw_data(tensor));
   nb::capsule owner(TensorStorage::detach(tensor),

@@ -37,7 +37,7 @@ class Lender {
 };
 
 /// A NumPy array, which takes over the elements if nothing else shares them. Strings become `bytes`
-/// objects, and bfloat16 becomes float32.
+/// objects, and bfloat16 and float8 become float32.
 nb::object to_array(Tensor tensor);
 
 /// From whatever `numpy.dtype` takes, or TensorFlow's name for a dtype.

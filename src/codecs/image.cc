@@ -13,7 +13,8 @@ Tensor decode_samples(std::string_view bytes, const ImageOptions& options) {
                       options.dtype == DType::kUInt8 ? DType::kUInt8 : DType::kUInt16);
   }
   if (bytes.starts_with("BM")) return decode_bmp(bytes, options.channels);
-  require(bytes.starts_with("GIF8"), "the data is not a JPEG, PNG, GIF or BMP image");
+  if (is_webp(bytes)) return decode_webp(bytes, options.channels);
+  require(bytes.starts_with("GIF8"), "the data is not a JPEG, PNG, GIF, BMP or WebP image");
   require(options.channels == 0 || options.channels == 3, "a GIF cannot be decoded to {} channels",
           options.channels);
   return decode_gif(bytes);

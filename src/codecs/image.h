@@ -1,12 +1,20 @@
 // Decoding images to the pixels that TensorFlow gives. A damaged image throws, and prints nothing.
 #pragma once
 
+#include <optional>
 #include <string_view>
 
 #include "base/integers.h"
 #include "tenon/tensor.h"
 
 namespace tenon {
+
+struct ImageWindow {
+  int64_t top;
+  int64_t left;
+  int64_t height;
+  int64_t width;
+};
 
 struct JpegOptions {
   /// Shrinks the image while decoding: 1, 2, 4 or 8.
@@ -17,6 +25,8 @@ struct JpegOptions {
   bool recover_truncated = false;
   /// Otherwise, the share of the rows that must be present. The rest are black.
   float acceptable_fraction = 1;
+  /// The part to keep of the shrunken image.
+  std::optional<ImageWindow> crop = {};
 };
 
 struct ImageOptions {
@@ -27,7 +37,7 @@ struct ImageOptions {
   JpegOptions jpeg = {};
 };
 
-/// A JPEG, PNG or BMP as [height, width, channels], or a GIF as [frames, height, width, 3].
+/// A JPEG, PNG or BMP as [height, width, channels]. A GIF or WebP has its frames before those.
 Tensor decode_image(std::string_view bytes, const ImageOptions& options);
 
 // The formats by themselves. All give uint8, but for a PNG that is asked for uint16.
@@ -35,6 +45,11 @@ Tensor decode_jpeg(std::string_view bytes, int channels, const JpegOptions& opti
 Tensor decode_png(std::string_view bytes, int channels, DType dtype);
 Tensor decode_bmp(std::string_view bytes, int channels);
 Tensor decode_gif(std::string_view bytes);
+Tensor decode_webp(std::string_view bytes, int channels);
+
+bool is_webp(std::string_view bytes);
+/// The height, width and number of components that a JPEG's header states.
+Shape jpeg_shape(std::string_view bytes);
 
 // TensorFlow ignores a BMP's palette and masks, and a GIF's screen size and transparency. These
 // give the picture that a viewer shows, as uint8[height, width, 4]. A GIF gives its first frame.

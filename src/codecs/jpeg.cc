@@ -95,19 +95,57 @@ int64_t read_rows(Decompressor& decompressor, Tensor& image) {
   return info.output_scanline;
 }
 
+/// Has libjpeg decode only the blocks that the window's columns touch, which changes how colours
+/// are interpolated at its edges. Gives the window within the columns that are left.
+ImageWindow narrow_to(Decompressor& decompressor, ImageWindow window) {
+  jpeg_decompress_struct& info = decompressor.info();
+  require(window.top >= 0 && window.height > 0 &&
+              window.height <= info.output_height - window.top && window.left >= 0 &&
+              window.width > 0 && window.width <= info.output_width - window.left,
+          "the crop window [{},{},{},{}] does not lie within {} rows and {} columns", window.top,
+          window.left, window.height, window.width, info.output_height, info.output_width);
+  auto left = static_cast<JDIMENSION>(window.left);
+  auto width = static_cast<JDIMENSION>(window.width);
+  decompressor.call([&] { jpeg_crop_scanline(&info, &left, &width); });
+  window.left -= left;
+  return window;
+}
+
+Tensor cut_out(const Tensor& image, const ImageWindow& window) {
+  const int64_t channels = image.shape()[2];
+  Tensor part = uninitialized(image.dtype(), {window.height, window.width, channels});
+  for (int64_t y = 0; y < window.height; ++y) {
+    copy_elements(image, ((window.top + y) * image.shape()[1] + window.left) * channels, part,
+                  y * window.width * channels, window.width * channels);
+  }
+  return part;
+}
+
+void read_jpeg_header(Decompressor& decompressor, std::string_view bytes, bool recover_truncated) {
+  jpeg_decompress_struct& info = decompressor.info();
+  bool has_data = false;
+  decompressor.call([&] {
+    jpeg_mem_src(&info, reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size());
+    if (!recover_truncated) stop_at_end(*info.src);
+    has_data = jpeg_read_header(&info, TRUE) == JPEG_HEADER_OK;
+  });
+  require(has_data, "the JPEG data is cut short in its header");
+}
+
 }  // namespace
+
+Shape jpeg_shape(std::string_view bytes) {
+  Decompressor decompressor;
+  read_jpeg_header(decompressor, bytes, false);
+  const jpeg_decompress_struct& info = decompressor.info();
+  return {info.image_height, info.image_width, info.num_components};
+}
 
 Tensor decode_jpeg(std::string_view bytes, int channels, const JpegOptions& options) {
   require(channels != 4, "a JPEG cannot be decoded to 4 channels");
   Decompressor decompressor;
   jpeg_decompress_struct& info = decompressor.info();
-  bool has_data = false;
-  decompressor.call([&] {
-    jpeg_mem_src(&info, reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size());
-    if (!options.recover_truncated) stop_at_end(*info.src);
-    has_data = jpeg_read_header(&info, TRUE) == JPEG_HEADER_OK;
-  });
-  require(has_data, "the JPEG data is cut short in its header");
+  read_jpeg_header(decompressor, bytes, options.recover_truncated);
   check_image_size(info.image_height, info.image_width);
 
   if (channels == 0) channels = info.num_components == 1 ? 1 : 3;
@@ -118,9 +156,11 @@ Tensor decode_jpeg(std::string_view bytes, int channels, const JpegOptions& opti
   info.dct_method = options.accurate_dct ? JDCT_ISLOW : JDCT_IFAST;
   info.scale_num = 1;
   info.scale_denom = options.ratio;
+  bool has_data = false;
   decompressor.call([&] { has_data = jpeg_start_decompress(&info); });
   require(has_data, "the JPEG data is cut short before its last scan ends");
 
+  const ImageWindow window = options.crop ? narrow_to(decompressor, *options.crop) : ImageWindow();
   Tensor image = uninitialized(DType::kUInt8, {info.output_height, info.output_width, channels});
   const int64_t rows = read_rows(decompressor, image);
   const float needed =
@@ -128,7 +168,7 @@ Tensor decode_jpeg(std::string_view bytes, int channels, const JpegOptions& opti
   require(static_cast<float>(rows) >= std::floor(needed),
           "the JPEG data is cut short after {} of {} rows", rows, info.output_height);
   std::ranges::fill(image.values<uint8_t>().subspan(rows * info.output_width * channels), 0);
-  return image;
+  return options.crop ? cut_out(image, window) : image;
 }
 
 }  // namespace tenon

@@ -200,7 +200,8 @@ Tensor decode_npy(std::string_view bytes) {
 
 std::string encode_npy(const Tensor& tensor) {
   if (tensor.dtype() == DType::kString) return encode_strings(tensor);
-  const Tensor stored = tensor.dtype() == DType::kBFloat16 ? cast(tensor, DType::kFloat32) : tensor;
+  const bool is_widened = (kFloat8 | DType::kBFloat16).contains(tensor.dtype());
+  const Tensor stored = is_widened ? cast(tensor, DType::kFloat32) : tensor;
   for (const TypeCode& known : kTypeCodes) {
     if (known.dtype != without_quantization(stored.dtype())) continue;
     std::string bytes = encode_header(known.code, stored.shape());

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cstring>
+#include <protozero/buffer_string.hpp>
+#include <protozero/varint.hpp>
 
 #include "base/limits.h"
 #include "codecs/wire_writer.h"
@@ -34,6 +36,7 @@ enum : uint32_t {
   kHalfBits = 13,
   kUInt32s = 16,
   kUInt64s = 17,
+  kFloat8s = 18,
 };
 }
 
@@ -112,6 +115,10 @@ Tensor from_string_content(std::string_view content, const Shape& shape) {
 
 /// Reads as many listed values as the tensor has room for, and returns how many that was.
 int64_t read_listed_values(std::string_view wire, Tensor& tensor) {
+  if (kFloat8.contains(tensor.dtype())) {
+    const std::string_view bytes = find_bytes(wire, tensor_field::kFloat8s);
+    return static_cast<int64_t>(bytes.copy(storage<char>(tensor), tensor.size()));
+  }
   const ValueList list = value_list(tensor.dtype());
   const size_t size = element_size(tensor.dtype());
   const size_t room = tensor.size() * size;
@@ -236,13 +243,39 @@ std::string encode_tensor_proto(const Tensor& tensor) {
   } else if (tensor.size() > 0) {
     const size_t size = element_size(dtype);
     const std::string_view content(storage<char>(tensor), tensor.size() * size);
-    if (!kQuantized.contains(dtype) && content.starts_with(content.substr(size))) {
+    if (!(kQuantized | kFloat8).contains(dtype) && content.starts_with(content.substr(size))) {
       list_element(wire, dtype, content.substr(0, size));
     } else {
       wire.bytes(tensor_field::kContent, content);
     }
   }
   return wire.take();
+}
+
+std::string serialize_tensor(const Tensor& tensor, StringLayout layout) {
+  require_storable(tensor.dtype());
+  WireWriter shape;
+  for (const int64_t size : tensor.shape()) {
+    shape.bytes(shape_field::kDim,
+                size == 0 ? "" : WireWriter().integer(dim_field::kSize, size).take());
+  }
+  WireWriter wire;
+  wire.integer(tensor_field::kDType, static_cast<int64_t>(tensor.dtype()))
+      .bytes(tensor_field::kShape, shape.take());
+  if (tensor.size() == 0) return wire.take();
+  if (tensor.dtype() != DType::kString) {
+    return wire.bytes(tensor_field::kContent, {storage<char>(tensor), tensor.bytes().size()})
+        .take();
+  }
+  const std::span<const std::string> texts = tensor.values<std::string>();
+  if (layout == StringLayout::kListed) {
+    for (const std::string& text : texts) wire.bytes(tensor_field::kStrings, text);
+    return wire.take();
+  }
+  std::string content;
+  for (const std::string& text : texts) protozero::add_varint_to_buffer(&content, text.size());
+  for (const std::string& text : texts) content += text;
+  return wire.bytes(tensor_field::kContent, content).take();
 }
 
 }  // namespace tenon

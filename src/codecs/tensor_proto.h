@@ -23,4 +23,9 @@ std::string encode_tensor_proto(const Tensor& tensor);
 /// The values of a TensorProto whose dtype and shape are stated elsewhere, as in a V1 checkpoint.
 Tensor decode_tensor_proto(std::string_view wire, DType dtype, Shape shape);
 
+/// Where a TensorProto keeps strings: in `string_val`, or after their lengths in `tensor_content`.
+enum class StringLayout : uint8_t { kListed, kInContent };
+/// The very bytes that TensorFlow's ops write, which never shorten a tensor of equal elements.
+std::string serialize_tensor(const Tensor& tensor, StringLayout layout);
+
 }  // namespace tenon

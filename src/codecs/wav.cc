@@ -1,6 +1,8 @@
 #include "codecs/wav.h"
 
+#include <algorithm>
 #include <bit>
+#include <cmath>
 #include <optional>
 
 #include "codecs/byte_cursor.h"
@@ -102,5 +104,36 @@ bool is_wav(std::string_view bytes) {
 
 Audio decode_wav(std::string_view bytes) { return decode(bytes, Accepted::k16BitPcm); }
 Audio decode_any_wav(std::string_view bytes) { return decode(bytes, Accepted::kAny); }
+
+std::string encode_wav(const Audio& audio) {
+  constexpr int64_t kHeaderBytes = 44;
+  const int64_t channels = audio.samples.shape()[1];
+  const int64_t data_bytes = 2 * audio.samples.size();
+  require(audio.sample_rate > 0, "the sample rate must be positive, but is {}", audio.sample_rate);
+  require(channels > 0 && channels <= UINT16_MAX, "a WAV cannot have {} channels", channels);
+  require(kHeaderBytes + data_bytes <= UINT32_MAX, "a WAV cannot hold {} samples", data_bytes / 2);
+  std::string file;
+  file.reserve(kHeaderBytes + data_bytes);
+  const auto append = [&](int64_t number, int width) {
+    for (int i = 0; i < width; ++i) file += static_cast<char>(number >> (8 * i));
+  };
+  file += "RIFF";
+  append(kHeaderBytes - 8 + data_bytes, 4);
+  file += "WAVEfmt ";
+  append(16, 4);  // The size of the format's chunk.
+  append(kPcm, 2);
+  append(channels, 2);
+  append(audio.sample_rate, 4);
+  append(2 * channels * audio.sample_rate, 4);
+  append(2 * channels, 2);
+  append(16, 2);
+  file += "data";
+  append(data_bytes, 4);
+  for (const float sample : audio.samples.values<float>()) {
+    const float level = std::clamp(std::round(sample * 0x1p15F), -0x1p15F, 0x1p15F - 1);
+    append(std::isnan(level) ? 0 : static_cast<int64_t>(level), 2);
+  }
+  return file;
+}
 
 }  // namespace tenon

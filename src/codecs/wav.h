@@ -1,5 +1,6 @@
 #pragma once
 
+#include <string>
 #include <string_view>
 
 #include "base/integers.h"
@@ -22,5 +23,8 @@ Audio decode_wav(std::string_view bytes);
 /// Also reads PCM of 8, 24 and 32 bits, floats of 32 and 64 bits, the extensible header, and a
 /// file that was written to a pipe, whose header does not have its sizes.
 Audio decode_any_wav(std::string_view bytes);
+
+/// A WAV file of 16-bit PCM. Samples beyond -1 and 1 are clipped.
+std::string encode_wav(const Audio& audio);
 
 }  // namespace tenon

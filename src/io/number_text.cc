@@ -126,7 +126,8 @@ void parse_element(std::string_view text, void* element) {
 }  // namespace
 
 NumberParser number_parser(DType dtype) {
-  require(kPlain.contains(dtype), "it takes {}, which cannot be given as text", dtype);
+  require(kPlain.contains(dtype) && !kFloat8.contains(dtype),
+          "it takes {}, which cannot be given as text", dtype);
   const auto choose = []<class T>() -> NumberParser { return parse_element<T>; };
   dtype = without_quantization(dtype);
   if (kInteger.contains(dtype)) return visit_integer(dtype, choose);

@@ -8,6 +8,7 @@
 #include "codecs/tensor_proto.h"
 #include "codecs/wire_writer.h"
 #include "ops/registry.h"
+#include "transforms/composites/decompose.h"
 
 namespace tenon::core {
 namespace {
@@ -251,7 +252,7 @@ void require_exportable(const Node& node) {
   if (node.fault && (node.fault->code() != Code::kUnimplemented || unheld_fields(node).empty())) {
     throw Error(*node.fault);
   }
-  if (node.def != nullptr && node.def->is_internal()) {
+  if (node.def != nullptr && is_plan_only(*node.def)) {
     fail(Code::kUnimplemented, "{} runs only in Tenon: TensorFlow has no such op", describe(node));
   }
 }
@@ -323,7 +324,7 @@ Node decode_node(std::string_view wire, SharedAttrs& shared) {
   }
   // Internal ops trust the plans that make them, so a file cannot name one.
   const Op* def = builtin_ops().find(node.op);
-  if (def != nullptr && !def->is_internal()) node.def = def;
+  if (def != nullptr && !is_plan_only(*def)) node.def = def;
   // Passes know an argument by its op's name, and trust its index.
   if (node.op == "_Arg") {
     fault = Error(Code::kInvalidArgument, "it stands for an argument that the graph does not have");

@@ -1,8 +1,10 @@
 // Conversions between dtypes, with the results that TensorFlow gives on x86-64.
 #include <algorithm>
+#include <array>
 #include <limits>
 #include <type_traits>
 
+#include "tensor/float8.h"
 #include "tensor/tensors.h"
 
 namespace tenon {
@@ -63,15 +65,34 @@ void convert_directly(const Tensor& from, Tensor& to) {
   });
 }
 
+/// Converts through float64, so that nothing is rounded twice.
+void convert_float8(const Tensor& from, Tensor& to) {
+  if (!kFloat8.contains(from.dtype())) {
+    const Tensor wide = cast(from, DType::kFloat64);
+    std::ranges::transform(wide.values<double>(), storage<uint8_t>(to),
+                           [&](double value) { return to_float8(value, to.dtype()); });
+    return;
+  }
+  std::array<double, 256> values{};
+  for (int bits = 0; bits < 256; ++bits) values[bits] = from_float8(bits, from.dtype());
+  Tensor wide = uninitialized(DType::kFloat64, from.shape());
+  std::transform(storage<uint8_t>(from), storage<uint8_t>(from) + from.size(), wide.data<double>(),
+                 [&](uint8_t bits) { return values[bits]; });
+  convert_elements(wide, to);
+}
+
 }  // namespace
 
 void convert_elements(const Tensor& from, Tensor& to) {
   if (from.dtype() == to.dtype()) return copy_elements(from, 0, to, 0, to.size());
-  constexpr DTypeSet kConvertible = kNumeric | DType::kBool;
+  constexpr DTypeSet kConvertible = kNumeric | kFloat8 | DType::kBool;
   if (!kConvertible.contains(from.dtype()) || !kConvertible.contains(to.dtype())) {
     fail(Code::kUnimplemented, "cannot cast {} to {}", from.dtype(), to.dtype());
   }
   require(from.size() == to.size(), "cannot convert {} to {}", from.shape(), to.shape());
+  if (kFloat8.contains(from.dtype()) || kFloat8.contains(to.dtype())) {
+    return convert_float8(from, to);
+  }
 
   const bool has_half = kHalves.contains(from.dtype()) || kHalves.contains(to.dtype());
   if (!has_half || from.dtype() == DType::kFloat32 || to.dtype() == DType::kFloat32) {

@@ -43,7 +43,7 @@ std::string element_text(const Tensor& tensor, int64_t index) {
     const ObjectPtr& object = storage<ObjectPtr>(tensor)[index];
     return fmt::format("<{}>", object ? object->kind() : "nothing");
   }
-  if (kHalves.contains(dtype)) {
+  if ((kHalves | kFloat8).contains(dtype)) {
     return fmt::format("{:.5g}", cast(view(tensor, index, {}), DType::kFloat32).item<float>());
   }
   return visit_numeric(dtype, [&]<class T>() { return number_text(storage<T>(tensor)[index]); });

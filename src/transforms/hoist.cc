@@ -204,6 +204,7 @@ class Hoister {
   /// Identity that runs in every run.
   NodeId runnable(NodeId target) {
     if (!builder_.is_weight({target, 0})) return target;
+    if (builder_.output_count(target) == 0) return add(make_node("NoOp"));
     Node reader = make_node("Identity", {{target, 0}});
     reader.controls = {add(make_node("NoOp", {}))};
     return add(std::move(reader));

@@ -107,6 +107,13 @@ def test_a_gif_is_fed_as_a_viewer_shows_it(fed):
         assert fed("in.gif", [None, None, 3]).tolist() == [[[255] * 3, [9, 8, 7], [255] * 3]]
 
 
+def test_a_webp_gives_its_first_frame(fed):
+    first, second = Image.fromarray(PIXELS), Image.fromarray(255 - PIXELS)
+    for others in [], [second]:
+        first.save("in.webp", lossless=True, save_all=True, append_images=others)
+        assert_equal(fed("in.webp", [4, 6, 3]), PIXELS)
+
+
 def test_white_shows_through_what_is_transparent(fed):
     ink = np.array([[[0, 0, 0, 255], [0, 0, 0, 51], [9, 9, 9, 0]]], np.uint8)
     assert_allclose(fed(picture(ink), [1, 1, 3, 1]).ravel(), [0, 204, 255], atol=1e-4)

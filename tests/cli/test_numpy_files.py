@@ -58,6 +58,13 @@ def test_dtypes_that_numpy_lacks(echo, dtype, saved):
     assert_equal(results(echo(dtype), "-i", "[1,200]")["y"], np.array([1, 200], saved))
 
 
+def test_float8_is_read_from_an_array_and_shown_as_float32(echo):
+    model = echo(tf.dtypes.experimental.float8_e5m2)
+    np.save("in.npy", np.float32([0.3, -200]))
+    assert_equal(results(model, "-i", "in.npy")["y"], np.float32([0.3125, -192]))
+    assert "cannot be given as text" in refusal("run", model, "-i", "[1,2]")
+
+
 @pytest.mark.parametrize(
     ("value", "advice"),
     [

@@ -1,4 +1,5 @@
-// WAV, and BMP, GIF, PNG and JPEG with their EXIF data. An input's last byte chooses the options.
+// WAV, and BMP, GIF, PNG, WebP and JPEG with their EXIF data. An input's last byte chooses the
+// options.
 #include <zlib.h>
 
 #include <string>
@@ -43,6 +44,7 @@ void use_image(std::string_view bytes) {
   const std::string_view file(exact.data(), exact.size());
   if (file.starts_with("BM")) attempt([&] { decode_bmp_as_shown(file); });
   if (file.starts_with("GIF")) attempt([&] { decode_gif_as_shown(file); });
+  attempt([&] { jpeg_shape(file); });
   const Tensor image = decode_image(file, options_of(bytes.back()));
   if (image.rank() == 3) upright(image, file);
 }

@@ -15,6 +15,7 @@
 #include "ops/registry.h"
 #include "runtime/session.h"
 #include "tenon/limits.h"
+#include "transforms/composites/decompose.h"
 #include "transforms/prune.h"
 
 #pragma clang attribute push(__attribute__((no_sanitize("coverage"))), apply_to = function)
@@ -55,7 +56,7 @@ constexpr std::array<std::pair<std::string_view, std::string_view>, 14> kFillers
 const std::vector<const Op*>& public_ops() {
   static const std::vector<const Op*> ops = [] {
     std::vector<const Op*> all = builtin_ops().all();
-    std::erase_if(all, [](const Op* op) { return op->is_internal(); });
+    std::erase_if(all, [](const Op* op) { return core::is_plan_only(*op); });
     return all;
   }();
   return ops;

@@ -1,5 +1,7 @@
-// Binary protobuf: a GraphDef, MetaGraph or SavedModel, a typed computation, or a tf.Example.
+// Binary protobuf: a GraphDef, MetaGraph or SavedModel, a typed computation, a tf.Example, or
+// descriptors.
 #include "codecs/example.h"
+#include "codecs/proto_fields.h"
 #include "message_mutator.h"
 #include "models.h"
 #include "models/proto_file.h"
@@ -31,6 +33,23 @@ void use_example(std::string_view bytes) {
       bytes, [&](std::string_view /*name*/, std::string_view list) { for_each_step(list, use); });
 }
 
+/// The bytes serve both as descriptors and as a message of the last type that they describe.
+void use_descriptors(std::string_view bytes) {
+  const std::string_view file = find_bytes(bytes, 1);
+  const std::string name =
+      fmt::format("{}.{}", find_bytes(file, 2), find_bytes(find_bytes(file, 4), 1));
+  for (const ProtoField& field : described_fields(bytes, name)) {
+    for (const DType dtype : {f64, i64, DType::kUInt64, DType::kBool, DType::kString}) {
+      if (!field.fits(dtype)) continue;
+      attempt([&] { field.default_value(dtype); });
+      for (const WireField& occurrence : WireFields(bytes)) {
+        Tensor values(dtype, {field.count_values(occurrence)});
+        field.read_values(occurrence, values, 0);
+      }
+    }
+  }
+}
+
 }  // namespace
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
@@ -39,6 +58,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   if (core::binary_format(bytes)) return 0;
   attempt([&] { use_computation(bytes); });
   attempt([&] { use_example(bytes); });
+  attempt([&] { use_descriptors(bytes); });
   return 0;
 }
 

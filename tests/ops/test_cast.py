@@ -67,3 +67,24 @@ test_derivatives = table(
     Gradient(in_half_precision, sample(2, 3), tolerance=2e-2),  # Several steps in float16.
     Gradient(lambda x: x * tf.cast(tf.cast(x, tf.int32), x.dtype), 3 * doubles(5)),
 )
+
+
+FLOAT8 = [tf.dtypes.experimental.float8_e5m2, tf.dtypes.experimental.float8_e4m3fn]
+# Every float16, which covers each tie, subnormal and overflow of both dtypes.
+EVERY_HALF = np.arange(2**16, dtype=np.uint16).view(np.float16).astype(np.float32)
+
+
+def through(x, narrow):
+    return tf.cast(tf.cast(x, narrow), x.dtype)
+
+
+def stored(narrow):
+    values = [np.float32([0.3, -448, 1e-3]), np.float32([1.5, 1.5]), np.float32(-2)]
+    return [tf.cast(tf.constant(x.astype(narrow.as_numpy_dtype)), tf.float32) for x in values]
+
+
+test_float8 = table(
+    [Case(through, EVERY_HALF, narrow=t, tolerance=0) for t in FLOAT8],  # The results are exact.
+    [Case(through, sample(9, dtype=t), narrow=FLOAT8[1]) for t in (np.float64, np.float16)],
+    [Case(stored, narrow=t) for t in FLOAT8],
+)

@@ -335,3 +335,15 @@ test_derivatives = table(
 def test_a_loop_has_no_derivative():
     with pytest.raises(TenonError, match=r"\(Exit\): the op has no gradient"):
         Gradient(in_style("v1", count_up), VECTORS[0], 3).check()
+
+
+def loop_whose_predicate_enters_once(start):
+    never = tf.raw_ops.Enter(data=False, frame_name="loop")
+    entered = tf.raw_ops.Enter(data=start, frame_name="loop")
+    merged = tf.raw_ops.Merge(inputs=[entered, entered]).output
+    leaving = tf.raw_ops.Switch(data=merged, pred=never).output_false
+    merged.op._update_input(1, tf.raw_ops.NextIteration(data=leaving))
+    return tf.raw_ops.Exit(data=leaving)
+
+
+test_a_value_enters_for_the_first_iteration_only = table(Case(loop_whose_predicate_enters_once, 10))

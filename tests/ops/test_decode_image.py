@@ -6,10 +6,11 @@ import zlib
 import numpy as np
 import pytest
 import tensorflow as tf
-from PIL import Image
+from PIL import Image, ImageSequence
 
-from oracle.arrays import sample
+from oracle.arrays import assert_same, sample
 from oracle.cases import Case, Refused, table
+from oracle.coverage import record_compared
 from oracle.driver import Session, TenonError
 
 
@@ -168,3 +169,44 @@ def test_damage_gives_an_image_or_an_error(data):
             [sizes] = session.run([shape], {contents.name: np.array(bytes(damaged), object)})
             assert len(sizes) == 3
             assert min(sizes) > 0
+
+
+JPEG = encode(picture(), "JPEG")
+
+test_parts_of_a_jpeg = table(
+    [
+        Case("DecodeAndCropJpeg", JPEG, window)
+        for window in ([0, 0, 37, 43], [5, 17, 20, 9], [17, 3, 9, 29])
+    ],
+    Case("DecodeAndCropJpeg", JPEG, [2, 3, 10, 11], ratio=2, channels=1),
+    Refused("DecodeAndCropJpeg", JPEG, [30, 0, 8, 5], match="crop window"),
+    [Case("ExtractJpegShape", encode(picture(mode), "JPEG")) for mode in ["L", "RGB", "CMYK"]],
+    Refused("ExtractJpegShape", cut(JPEG, 0.01), match="cut short"),
+)
+
+
+def decode_webp(op, data, **attrs):
+    """TensorFlow 2.19 lacks WebP, so Pillow gives the pixels. The shapes are TensorFlow 2.22's."""
+    with tf.Graph().as_default() as graph:
+        tf.raw_ops.DecodeImage(contents=data, name="image", **attrs)
+    graph_def = graph.as_graph_def()
+    graph_def.node[-1].op = op
+    session = Session(graph_def)
+    (image,) = session.run(["image:0"])
+    record_compared(session)
+    return image
+
+
+@pytest.mark.parametrize("lossless", [False, True])
+@pytest.mark.parametrize(("mode", "count"), [("RGB", 1), ("RGBA", 1), ("RGBA", 3)])
+def test_webp(mode, count, lossless):
+    first, *others = (picture(mode, seed=seed) for seed in range(count))
+    data = encode(first, "WEBP", save_all=count > 1, append_images=others, lossless=lossless)
+    frames = ImageSequence.Iterator(Image.open(io.BytesIO(data.item())))
+    pixels = np.stack([np.array(frame.convert(mode)) for frame in frames])
+    assert_same(decode_webp("DecodeWebP", data), pixels)
+    assert_same(decode_webp("DecodeImage", data), pixels)
+    first_frame = decode_webp("DecodeImage", data, channels=3, expand_animations=False)
+    assert_same(first_frame, pixels[0, ..., :3])
+    with pytest.raises(TenonError, match="WebP data is damaged"):
+        decode_webp("DecodeWebP", cut(data, 0.6))

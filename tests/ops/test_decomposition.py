@@ -55,3 +55,13 @@ test_self_adjoint_eig = table(
     Case(tf.linalg.eigvalsh, sample(3, 3)),
     Refused("SelfAdjointEigV2", sample(2, 3), match="rows and columns"),
 )
+
+test_vectors_that_are_not_asked_for_are_scalars = table(
+    Case(
+        lambda x: [tf.shape(y) for y in tf.raw_ops.Svd(input=x, compute_uv=False)], sample(2, 3, 4)
+    ),
+    Case(
+        lambda x: [tf.shape(y) for y in tf.raw_ops.SelfAdjointEigV2(input=x, compute_v=False)],
+        sample(3, 3),
+    ),
+)

@@ -45,6 +45,7 @@ test_matrix_diag = table(
     Refused("MatrixDiagV3", sample(3), 0, 4, 4, 0.0, match="do not fit"),
     Refused("MatrixDiagV3", sample(3, 3), [0, 1], -1, -1, 0.0, match="numbers of diagonals"),
     Refused("MatrixDiagV3", sample(2, 3), [1, 0], -1, -1, 0.0, match="rising"),
+    [Case("MatrixDiagV3", sample(2, 5, 3), k, 3, -1, 0.0) for k in ([0, 4], [-4, 0])],
 )
 
 test_matrix_diag_part = table(

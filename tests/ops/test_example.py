@@ -93,3 +93,22 @@ test_older_ops = table(
         dense_shapes=[[None], [1]],
     ),
 )
+
+
+def one_ragged_feature(serialized):
+    return tf.raw_ops.ParseExampleV2(
+        serialized=serialized,
+        names=tf.constant([], tf.string),
+        sparse_keys=tf.constant([], tf.string),
+        dense_keys=tf.constant([], tf.string),
+        ragged_keys=["absent"],
+        dense_defaults=[],
+        num_sparse=0,
+        sparse_types=[],
+        ragged_value_types=[tf.int64],
+        ragged_split_types=[tf.int32],
+        dense_shapes=[],
+    )
+
+
+test_a_single_example_has_no_splits = table(Case(one_ragged_feature, ""))

@@ -41,3 +41,10 @@ test_real = table(
     Refused("RFFT", sample(4), [-1], match="negative"),
     Refused("RFFT", sample(4), [2, 2], match="fft_length must have the shape"),
 )
+
+test_three_axes = table(
+    [Case(op, spectrum(2, 3, 4, 5)) for op in ["FFT3D", "IFFT3D"]],
+    [Case("RFFT3D", sample(2, 3, 6, 9), lengths) for lengths in ([3, 6, 9], [2, 4, 8])],
+    [Case("IRFFT3D", spectrum(2, 3, 6, 5), lengths) for lengths in ([3, 6, 8], [2, 5, 7])],
+    Refused("FFT3D", spectrum(3, 4), match="rank 3"),
+)

@@ -1,4 +1,5 @@
 import numpy as np
+import tensorflow as tf
 
 from oracle import Case, Gradient, Refused, doubles, sample, table
 from oracle.storage import STORED
@@ -29,12 +30,19 @@ test_pack = table(
     Refused("Pack", several(2, 3), axis=2, match="out of range"),
 )
 
+
+def unpack_nothing(x):
+    tf.raw_ops.Unpack(value=tf.constant([]), num=0, name="nothing")
+    return x, x.graph.get_operation_by_name("nothing")
+
+
 test_unpack = table(
     [Case("Unpack", sample(3, 3, 3), num=3, axis=axis) for axis in [0, 1, -1]],
     Case("Unpack", sample(2, dtype=bytes), num=2),
     Case("Unpack", sample(2, 0), num=2),
     Refused("Unpack", sample(2, 3), num=3, match="number of outputs"),
     Refused("Unpack", sample(), num=1, match="out of range"),
+    Case(unpack_nothing, 1.0),
 )
 
 test_split = table(

@@ -165,6 +165,17 @@ test_ops = table(
     Case(nested, sample(3, 2)),
     [Case(arithmetic, sample(19), sample(19, seed=1))],
     Case(optionals, sample(2, 3), sample(4, dtype=np.int64)),
+    Case(
+        lambda shape: tf.raw_ops.TensorListConcatV2(
+            input_handle=tf.raw_ops.TensorListReserve(
+                element_shape=-1, num_elements=3, element_dtype=tf.float32
+            ),
+            element_shape=shape,
+            leading_dims=np.int64([]),
+            element_dtype=tf.float32,
+        ),
+        [2, 3],
+    ),
 )
 
 

@@ -84,6 +84,19 @@ test_gradients = table(
     Case("FusedBatchNormGrad", *gradient_inputs(X[:0], 5)),
     Case("FusedBatchNormGrad", *gradient_inputs(X[:, :, :0], 3), data_format="NCHW"),
     Refused("FusedBatchNormGrad", *gradient_inputs(X, 4), match="length of scale"),
+    Case(
+        lambda x, scale, mean: tf.raw_ops.FusedBatchNormGradV3(
+            y_backprop=x,
+            x=x,
+            scale=scale,
+            reserve_space_1=mean,
+            reserve_space_2=mean,
+            reserve_space_3=mean,
+        )[:3],
+        sample(0, 2, 2, 3),
+        sample(3),
+        np.full(3, np.nan, np.float32),
+    ),
 )
 
 

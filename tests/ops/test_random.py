@@ -84,3 +84,35 @@ def test_without_seeds_each_node_run_and_session_differs():
 test_derivatives = table(
     Gradient("StatelessShuffle", sample(5, 2, dtype=np.float64), KEY, COUNTER, 1)
 )
+
+
+def generated(count):
+    generator = tf.raw_ops.VarHandleOp(dtype=tf.int64, shape=[3], shared_name="generator")
+    with tf.control_dependencies(
+        [tf.raw_ops.AssignVariableOp(resource=generator, value=np.int64([-9, 5, 7]))]
+    ):
+        first = tf.raw_ops.RngReadAndSkip(resource=generator, alg=1, delta=count)
+    with tf.control_dependencies([first]):
+        skip = tf.raw_ops.RngSkip(resource=generator, algorithm=1, delta=2)
+    with tf.control_dependencies([skip]):
+        return first, tf.raw_ops.RngReadAndSkip(resource=generator, alg=1, delta=count)
+
+
+ALPHAS, RATES = [0.1, 1.0, 2.5, 40.0], [0.0, 0.7, 9.5, 10.0, 3000.0]
+
+test_rejection = table(
+    [
+        Case("StatelessRandomGammaV3", [30, 4], KEY, COUNTER, 1, t(ALPHAS))
+        for t in (np.float16, np.float64)
+    ],
+    Case("StatelessRandomGammaV2", [2, 3], [1, 2], 0.5),
+    Case("RandomGamma", [2, 3], ALPHAS, **SEEDS),
+    [
+        Case("StatelessRandomPoisson", [40, 5], [3, 4], RATES, dtype=t)
+        for t in (tf.int32, tf.float32)
+    ],
+    Case("RandomPoissonV2", [7], np.int32([[2], [20]]), **SEEDS),
+    Refused("StatelessRandomGammaV2", [4, 3], [1, 2], ALPHAS, match="must end with"),
+)
+
+test_generator = table(Case(generated, np.uint64(3)))

@@ -44,7 +44,14 @@ def describe_attr(attr):
     return described
 
 
-@pytest.mark.parametrize("name", [name for name in SCHEMAS if not name.startswith("_")])
+# These come from later releases, from other libraries, or from builds with TensorRT.
+UNKNOWN_TO_TENSORFLOW = {"Addons>GatherTree", "DecodeWebP", "GatherTree", "TRTEngineOp"}
+
+
+@pytest.mark.parametrize(
+    "name",
+    [name for name in SCHEMAS if not name.startswith("_") and name not in UNKNOWN_TO_TENSORFLOW],
+)
 def test_schema_is_tensorflows(name):
     schema, op_def = SCHEMAS[name], op_def_registry.get(name) or RECORDED.get(name)
     assert op_def is not None

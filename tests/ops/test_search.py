@@ -121,6 +121,9 @@ test_bincount = table(
         "SparseBincount", np.int64([[5, 0]]), [1], np.int64([3, 4]), 3, NO_WEIGHTS, match="row 5"
     ),
     Case(lambda x: tf.math.bincount(x, minlength=8), counts(9)),
+    Refused(
+        "SparseBincount", np.int64([[3]]), [1], np.int64([3]), 2, NO_WEIGHTS, match="3 is not in"
+    ),
 )
 
 

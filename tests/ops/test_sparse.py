@@ -30,6 +30,13 @@ test_reshape = table(
     Case("SparseReshape", NO_INDICES, np.int64([0, 4]), np.int64([-1, 2])),
     Refused("SparseReshape", INDICES, SHAPE, np.int64([5, -1]), match="cannot reshape"),
     Refused("SparseReshape", INDICES, SHAPE, np.int64([-1, -1]), match="negative size"),
+    Refused(
+        "SparseReshape",
+        np.zeros((0, 1), np.int64),
+        np.int64([0]),
+        np.int64([-1, 0]),
+        match="could be any",
+    ),
 )
 
 test_reorder = table(
@@ -47,6 +54,9 @@ test_fill_empty_rows = table(
     Case("SparseFillEmptyRows", NO_INDICES, sample(0), SHAPE, 9.0),
     Case("SparseFillEmptyRows", NO_INDICES, sample(0), np.int64([0, 3]), 9.0),
     Refused("SparseFillEmptyRows", INDICES, sample(4), np.int64([4, 4]), 9.0, match="row 4"),
+    Case("RaggedFillEmptyRows", np.int64([0, 0, 3]), ["a", "b", "c"], np.int64(5), "z"),
+    Case("RaggedFillEmptyRows", np.int64([]), np.float32([]), np.int64(2), 7.0),
+    Refused("RaggedFillEmptyRows", np.int64([2]), [1], np.int64(2), 0, match="2 is not in"),
 )
 
 
@@ -88,4 +98,11 @@ test_derivatives = table(
         ]
         for adjoint_b in (False, True)
     ],
+    Gradient(
+        "RaggedFillEmptyRows",
+        np.int64([0, 0, 3]),
+        np.float64([1, 2, 3]),
+        np.int64(5),
+        np.float64(4),
+    ),
 )

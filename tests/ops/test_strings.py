@@ -247,6 +247,13 @@ test_unicode = table(
     ),
     Refused("UnicodeEncode", CODES, [0, 9], output_encoding="UTF-8", match="row splits"),
     Case(lambda texts: tf.strings.unicode_split(texts, "UTF-8"), TEXTS[1]),
+    Case(
+        "UnicodeEncode",
+        [72, 2**31 - 1, -1, 0xD83D, 0xDE00, 0xDC00, 0xFDD0, 0xFFFF, 0x110000, 0xD800],
+        np.int64([0, 10]),
+        output_encoding="UTF-8",
+        errors="ignore",
+    ),
 )
 
 MIXED = "a\t\xe9\u4e2d\U0001f600"
@@ -293,4 +300,44 @@ test_cross = table(
     cross(*COLUMNS, (DENSE_COLUMN,), out_type=tf.string),
     Case("SparseCrossV2", *COLUMNS, (DENSE_COLUMN,), "+"),
     cross(*COLUMNS, (DENSE_COLUMN[:2],), kind=Refused, match="numbers of rows"),
+)
+
+
+def ragged_cross(words, numbers, cross):
+    sparse = tf.sparse.from_dense(numbers)
+    return cross([tf.RaggedTensor.from_row_lengths(words, [2, 0, 1]), numbers, sparse])
+
+
+def salted_cross(words, numbers, **options):
+    columns = [tf.sparse.from_dense(words), tf.sparse.from_dense(numbers)]
+    return tf.raw_ops.SparseCrossHashed(
+        indices=[column.indices for column in columns],
+        values=[column.values for column in columns],
+        shapes=[column.dense_shape for column in columns],
+        # TensorFlow crashes on dense integers with a strong hash.
+        dense_inputs=[words] if options["strong_hash"] else [words, numbers],
+        salt=[137, 173],
+        **options,
+    )
+
+
+NUMBERS = np.int64([[1, 0], [2**40 + 5, 3], [0, -7]])
+
+test_other_crosses = table(
+    Case(lambda *inputs: ragged_cross(*inputs, tf.ragged.cross), ["a", "b", "c"], NUMBERS),
+    Case(
+        lambda *inputs: ragged_cross(*inputs, lambda columns: tf.ragged.cross_hashed(columns, 100)),
+        ["a", "b", "c"],
+        NUMBERS,
+    ),
+    [
+        Case(salted_cross, [["a"], ["bc"], ["d"]], NUMBERS, num_buckets=buckets, strong_hash=strong)
+        for buckets, strong in [(0, False), (1000, True)]
+    ],
+    Refused(
+        lambda *inputs: ragged_cross(*inputs, tf.ragged.cross),
+        ["a", "b", "c"],
+        NUMBERS[:2],
+        match="numbers of rows",
+    ),
 )

@@ -74,6 +74,6 @@ test_derivatives = table(
         for (low, high), ops in DOMAINS.items()
         for op in ops.split()
     ],
-    Gradient("Lgamma", doubles(5, low=0.2, high=4), order=1),  # Digamma has no derivative.
+    [Gradient(op, doubles(5, low=0.2, high=4)) for op in ["Lgamma", "Digamma"]],
     Gradient("Abs", np.array([0.0, -0.0, 2])),
 )

@@ -239,3 +239,13 @@ def test_derivatives(is_resource, use, shape):
     for got, want in zip(session.run(first + second), expected, strict=True):
         assert_same(got, want)
     record_differentiated([y], [variable])
+
+
+@script
+def test_a_first_value_need_not_have_the_declared_shape():
+    v = handle([1, 1], tf.float32)
+    value = tf.compat.v1.placeholder_with_default(sample(2, 2), None)
+    return [
+        raw.AssignVariableOp(resource=v, value=value, validate_shape=True),
+        raw.ReadVariableOp(resource=v, dtype=tf.float32),
+    ]

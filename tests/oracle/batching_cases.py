@@ -468,3 +468,24 @@ CASES.append(
         (real(3, 2),),
     )
 )
+
+# Special functions
+
+for op, function in {
+    "Ndtri": special.ndtri,
+    "Erfinv": special.erfinv,
+    "BesselI0": special.i0,
+    "BesselI0e": special.i0e,
+    "BesselI1": special.i1,
+    "BesselI1e": special.i1e,
+}.items():
+    case(op, function, unit(2, 3))
+case("Igamma", lambda x: special.gammainc(1.5, x), 1.5, unit(3))
+case("Igammac", lambda x: special.gammaincc(1.5, x), 1.5, unit(3))
+case("IgammaGradA", lax.igamma_grad_a, unit(1, 3) + 1, unit(2, 1))
+case("Betainc", lambda x: special.betainc(1.5, 2.5, x), 1.5, 2.5, unit(3))
+# Near zero these two are so large that the sine of a float32 result means nothing.
+case("Polygamma", lambda x: special.polygamma(1, x), 1.0, unit(3) + 1)
+case("Zeta", lambda q: special.zeta(2.5, q), 2.5, unit(3) + 1)
+case("NextAfter", lambda x: x + jnp.spacing(lax.stop_gradient(x)), unit(3), 2.0)
+case("PopulationCount", jnp.bitwise_count, whole(99, 4))

@@ -15,6 +15,8 @@ NEVER_STEPS = {
     *("Placeholder", "PlaceholderV2", "PlaceholderWithDefault"),
     *("IdentityN", "PreventGradient", "RefIdentity", "Snapshot", "StopGradient"),
     *("Const", "OptionalNone", "StatelessRandomGetAlg"),
+    *("Conv", "FusedPadConv2D", "FusedResizeAndPadConv2D", "SparseMatMul", "TRTEngineOp"),
+    *("CudnnRNN", "CudnnRNNV2", "CudnnRNNV3"),
 }
 # These run as the op without "Ref".
 REF_FLOW = {"RefEnter", "RefExit", "RefMerge", "RefNextIteration", "RefSwitch"}

@@ -67,14 +67,14 @@ def test_rule(case):
             assert_close(run_batched(case.ours, case.batches, in_axes, is_size_known), expected)
 
 
-# What has no derivative of the first or the second order in Tenon.
-UNDIFFERENTIATED = {"PreventGradient": 1, "Digamma": 1, "Lgamma": 2}
+# What has no derivative in Tenon.
+UNDIFFERENTIATED = {"PreventGradient", "IgammaGradA"}
 
 
 def is_differentiable(case):
     result = jax.tree.leaves(jax.eval_shape(case.theirs, *(x[0] for x in case.batches)))[0]
     has_source = any(x.dtype == np.float32 for x in case.batches)
-    return has_source and result.dtype == np.float32 and UNDIFFERENTIATED.get(case.ops) != 1
+    return has_source and result.dtype == np.float32 and case.ops not in UNDIFFERENTIATED
 
 
 # JAX takes over a minute to compile them all, so by default a sample is run.
@@ -99,10 +99,9 @@ def test_derivatives(case):
             return sin(first(*xs)).sum()
 
         def compute(example, batches):
-            has_second = case.ops not in UNDIFFERENTIATED
             return (
                 m.jacobian(first, floats)(*example),
-                m.hessian(total, floats[0])(*example) if has_second else None,
+                m.hessian(total, floats[0])(*example),
                 m.grad(lambda *xs: m.vmap(total, in_axes)(*xs).sum(), floats)(*batches),
             )
 

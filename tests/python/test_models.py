@@ -27,7 +27,7 @@ def echo(load_graph):
     """Gives a value back as it reached an input of the dtype."""
 
     def build():
-        for name in [*NUMERIC, "string", "bfloat16", "qint8"]:
+        for name in [*NUMERIC, "string", "bfloat16", "float8_e4m3fn", "qint8"]:
             tf.identity(v1.placeholder(name, name=name), f"{name}_copy")
 
     session = load_graph(build).session
@@ -133,6 +133,7 @@ def test_every_layout_of_every_dtype_crosses(echo, dtype):
         ([], "int32", np.int32([])),
         ([decimal.Decimal("1.5"), 2**70], "float64", np.float64([1.5, 2.0**70])),
         ([1.5, 257], "bfloat16", np.float32([1.5, 256])),
+        ([1.5, 257], "float8_e4m3fn", np.float32([1.5, 256])),
         (np.ones(1, tf.bfloat16.as_numpy_dtype), "float32", np.float32([1])),
         ([-3], "qint8", np.int8([-3])),
         (pd.Series([[1, 2], [3, 4]]), "int32", np.int32([[1, 2], [3, 4]])),

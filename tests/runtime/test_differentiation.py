@@ -66,7 +66,10 @@ def test_a_layer_of_unknown_batch_size_costs_no_work_on_shapes():
     assert sorted(session.steps) == sorted(forward + backward)
 
 
-@pytest.mark.parametrize("function", [tf.math.digamma, lambda x: tf.abs(tf.cast(x, tf.complex128))])
+@pytest.mark.parametrize(
+    "function",
+    [lambda x: tf.raw_ops.IgammaGradA(a=x, x=x), lambda x: tf.abs(tf.cast(x, tf.complex128))],
+)
 def test_a_missing_derivative_is_an_error(function):
     with tf.Graph().as_default() as graph:
         x = tf.constant(np.ones(2))

@@ -277,13 +277,17 @@ def test_what_was_widened_costs_nothing_where_no_gradient_is_fetched():
     assert sorted(session.steps) == steps
 
 
+def no_gradient(x):
+    return tf.raw_ops.IgammaGradA(a=tf.abs(x), x=tf.ones_like(x))
+
+
 def test_an_op_without_a_gradient_does_no_harm_off_the_way():
     def build(x, w, n):
         def step(i, a, unused, fixed):
-            return a * tf.math.digamma(fixed), tf.math.digamma(a), fixed + 1
+            return a * no_gradient(fixed), no_gradient(a), fixed + 1
 
         a, _, fixed = function(lambda: repeat(n, step, x, x, tf.constant(2.0, x.dtype)))()
-        return a * tf.math.digamma(fixed)
+        return a * no_gradient(fixed)
 
     problem = Problem(build)
     found = problem.open().run(problem.gradients(), problem.feeds(2))
@@ -291,9 +295,9 @@ def test_an_op_without_a_gradient_does_no_harm_off_the_way():
 
 
 def test_an_op_without_a_gradient_on_the_way_is_named():
-    problem = Problem(lambda x, w, n: repeat(n, lambda i, a: tf.math.digamma(a), x)[0])
+    problem = Problem(lambda x, w, n: repeat(n, lambda i, a: no_gradient(a), x)[0])
     problem.open()
-    with pytest.raises(TenonError, match=r"'while' .*\(Digamma\): the op has no gradient"):
+    with pytest.raises(TenonError, match=r"'while' .*\(IgammaGradA\): the op has no gradient"):
         problem.gradients()
 
 

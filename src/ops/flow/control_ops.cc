@@ -39,8 +39,15 @@ void vjp_merge(Vjp& op) {
   }
 }
 
-constexpr OpDef passing_on(std::string_view schema) {
-  return {.schema = schema, .infer = infer_forward};
+/// A value that enters for the first iteration only is not known in the others, where it is dead.
+void infer_enter(Infer& op) {
+  if (op.attr<bool>("is_constant")) return infer_forward(op);
+  infer_same_shape(op);
+  op.set_held_shape(0, op.held_shape(0));
+}
+
+constexpr OpDef passing_on(std::string_view schema, void (*infer)(Infer&) = infer_forward) {
+  return {.schema = schema, .infer = infer};
 }
 
 constexpr OpDef kToBool{
@@ -69,9 +76,11 @@ void register_control_ops(OpRegistry& registry) {
        .infer = infer_merge,
        .vjp = vjp_merge},
       passing_on("Enter(data: T) -> (output: T) where T: type, frame_name: string, "
-                 "is_constant: bool = false, parallel_iterations: int = 10"),
+                 "is_constant: bool = false, parallel_iterations: int = 10",
+                 infer_enter),
       passing_on("RefEnter(data: Ref(T)) -> (output: Ref(T)) where T: type, frame_name: string, "
-                 "is_constant: bool = false, parallel_iterations: int = 10"),
+                 "is_constant: bool = false, parallel_iterations: int = 10",
+                 infer_enter),
       passing_on("Exit(data: T) -> (output: T) where T: type"),
       passing_on("RefExit(data: Ref(T)) -> (output: Ref(T)) where T: type"),
       passing_on("NextIteration(data: T) -> (output: T) where T: type"),

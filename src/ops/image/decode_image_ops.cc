@@ -35,7 +35,7 @@ Tensor first_frame(const Tensor& image) { return view(image, 0, subshape(image.s
 
 Tensor only_frame(const Tensor& image) {
   require(image.rank() == 3 || image.shape()[0] == 1,
-          "the GIF has {} frames: decode it with DecodeGif or DecodeImage", image.shape()[0]);
+          "the image has {} frames: decode it with DecodeGif or DecodeImage", image.shape()[0]);
   return first_frame(image);
 }
 
@@ -47,16 +47,42 @@ void infer_still(Infer& op) {
 
 void run_still(Run& op) { op.set_output(0, only_frame(decode(op, channels_of(op)))); }
 
-constexpr OpDef kDecodeJpeg{
+void run_jpeg(Run& op) {
+  op.set_output(0, only_frame(decode(op, channels_of(op), jpeg_options(op))));
+}
+
+void run_cropped(Run& op) {
+  const Ints window = to_ints(op.input(1));
+  JpegOptions options = jpeg_options(op);
+  options.crop = {window[0], window[1], window[2], window[3]};
+  op.set_output(0, decode_jpeg(op.input(0).item<std::string>(), channels_of(op), options));
+}
+
+void infer_cropped(Infer& op) {
+  merge(op.shape(1), {4}, "the crop window's shape and the one needed");
+  infer_still(op);
+}
+
+void infer_jpeg_shape(Infer& op) {
+  with_rank(op.shape(0), 0, "the contents");
+  op.set_output(0, {3});
+}
+
+void run_jpeg_shape(Run& op) {
+  op.set_output(0,
+                from_ints(jpeg_shape(op.input(0).item<std::string>()).dims(), op.output_dtype(0)));
+}
+
+constexpr OpDef kDecodeWebP{
     .schema =
-        "DecodeJpeg(contents: string) -> (image: uint8) where channels: int = 0, ratio: int = 1, "
-        "fancy_upscaling: bool = true, try_recover_truncated: bool = false, "
-        "acceptable_fraction: float = 1, dct_method: string = ''",
-    .infer = infer_still,
-    .run =
-        [](Run& op) {
-          op.set_output(0, only_frame(decode(op, channels_of(op), jpeg_options(op))));
+        "DecodeWebP(contents: string) -> (image: dtype) "
+        "where channels: int = 0, dtype: uint8 = uint8",
+    .infer =
+        [](Infer& op) {
+          infer_still(op);
+          op.set_output(0, Shape::unknown());  // Only a GIF or WebP has an axis for its frames.
         },
+    .run = [](Run& op) { op.set_output(0, decode(op, channels_of(op))); },
 };
 
 constexpr OpDef kDecodeGif{
@@ -91,15 +117,26 @@ constexpr OpDef kDecodeImage{
 
 }  // namespace
 
+#define TENON_JPEG                                                      \
+  " -> (image: uint8) where channels: int = 0, ratio: int = 1, "        \
+  "fancy_upscaling: bool = true, try_recover_truncated: bool = false, " \
+  "acceptable_fraction: float = 1, dct_method: string = ''"
+
 void register_decode_image_ops(OpRegistry& registry) {
   registry.add({
-      kDecodeJpeg,
+      {"DecodeJpeg(contents: string)" TENON_JPEG, infer_still, run_jpeg},
+      {"DecodeAndCropJpeg(contents: string, crop_window: int32)" TENON_JPEG, infer_cropped,
+       run_cropped},
+      {"ExtractJpegShape(contents: string) -> (image_shape: output_type) "
+       "where output_type: index = int32",
+       infer_jpeg_shape, run_jpeg_shape},
       {"DecodePng(contents: string) -> (image: dtype) "
        "where channels: int = 0, dtype: uint8 | uint16 = uint8",
        infer_still, run_still},
       {"DecodeBmp(contents: string) -> (image: uint8) where channels: int = 0", infer_still,
        run_still},
       kDecodeGif,
+      kDecodeWebP,
       kDecodeImage,
   });
 }

@@ -28,6 +28,7 @@ struct Factors {
   }
   void fill_with_nan() const {
     for (int i = 0; i < std::ssize(outputs); ++i) {
+      if (outputs[i].rank() == 0) continue;
       std::ranges::fill(elements(i), T(std::numeric_limits<double>::quiet_NaN()));
     }
   }
@@ -68,7 +69,11 @@ void run_decomposition(Run& op) {
   const int64_t width = matrices.shape()[-1];
   const int64_t count = batch_of(matrices.shape()).element_count();
   std::vector<Tensor> results(op.output_count());
-  for (int i = 0; i < op.output_count(); ++i) results[i] = op.temporary(wide, op.output_shape(i));
+  for (int i = 0; i < op.output_count(); ++i) {
+    // Vectors that are not asked for are a scalar zero.
+    const Shape& shape = op.output_shape(i);
+    results[i] = shape.rank() == 0 ? Tensor(wide, shape) : op.temporary(wide, shape);
+  }
   const double cost = 500 + 10.0 * height * width * std::min(height, width);
   visit_types<double, complex128>(wide, [&]<class T>() {
     op.threads().for_ranges(count, cost, [&](int64_t begin, int64_t end) {
@@ -105,7 +110,7 @@ void infer_qr(Infer& op) {
 void infer_svd(Infer& op) {
   const Sizes sizes(op);
   const auto vectors = [&](int64_t length) {
-    if (!op.attr<bool>("compute_uv")) return Shape{0};
+    if (!op.attr<bool>("compute_uv")) return Shape();
     return concat(sizes.batch, {length, op.attr<bool>("full_matrices") ? length : sizes.least});
   };
   op.set_output(0, concat(sizes.batch, {sizes.least}));
@@ -116,7 +121,7 @@ void infer_svd(Infer& op) {
 void infer_eigenvalues(Infer& op) {
   const Shape matrices = square_shape(op.shape(0));
   op.set_output(0, subshape(matrices, 0, -1));
-  op.set_output(1, op.attr<bool>("compute_v") ? matrices : Shape{0});
+  op.set_output(1, op.attr<bool>("compute_v") ? matrices : Shape());
 }
 
 }  // namespace

@@ -138,7 +138,6 @@ void infer_matrix_diag(Infer& op) {
   const Shape size =
       rows && columns ? matrix_size(*band, packed[-1], *rows, *columns) : unknown_dims(2);
   const Shape matrices = concat(subshape(packed, 0, is_single ? -1 : -2), size);
-  if (packed[-1] != 0) packed_shape(matrices, *band);
   op.set_output(0, matrices);
 }
 

@@ -171,8 +171,9 @@ void register_unary_ops(OpRegistry& registry) {
           "Lgamma(x: T) -> (y: T) where T: floating",
           []<class T>(T x) -> T { return log_gamma(x); },
           unary_vjp([](const UnaryPoint& at) { return at.dy * emit("Digamma", {at.x}); })),
-      unary_op<kFloating>("Digamma(x: T) -> (y: T) where T: floating",
-                          []<class T>(T x) -> T { return digamma(x); }),
+      unary_op<kFloating>(
+          "Digamma(x: T) -> (y: T) where T: floating", []<class T>(T x) -> T { return digamma(x); },
+          unary_vjp([](const UnaryPoint& at) { return at.dy * emit("Polygamma", {1, at.x}); })),
 
       unary_op<kFloating>("IsNan(x: T) -> (y: bool) where T: floating",
                           [](auto x) { return std::isnan(x); }),

@@ -151,6 +151,11 @@ void infer_batch_norm_grad(Infer& op) {
 }
 
 void run_batch_norm_grad(Run& op) {
+  if (op.input(0).size() == 0) {
+    // The statistics of an empty batch are NaN, but nothing depends on them.
+    for (int i = 0; i < op.output_count(); ++i) fill_zeros(op.output(i));
+    return;
+  }
   const BatchNorm& norm = prepared_batch_norm(op);
   const auto* dy = op.input(0).data<float>();
   const auto* x = op.input(1).data<float>();

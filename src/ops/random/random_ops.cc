@@ -1,5 +1,6 @@
 // Random ops whose stream goes on from one run to the next.
 #include "ops/family.h"
+#include "ops/random/rejection.h"
 #include "ops/random/sampling.h"
 #include "ops/random/streams.h"
 #include "ops/vmap.h"
@@ -51,6 +52,14 @@ void register_random_ops(OpRegistry& registry) {
       stateful<shuffle_rows>(
           "RandomShuffle(value: T) -> (output: T) where seed: int = 0, seed2: int = 0, T: type",
           infer_same_shape),
+      stateful<sample_gamma>("RandomGamma(shape: S, alpha: T) -> (output: T) "
+                             "where seed: int = 0, seed2: int = 0, S: index, T: floating",
+                             infer_leading_shape),
+      stateful<sample_poisson>(
+          "RandomPoissonV2(shape: S, rate: R) -> (output: dtype) where seed: int = 0, "
+          "seed2: int = 0, S: index, R: floating | index = float64, "
+          "dtype: floating | index = int64",
+          infer_leading_shape),
   });
 }
 

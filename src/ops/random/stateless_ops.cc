@@ -1,6 +1,7 @@
 // Random ops whose result is a function of a seed, or of a key and a counter.
 #include "ops/backward.h"
 #include "ops/family.h"
+#include "ops/random/rejection.h"
 #include "ops/random/sampling.h"
 
 namespace tenon::core {
@@ -140,6 +141,15 @@ void register_stateless_ops(OpRegistry& registry) {
           "StatelessMultinomial(logits: T, num_samples: int32, seed: Tseed) -> "
           "(output: output_dtype) where T: real, Tseed: index = int64, "
           "output_dtype: index = int64"),
+      stateless<sample_gamma, Keyed, infer_whole_shape>(
+          "StatelessRandomGammaV3(shape: shape_dtype, key: uint64, counter: uint64, alg: int32, "
+          "alpha: dtype) -> (output: dtype) where dtype: floating, shape_dtype: index = int32"),
+      stateless<sample_gamma, Seeded<1>, infer_whole_shape>(
+          "StatelessRandomGammaV2(shape: T, seed: Tseed, alpha: dtype) -> (output: dtype) "
+          "where dtype: floating, T: index, Tseed: index = int64"),
+      stateless<sample_poisson, Seeded<1>, infer_whole_shape>(
+          "StatelessRandomPoisson(shape: T, seed: Tseed, lam: Rtype) -> (output: dtype) where "
+          "Rtype: floating | index, dtype: floating | index, T: index, Tseed: index = int64"),
   });
 }
 

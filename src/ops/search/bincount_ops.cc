@@ -94,12 +94,9 @@ void infer_sparse_bincount(Infer& op) {
 void run_sparse_bincount(Run& op) {
   const int64_t* indices = op.input(0).data<int64_t>();
   const int64_t rank = op.shape(0)[1];
-  const int64_t rows = op.output_shape(0)[0];
-  count_bins(op, 1, [&](int64_t i) -> int64_t {
-    if (rank == 1) return 0;
-    check_row(indices[i * rank], rows);
-    return indices[i * rank];
-  });
+  const int64_t* dense_shape = op.input(2).data<int64_t>();
+  for (int64_t i = 0; i < op.input(0).size(); ++i) check_row(indices[i], dense_shape[i % rank]);
+  count_bins(op, 1, [&](int64_t i) -> int64_t { return rank == 1 ? 0 : indices[i * rank]; });
 }
 
 constexpr OpDef kSparseBincount{

@@ -1,7 +1,6 @@
 // Ops that treat tensors as sets.
 #include <algorithm>
 #include <cmath>
-#include <iterator>
 #include <unordered_map>
 
 #include "ops/family.h"
@@ -121,67 +120,6 @@ void run_list_diff(Run& op) {
   op.set_output(1, from_ints(kept, op.output_dtype(1)));
 }
 
-Shape set_batch(const OpContext& op) {
-  return merge(subshape(with_rank_at_least(op.shape(0), 2, "set1"), 0, -1),
-               subshape(with_rank_at_least(op.shape(1), 2, "set2"), 0, -1),
-               "the sets' leading dimensions");
-}
-
-void infer_set_operation(Infer& op) {
-  const auto& name = op.attr<std::string>("set_operation");
-  require(name == "a-b" || name == "b-a" || name == "intersection" || name == "union",
-          "the set operation must be a-b, b-a, intersection or union, but is '{}'", name);
-  const int rank = concat(set_batch(op), {kUnknown}).rank();
-  op.set_output(0, {kUnknown, rank});
-  op.set_output(1, {kUnknown});
-  op.set_output(2, {rank});
-}
-
-template <class T>
-std::vector<T> sorted_set(const Tensor& sets, int64_t row) {
-  const T* first = sets.data<T>() + row * sets.shape()[-1];
-  std::vector<T> set(first, first + sets.shape()[-1]);
-  std::sort(set.begin(), set.end());
-  set.erase(std::unique(set.begin(), set.end()), set.end());
-  return set;
-}
-
-template <class T>
-Tensor combine_sets(std::string_view operation, const Tensor& first, const Tensor& second,
-                    Ints& splits) {
-  std::vector<T> values;
-  const auto out = std::back_inserter(values);
-  for (int64_t row = 0; row + 1 < std::ssize(splits); ++row) {
-    std::vector<T> a = sorted_set<T>(first, row);
-    std::vector<T> b = sorted_set<T>(second, row);
-    if (operation == "union") {
-      std::set_union(a.begin(), a.end(), b.begin(), b.end(), out);
-    } else if (operation == "intersection") {
-      std::set_intersection(a.begin(), a.end(), b.begin(), b.end(), out);
-    } else {
-      if (operation == "b-a") a.swap(b);
-      std::set_difference(a.begin(), a.end(), b.begin(), b.end(), out);
-    }
-    splits[row + 1] = std::ssize(values);
-  }
-  return Tensor::of({std::ssize(values)}, values);
-}
-
-void run_set_operation(Run& op) {
-  const Shape batch = set_batch(op);
-  const DType dtype = op.dtype(0);
-  const DType wide = dtype == DType::kString ? dtype : DType::kInt64;
-  Ints splits(add_dims(batch.element_count(), 1));
-  const Tensor values = visit_types<int64_t, std::string>(wide, [&]<class T>() {
-    return combine_sets<T>(op.attr<std::string>("set_operation"), cast(op.input(0), wide),
-                           cast(op.input(1), wide), splits);
-  });
-  SparseLayout layout = sparse_layout(batch, splits);
-  op.set_output(0, std::move(layout.indices));
-  op.set_output(1, cast(values, dtype));
-  op.set_output(2, std::move(layout.dense_shape));
-}
-
 }  // namespace
 
 void register_set_ops(OpRegistry& registry) {
@@ -200,11 +138,6 @@ void register_set_ops(OpRegistry& registry) {
       {"ListDiff(x: T, y: T) -> (out: T, idx: out_idx) "
        "where T: real | string, out_idx: index = int32",
        infer_list_diff, run_list_diff},
-      {"DenseToDenseSetOperation(set1: T, set2: T) -> "
-       "(result_indices: int64, result_values: T, result_shape: int64) where set_operation: "
-       "string, "
-       "validate_indices: bool = true, T: signed | uint8 | uint16 | string",
-       infer_set_operation, run_set_operation},
   });
 }
 

@@ -1,4 +1,4 @@
-// Fourier transforms over a tensor's last one or two axes.
+// Fourier transforms over a tensor's last one, two or three axes.
 #include <algorithm>
 
 #include "kernels/fft.h"
@@ -117,17 +117,20 @@ void forward_real(Run& op, const RealPlan& plan) {
     auto* out = spectrum.data<std::complex<T>>() + row * std::ssize(fft.half_spectrum());
     for (const complex128 value : fft.half_spectrum()) *out++ = std::complex<T>(value);
   });
-  if (plan.pools.size() == 2)
-    transform_axis(op, plan.pools[0], Direction::kForward, -2, spectrum, spectrum);
+  const auto rank = static_cast<int>(plan.pools.size());
+  for (int i = 0; i + 1 < rank; ++i) {
+    transform_axis(op, plan.pools[i], Direction::kForward, i - rank, spectrum, spectrum);
+  }
 }
 
 template <class T>
 void inverse_real(Run& op, const RealPlan& plan) {
   Tensor spectrum = cropped_input(op, plan.shapes.spectrum);
-  if (plan.pools.size() == 2) {
-    Tensor columns_done = op.temporary(spectrum.dtype(), spectrum.shape());
-    transform_axis(op, plan.pools[0], Direction::kInverse, -2, spectrum, columns_done);
-    spectrum = columns_done;
+  const auto rank = static_cast<int>(plan.pools.size());
+  for (int i = 0; i + 1 < rank; ++i) {
+    Tensor transformed = op.temporary(spectrum.dtype(), spectrum.shape());
+    transform_axis(op, plan.pools[i], Direction::kInverse, i - rank, spectrum, transformed);
+    spectrum = transformed;
   }
   Tensor& signal = op.output(0);
   const FftPool& pool = plan.pools.back();
@@ -170,12 +173,16 @@ void register_fft_ops(OpRegistry& registry) {
   registry.add({
       complex_fft<1, Direction::kForward>("FFT" COMPLEX),
       complex_fft<2, Direction::kForward>("FFT2D" COMPLEX),
+      complex_fft<3, Direction::kForward>("FFT3D" COMPLEX),
       complex_fft<1, Direction::kInverse>("IFFT" COMPLEX),
       complex_fft<2, Direction::kInverse>("IFFT2D" COMPLEX),
+      complex_fft<3, Direction::kInverse>("IFFT3D" COMPLEX),
       real_fft<1, Direction::kForward>("RFFT" FROM_REAL),
       real_fft<2, Direction::kForward>("RFFT2D" FROM_REAL),
+      real_fft<3, Direction::kForward>("RFFT3D" FROM_REAL),
       real_fft<1, Direction::kInverse>("IRFFT" TO_REAL),
       real_fft<2, Direction::kInverse>("IRFFT2D" TO_REAL),
+      real_fft<3, Direction::kInverse>("IRFFT3D" TO_REAL),
   });
 }
 

@@ -1,174 +1,15 @@
-// Slicing, joining, summing and multiplying sparse tensors.
+// Arithmetic and reductions on the entries of sparse tensors.
 #include <algorithm>
-#include <numeric>
+#include <cmath>
 
-#include "base/text.h"
+#include "ops/delegate.h"
 #include "ops/family.h"
+#include "ops/sparse/entries.h"
 #include "ops/sparse/rows.h"
+#include "ops/vjp_tools.h"
 
 namespace tenon::core {
 namespace {
-
-/// Which of an op's inputs make a sparse tensor.
-struct Operand {
-  int indices = 0;
-  int values = indices + 1;
-  int dense_shape = indices + 2;
-};
-
-/// Checks that the three parts agree, and returns the tensor's rank.
-int64_t sparse_rank(const OpContext& op, Operand operand) {
-  const Shape indices = with_rank(op.shape(operand.indices), 2, "the indices");
-  merge(op.shape(operand.values), {indices[0]}, "the values' shape and the expected one");
-  return merge(op.shape(operand.dense_shape), {indices[1]},
-               "the dense shape's shape and the expected one")[0];
-}
-
-/// The positions of a sparse tensor's entries.
-class Entries {
- public:
-  Entries(const Run& op, Operand operand)
-      : indices_(op.input(operand.indices).values<int64_t>()),
-        count_(op.input(operand.values).size()),
-        shape_(shape_of_sizes(op.input(operand.dense_shape).values<int64_t>())) {}
-
-  int64_t count() const { return count_; }
-  const Shape& shape() const { return shape_; }
-  std::span<const int64_t> operator[](int64_t entry) const {
-    return indices_.subspan(entry * shape_.rank(), shape_.rank());
-  }
-
-  /// Where an entry falls in `dense`, whose dimensions are the sparse tensor's or 1.
-  int64_t offset_in(const Shape& dense, int64_t entry) const {
-    const std::span<const int64_t> position = (*this)[entry];
-    int64_t offset = 0;
-    for (int axis = 0; axis < dense.rank(); ++axis) {
-      if (dense[axis] == 1) continue;
-      if (position[axis] < 0 || position[axis] >= dense[axis]) {
-        fail("the index {} is outside the shape {}", bracketed(position), shape_);
-      }
-      offset = offset * dense[axis] + position[axis];
-    }
-    return offset;
-  }
-
- private:
-  std::span<const int64_t> indices_;
-  int64_t count_;
-  Shape shape_;
-};
-
-void infer_sparse_result(Infer& op, int64_t count, int64_t rank) {
-  op.set_output(0, {count, rank});
-  op.set_output(1, {count});
-  op.set_output(2, {rank});
-}
-
-void set_sparse_result(Run& op, const Ints& indices, Tensor values, const Shape& shape) {
-  op.set_output(0, Tensor::of({values.size(), shape.rank()}, indices));
-  op.set_output(1, std::move(values));
-  op.set_output(2, from_ints(shape.dims(), DType::kInt64));
-}
-
-void infer_slice(Infer& op) {
-  const Shape bounds = merge(op.shape(3), op.shape(4), "the shapes of start and size");
-  const Shape axes = merge(bounds, {sparse_rank(op, {})}, "the bounds' shape and the expected one");
-  infer_sparse_result(op, kUnknown, axes[0]);
-}
-
-void run_slice(Run& op) {
-  const Entries entries(op, {});
-  const int64_t* start = op.input(3).data<int64_t>();
-  const Shape size = shape_of_sizes(op.input(4).values<int64_t>());
-  Ints ends(size.rank());
-  Shape shape = size;
-  for (int axis = 0; axis < size.rank(); ++axis) {
-    const bool overflows = __builtin_add_overflow(start[axis], size[axis], &ends[axis]);
-    if (overflows) ends[axis] = INT64_MAX;
-    const int64_t length = entries.shape()[axis];
-    if (ends[axis] >= length) shape.set(axis, length - std::min(start[axis], length));
-  }
-  Ints kept;
-  Ints indices;
-  for (int64_t i = 0; i < entries.count(); ++i) {
-    const std::span<const int64_t> position = entries[i];
-    int axis = 0;
-    while (axis < size.rank() && position[axis] >= start[axis] && position[axis] < ends[axis]) {
-      ++axis;
-    }
-    if (axis < size.rank()) continue;
-    kept.push_back(i);
-    for (axis = 0; axis < size.rank(); ++axis) indices.push_back(position[axis] - start[axis]);
-  }
-  set_sparse_result(op, indices, take_rows(op.input(1), kept), shape);
-}
-
-constexpr OpDef kSparseSlice{
-    .schema =
-        "SparseSlice(indices: int64, values: T, shape: int64, start: int64, size: int64) -> "
-        "(output_indices: int64, output_values: T, output_shape: int64) where T: type",
-    .infer = infer_slice,
-    .run = run_slice,
-};
-
-Operand concat_operand(const OpContext& op, int part) {
-  const int parts = op.input_count() / 3;
-  return {part, parts + part, 2 * parts + part};
-}
-
-void infer_concat(Infer& op) {
-  require(op.input_count() > 0, "there must be something to concatenate");
-  int64_t count = 0;
-  int64_t rank = kUnknown;
-  for (int part = 0; part < op.input_count() / 3; ++part) {
-    rank = merge_dims(rank, sparse_rank(op, concat_operand(op, part)), "the inputs' ranks");
-    count = add_dims(count, op.shape(part)[0]);
-  }
-  infer_sparse_result(op, count, rank);
-}
-
-void run_concat(Run& op) {
-  Shape shape = Entries(op, concat_operand(op, 0)).shape();
-  const int rank = shape.rank();
-  const int axis = normalize_axis(op.attr<int64_t>("concat_dim"), rank);
-  Tensor values = op.temporary(op.output_dtype(1), op.output_shape(1));
-  Ints indices;
-  int64_t length = 0;
-  for (int part = 0; part < op.input_count() / 3; ++part) {
-    const Operand operand = concat_operand(op, part);
-    const Entries entries(op, operand);
-    shape.set(axis, entries.shape()[axis]);
-    require(shape == entries.shape(), "the dense shapes {} and {} must differ only along axis {}",
-            op.as_shape(concat_operand(op, 0).dense_shape), entries.shape(), axis);
-    copy_elements(op.input(operand.values), 0, values, std::ssize(indices) / rank, entries.count());
-    for (int64_t i = 0; i < entries.count(); ++i) {
-      indices.insert(indices.end(), entries[i].begin(), entries[i].end());
-      int64_t& moved = indices[indices.size() - rank + axis];
-      require(!__builtin_add_overflow(moved, length, &moved), "an index overflows");
-    }
-    length = add_dims(length, shape[axis]);
-  }
-  shape.set(axis, length);
-
-  Ints order(values.size());
-  std::iota(order.begin(), order.end(), 0);
-  const auto position = [&](int64_t entry) {
-    return std::span(indices).subspan(entry * rank, rank);
-  };
-  std::ranges::stable_sort(order, std::ranges::lexicographical_compare, position);
-  Ints sorted;
-  for (const int64_t entry : order) std::ranges::copy(position(entry), std::back_inserter(sorted));
-  set_sparse_result(op, sorted, take_rows(values, order), shape);
-}
-
-constexpr OpDef kSparseConcat{
-    .schema =
-        "SparseConcat(indices: N * int64, values: N * T, shapes: N * int64) -> "
-        "(output_indices: int64, output_values: T, output_shape: int64) "
-        "where concat_dim: int, N: int, T: type",
-    .infer = infer_concat,
-    .run = run_concat,
-};
 
 /// The type in which the arithmetic of `T` is done, so that integers wrap.
 template <class T>
@@ -185,11 +26,39 @@ void accumulate(const Tensor& values, const Ints& offsets, Tensor& sums) {
   });
 }
 
-Ints offsets_in(const Shape& dense, const Entries& entries) {
-  Ints offsets(entries.count());
-  for (int64_t i = 0; i < entries.count(); ++i) offsets[i] = entries.offset_in(dense, i);
-  return offsets;
+/// A vector of `count` elements, which is zero where no offset names it.
+Tensor accumulated(const Tensor& values, const Ints& offsets, int64_t count) {
+  Tensor sums(values.dtype(), {count});
+  accumulate(values, offsets, sums);
+  return sums;
 }
+
+/// The entries that fall on the same place when some axes are left out.
+struct EntryGroups {
+  /// `dense` has the sparse tensor's dimensions, and 1 for those that are left out.
+  EntryGroups(const Entries& entries, const Shape& dense) {
+    dense.element_count();  // Throws if offsets could overflow.
+    numbers = entries.offsets_in(dense);
+    offsets = numbers;
+    std::ranges::sort(offsets);
+    offsets.erase(std::unique(offsets.begin(), offsets.end()), offsets.end());
+    for (int64_t& number : numbers) {
+      number = std::ranges::lower_bound(offsets, number) - offsets.begin();
+    }
+  }
+
+  /// The reduction of each group's values by an op such as UnsortedSegmentSum.
+  Tensor reduce(const Run& op, std::string_view reduction, const Tensor& values) const {
+    return delegate(
+        op, reduction,
+        {values, from_ints(numbers, DType::kInt64), Tensor::scalar(std::ssize(offsets))});
+  }
+
+  /// Where the groups fall in `dense`, in rising order.
+  Ints offsets;
+  /// The group of each entry.
+  Ints numbers;
+};
 
 Shape reduced_shape(const OpContext& op, bool keep_dims) {
   const Shape dense = op.as_shape(2);
@@ -204,111 +73,209 @@ Shape reduced_shape(const OpContext& op, bool keep_dims) {
   return shape;
 }
 
-void infer_reduce_sum(Infer& op) {
+void infer_reduce_to_dense(Infer& op) {
   sparse_rank(op, {});
   op.set_output(0, reduced_shape(op, op.attr<bool>("keep_dims")));
 }
 
 void run_reduce_sum(Run& op) {
   fill_zeros(op.output(0));
-  accumulate(op.input(1), offsets_in(reduced_shape(op, true), Entries(op, {})), op.output(0));
+  accumulate(op.input(1), Entries(op, {}).offsets_in(reduced_shape(op, true)), op.output(0));
 }
 
-constexpr OpDef kSparseReduceSum{
-    .schema =
-        "SparseReduceSum(input_indices: int64, input_values: T, input_shape: int64, "
-        "reduction_axes: int32) -> (output: T) where keep_dims: bool = false, T: numeric",
-    .infer = infer_reduce_sum,
-    .run = run_reduce_sum,
-};
+/// Only the entries count, so a maximum may be negative. It is zero where there are none.
+void run_reduce_max(Run& op) {
+  const EntryGroups groups(Entries(op, {}), reduced_shape(op, true));
+  fill_zeros(op.output(0));
+  accumulate(groups.reduce(op, "UnsortedSegmentMax", op.input(1)), groups.offsets, op.output(0));
+}
+
+void infer_reduce_to_sparse(Infer& op) {
+  sparse_rank(op, {});
+  infer_sparse_result(op, kUnknown, reduced_shape(op, op.attr<bool>("keep_dims")).rank());
+}
+
+void reduce_to_sparse(Run& op, std::string_view reduction) {
+  const EntryGroups groups(Entries(op, {}), reduced_shape(op, true));
+  const Shape shape = reduced_shape(op, op.attr<bool>("keep_dims"));
+  Ints indices(groups.offsets.size() * shape.rank());
+  for (size_t i = 0; i < groups.offsets.size(); ++i) {
+    unravel(groups.offsets[i], shape.dims(), indices.data() + i * shape.rank());
+  }
+  set_sparse_result(op, indices, groups.reduce(op, reduction, op.input(1)), shape);
+}
+
+void infer_new_values(Infer& op) {
+  sparse_rank(op, {});
+  op.set_output(0, {op.shape(0)[0]});
+}
+
+void run_sparse_softmax(Run& op) {
+  require(op.shape(0)[1] >= 2, "the sparse tensor must have rank 2 or more");
+  // As in TensorFlow, the results are in the order of the sorted indices.
+  const std::vector<Tensor> sorted =
+      delegate_all(op, "SparseReorder", {op.input(0), op.input(1), op.input(2)});
+  const Entries entries(op, {});
+  EntryGroups rows(entries, concat(subshape(entries.shape(), 0, -1), {1}));
+  std::ranges::sort(rows.numbers);
+  const auto over_rows = [&](std::string_view reduction, const Tensor& values) {
+    return take_rows(rows.reduce(op, reduction, values), rows.numbers);
+  };
+  const Tensor shifted =
+      delegate(op, "Sub", {sorted[1], over_rows("UnsortedSegmentMax", sorted[1])});
+  const Tensor weights = delegate(op, "Exp", {shifted});
+  op.set_output(0, delegate(op, "RealDiv", {weights, over_rows("UnsortedSegmentSum", weights)}));
+}
+
+int64_t shared_rank(const Infer& op) {
+  return merge_dims(sparse_rank(op, {0}), sparse_rank(op, {3}), "the inputs' ranks");
+}
 
 void infer_add(Infer& op) {
   with_rank(op.shape(6), 0, "the threshold");
-  infer_sparse_result(op, kUnknown,
-                      merge_dims(sparse_rank(op, {0}), sparse_rank(op, {3}), "the inputs' ranks"));
+  infer_sparse_result(op, kUnknown, shared_rank(op));
 }
 
 void run_add(Run& op) {
   const Entries a(op, {0});
-  const Entries b(op, {3});
-  merge(a.shape(), b.shape(), "the dense shapes");
-  // Merges the two ordered lists, and notes where each of their entries goes.
-  std::vector<std::span<const int64_t>> positions;
-  std::vector<bool> is_in_both;
-  Ints from_a;
-  Ints from_b;
-  constexpr auto kPrecedes = std::ranges::lexicographical_compare;
-  for (int64_t i = 0, j = 0; i < a.count() || j < b.count();) {
-    const bool takes_a = i < a.count() && (j == b.count() || !kPrecedes(b[j], a[i]));
-    const bool takes_b = j < b.count() && (i == a.count() || !kPrecedes(a[i], b[j]));
-    if (takes_a) from_a.push_back(std::ssize(positions));
-    if (takes_b) from_b.push_back(std::ssize(positions));
-    positions.push_back(takes_a ? a[i] : b[j]);
-    is_in_both.push_back(takes_a && takes_b);
-    i = std::ssize(from_a);
-    j = std::ssize(from_b);
-  }
-  Tensor sums(op.dtype(1), {std::ssize(positions)});
-  accumulate(op.input(1), from_a, sums);
-  accumulate(op.input(4), from_b, sums);
+  const MergedEntries merged = merge_entries(a, Entries(op, {3}));
+  Tensor sums = accumulated(op.input(1), merged.from_a, merged.count);
+  accumulate(op.input(4), merged.from_b, sums);
 
+  // A sum of two entries is dropped if it is below the threshold.
+  std::vector<int> terms(merged.count);
+  for (const int64_t place : merged.from_a) ++terms[place];
+  for (const int64_t place : merged.from_b) ++terms[place];
   const Tensor wide = cast(sums, DType::kComplex128);
   const double threshold = cast(op.input(6), DType::kFloat64).item<double>();
+  const int rank = a.shape().rank();
   Ints kept;
   Ints indices;
-  for (int64_t i = 0; i < sums.size(); ++i) {
-    if (!is_in_both[i] || std::abs(wide.data<complex128>()[i]) >= threshold) {
+  for (int64_t i = 0; i < merged.count; ++i) {
+    if (terms[i] == 1 || std::abs(wide.data<complex128>()[i]) >= threshold) {
       kept.push_back(i);
-      indices.insert(indices.end(), positions[i].begin(), positions[i].end());
+      const auto position = merged.indices.begin() + i * rank;
+      indices.insert(indices.end(), position, position + rank);
     }
   }
   set_sparse_result(op, indices, take_rows(sums, kept), a.shape());
 }
 
-constexpr OpDef kSparseAdd{
-    .schema =
-        "SparseAdd(a_indices: int64, a_values: T, a_shape: int64, b_indices: int64, b_values: T, "
-        "b_shape: int64, thresh: Treal) -> (sum_indices: int64, sum_values: T, sum_shape: int64) "
-        "where T: numeric, Treal: real",
-    .infer = infer_add,
-    .run = run_add,
-};
-
-void infer_multiply(Infer& op) {
-  sparse_rank(op, {});
-  op.set_output(0, {op.shape(0)[0]});
+void infer_union(Infer& op) {
+  op.set_output(0, {kUnknown, shared_rank(op)});
+  op.set_output(1, {kUnknown});
 }
 
-void run_multiply(Run& op) {
+/// Applies an elementwise op wherever either tensor has an entry.
+void combine_sparse(Run& op, std::string_view function) {
+  const MergedEntries merged = merge_entries(Entries(op, {0}), Entries(op, {3}));
+  op.set_output(0, Tensor::of({merged.count, op.shape(0)[1]}, merged.indices));
+  op.set_output(1, delegate(op, function,
+                            {accumulated(op.input(1), merged.from_a, merged.count),
+                             accumulated(op.input(4), merged.from_b, merged.count)}));
+}
+
+/// Applies an elementwise op to each entry and the element of a dense tensor at its place.
+void combine_with_dense(Run& op, std::string_view function) {
   const Entries entries(op, {});
   const Tensor& dense = op.input(3);
   require(broadcast(entries.shape(), dense.shape()) == entries.shape(),
           "the dense operand {} must broadcast to the sparse one {}", dense.shape(),
           entries.shape());
   const Shape padded = concat(Shape(Ints(entries.shape().rank() - dense.rank(), 1)), dense.shape());
-  const Ints offsets = offsets_in(padded, entries);
-  visit_numeric(dense.dtype(), [&]<class T>() {
-    const T* value = op.input(1).data<T>();
-    T* product = op.output(0).data<T>();
-    for (const int64_t offset : offsets) {
-      *product++ = static_cast<T>(static_cast<Wrapping<T>>(*value++) *
-                                  static_cast<Wrapping<T>>(dense.data<T>()[offset]));
-    }
+  const Tensor picked = take_rows(dense.reshaped({dense.size()}), entries.offsets_in(padded));
+  op.set_output(0, delegate(op, function, {op.input(1), picked}));
+}
+
+/// `kDivides` is false for the product.
+template <bool kDivides>
+void vjp_scale_by_dense(Vjp& op) {
+  // The dense operand gets the sparse one's rank, and each entry the position that it reads there.
+  const Value& dense = op.input(3);
+  const Value own_sizes = sizes_of(dense, DType::kInt64);
+  const Value missing = shape_of(op.input(2)) - shape_of(own_sizes);
+  const Value sizes = concatenate({emit("Fill", {missing, Tensor::scalar(int64_t{1})}), own_sizes});
+  const Value places = minimum(op.input(0), sizes - 1);
+  const Value picked = emit("GatherNd", {reshape(dense, sizes), places});
+  const Value dy = op.cotangent(0);
+  op.set_gradient(1, [&] { return kDivides ? dy / picked : dy * picked; });
+  op.set_gradient(3, [&] {
+    const Value each = kDivides ? -dy * op.output(0) / picked : dy * op.input(1);
+    return reshape_like(emit("ScatterNd", {places, each, sizes}), dense);
   });
 }
 
-constexpr OpDef kSparseDenseCwiseMul{
-    .schema =
-        "SparseDenseCwiseMul(sp_indices: int64, sp_values: T, sp_shape: int64, dense: T) -> "
-        "(output: T) where T: numeric",
-    .infer = infer_multiply,
-    .run = run_multiply,
-};
+void vjp_add_to_dense(Vjp& op) {
+  op.set_gradient(1, [&] { return emit("GatherNd", {op.cotangent(0), op.input(0)}); });
+  op.set_gradient(3, op.cotangent(0));
+}
+
+void infer_add_to_dense(Infer& op) {
+  sparse_rank(op, {});
+  op.set_output(0, merge(op.as_shape(2), op.shape(3), "the sparse and the dense operand's shapes"));
+}
+
+void run_add_to_dense(Run& op) {
+  const Ints indices = to_ints(op.input(0));
+  const int rank = op.shape(3).rank();
+  Ints offsets(op.input(1).size());
+  for (size_t i = 0; i < offsets.size(); ++i) {
+    offsets[i] = position_offset(std::span(indices).subspan(i * rank, rank), op.shape(3));
+  }
+  copy_elements(op.input(3), 0, op.output(0), 0, op.input(3).size());
+  accumulate(op.input(1), offsets, op.output(0));
+}
 
 }  // namespace
 
+#define TENON_REDUCED \
+  "(input_indices: int64, input_values: T, input_shape: int64, reduction_axes: int32) -> "
+#define TENON_TO_DENSE TENON_REDUCED "(output: T) where keep_dims: bool = false, "
+#define TENON_TO_SPARSE                                             \
+  TENON_REDUCED                                                     \
+  "(output_indices: int64, output_values: T, output_shape: int64) " \
+  "where keep_dims: bool = false, "
+#define TENON_TWO_SPARSE                                                            \
+  "(a_indices: int64, a_values: T, a_shape: int64, b_indices: int64, b_values: T, " \
+  "b_shape: int64"
+#define TENON_UNION TENON_TWO_SPARSE ") -> (output_indices: int64, output_values: T) where T: real"
+#define TENON_WITH_DENSE \
+  "(sp_indices: int64, sp_values: T, sp_shape: int64, dense: T) -> (output: T) where T: numeric"
+
 void register_sparse_algebra_ops(OpRegistry& registry) {
-  registry.add({kSparseSlice, kSparseConcat, kSparseReduceSum, kSparseAdd, kSparseDenseCwiseMul});
+  registry.add({
+      {"SparseReduceSum" TENON_TO_DENSE "T: numeric", infer_reduce_to_dense, run_reduce_sum},
+      {"SparseReduceMax" TENON_TO_DENSE "T: real", infer_reduce_to_dense, run_reduce_max},
+      {"SparseReduceSumSparse" TENON_TO_SPARSE "T: numeric", infer_reduce_to_sparse,
+       [](Run& op) { reduce_to_sparse(op, "UnsortedSegmentSum"); }},
+      {"SparseReduceMaxSparse" TENON_TO_SPARSE "T: real", infer_reduce_to_sparse,
+       [](Run& op) { reduce_to_sparse(op, "UnsortedSegmentMax"); }},
+      {"SparseSoftmax(sp_indices: int64, sp_values: T, sp_shape: int64) -> (output: T) "
+       "where T: floating",
+       infer_new_values, run_sparse_softmax},
+      {"SparseAdd" TENON_TWO_SPARSE ", thresh: Treal) -> "
+       "(sum_indices: int64, sum_values: T, sum_shape: int64) where T: numeric, Treal: real",
+       infer_add, run_add},
+      {"SparseSparseMaximum" TENON_UNION, infer_union,
+       [](Run& op) { combine_sparse(op, "Maximum"); }},
+      {"SparseSparseMinimum" TENON_UNION, infer_union,
+       [](Run& op) { combine_sparse(op, "Minimum"); }},
+      {"SparseDenseCwiseAdd" TENON_WITH_DENSE, infer_new_values,
+       [](Run& op) { combine_with_dense(op, "AddV2"); }},
+      {.schema = "SparseDenseCwiseMul" TENON_WITH_DENSE,
+       .infer = infer_new_values,
+       .run = [](Run& op) { combine_with_dense(op, "Mul"); },
+       .vjp = vjp_scale_by_dense<false>},
+      {.schema = "SparseDenseCwiseDiv" TENON_WITH_DENSE,
+       .infer = infer_new_values,
+       .run = [](Run& op) { combine_with_dense(op, "Div"); },
+       .vjp = vjp_scale_by_dense<true>},
+      {.schema = "SparseTensorDenseAdd(a_indices: Tindices, a_values: T, a_shape: Tindices, b: T) "
+                 "-> (output: T) where T: numeric, Tindices: index",
+       .infer = infer_add_to_dense,
+       .run = run_add_to_dense,
+       .vjp = vjp_add_to_dense},
+  });
 }
 
 }  // namespace tenon::core

@@ -6,7 +6,9 @@
 #include "base/polling.h"
 #include "base/text.h"
 #include "ops/backward.h"
+#include "ops/delegate.h"
 #include "ops/family.h"
+#include "ops/sparse/entries.h"
 #include "ops/sparse/rows.h"
 #include "tensor/text_meter.h"
 
@@ -25,18 +27,6 @@ Shape indices_shape(const OpContext& op) {
 
 Position position_of(Position indices, int64_t entry, int64_t rank) {
   return indices.subspan(entry * rank, rank);
-}
-
-// Where a position lies in a dense tensor whose size is known not to overflow.
-int64_t offset_of(Position position, const Shape& shape) {
-  int64_t offset = 0;
-  for (int axis = 0; axis < shape.rank(); ++axis) {
-    if (position[axis] < 0 || position[axis] >= shape[axis]) {
-      fail("the index {} is outside the shape {}", bracketed(position), shape);
-    }
-    offset = offset * shape[axis] + position[axis];
-  }
-  return offset;
 }
 
 // The indices may also be a vector of positions in a vector, or a scalar for one of them.
@@ -70,7 +60,7 @@ void run_to_dense(Run& op) {
   Ints offsets(count);
   for (int64_t i = 0; i < std::ssize(offsets); ++i) {
     const Position position = position_of(indices, i, dense.rank());
-    offsets[i] = offset_of(position, dense.shape());
+    offsets[i] = position_offset(position, dense.shape());
     if (must_be_sorted && i > 0 && offsets[i] <= offsets[i - 1]) {
       fail("the index {} is {}", bracketed(position),
            offsets[i] == offsets[i - 1] ? "repeated" : "out of order");
@@ -110,7 +100,9 @@ Shape resolve_sizes(const Shape& from, const Ints& sizes) {
   const auto open = std::find(resolved.begin(), resolved.end(), kUnknown);
   if (open != resolved.end()) {
     *open = 1;
-    *open = from.element_count() / std::max<int64_t>(shape_of_sizes(resolved).element_count(), 1);
+    const int64_t others = shape_of_sizes(resolved).element_count();
+    require(others > 0, "the size -1 in {} could be any, since another is zero", bracketed(sizes));
+    *open = from.element_count() / others;
   }
   Shape shape = shape_of_sizes(resolved);
   require(shape.element_count() == from.element_count(), "cannot reshape {} to {}", from,
@@ -126,7 +118,7 @@ void run_reshape(Run& op) {
   const Position indices = op.input(0).values<int64_t>();
   int64_t* moved = op.output(0).data<int64_t>();
   for (int64_t i = 0; i < op.shape(0)[0]; ++i) {
-    unravel(offset_of(position_of(indices, i, from.rank()), from), to.dims(),
+    unravel(position_offset(position_of(indices, i, from.rank()), from), to.dims(),
             moved + i * to.rank());
   }
 }
@@ -227,6 +219,35 @@ constexpr OpDef kSparseFillEmptyRows{
     .vjp = [](Vjp& op) { pull_back_copies(op, 1, {1, 3}); },
 };
 
+void infer_fill_ragged_rows(Infer& op) {
+  const Shape entries =
+      with_rank(merge(op.shape(0), op.shape(1), "the shapes of rows and values"), 1, "the values");
+  with_rank(op.shape(2), 0, "the number of rows");
+  with_rank(op.shape(3), 0, "the default value");
+  for (const int output : {0, 1}) op.set_output(output, {kUnknown});
+  op.set_output(2, with_rank(op.as_shape(2), 1, "the number of rows"));
+  op.set_output(3, entries);
+}
+
+/// The values' rows are the indices of a sparse vector.
+void run_fill_ragged_rows(Run& op) {
+  std::vector<Tensor> filled = delegate_all(op, "SparseFillEmptyRows",
+                                            {op.input(0).reshaped({op.input(0).size(), 1}),
+                                             op.input(1), op.input(2).reshaped({1}), op.input(3)});
+  filled[0] = filled[0].reshaped({filled[0].size()});
+  for (int i = 0; i < op.output_count(); ++i) op.set_output(i, std::move(filled[i]));
+}
+
+constexpr OpDef kRaggedFillEmptyRows{
+    .schema =
+        "RaggedFillEmptyRows(value_rowids: int64, values: T, nrows: int64, default_value: T) -> "
+        "(output_value_rowids: int64, output_values: T, empty_row_indicator: bool, "
+        "reverse_index_map: int64) where T: type",
+    .infer = infer_fill_ragged_rows,
+    .run = run_fill_ragged_rows,
+    .vjp = [](Vjp& op) { pull_back_copies(op, 1, {1, 3}); },
+};
+
 void infer_matmul(Infer& op) {
   indices_shape(op);
   const Shape a = with_rank(op.as_shape(2), 2, "the sparse operand");
@@ -258,7 +279,7 @@ void run_matmul(Run& op) {
     const std::span<const T> values = op.input(1).values<T>();
     for (int64_t i = 0; i < std::ssize(values); ++i) {
       const Position position = position_of(indices, i, 2);
-      offset_of(position, a_shape);
+      position_offset(position, a_shape);
       poll_interruption(columns);
       const T factor = conjugate_if(adjoint_a, values[i]);
       const T* from = b.data<T>() + position[adjoint_a ? 0 : 1] * inner_stride;
@@ -302,7 +323,7 @@ constexpr OpDef kSparseTensorDenseMatMul{
 
 void register_sparse_ops(OpRegistry& registry) {
   registry.add({kSparseToDense, kSparseReshape, kSparseReorder, kSparseFillEmptyRows,
-                kSparseTensorDenseMatMul});
+                kRaggedFillEmptyRows, kSparseTensorDenseMatMul});
 }
 
 }  // namespace tenon::core

@@ -179,7 +179,8 @@ void run_list_concat(Run& op) {
   const TensorList& list = input_list(op, op.output_dtype(0));
   const auto unset_lengths =
       op.input_count() > 2 ? op.input(2).values<int64_t>() : std::span<const int64_t>();
-  auto [tensor, lengths] = list.concatenate(subshape(op.output_shape(0), 1), unset_lengths);
+  const Shape items = op.input_count() > 1 ? element_shape(op, 1) : op.attr<Shape>("element_shape");
+  auto [tensor, lengths] = list.concatenate(items, unset_lengths);
   op.set_output(0, std::move(tensor));
   op.set_output(1, std::move(lengths));
 }

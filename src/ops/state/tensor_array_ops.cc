@@ -187,7 +187,8 @@ void infer_concat(Infer& op) {
 void run_concat(Run& op, TensorArray& array) {
   const TensorList& list = array.list();
   array.read(first_indices(list.size()), op.output_dtype(0), [&] {
-    auto [tensor, lengths] = list.concatenate(subshape(op.output_shape(0), 1), {});
+    auto [tensor, lengths] =
+        list.concatenate(concat({kUnknown}, subshape(op.output_shape(0), 1)), {});
     op.set_output(0, std::move(tensor));
     op.set_output(1, std::move(lengths));
   });

@@ -113,15 +113,16 @@ void TensorList::move_strings(Tensor& result) {
   }
 }
 
-TensorList::Concatenation TensorList::concatenate(Shape row_shape,
+TensorList::Concatenation TensorList::concatenate(const Shape& item_shape,
                                                   std::span<const int64_t> unset_lengths) const {
+  Shape row_shape = subshape(item_shape, 1);
   const auto learn = [&](const Shape& shape) {
     row_shape = merge(row_shape, subshape(with_rank_at_least(shape, 1, "an item to join"), 1),
                       "the shapes of the items' rows");
   };
   learn(element_shape_);
   const int64_t count = size();
-  Ints lengths(count, element_shape_[0]);
+  Ints lengths(count, element_shape_[0] != kUnknown ? element_shape_[0] : item_shape[0]);
   Shape typical = Shape::unknown();
   for (int64_t i = 0; i < count; ++i) {
     if (!item(i).is_valid()) continue;

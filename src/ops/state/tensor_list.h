@@ -45,9 +45,9 @@ class TensorList final : public Variant, public Container {
     Tensor tensor;
     Tensor lengths;
   };
-  /// Joins the items along their first axis. `row_shape` is what else is known of
-  /// the other axes, and `unset_lengths` has the lengths of items that were never set.
-  Concatenation concatenate(Shape row_shape, std::span<const int64_t> unset_lengths) const;
+  /// Joins the items along their first axis. `item_shape` is what else is known of each, and
+  /// `unset_lengths` has the lengths of items that were never set.
+  Concatenation concatenate(const Shape& item_shape, std::span<const int64_t> unset_lengths) const;
 
   /// Throws if the item does not fit the list's dtype and element shape. An invalid item unsets.
   void set(int64_t index, Tensor item);

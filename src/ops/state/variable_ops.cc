@@ -123,7 +123,10 @@ void run_assign(Run& op) {
   Tensor value = op.take_input(1);
   check_free_of_handles(value, Variable::kKind);
   if (variable.is_initialized()) variable.expect(value.dtype());
-  if (validates_shape) check_fits(variable, variable.shape(), value);
+  // Only a ref variable is held to its declared shape while it has no value.
+  if (validates_shape && (variable.is_initialized() || op.output_count() > 0)) {
+    check_fits(variable, variable.shape(), value);
+  }
   // A shared buffer may be a feed's, which its owner is free to change after the run.
   variable.assign(is_unique(value) ? std::move(value) : value.clone());
   pass_reference(op);

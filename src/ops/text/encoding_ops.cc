@@ -201,9 +201,20 @@ void infer_unicode_encode(Infer& op) {
   op.set_output(0, {row_count(op.shape(1))});
 }
 
+/// With errors ignored, TensorFlow drops only what lies beyond Unicode. Two surrogates make one
+/// character, for which `at` moves on, and one alone becomes U+FFFD.
+std::optional<char32_t> take_unchecked(const int32_t* codes, int64_t& at, int64_t end) {
+  const char32_t code = codes[at];
+  if (is_scalar_value(code)) return code;
+  if (code >> 11 != 0xD800 >> 11) return std::nullopt;
+  if (code >= 0xDC00 || at + 1 == end || codes[at + 1] >> 10 != 0xDC00 >> 10) return U'\uFFFD';
+  return 0x10000 + ((code & 0x3FF) << 10 | (codes[++at] & 0x3FF));
+}
+
 void run_unicode_encode(Run& op) {
   const ErrorPolicy policy(op);
   const auto append = output_encoder(op);
+  const bool checks_nothing = op.attr<std::string>("errors") == "ignore";
   const int32_t* codes = op.input(0).data<int32_t>();
   const Ints splits = checked_splits(op.input(1), op.input(0).size());
   const std::span<std::string> results = op.output(0).values<std::string>();
@@ -211,7 +222,11 @@ void run_unicode_encode(Run& op) {
   for (int64_t row = 0; row < std::ssize(results); ++row) {
     for (int64_t i = splits[row]; i < splits[row + 1]; ++i) {
       std::optional<char32_t> code = codes[i];
-      if (!is_character(*code)) code = policy.substitute(row);
+      if (checks_nothing) {
+        code = take_unchecked(codes, i, splits[row + 1]);
+      } else if (!is_character(*code)) {
+        code = policy.substitute(row);
+      }
       if (code) append(*code, results[row]);
     }
     meter.add(results[row].size());

@@ -76,7 +76,9 @@ void infer_parse(Infer& op) {
   }
   for (int i = 0; i < request.ragged; ++i) {
     op.set_output(request.ragged_output(i), {kUnknown});
-    op.set_output(request.ragged_output(request.ragged + i), {add_dims(batch.element_count(), 1)});
+    // A single example has no rows to split.
+    op.set_output(request.ragged_output(request.ragged + i),
+                  {batch.rank() == 0 ? 0 : add_dims(batch.element_count(), 1)});
   }
 }
 
@@ -157,7 +159,8 @@ void set_feature_outputs(Run& op, const Request& request, int position, const Co
   } else {
     const int splits = output + request.ragged;
     op.set_output(output, column.values);
-    op.set_output(splits, from_ints(column.splits, op.output_dtype(splits)));
+    if (op.shape(0).rank() > 0)
+      op.set_output(splits, from_ints(column.splits, op.output_dtype(splits)));
   }
 }
 

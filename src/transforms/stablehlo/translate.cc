@@ -9,6 +9,7 @@
 #include "ops/emit/graph_builder.h"
 #include "ops/registry.h"
 #include "transforms/body_builder.h"
+#include "transforms/composites/decompose.h"
 #include "transforms/inline.h"
 #include "transforms/node_kinds.h"
 #include "transforms/prune.h"
@@ -59,19 +60,24 @@ bool reaches_xla(const Body& body, const FunctionLibrary& library, Target target
 enum class Treatment : uint8_t {
   kReplace,
   /// An older op stays if the rank of an input is not known, since inlining may reveal it.
+  /// So does a composite op that needs sizes.
   kReplaceIfRanked,
   kKeep,
 };
+
+/// Whether the translation depends on more than the node's attributes.
+bool needs_facts(const Node& node) {
+  return is_composite(node.op) ? needs_sizes(node) : node.op != "XlaCallModule";
+}
 
 /// What is known of a body's tensors, as far as it has been translated.
 class BodyFacts {
  public:
   BodyFacts(const Body& body, const FunctionLibrary& library) : body_(body), library_(library) {}
 
-  /// Only the older ops need more than their attributes say.
   std::vector<Fact> inputs_of(NodeId id) {
     const Node& node = body_.nodes[id];
-    if (node.op == "XlaCallModule") return std::vector<Fact>(node.inputs.size());
+    if (!needs_facts(node)) return std::vector<Fact>(node.inputs.size());
     while (builder_.size() < id) builder_.add(stand_in(body_.nodes[builder_.size()]));
     std::vector<Fact> facts;
     for (const Output input : node.inputs) {
@@ -173,9 +179,10 @@ Body translate_body(Body body, FunctionLibrary& library, Target target, Treatmen
     if (!needs_translation(node, target)) continue;
     try {
       const std::vector<Fact> inputs = facts.inputs_of(id);
-      const bool is_ranked =
-          node.op == "XlaCallModule" || std::ranges::all_of(inputs, &Shape::has_rank, &Fact::shape);
-      if (!is_ranked && treatment != Treatment::kReplace) continue;
+      const bool is_ready =
+          !needs_facts(node) ||
+          (!needs_sizes(node) && std::ranges::all_of(inputs, &Shape::has_rank, &Fact::shape));
+      if (!is_ready && treatment != Treatment::kReplace) continue;
       Node call = translate_node(node, inputs, keeps_nodes ? discarded : library, target);
       forwarded[id] = call.attr<Ints>(kForwardedInputs);
       if (keeps_nodes) continue;
@@ -212,8 +219,9 @@ Body translate_all(Body body, FunctionLibrary& library, Target target, Treatment
 }  // namespace
 
 bool needs_translation(const Node& node, Target target) {
-  return node.def != nullptr && !node.fault && node.op.starts_with("Xla") &&
-         (node.def->run == nullptr || target == Target::kTensorFlow);
+  if (node.def == nullptr || node.fault) return false;
+  if (node.op.starts_with("Xla")) return node.def->run == nullptr || target == Target::kTensorFlow;
+  return node.def->run == nullptr && is_composite(node.op);
 }
 
 Body inline_with_xla(Body body, const FunctionLibrary& library) {

@@ -1,5 +1,6 @@
 // Turning XLA's ops into TensorFlow's: the StableHLO module in an XlaCallModule node, which is how
-// JAX exports a model, and the older ops such as XlaConvV2.
+// JAX exports a model, and the older ops such as XlaConvV2. The same pass replaces the composite
+// ops of transforms/composites.
 #pragma once
 
 #include <vector>

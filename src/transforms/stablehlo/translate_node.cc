@@ -6,6 +6,7 @@
 #include "graph/node_types.h"
 #include "ops/emit/graph_builder.h"
 #include "ops/registry.h"
+#include "transforms/composites/decompose.h"
 #include "transforms/stablehlo/interpreter.h"
 
 namespace tenon::core {
@@ -129,6 +130,11 @@ std::vector<DType> dtypes_at(const std::vector<Port>& ports) {
 Node translate_node(const Node& node, const std::vector<Fact>& inputs, FunctionLibrary& library,
                     Target target) try {
   using namespace hlo;  // NOLINT(google-build-using-namespace)
+  if (is_composite(node.op)) {
+    Node call = decompose(node, inputs, library);
+    call.attrs.set(kForwardedInputs, Ints());
+    return call;
+  }
   Node typed = node;
   std::vector<DType> known;
   known.reserve(inputs.size());
