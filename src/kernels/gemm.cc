@@ -20,12 +20,17 @@ constexpr int64_t kTasksPerThread = 2;
 constexpr int64_t kComputeBoundTiles = 4;
 // More weights than this do not stay in the L2 cache from one run to the next.
 constexpr int64_t kStreamedFloats = 192 * 1024;
+// The rows of a transposed left operand that are copied at once. They are whole tiles, and whole
+// cache lines of the source.
+constexpr int64_t kTransposedRows = 48;
+constexpr int64_t kTransposedStride = kBlockDepth + 16;
 
 static_assert(kBlockFloats >= kBlockDepth * kMostPanelColumns);
 
 struct Workspace {
   alignas(64) std::array<float, kBlockFloats> panels;
   alignas(64) std::array<float, kMostDotColumns * kBlockDepth> columns;
+  alignas(64) std::array<float, kTransposedRows * kTransposedStride> transposed;
   LeftTile left;
 };
 
@@ -287,16 +292,21 @@ int64_t locate_rows(const Matrix& left, const Gemm& gemm, LeftTile& tile) {
   const float* corner = left.data + tile.rows.begin * left.row_stride + column * left.column_stride;
   const int64_t length = tile.depth.size();
   int64_t row_stride = left.row_stride;
+  tile.alike_end = gemm.rows;
   if (left.column_stride != 1) {
-    transpose_words(reinterpret_cast<const uint32_t*>(corner), left.column_stride,
-                    reinterpret_cast<uint32_t*>(tile.copies.data()), length, length,
-                    tile.rows.size());
-    corner = tile.copies.data();
-    row_stride = length;
-  } else {
-    tile.alike_end = gemm.rows;
-    tile.row_step = row_stride;
+    tile.alike_end = std::min(gemm.rows, tile.rows.begin + kTransposedRows);
+    float* copy = thread_workspace().transposed.data();
+    row_stride = kTransposedStride;
+    // A block at a time, since lines that lie a power of two apart push each other out of cache.
+    constexpr int64_t kBlock = 16;
+    for (int64_t at = 0; at < length; at += kBlock) {
+      transpose_words(reinterpret_cast<const uint32_t*>(corner + at * left.column_stride),
+                      left.column_stride, reinterpret_cast<uint32_t*>(copy + at), row_stride,
+                      std::min(kBlock, length - at), tile.alike_end - tile.rows.begin);
+    }
+    corner = copy;
   }
+  tile.row_step = row_stride;
   Segment& segment = tile.segments[0];
   for (int64_t r = 0; r < tile.rows.size(); ++r) segment.rows[r] = corner + r * row_stride;
   segment.start = 0;
