@@ -105,6 +105,14 @@ def example() -> bytes:
     return bytes(record.SerializeToString())
 
 
+def record_files(path: Path) -> Iterator[bytes]:
+    for compression in ("", "GZIP", "ZLIB"):
+        with tf.io.TFRecordWriter(str(path), compression) as writer:
+            writer.write(example())
+            writer.write(b"")
+        yield path.read_bytes()
+
+
 def varint(number: int) -> bytes:
     return bytes([number]) if number < 0x80 else bytes([number & 0x7F | 0x80]) + varint(number >> 7)
 
@@ -309,6 +317,7 @@ def main(folder: Path) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         models = [*graphs(), *saved_models(Path(scratch))]
         saved = list(checkpoints(Path(scratch)))
+        records = list(record_files(Path(scratch) / "records"))
     texts = [" ".join(str(model).split()) for model in models]
     seeds = {
         "arrays": list(arrays()),
@@ -320,6 +329,7 @@ def main(folder: Path) -> None:
         "media": list(media()),
         "ops": [np.random.default_rng(seed).bytes(32) for seed in range(500)],
         "serving": list(serving_requests()),
+        "records": [example(), *records],
         "stablehlo": list(stablehlo_modules()),
         "text": [*own_files("*.pbtxt"), *map(str.encode, texts), texts[0].encode("utf-16")],
         "tokenizers": list(tokenizers()),

@@ -5,8 +5,11 @@
 #include <cstdlib>
 
 #include "base/text.h"
+#include "data/conversion.h"
+#include "data/example_records.h"
 #include "data/header_row.h"
 #include "data/literal.h"
+#include "io/json.h"
 #include "layout.h"
 #include "tensor/tensors.h"
 
@@ -58,19 +61,47 @@ bool names_total(const Cell& cell) {
 
 size_t text_size(const Record& record) {
   size_t size = record.cells.size();
-  for (const Cell& cell : record.cells) size += cell.text.size();
+  for (const Cell& cell : record.cells) {
+    size += cell.text.size();
+    if (cell.kind != Cell::Kind::kValues) continue;
+    size += cell.values.size() * element_size(cell.values.dtype());
+    if (cell.values.dtype() != DType::kString) continue;
+    for (const std::string& text : cell.values.values<std::string>()) size += text.size();
+  }
   return size;
+}
+
+/// A feature's one value, or the list of its values as JSON.
+std::string kept_text(const Cell& cell) {
+  if (cell.kind != Cell::Kind::kValues) return cell.text;
+  const Tensor& values = cell.values;
+  std::vector<std::string> items;
+  for (int64_t i = 0; i < values.size(); ++i) {
+    if (values.dtype() == DType::kString) {
+      const std::string& text = values.data<std::string>()[i];
+      items.push_back(values.size() == 1 ? text : json_string(text));
+    } else {
+      items.push_back(values.dtype() == f32 ? fmt::format("{}", values.data<float>()[i])
+                                            : std::to_string(values.data<int64_t>()[i]));
+    }
+  }
+  return items.size() == 1 ? items[0] : "[" + join(items, ",") + "]";
 }
 
 }  // namespace
 
 ExampleReader::ExampleReader(InputFile& file, std::span<const Endpoint> open,
-                             std::span<const Endpoint> required, const TableOptions& options)
+                             std::span<const Endpoint> required, const TableOptions& options,
+                             const core::Graph& graph)
     : numbers_(options.decimal_mark) {
   const std::vector<std::string> chosen = split(options.columns, ',');
   std::vector<std::string> expected = chosen.empty() ? names_of(open) : chosen;
   expected.insert(expected.end(), options.kept_columns.begin(), options.kept_columns.end());
-  records_ = open_records(file, expected, options);
+  has_features_ = file.kind() == InputFile::Kind::kRecords;
+  const bool takes_records =
+      has_features_ && chosen.empty() && required.size() == 1 && takes_examples(graph, required[0]);
+  records_ = has_features_ ? open_example_records(file, takes_records ? required[0].name : "")
+                           : open_records(file, expected, options);
   take_sample();
   for (const std::string& name : options.kept_columns) kept_.push_back(column_named(name));
   require(chosen.empty() || required.size() == 1,
@@ -145,18 +176,27 @@ ExampleReader::Columns ExampleReader::remaining_columns(const Endpoint& input) c
   bool has_lists = false;
   for (size_t i = 0; i < names.size(); ++i) {
     if (names[i].empty() || std::ranges::find(taken, i) != taken.end()) continue;
+    if (has_features_) {
+      const Tensor& first = sample_[0].cells[i].values;
+      if (!first.is_valid() || (first.dtype() == DType::kString) != takes_text) continue;
+    }
     const auto any_cell = [&](const auto& test) {
       return std::ranges::any_of(sample_,
                                  [&](const Record& record) { return test(record.cells[i].text); });
     };
-    const bool has_list = any_cell([](const std::string& cell) { return cell.starts_with('['); });
-    if (!takes_text && !has_list && !any_cell(NumberReader::is_number)) continue;
+    const bool has_list =
+        has_features_ ? sample_[0].cells[i].values.size() != 1
+                      : any_cell([](const std::string& cell) { return cell.starts_with('['); });
+    if (!takes_text && !has_features_ && !has_list && !any_cell(NumberReader::is_number)) continue;
     has_lists = has_lists || has_list;
     columns.push_back(i);
     found.push_back(names[i]);
   }
   const int64_t wanted = row_shape(input).element_count();
-  const bool fits = wanted == kUnknown ? !columns.empty() : std::ssize(columns) == wanted;
+  // Features have no order, so only --columns can put several together.
+  const bool fits = has_features_        ? columns.size() == 1
+                    : wanted == kUnknown ? !columns.empty()
+                                         : std::ssize(columns) == wanted;
   if (fits || (has_lists && columns.size() == 1)) return columns;
   fail(
       "no column is named '{}', and that input takes {} for each row, but there are {} columns of "
@@ -191,7 +231,7 @@ bool ExampleReader::read(Example& example) {
     example.values.push_back(read_value(record, inputs_[i], columns_[i]));
   }
   refuse_total(record, example);
-  for (const size_t column : kept_) example.kept.push_back(record.cells[column].text);
+  for (const size_t column : kept_) example.kept.push_back(kept_text(record.cells[column]));
   return true;
 }
 
@@ -215,6 +255,7 @@ void ExampleReader::refuse_total(const Record& record, const Example& example) {
 
 Tensor ExampleReader::read_value(const Record& record, const Endpoint& input,
                                  const Columns& columns) {
+  if (has_features_) return read_features(record, input, columns);
   const int64_t count = std::ssize(columns);
   const bool takes_text = input.dtype == DType::kString;
   const Shape shape = row_shape(input);
@@ -237,6 +278,30 @@ Tensor ExampleReader::read_value(const Record& record, const Endpoint& input,
   } catch (const Error&) {
     throw current_error(
         fmt::format("row {}, column '{}'", record.number, records_->columns()[column]));
+  }
+}
+
+/// The values of these features, end to end.
+Tensor ExampleReader::read_features(const Record& record, const Endpoint& input,
+                                    const Columns& columns) const {
+  size_t column = 0;
+  try {
+    std::vector<Tensor> parts;
+    int64_t size = 0;
+    for (const size_t next : columns) {
+      const Cell& cell = record.cells[column = next];
+      require(cell.kind == Cell::Kind::kValues, "the value is missing");
+      size += parts.emplace_back(convert_input(cell.values, input.dtype)).size();
+    }
+    Tensor value = uninitialized(parts[0].dtype(), {size});
+    for (int64_t at = 0; const Tensor& part : parts) {
+      copy_elements(part, 0, value, at, part.size());
+      at += part.size();
+    }
+    return fit_row(size == 1 && !input.shape.has_rank() ? value.reshaped({}) : value, input);
+  } catch (const Error&) {
+    throw current_error(
+        fmt::format("row {}, feature '{}'", record.number, records_->columns()[column]));
   }
 }
 

@@ -21,9 +21,9 @@ struct Example {
 /// Matches columns to inputs, and reads their cells. An error names the row and the column.
 class ExampleReader {
  public:
-  /// The table may feed any of `open`, and must feed all of `required`.
+  /// The table may feed any of `open`, and must feed all of `required`. They are inputs of `graph`.
   ExampleReader(InputFile& file, std::span<const Endpoint> open, std::span<const Endpoint> required,
-                const TableOptions& options);
+                const TableOptions& options, const core::Graph& graph);
 
   /// Those that the table feeds.
   const std::vector<Endpoint>& inputs() const { return inputs_; }
@@ -43,10 +43,13 @@ class ExampleReader {
 
   void refuse_total(const Record& record, const Example& example);
   Tensor read_value(const Record& record, const Endpoint& input, const Columns& columns);
+  Tensor read_features(const Record& record, const Endpoint& input, const Columns& columns) const;
   Tensor read_list(const Cell& cell, DType dtype);
   void store(const Cell& cell, Tensor& value, int64_t index);
 
   std::unique_ptr<Records> records_;
+  /// Whether the cells are the features of tf.Examples, and not text.
+  bool has_features_ = false;
   /// The first rows, which show what the columns hold.
   std::deque<Record> sample_;
   NumberReader numbers_;

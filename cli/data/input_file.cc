@@ -4,6 +4,7 @@
 
 #include "base/fail.h"
 #include "codecs/npy.h"
+#include "codecs/tfrecord.h"
 #include "codecs/wav.h"
 #include "data/media.h"
 #include "io/json.h"
@@ -14,6 +15,8 @@ namespace tenon::cli {
 namespace {
 
 using FileKind = InputFile::Kind;
+
+constexpr size_t kLongestSignature = 18;
 
 bool names_stream(const std::string& path) {
   // A shell's redirection may put a regular file behind such a name.
@@ -96,8 +99,15 @@ InputFile::InputFile(const std::string& path, const TextOptions& options)
       is_stream_(names_stream(path)),
       input_(path == kStandardInput ? InputStream::standard_input() : InputStream::open(path)) {}
 
+bool InputFile::holds_records() {
+  if (bytes_) return false;
+  const bool needs_more = may_be_compressed(input_.peek(kLongestSignature));
+  return find_record_compression(input_.peek(needs_more ? kRecordProbeBytes : kLongestSignature))
+      .has_value();
+}
+
 FileKind InputFile::stored_kind() {
-  constexpr size_t kLongestSignature = 18;
+  if (holds_records()) return Kind::kRecords;
   const std::string_view head = bytes_ ? std::string_view(*bytes_) : input_.peek(kLongestSignature);
   if (is_npy(head)) return Kind::kNpy;
   if (is_zip(head)) return Kind::kNpz;
@@ -111,6 +121,7 @@ FileKind InputFile::kind() {
 }
 
 FileKind InputFile::find_kind() {
+  if (holds_records()) return Kind::kRecords;
   if (!bytes_) input_.decompress_gzip();
   if (const Kind binary = stored_kind(); binary != Kind::kUnknown && !format_in_name(path_)) {
     return binary;

@@ -18,10 +18,21 @@ TextEncoding text_encoding(const TextOptions& options);
 /// The format that a name such as "rows.csv" or "rows.csv.gz" says.
 std::optional<TextFormat> format_in_name(std::string_view path);
 
-/// Is read only once, since it may be a pipe: through either `bytes` or `text`.
+/// Is read only once, since it may be a pipe: through `bytes`, `text` or `stream`.
 class InputFile {
  public:
-  enum class Kind { kNpy, kNpz, kImage, kWav, kCsv, kJsonLines, kJsonRows, kJsonValue, kUnknown };
+  enum class Kind {
+    kNpy,
+    kNpz,
+    kImage,
+    kWav,
+    kRecords,
+    kCsv,
+    kJsonLines,
+    kJsonRows,
+    kJsonValue,
+    kUnknown
+  };
 
   InputFile(const std::string& path, const TextOptions& options);
 
@@ -39,9 +50,11 @@ class InputFile {
 
   const std::string& bytes();
   TextStream& text();
+  InputStream& stream() { return input_; }
 
  private:
   Kind find_kind();
+  bool holds_records();
 
   std::string path_;
   TextEncoding encoding_;
@@ -56,7 +69,7 @@ class InputFile {
 /// Whether it is fed row by row.
 constexpr bool is_table(InputFile::Kind kind) {
   using enum InputFile::Kind;
-  return kind == kCsv || kind == kJsonLines || kind == kJsonRows;
+  return kind == kRecords || kind == kCsv || kind == kJsonLines || kind == kJsonRows;
 }
 
 }  // namespace tenon::cli

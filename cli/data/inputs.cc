@@ -188,7 +188,7 @@ class InputReader {
       return decode_npy(file->bytes());
     }
     if (kind == kNpz) return pick_array(NpzReader(file->bytes()), input);
-    if (takes_bytes) return fit_string(Tensor::scalar(file->bytes()), input);
+    if (takes_bytes && kind != kRecords) return fit_string(Tensor::scalar(file->bytes()), input);
     if (kind == kImage) {
       inputs_.has_image = true;
       return image_input(file->bytes(), input, options_.pixels);
@@ -201,9 +201,8 @@ class InputReader {
       return json_value(is_object ? pick_member(json.parts, input) : json.root, input);
     }
     require(is_table(kind),
-            "it is not an image (PNG, JPEG, GIF, BMP or WebP), a WAV or a NumPy file, and its name "
-            "does "
-            "not end in .json, .jsonl, .csv or .tsv; if it is text, give --format");
+            "it is not an image (PNG, JPEG, GIF, BMP or WebP), a WAV, NumPy or TFRecord file, and "
+            "its name does not end in .json, .jsonl, .csv or .tsv; if it is text, give --format");
     add_table({file, input});
     return {};
   }

@@ -1,4 +1,4 @@
-// The rows of a CSV or JSON table, as text under the names of their columns.
+// The rows of a table, as cells under the names of their columns.
 #pragma once
 
 #include <map>
@@ -11,6 +11,7 @@
 #include "arguments.h"
 #include "base/integers.h"
 #include "data/input_file.h"
+#include "tenon/tensor.h"
 
 namespace tenon::cli {
 
@@ -23,10 +24,13 @@ struct Cell {
     kJsonString,
     /// Any other JSON value.
     kJson,
+    /// A feature of a tf.Example, which is in `values` as a vector, and has no text.
+    kValues,
   };
 
   Kind kind = Kind::kMissing;
   std::string text;
+  Tensor values = {};
 };
 
 struct Record {

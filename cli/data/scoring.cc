@@ -214,7 +214,7 @@ class Scorer {
         reader_(*table.file, table.input ? std::vector{*table.input} : job.open_inputs(),
                 table.input ? std::vector{*table.input}
                             : job.interface().without_defaults(job.open_inputs()),
-                options.table) {
+                options.table, job.interface().graph()) {
     for (const Endpoint& input : reader_.inputs()) {
       if (input.shape.rank() == 0) fixed_size_ = 1;
       if (input.shape.rank() > 0 && input.shape[0] > 0 && !fixed_size_)
