@@ -61,11 +61,12 @@ constexpr const char* kMergeFooter = R"(
 concat puts the models side by side. The key x of model K, from 0, becomes graph_K_x.
 compose takes the models in the order that data flows: the outputs of each feed the inputs of the
 next. They are paired by --connect, then by name, then by dtype and shape.
+average gives all the models the same inputs, and takes the mean of their outputs.
 --checkpoint, --tags and --signature are given once for all the models, or once for each.
 OUT's ending gives the format, as for convert.
 
 Examples:
-  tenon merge concat first/ second/ --to ensemble/
+  tenon merge average first/ second/ --to ensemble/
   tenon merge compose decode.pb classifier/ --to served/ --connect resized=image)";
 
 constexpr const char* kServeFooter = R"(
@@ -309,8 +310,18 @@ void add_convert_options(CLI::App& command, ConvertOptions& options) {
 }
 
 void add_merge_options(CLI::App& command, MergeOptions& options) {
-  const auto set_way = [&options](bool composes) { options.composes = composes; };
-  add_choice(command, "HOW", "concat", "compose", set_way, "Side by side, or one into the next")
+  const auto set_way = [&options](const std::string& word) {
+    constexpr std::string_view kWays[] = {"concat", "compose", "average"};
+    const auto* found = std::ranges::find(kWays, word);
+    if (found == std::end(kWays)) {
+      throw CLI::ValidationError("'" + word + "' is not concat, compose or average");
+    }
+    options.way = static_cast<MergeOptions::Way>(found - std::begin(kWays));
+  };
+  command
+      .add_option_function<std::string>("HOW", set_way,
+                                        "Side by side, one into the next, or an ensemble")
+      ->type_name("concat|compose|average")
       ->required();
   command.add_option("MODEL", options.paths, "Two or more SavedModels, GraphDefs or MetaGraphs")
       ->required()

@@ -103,7 +103,9 @@ struct OpsOptions {
 };
 
 struct MergeOptions {
-  bool composes = false;
+  enum class Way { kConcat, kCompose, kAverage };
+
+  Way way = Way::kConcat;
   std::vector<std::string> paths;
   /// Each is empty, or has one word for all the models, or one for each.
   std::vector<std::string> checkpoints;

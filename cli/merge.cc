@@ -9,6 +9,7 @@
 #include "interface.h"
 #include "layout.h"
 #include "models/endpoints.h"
+#include "models/merge_joints.h"
 #include "models/merge_models.h"
 #include "models/signature.h"
 #include "readers/open_model.h"
@@ -20,6 +21,7 @@ namespace {
 
 using core::Connection;
 using core::ModelFormat;
+using Way = MergeOptions::Way;
 using Words = std::vector<std::string>;
 
 /// An option is given once for all the models, or once for each.
@@ -49,6 +51,7 @@ class Member {
         model_(core::open_model(model_request(options))),
         interface_(model_, has_signatures() ? options.signature : "") {}
 
+  const std::map<std::string, core::Signature>& signatures() const { return model_.signatures; }
   bool has_signatures() const { return !model_.signatures.empty(); }
 
   /// Lets a connection join any two tensors, also from the middle of the models.
@@ -144,7 +147,7 @@ class Merger {
   explicit Merger(const MergeOptions& options)
       : options_(options), format_(request_for(options.result.destination).format) {
     if (options.paths.size() < 2) throw UsageError("a merge needs at least two models");
-    if (!options.composes && !options.connections.empty()) {
+    if (options.way != Way::kCompose && !options.connections.empty()) {
       throw UsageError("--connect is for 'tenon merge compose'");
     }
     for (const std::string& word : options.connections) {
@@ -155,16 +158,20 @@ class Merger {
   std::string run() && {
     for (size_t k = 0; k < options_.paths.size(); ++k) members_.emplace_back(model_options(k));
     for (size_t k = 0; k < members_.size(); ++k) take_part(k);
-    const core::Joints joints =
-        options_.composes ? core::find_joints(parts_, connections_) : core::Joints();
-    core::LoadedModel merged = options_.composes ? core::chain_models(parts_, joints, {})
-                                                 : core::concatenate_models(parts_, {});
+    core::Joints joints;
+    if (options_.way == Way::kCompose) joints = core::find_joints(parts_, connections_);
+    if (options_.way == Way::kAverage) core::align_signatures(parts_);
+    core::LoadedModel merged =
+        options_.way == Way::kCompose   ? core::chain_models(parts_, joints, {})
+        : options_.way == Way::kAverage ? core::average_models(parts_, {})
+                                        : core::concatenate_models(parts_, {});
+    const std::string notes = report(joints, merged);
     // Graphs that are known by their tensors' names need no further ones.
     if (format_ == ModelFormat::kGraphDef &&
         std::ranges::none_of(members_, &Member::has_signatures)) {
       merged.signatures.clear();
     }
-    return write_new_model(std::move(merged), options_.result) + report(joints);
+    return write_new_model(std::move(merged), options_.result) + notes;
   }
 
  private:
@@ -181,12 +188,16 @@ class Merger {
       for (const Connection& each : connections_) members_[k].offer(each, members_[k + 1]);
     }
     parts_.push_back(members_[k].part());
+    const ConvertOptions& result = options_.result;
+    const bool has_one_signature = format_ == ModelFormat::kGraphDef || result.freeze ||
+                                   result.optimize || !result.outputs.empty();
+    if (!has_one_signature) parts_[k].own_signatures = members_[k].signatures();
     if (format_ == ModelFormat::kSavedModel) members_[k].refuse_empty_tables(parts_[k].signature);
   } catch (const Error&) {
     throw current_error(core::describe_graph(k, options_.paths[k]));
   }
 
-  std::string report(const core::Joints& joints) const {
+  std::string report(const core::Joints& joints, const core::LoadedModel& merged) const {
     Rows joined;
     for (size_t k = 0; k < joints.size(); ++k) {
       for (size_t i = 0; i < joints[k].size(); ++i) {
@@ -196,7 +207,10 @@ class Merger {
     }
     Rows dropped;
     for (size_t k = 0; k < members_.size(); ++k) {
-      const Words keys = members_[k].unused_signatures();
+      Words keys = members_[k].unused_signatures();
+      std::erase_if(keys, [&](const std::string& key) {
+        return merged.signatures.contains(core::merged_scope(k) + "_" + key);
+      });
       if (!keys.empty()) dropped.push_back({parts_[k].name, quoted_list(keys)});
     }
     return section("Connections", std::move(joined), "<<<<<") +

@@ -101,6 +101,20 @@ def test_seeded_draws_go_on_where_they_stopped():
     assert resumed.run(y).tolist() == [unbroken.run(y).tolist() for _ in range(3)][-1]
 
 
+def test_eager_training_goes_on_where_it_stopped():
+    def train(gradients, checkpoint=None):
+        state = {"w": tenon.variable([1.0, 2.0])}
+        optimizer = tenon.optimizers.AdamW(tenon.optimizers.linear_schedule(0.5, 0.1, 4))
+        if checkpoint:
+            tenon.restore_checkpoint(state, checkpoint, optimizer=optimizer)
+        for gradient in gradients:
+            optimizer.apply_gradients({"w": tenon.array(gradient)}, state)
+        return state["w"].numpy()
+
+    gradients = [[1.0, -2.0], [3.0, 1.0], [-1.0, 4.0]]
+    np.testing.assert_allclose(train(gradients[2:], "training/eager"), train(gradients), rtol=1e-6)
+
+
 def unpickled(name):
     return pickle.loads(Path(f"pickles/{name}.pickle").read_bytes())
 

@@ -57,11 +57,16 @@ class ModelSpec {
   std::shared_ptr<const core::ModelPart> part_;
 };
 
-// A merged model has the one signature "serving_default" and the nodes that this needs. It starts
-// from copies of the models' variables, tables and assets as they are now.
+// A merged model has the signature "serving_default", and each signature of model `k` under
+// "graph_k_" and its key. It starts from copies of the models' variables, tables and assets as they
+// are now.
 
 /// The models side by side. The key "x" of model `k` becomes "graph_k_x".
 Model concatenate_models(const std::vector<ModelSpec>& models, const SessionOptions& options = {});
+
+/// An ensemble: all the models get the same inputs, and each floating-point output is the mean of
+/// theirs. Entries are paired by key, or else by dtype and shape, and take the first model's keys.
+Model average_models(const std::vector<ModelSpec>& models, const SessionOptions& options = {});
 
 /// An output of one model and an input of the next, by their keys.
 struct Connection {

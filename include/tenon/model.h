@@ -73,6 +73,16 @@ class Model {
   ValueMap call(const ValueMap& inputs) const;
   ValueMap call(std::string_view signature, const ValueMap& inputs) const;
 
+  /// As `call` on values of the graph, but gives the output of an inner layer, and adds only what
+  /// that needs. `name` is the layer's own, such as "pool", or any longer end of its path.
+  Value layer(const std::string& name, const ValueMap& inputs = {},
+              std::string_view signature = {}) const;
+  /// The same for several layers, which share their computation.
+  ValueMap layers(const std::vector<std::string>& names, const ValueMap& inputs = {},
+                  std::string_view signature = {}) const;
+  /// The whole paths of the layers, each before those that it feeds or holds.
+  std::vector<std::string> layer_names(std::string_view signature = {}) const;
+
   /// For feeding and fetching any tensor of the graph.
   Session session() const;
   Graph graph() const;

@@ -7,7 +7,9 @@
 #include <string>
 #include <vector>
 
+#include "tenon/function.h"
 #include "tenon/model.h"
+#include "tenon/train.h"
 
 namespace tenon {
 
@@ -45,6 +47,11 @@ void save_checkpoint(const ValueMap& variables, const std::string& prefix);
 /// nothing changes and this throws.
 void restore_checkpoint(const ValueMap& variables, const std::string& path);
 
+/// The same two, with what the optimiser remembers of the trainable variables and how many steps
+/// it has taken. It need not have taken any before it is restored.
+void save_checkpoint(const ValueMap& variables, const std::string& prefix, Optimizer optimizer);
+void restore_checkpoint(const ValueMap& variables, const std::string& path, Optimizer optimizer);
+
 /// The tensors of a signature, by key.
 struct SignatureValues {
   std::map<std::string, Value> inputs = {};
@@ -71,5 +78,21 @@ void save_model(const Session& session, const std::string& folder,
                 const SavedModelOptions& options);
 void save_model(const Model& model, const std::string& folder,
                 const SavedModelOptions& options = {});
+
+/// A function that was traced over eager variables, as a signature.
+struct SavedFunction {
+  Function function;
+  /// A key for each argument. If empty, the arguments' names.
+  std::vector<std::string> inputs = {};
+  /// A key for each result. If empty, "output_0" and so on.
+  std::vector<std::string> outputs = {};
+};
+
+/// Writes a SavedModel whose "serving_default" calls the function. It holds the current values of
+/// the variables that the function uses.
+void save_function(const SavedFunction& function, const std::string& folder);
+/// The same for several signatures, by key. A variable that two of them use is saved once.
+void save_functions(const std::map<std::string, SavedFunction>& functions,
+                    const std::string& folder);
 
 }  // namespace tenon

@@ -280,6 +280,7 @@ void bind_builders(nb::module_& module) {
     add_op_builders(builders);
     add_graph_builders(builders);
     add_model_builders(builders);
+    add_training_builders(builders);
     return builders.module;
   };
   module.def("make_builders", make, nb::sig("def make_builders() -> typing.Any"));

@@ -216,5 +216,6 @@ void add_op_builders(Builders& to);
 void add_layer_builders(Builders& to);
 void add_graph_builders(Builders& to);
 void add_model_builders(Builders& to);
+void add_training_builders(Builders& to);
 
 }  // namespace tenon::python

@@ -220,24 +220,6 @@ void add_training(Builders& to) {
   to.builder("gradients", gradients);
   to.builder("vjp", vjp);
   to.builder("jvp", jvp);
-  to.builder("trainable_variables", trainable_variables);
-  to.builder("minimize", minimize);
-  to.builder("apply_gradients", apply_gradients);
-  using State = const OptimizerState&;
-  to.helper("optimizer_state", [] { return OptimizerState(); });
-  to.helper("sgd", [](O rate, double momentum, bool nesterov, State state) {
-    return momentum == 0 ? Optimizer(Sgd{rate})
-                         : Optimizer(Momentum{rate, momentum, nesterov, state});
-  });
-  to.helper("adagrad", [](O rate, double first, State state) {
-    return Optimizer(Adagrad{rate, first, state});
-  });
-  to.helper("rms_prop", [](O rate, double decay, double momentum, double epsilon, State state) {
-    return Optimizer(RmsProp{rate, decay, momentum, epsilon, state});
-  });
-  to.helper("adam", [](O rate, double beta1, double beta2, double epsilon, State state) {
-    return Optimizer(Adam{rate, beta1, beta2, epsilon, state});
-  });
 }
 
 void add_evaluator(Builders& to) {

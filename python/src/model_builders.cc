@@ -1,4 +1,4 @@
-// Saving and merging graphs and models, and typed computations.
+// What works on whole models and files: saving, merging, typed computations and TFRecords.
 #include "api/eager_call.h"
 #include "api/handles.h"
 #include "builders.h"
@@ -24,10 +24,17 @@ void add_saving(Builders& to) {
          [](const Session& from, Text prefix) { save_checkpoint(from, prefix); });
   to.job("restore_checkpoint",
          [](const Session& into, Text path) { restore_checkpoint(into, path); });
-  to.job("save_variables",
-         [](const ValueMap& from, Text prefix) { save_checkpoint(from, prefix); });
-  to.job("restore_variables",
-         [](const ValueMap& into, Text path) { restore_checkpoint(into, path); });
+  using Kept = const std::optional<Optimizer>&;
+  to.job("save_variables", [](const ValueMap& from, Text prefix, Kept optimizer) {
+    optimizer ? save_checkpoint(from, prefix, *optimizer) : save_checkpoint(from, prefix);
+  });
+  to.job("restore_variables", [](const ValueMap& into, Text path, Kept optimizer) {
+    optimizer ? restore_checkpoint(into, path, *optimizer) : restore_checkpoint(into, path);
+  });
+  to.helper("saved_function", [](const Function& function, Texts inputs, Texts outputs) {
+    return SavedFunction{function, inputs, outputs};
+  });
+  to.job("save_functions", save_functions);
   to.job("save_model", [](const Session& session, Text folder, const Signatures& signatures,
                           Texts tags, const Values& setup, const Values& assets) {
     SavedModelOptions options{.tags = tags, .setup = setup, .assets = assets};
@@ -80,6 +87,8 @@ void add_merging(Builders& to) {
             });
   to.job("concatenate_models",
          [](Models all, int threads) { return concatenate_models(all, {.threads = threads}); });
+  to.job("average_models",
+         [](Models all, int threads) { return average_models(all, {.threads = threads}); });
   to.job("chain_models",
          [](Models all, const std::vector<std::pair<std::string, std::string>>& connections,
             int threads) {
@@ -92,6 +101,29 @@ void add_merging(Builders& to) {
             [](const Model& model, const std::optional<std::string>& key, const ValueMap& inputs) {
               return key ? model.call(*key, inputs) : model.call(inputs);
             });
+}
+
+void add_model_layers(Builders& to) {
+  to.helper("model_layers", [](const Model& model, Texts names, const ValueMap& inputs, Text key) {
+    return model.layers(names, inputs, key);
+  });
+  to.helper("layer_names", [](const Model& model, Text key) { return model.layer_names(key); });
+}
+
+void add_data(Builders& to) {
+  to.job("record_files", [](Texts paths, int64_t shuffle, std::optional<int64_t> seed) {
+    return RecordFiles(paths, {shuffle, seed});
+  });
+  to.job("next_record", [](RecordFiles files) {
+    std::optional<std::string> record = files.next();
+    return record ? std::optional(Bytes{std::move(*record)}) : std::nullopt;
+  });
+  to.job("example_reader",
+         [](Texts paths, int64_t size, const std::map<std::string, Shape>& features,
+            bool drop_remainder, int64_t shuffle, std::optional<int64_t> seed) {
+           return ExampleReader(paths, {size, features, drop_remainder, {shuffle, seed}});
+         });
+  to.job("next_batch", [](ExampleReader reader) { return reader.next(); });
 }
 
 /// The name of its kind, and its parts.
@@ -148,6 +180,8 @@ void add_computations(Builders& to) {
 void add_model_builders(Builders& to) {
   add_saving(to);
   add_merging(to);
+  add_model_layers(to);
+  add_data(to);
   add_computations(to);
 }
 

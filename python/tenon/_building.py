@@ -7,6 +7,7 @@ from tenon import nn as nn
 from tenon import optimizers as optimizers
 from tenon import random as random
 from tenon._control import *
+from tenon._data import *
 from tenon._drawing import *
 from tenon._evaluator import *
 from tenon._function import *

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from tenon import _tree
+from tenon._tree import Mark
 from tenon._value import (
     PartialShape,
     Value,
@@ -36,6 +37,8 @@ __all__ = ["ConcreteFunction", "Function", "Spec", "function"]
 class Spec:
     """What is known of a tensor. None stands for any size, or for any shape."""
 
+    _leaf_test = None  # It stands for a tensor, so it is not taken apart as a tree.
+
     dtype: DTypeLike = "float32"
     shape: PartialShape = None
 
@@ -48,7 +51,9 @@ class Results:
         self.nesting: Any = None
 
     def flatten(self, result: Any, *near: object) -> list[Value]:
-        self.nesting = _tree.map_leaves(is_effect, result)
+        self.nesting = _tree.map_leaves(
+            lambda x: Mark.EFFECT if is_effect(x) else Mark.TENSOR, result
+        )
         return separate_values(_tree.leaves(result), *near)
 
     def rebuild(self, outputs: list[Value]) -> Any:
@@ -61,7 +66,7 @@ class Results:
             return None if outputs[0].is_eager or native.is_tracing() else outputs[0]
         tensors = iter(outputs)
         return _tree.map_leaves(
-            lambda was_effect: group(*outputs) if was_effect else next(tensors), self.nesting
+            lambda mark: group(*outputs) if mark is Mark.EFFECT else next(tensors), self.nesting
         )
 
 
@@ -206,6 +211,7 @@ def function(code: Callable[..., Any], /) -> Function:
 
     Arrays and values among the arguments count by dtype and shape. Anything else, such as a Python
     number, is fixed in the trace, and counts by its value. Arguments and results may be nested in
-    tuples, lists and dicts. On values of a graph, a call adds a node. Otherwise it runs now.
+    tuples, lists, dicts, dataclasses and modules. On values of a graph, a call adds a node.
+    Otherwise it runs now.
     """
     return Function(code)

@@ -18,7 +18,7 @@ def padding_number(name: str) -> int:
     return choose("padding", name, ["valid", "same"])
 
 
-def _given(*items: Operand | None) -> list[Value | None]:
+def given_values(*items: Operand | None) -> list[Value | None]:
     """All as values of one graph, but for those that were left out."""
     found = iter(separate_values([item for item in items if item is not None]))
     return [None if item is None else next(found) for item in items]
@@ -26,12 +26,12 @@ def _given(*items: Operand | None) -> list[Value | None]:
 
 def dense(x: Operand, kernel: Operand, bias: Operand | None = None) -> Value:
     """The product of the last axis with `kernel`, which is [inputs, units], plus `bias`."""
-    return build("dense", *_given(x, kernel, bias))
+    return build("dense", *given_values(x, kernel, bias))
 
 
 def embedding(ids: Operand, table: Operand) -> Value:
     """The rows of `table` that `ids` name. Unlike `take`, it refuses a negative id."""
-    return build("embedding", *_given(ids, table))
+    return build("embedding", *given_values(ids, table))
 
 
 def depthwise_conv(
@@ -44,7 +44,7 @@ def depthwise_conv(
 ) -> Value:
     """Convolves each channel alone, by a filter of [spatial axes..., channels, multiplier]."""
     options = as_ints(strides), padding_number(padding), as_ints(dilations)
-    return build("depthwise_conv", *_given(x, filter), *options)
+    return build("depthwise_conv", *given_values(x, filter), *options)
 
 
 def grouped_conv(
@@ -58,7 +58,7 @@ def grouped_conv(
 ) -> Value:
     """As `conv`, with the channels in groups that do not mix."""
     options = as_ints(strides), padding_number(padding), as_ints(dilations)
-    return build("grouped_conv", *_given(x, filter), *options, groups)
+    return build("grouped_conv", *given_values(x, filter), *options, groups)
 
 
 def batch_norm(
@@ -72,7 +72,9 @@ def batch_norm(
     epsilon: float = 1e-3,
 ) -> Value:
     """Normalises by the statistics that are given, which span `axes`."""
-    return build("batch_norm", *_given(x, mean, variance, scale, offset), as_ints(axes), epsilon)
+    return build(
+        "batch_norm", *given_values(x, mean, variance, scale, offset), as_ints(axes), epsilon
+    )
 
 
 def layer_norm(
@@ -84,7 +86,7 @@ def layer_norm(
     epsilon: float = 1e-3,
 ) -> Value:
     """Normalises by the mean and variance over `axes`."""
-    return build("layer_norm", *_given(x, scale, offset), as_ints(axes), epsilon)
+    return build("layer_norm", *given_values(x, scale, offset), as_ints(axes), epsilon)
 
 
 def rms_norm(
@@ -96,7 +98,7 @@ def rms_norm(
     epsilon: float = 1e-3,
 ) -> Value:
     """Divides by the root of the mean square over `axes`."""
-    return build("rms_norm", *_given(x, scale, offset), as_ints(axes), epsilon)
+    return build("rms_norm", *given_values(x, scale, offset), as_ints(axes), epsilon)
 
 
 def group_norm(
@@ -109,7 +111,7 @@ def group_norm(
     epsilon: float = 1e-3,
 ) -> Value:
     """Splits an axis into `groups`, and normalises each group of each example."""
-    return build("group_norm", *_given(x, scale, offset), [axis], epsilon, groups)
+    return build("group_norm", *given_values(x, scale, offset), [axis], epsilon, groups)
 
 
 def attention_weights(
@@ -120,12 +122,12 @@ def attention_weights(
     `query` and `key` are [batch, positions, heads, features]. `mask` is true where a query may
     look. By default `scale` is one over the root of the number of features.
     """
-    return build("attention_weights", *_given(query, key, mask), scale)
+    return build("attention_weights", *given_values(query, key, mask), scale)
 
 
 def attend(weights: Operand, value: Operand) -> Value:
     """The sums of `value`, which is [batch, keys, heads, features], by such weights."""
-    return build("attend", *_given(weights, value))
+    return build("attend", *given_values(weights, value))
 
 
 def attention(
@@ -143,7 +145,7 @@ def attention(
 
 def causal_mask(query: Operand, key: Operand) -> Value:
     """A mask of [queries, keys] that hides each query's future."""
-    return build("causal_mask", *_given(query, key))
+    return build("causal_mask", *given_values(query, key))
 
 
 @dataclass(frozen=True, eq=False)
@@ -206,6 +208,6 @@ def recurrent(
     that of the step taken last.
     """
     tensors = x, *cell._weights, mask
-    given = _given(*tensors, *initial)
+    given = given_values(*tensors, *initial)
     options = cell._kind, cell._reset_after, padding_number(cell._padding), reverse, sequences
     return build_all("recurrent", *given[: len(tensors)], given[len(tensors) :], *options)

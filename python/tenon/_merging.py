@@ -9,8 +9,8 @@ from tenon._model import Model, Session
 from tenon._value import Value, native
 
 __all__ = [
-    "GraphSpec", "MergedGraph", "chain_graphs", "chain_models", "concatenate_graphs",
-    "concatenate_models",
+    "GraphSpec", "MergedGraph", "average_models", "chain_graphs", "chain_models",
+    "concatenate_graphs", "concatenate_models",
 ]  # fmt: skip
 
 
@@ -85,6 +85,14 @@ def concatenate_models(models: Sequence[Part], *, threads: int = 0) -> Model:
     Each is a model, `(model, signature)`, or `(session, inputs, outputs)` with values by key.
     """
     return Model(native.concatenate_models(map(_part, models), threads))
+
+
+def average_models(models: Sequence[Part], *, threads: int = 0) -> Model:
+    """An ensemble: all get the same inputs, and each floating-point output is the mean of theirs.
+
+    Entries are paired by key, or else by dtype and shape, and take the first model's keys.
+    """
+    return Model(native.average_models(map(_part, models), threads))
 
 
 def chain_models(

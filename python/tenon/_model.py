@@ -115,10 +115,41 @@ class Model(_core.Model):
 
         It shares the model's variables. An input that is left out is the signature's own tensor.
         """
-        from tenon._value import native, to_value
+        from tenon._value import native
 
-        given = {key: to_value(self.graph, item) for key, item in (inputs or {}).items()}
-        return dict(native.call_model(self, signature, given))
+        return dict(native.call_model(self, signature, self._in_graph(inputs)))
+
+    def layer(
+        self, name: str, inputs: Mapping[str, Any] | None = None, *, signature: str | None = None
+    ) -> Value:
+        """As `call`, but gives the output of an inner layer, and adds only what that needs.
+
+        `name` is the layer's own, such as "pool", or any longer end of its path.
+        """
+        return self.layers([name], inputs, signature=signature)[name]
+
+    def layers(
+        self,
+        names: Sequence[str],
+        inputs: Mapping[str, Any] | None = None,
+        *,
+        signature: str | None = None,
+    ) -> dict[str, Value]:
+        """As `layer`, for several, which share their computation."""
+        from tenon._value import native
+
+        return dict(native.model_layers(self, names, self._in_graph(inputs), signature or ""))
+
+    def layer_names(self, *, signature: str | None = None) -> list[str]:
+        """The whole paths of the layers, each before those that it feeds or holds."""
+        from tenon._value import native
+
+        return list(native.layer_names(self, signature or ""))
+
+    def _in_graph(self, inputs: Mapping[str, Any] | None) -> dict[str, Value]:
+        from tenon._value import to_value
+
+        return {key: to_value(self.graph, item) for key, item in (inputs or {}).items()}
 
     @cached_property
     def signatures(self) -> Mapping[str, Signature]:

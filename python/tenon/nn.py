@@ -9,6 +9,18 @@ from collections.abc import Sequence
 from numpy.typing import DTypeLike
 
 from tenon._indexing import known_rank
+from tenon._initializers import (
+    Initializer,
+    constant_initializer,
+    glorot_normal,
+    glorot_uniform,
+    he_normal,
+    he_uniform,
+    lecun_normal,
+    normal_initializer,
+    orthogonal,
+    uniform_initializer,
+)
 from tenon._layers import (
     Cell,
     attend,
@@ -32,7 +44,29 @@ from tenon._layers import (
 )
 from tenon._layers import Padding as _Padding
 from tenon._layers import Steps as _Steps
+from tenon._losses import (
+    absolute_error,
+    binary_cross_entropy,
+    cosine_similarity,
+    hinge_loss,
+    huber_loss,
+    kl_divergence,
+    squared_error,
+)
 from tenon._math import unary, where
+from tenon._modules import (
+    GRU,
+    LSTM,
+    BatchNorm,
+    Conv,
+    Dense,
+    Embedding,
+    LayerNorm,
+    Module,
+    MultiHeadAttention,
+    parameter,
+    parameters,
+)
 from tenon._value import (
     Operand,
     Value,
@@ -45,11 +79,16 @@ from tenon._value import (
 )
 
 __all__ = [
-    "Cell", "attend", "attention", "attention_weights", "avg_pool", "batch_norm", "causal_mask",
-    "conv", "conv_lstm_cell", "conv_transpose", "cross_entropy", "dense", "depthwise_conv",
-    "dropout", "elu", "embedding", "gelu", "group_norm", "grouped_conv", "gru_cell", "layer_norm",
-    "leaky_relu", "log_softmax", "lstm_cell", "max_pool", "one_hot", "recurrent", "relu", "relu6",
-    "rms_norm", "selu", "sigmoid", "silu", "simple_rnn_cell", "softmax", "softplus", "upsample",
+    "GRU", "LSTM", "BatchNorm", "Cell", "Conv", "Dense", "Embedding", "Initializer", "LayerNorm",
+    "Module", "MultiHeadAttention", "absolute_error", "attend", "attention", "attention_weights",
+    "avg_pool", "batch_norm", "binary_cross_entropy", "causal_mask", "constant_initializer", "conv",
+    "conv_lstm_cell", "conv_transpose", "cosine_similarity", "cross_entropy", "dense",
+    "depthwise_conv", "dropout", "elu", "embedding", "gelu", "glorot_normal", "glorot_uniform",
+    "group_norm", "grouped_conv", "gru_cell", "he_normal", "he_uniform", "hinge_loss", "huber_loss",
+    "kl_divergence", "layer_norm", "leaky_relu", "lecun_normal", "log_softmax", "lstm_cell",
+    "max_pool", "normal_initializer", "one_hot", "orthogonal", "parameter", "parameters",
+    "recurrent", "relu", "relu6", "rms_norm", "selu", "sigmoid", "silu", "simple_rnn_cell",
+    "softmax", "softplus", "squared_error", "uniform_initializer", "upsample",
 ]  # fmt: skip
 
 relu = unary("relu", "`maximum(x, 0)`.")

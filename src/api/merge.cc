@@ -2,6 +2,7 @@
 
 #include "api/handles.h"
 #include "base/fail.h"
+#include "models/merge_joints.h"
 #include "models/merge_models.h"
 #include "models/signature.h"
 #include "tenon/merge.h"
@@ -49,8 +50,8 @@ MergedGraph chain_graphs(const std::vector<GraphSpec>& graphs) try {
 ModelSpec::ModelSpec(const Model& model, std::string_view signature) {
   const core::LoadedModel& loaded = Handles::unwrap(model);
   part_ = std::make_shared<core::ModelPart>(core::ModelPart{
-      loaded.session, loaded.signatures.at(core::choose_signature(loaded, signature)),
-      loaded.path});
+      loaded.session, loaded.signatures.at(core::choose_signature(loaded, signature)), loaded.path,
+      false, loaded.signatures});
 }
 
 ModelSpec::ModelSpec(const Session& session, const SignatureValues& signature)
@@ -62,6 +63,14 @@ const core::ModelPart& Handles::unwrap(const ModelSpec& spec) { return *spec.par
 
 Model concatenate_models(const std::vector<ModelSpec>& models, const SessionOptions& options) try {
   return Handles::wrap(core::concatenate_models(to_core(models), to_config(options)));
+} catch (const std::exception&) {
+  throw current_error({});
+}
+
+Model average_models(const std::vector<ModelSpec>& models, const SessionOptions& options) try {
+  std::vector<core::ModelPart> parts = to_core(models);
+  core::align_signatures(parts);
+  return Handles::wrap(core::average_models(parts, to_config(options)));
 } catch (const std::exception&) {
   throw current_error({});
 }

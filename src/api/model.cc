@@ -1,14 +1,11 @@
 #include "tenon/model.h"
 
-#include "api/eager_call.h"
 #include "api/handles.h"
 #include "base/fail.h"
 #include "base/interruption.h"
 #include "models/signature.h"
 #include "models/signature_runner.h"
 #include "tensor/tensors.h"
-#include "transforms/prune.h"
-#include "transforms/splice.h"
 
 namespace tenon {
 namespace {
@@ -19,12 +16,6 @@ std::map<std::string, TensorInfo> by_key(std::span<const core::SignatureEntry> e
     infos.emplace(entry.key, TensorInfo{entry.tensor, entry.dtype, entry.shape});
   }
   return infos;
-}
-
-void check_argument(const core::SignatureEntry& input, const Value& value) {
-  require(core::fits_input(input, value.dtype(), value.shape()),
-          "the input '{}' must be {}, but was given {}", input.key,
-          describe(input.dtype, input.shape), describe(value.dtype(), value.shape()));
 }
 
 }  // namespace
@@ -83,39 +74,6 @@ TensorMap Model::run(std::string_view signature, const TensorMap& inputs,
   TensorMap outputs;
   for (size_t i = 0; i < results.size(); ++i) {
     outputs.emplace(runner.signature().outputs[i].key, std::move(results[i]));
-  }
-  return outputs;
-} catch (const std::exception&) {
-  throw current_error({});
-}
-
-ValueMap Model::call(const ValueMap& inputs) const { return call("", inputs); }
-
-ValueMap Model::call(std::string_view signature, const ValueMap& inputs) const try {
-  const core::LoadedModel& model = impl_->model;
-  const std::string& key = core::choose_signature(model, signature);
-  const core::Signature& chosen = model.signatures.at(key);
-  for (const auto& [name, value] : inputs) check_argument(core::find_input(chosen, name), value);
-  if (const std::optional<Graph> eager = core::eager_context_of(inputs)) {
-    return core::call_eagerly(model, chosen, inputs, *eager);
-  }
-  core::GraphBuilder& builder = Handles::unwrap(graph());
-  std::vector<core::CutFeed> feeds;
-  std::vector<core::Output> arguments;
-  for (const auto& [name, value] : inputs) {
-    const core::SignatureEntry& input = core::find_input(chosen, name);
-    feeds.push_back({model.graph->output_named(input.tensor), value.dtype()});
-    arguments.push_back(builder.output(value));
-  }
-  std::vector<core::Output> fetches;
-  for (const core::SignatureEntry& output : chosen.outputs) {
-    fetches.push_back(model.graph->output_named(output.tensor));
-  }
-  const std::vector<core::Output> results =
-      core::splice(builder, core::cut(*model.graph, feeds, fetches, {}), arguments, "call");
-  ValueMap outputs;
-  for (size_t i = 0; i < results.size(); ++i) {
-    outputs.emplace(chosen.outputs[i].key, builder.value(results[i]));
   }
   return outputs;
 } catch (const std::exception&) {

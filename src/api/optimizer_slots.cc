@@ -59,5 +59,12 @@ Value OptimizerSlots::ForStep::slot(size_t index, const std::string& role,
   return kept;
 }
 
+Value OptimizerSlots::ForStep::shared_slot(const std::string& role, FunctionRef<Value()> make) {
+  if (!is_eager()) return slot(0, role, make);
+  Value& kept = slots_->shared_[&GraphBuilder::owner(handles_.front())][role];
+  if (!kept.is_valid()) kept = make();
+  return kept;
+}
+
 }  // namespace core
 }  // namespace tenon

@@ -27,6 +27,8 @@ class OptimizerSlots {
     bool is_eager() const;
     /// The slot of the variable at `index`. `make` is called if it has none yet for this role.
     Value slot(size_t index, const std::string& role, FunctionRef<Value()> make);
+    /// The same for what the optimiser holds once, whichever variables it steps.
+    Value shared_slot(const std::string& role, FunctionRef<Value()> make);
 
    private:
     std::shared_ptr<OptimizerSlots> slots_;
@@ -41,6 +43,8 @@ class OptimizerSlots {
   std::mutex mutex_;
   /// By eager variable, which this does not keep alive.
   std::map<std::weak_ptr<Object>, ByRole, std::owner_less<>> eager_;
+  /// By eager context, which the slots keep alive.
+  std::map<const GraphBuilder*, ByRole> shared_;
   /// By graph and list of variables, so that all the traces of one training step share their slots.
   std::map<std::string, std::map<size_t, ByRole>> traced_;
 };

@@ -1,6 +1,7 @@
 // Checkpoints of eager variables.
 #include <utility>
 
+#include "api/training_state.h"
 #include "base/disk.h"
 #include "base/fail.h"
 #include "models/checkpoint_path.h"
@@ -60,5 +61,18 @@ void restore_checkpoint(const ValueMap& variables, const std::string& path) try 
 } catch (const std::exception&) {
   throw current_error(fmt::format("cannot restore the checkpoint '{}'", path));
 }
+
+// As for `minimize`, the copy shows that the optimiser is no temporary.
+// NOLINTBEGIN(performance-unnecessary-value-param)
+void save_checkpoint(const ValueMap& variables, const std::string& prefix, Optimizer optimizer) {
+  context_of(variables);
+  save_checkpoint(core::with_optimizer_state(variables, optimizer), prefix);
+}
+
+void restore_checkpoint(const ValueMap& variables, const std::string& path, Optimizer optimizer) {
+  context_of(variables);
+  restore_checkpoint(core::with_optimizer_state(variables, optimizer), path);
+}
+// NOLINTEND(performance-unnecessary-value-param)
 
 }  // namespace tenon

@@ -17,9 +17,12 @@
 #include "ops/state/table.h"
 #include "ops/state/variable.h"
 #include "protos/meta_graph_fields.h"
+#include "tensor/tensors.h"
+#include "transforms/merge.h"
 #include "transforms/merge_names.h"
 #include "transforms/needed_part.h"
 #include "transforms/node_kinds.h"
+#include "transforms/prune.h"
 
 namespace tenon::core {
 namespace {
@@ -35,108 +38,6 @@ Strings each(std::span<const SignatureEntry> entries, std::string SignatureEntry
   return texts;
 }
 
-/// Pairs the outputs of one part with the inputs of the next.
-class Matcher {
- public:
-  Matcher(std::span<const ModelPart> parts, size_t first)
-      : outputs_(parts[first].signature.outputs),
-        inputs_(parts[first + 1].signature.inputs),
-        giver_(describe_graph(first, parts[first].name)),
-        taker_(describe_graph(first + 1, parts[first + 1].name)),
-        sources_(inputs_.size()) {}
-
-  /// Says whether the two parts have its ends.
-  bool connect(const Connection& connection) {
-    const SignatureEntry* output = match_entry(outputs_, connection.output);
-    const SignatureEntry* input = match_entry(inputs_, connection.input);
-    if (output == nullptr || input == nullptr) return false;
-    const SignatureEntry*& source = sources_[input - inputs_.data()];
-    require(source == nullptr || source == output, "the input {} is connected to two outputs",
-            end_of(*input, taker_).label);
-    source = output;
-    return true;
-  }
-
-  Entries finish() && {
-    match_keys();
-    match_types();
-    Entries sources;
-    for (size_t i = 0; i < inputs_.size(); ++i) {
-      check_joint(end_of(*sources_[i], giver_), end_of(inputs_[i], taker_));
-      sources.push_back(*sources_[i]);
-    }
-    return sources;
-  }
-
- private:
-  static JointEnd end_of(const SignatureEntry& entry, const std::string& owner) {
-    const bool is_alias = parse_tensor_name(entry.key).node != parse_tensor_name(entry.tensor).node;
-    const std::string tensor = is_alias ? fmt::format(" ('{}')", entry.tensor) : "";
-    return {fmt::format("'{}'{} of {}", entry.key, tensor, owner), entry.dtype, entry.shape};
-  }
-
-  /// Tells whether an output could feed that input.
-  auto fitting(size_t input) const {
-    return [&wanted = inputs_[input]](const SignatureEntry* output) {
-      return can_join({{}, output->dtype, output->shape}, {{}, wanted.dtype, wanted.shape});
-    };
-  }
-
-  void match_keys() {
-    std::map<std::string_view, const SignatureEntry*> by_key;
-    for (const SignatureEntry& output : outputs_) by_key.emplace(output.key, &output);
-    for (size_t i = 0; i < inputs_.size(); ++i) {
-      if (sources_[i] == nullptr) sources_[i] = by_key[inputs_[i].key];
-    }
-  }
-
-  /// Keys have no order, so an input takes a spare output only if no other one fits it. That may
-  /// in turn leave another input one choice.
-  void match_types() {
-    require(!inputs_.empty(), "{} has no input for the outputs of {}", taker_, giver_);
-    const std::set<const SignatureEntry*> taken(sources_.begin(), sources_.end());
-    std::vector<const SignatureEntry*> spare;
-    for (const SignatureEntry& output : outputs_) {
-      if (!taken.contains(&output)) spare.push_back(&output);
-    }
-    std::map<size_t, int64_t> choices;  // For each input that has no source yet.
-    for (size_t i = 0; i < inputs_.size(); ++i) {
-      if (sources_[i] == nullptr) choices[i] = std::ranges::count_if(spare, fitting(i));
-    }
-    while (!choices.empty()) {
-      const auto next = std::ranges::find_if(choices, [](auto entry) { return entry.second == 1; });
-      if (next == choices.end()) return refuse_unpaired(choices, spare);
-      const auto output = std::ranges::find_if(spare, fitting(next->first));
-      sources_[next->first] = *output;
-      choices.erase(next);
-      for (auto& [input, count] : choices) count -= fitting(input)(*output) ? 1 : 0;
-      spare.erase(output);
-    }
-  }
-
-  void refuse_unpaired(const std::map<size_t, int64_t>& choices,
-                       std::span<const SignatureEntry* const> spare) const {
-    if (choices.size() == 1 && spare.size() == 1) {
-      check_joint(end_of(*spare[0], giver_), end_of(inputs_[choices.begin()->first], taker_));
-    }
-    const auto described = [](const SignatureEntry& entry) {
-      return fmt::format("'{}' ({})", entry.key, describe(entry.dtype, entry.shape));
-    };
-    Strings wanted;
-    for (const auto& [input, count] : choices) wanted.push_back(described(inputs_[input]));
-    Strings offered;
-    for (const SignatureEntry* output : spare) offered.push_back(described(*output));
-    fail("cannot tell what feeds {} of {}, since {} has {} to spare; connect an output to each",
-         join(wanted, ", "), taker_, giver_, offered.empty() ? "no output" : join(offered, ", "));
-  }
-
-  const Entries& outputs_;
-  const Entries& inputs_;
-  std::string giver_;
-  std::string taker_;
-  std::vector<const SignatureEntry*> sources_;  // By input.
-};
-
 /// The checkpoint's contents for a table whose op is unknown were never read.
 void refuse_unread_state(const Graph& whole, const Saver& saver, const Graph& part) {
   const std::vector<bool> is_restored = ancestors(whole, {node_of(whole, saver.restore_op)});
@@ -148,6 +49,21 @@ void refuse_unread_state(const Graph& whole, const Saver& saver, const Graph& pa
            describe(node));
     }
   }
+}
+
+bool is_supported(const Graph& graph, std::span<const Output> roots) {
+  std::vector<NodeId> nodes;
+  for (const Output root : roots) {
+    if (root.node == kNoNode) return false;
+    nodes.push_back(root.node);
+  }
+  const std::vector<bool> is_needed = ancestors(graph, std::move(nodes));
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    const Node& node = graph[id];
+    const bool is_known = node.def != nullptr || graph.functions.contains(node.op);
+    if (is_needed[id] && (node.fault || !is_known)) return false;
+  }
+  return true;
 }
 
 /// Adds the nodes that fill a table with these contents, and gives the name of the last.
@@ -183,6 +99,16 @@ class Source {
     for (const Strings* names : {&spec.inputs, &spec.outputs, &contents_.init_ops}) {
       for (const std::string& name : *names) roots.push_back(root_named(graph, name));
     }
+    for (const auto& [key, signature] : part_.own_signatures) {
+      std::vector<Output> ends;
+      for (const Entries* entries : {&signature.inputs, &signature.outputs}) {
+        for (const SignatureEntry& entry : *entries)
+          ends.push_back(root_named(graph, entry.tensor));
+      }
+      if (!is_supported(graph, ends)) continue;
+      roots.insert(roots.end(), ends.begin(), ends.end());
+      own_signatures_.emplace(key, signature);
+    }
     for (const AssetFile& asset : contents_.assets)
       roots.push_back(root_named(graph, asset.tensor));
     spec.graph = kept_ = std::make_shared<Graph>(
@@ -216,6 +142,7 @@ class Source {
       contents.assets.push_back(
           {scoped(asset.tensor), new_filename(asset), asset.files ? files : nullptr, path});
     }
+    add_signatures(merged, contents.signatures);
     add_places(merged, *origin.places);
     keep_other_tables(merged, origin);
   }
@@ -233,6 +160,25 @@ class Source {
   std::string new_filename(const AssetFile& asset) const { return scope_ + "_" + asset.filename; }
   std::string new_path(const AssetFile& asset) const {
     return join_path(kAssetFolder, new_filename(asset));
+  }
+
+  /// A joint in the middle of the part makes what follows it depend on another part's inputs.
+  void add_signatures(const Graph& merged, std::map<std::string, Signature>& all) const {
+    for (auto [key, signature] : own_signatures_) {
+      std::vector<CutFeed> feeds;
+      std::vector<Output> fetches;
+      for (SignatureEntry& input : signature.inputs) {
+        feeds.push_back({merged.output_named(input.tensor = scoped(input.tensor)), input.dtype});
+      }
+      for (SignatureEntry& output : signature.outputs) {
+        fetches.push_back(merged.output_named(output.tensor = scoped(output.tensor)));
+      }
+      const auto is_foreign = [&](const Node& node) {
+        return node.op != "_Arg" && !node.name.empty() && !node.name.starts_with(scoped(""));
+      };
+      if (std::ranges::any_of(cut(merged, feeds, fetches, {}).nodes, is_foreign)) continue;
+      all.emplace(scope_ + "_" + key, std::move(signature));
+    }
   }
 
   void add_places(const Graph& merged, StoredPlaces& all) const {
@@ -315,6 +261,7 @@ class Source {
   std::string scope_;
   ModelContents contents_;
   std::shared_ptr<const Graph> kept_;
+  std::map<std::string, Signature> own_signatures_;  // Those that Tenon can run.
 };
 
 class ModelMerger {
@@ -350,7 +297,7 @@ class ModelMerger {
     for (const std::string& op : contents.init_ops) init.controls.push_back(graph.find(op));
     if (!contents.init_ops.empty()) contents.init_ops = {init.name};
     if (origin->format == ModelFormat::kSavedModel) contents.tags = {"serve"};
-    contents.signatures = {{"serving_default", std::move(signature)}};
+    contents.signatures["serving_default"] = std::move(signature);
     attach_source_metadata(*session, origin);
     return {.format = origin->format,
             .path = {},
@@ -384,21 +331,25 @@ void add_entries(Entries& merged, const Entries& entries, const NameMap& names,
   }
 }
 
-}  // namespace
-
-Joints find_joints(std::span<const ModelPart> parts, std::span<const Connection> connections) {
-  std::vector<Matcher> matchers;
-  for (size_t first = 0; first + 1 < parts.size(); ++first) matchers.emplace_back(parts, first);
-  for (const Connection& connection : connections) {
-    bool is_used = false;
-    for (Matcher& matcher : matchers) is_used |= matcher.connect(connection);
-    require(is_used, "no model with an output '{}' is followed by one with an input '{}'",
-            connection.output, connection.input);
+/// Adds the mean of these tensors, and gives its name.
+std::string add_mean(Graph& graph, const Strings& tensors, DType dtype, size_t position) {
+  const auto add = [&](Node node, std::string_view role) {
+    node.name = fmt::format("average_{}/{}", position, role);
+    return Output{graph.add(std::move(node)), 0};
+  };
+  const int64_t count = std::ssize(tensors);
+  // Each is divided first, since a sum of float16 could overflow.
+  const Output divisor = add(make_constant(cast(Tensor::scalar(count), dtype)), "count");
+  std::vector<Output> shares;
+  for (const std::string& tensor : tensors) {
+    shares.push_back(
+        add(make_node("RealDiv", {graph.output_named(tensor), divisor}, {{"T", dtype}}),
+            fmt::format("share_{}", shares.size())));
   }
-  Joints joints;
-  for (Matcher& matcher : matchers) joints.push_back(std::move(matcher).finish());
-  return joints;
+  return graph.name_of(add(make_node("AddN", shares, {{"N", count}, {"T", dtype}}), "mean"));
 }
+
+}  // namespace
 
 LoadedModel concatenate_models(std::span<const ModelPart> parts, SessionConfig config) {
   ModelMerger merger(parts, {});
@@ -419,6 +370,31 @@ LoadedModel chain_models(std::span<const ModelPart> parts, const Joints& joints,
   Signature signature;
   add_entries(signature.inputs, parts.front().signature.inputs, merged.input_names.front(), "");
   add_entries(signature.outputs, parts.back().signature.outputs, merged.output_names.back(), "");
+  return std::move(merger).finish(merged, std::move(signature), std::move(config));
+}
+
+LoadedModel average_models(std::span<const ModelPart> parts, SessionConfig config) {
+  ModelMerger merger(parts, {});
+  const MergedGraph merged = concatenate_on_shared_inputs(merger.specs());
+  Signature signature;
+  add_entries(signature.inputs, parts[0].signature.inputs, merged.input_names[0], "");
+  signature.outputs = parts[0].signature.outputs;
+  for (const auto side : {&Signature::inputs, &Signature::outputs}) {
+    for (size_t i = 0; SignatureEntry& entry : signature.*side) {
+      for (const ModelPart& part : parts) {
+        entry.shape = merge(entry.shape, (part.signature.*side)[i].shape,
+                            fmt::format("the shapes of '{}'", entry.key));
+      }
+      ++i;
+    }
+  }
+  for (size_t i = 0; i < signature.outputs.size(); ++i) {
+    Strings tensors;
+    for (size_t k = 0; k < parts.size(); ++k) {
+      tensors.push_back(merged.output_names[k].at(parts[k].signature.outputs[i].tensor));
+    }
+    signature.outputs[i].tensor = add_mean(*merged.graph, tensors, signature.outputs[i].dtype, i);
+  }
   return std::move(merger).finish(merged, std::move(signature), std::move(config));
 }
 

@@ -57,6 +57,19 @@ class Merger {
     return finish();
   }
 
+  MergedGraph share() && {
+    std::vector<Output> shared;
+    for (; position_ < specs_.size(); ++position_) {
+      const Ends own = ends();
+      add(own, shared);
+      list(spec().outputs, result_.output_names.back(), result_.outputs);
+      if (position_ > 0) continue;
+      list(spec().inputs, result_.input_names.back(), result_.inputs);
+      for (const Output input : own.inputs) shared.push_back(place_of(input));
+    }
+    return finish();
+  }
+
   MergedGraph chain() && {
     std::vector<Output> sources;
     std::vector<JointEnd> offered;
@@ -209,6 +222,10 @@ class Merger {
 
 MergedGraph concatenate_graphs(std::span<const GraphSpec> specs) {
   return Merger(specs).concatenate();
+}
+
+MergedGraph concatenate_on_shared_inputs(std::span<const GraphSpec> specs) {
+  return Merger(specs).share();
 }
 
 MergedGraph chain_graphs(std::span<const GraphSpec> specs) { return Merger(specs).chain(); }

@@ -46,6 +46,10 @@ MergedGraph concatenate_graphs(std::span<const GraphSpec> specs);
 /// position. Throws unless their numbers, dtypes and shapes agree.
 MergedGraph chain_graphs(std::span<const GraphSpec> specs);
 
+/// The graphs side by side, but the first one's inputs feed the others' too, by position. The
+/// caller checks that their numbers, dtypes and shapes agree.
+MergedGraph concatenate_on_shared_inputs(std::span<const GraphSpec> specs);
+
 /// "graph_2".
 std::string merged_scope(size_t position);
 

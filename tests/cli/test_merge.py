@@ -215,9 +215,19 @@ def test_a_connection_may_join_tensors_from_the_middle(write_graph):
 def test_signatures_are_chosen(saved_model, saved_model_without_default):
     words = ["merge", "concat", saved_model, saved_model_without_default, "--to", "out"]
     assert "graph 1" in refusal(*words)
-    assert "Signatures left out" in tenon(*words, "--signature", "square")
+    assert "Signatures left out" in tenon(*words, "--signature", "square", "--optimize")
+    assert "Signatures left out" not in tenon(*words, "--signature", "square")
     outputs = results("out", "-i", "graph_0_n=2", "-i", "graph_1_n=3")
     assert outputs == {"graph_0_square": 4, "graph_1_square": 9}
+    assert results("out", "--signature", "graph_1_square", "-i", "n=5") == {"square": 25}
+
+
+def test_an_ensemble_is_one_command(write_graph):
+    def scaling(factor, name):
+        return write_graph(lambda: tf.multiply(v1.placeholder(tf.float32, [2], name), factor, "y"))
+
+    tenon("merge", "average", scaling(1, "x"), scaling(2, "image"), scaling(6, "x"), "--to", "out")
+    assert_all_loaders_give("out", {"x": np.float32([1, 2])}, {"y": [3, 6]})
 
 
 @pytest.mark.parametrize("dtype, shape", [(tf.int32, [2]), (tf.float32, [3]), (tf.float32, [2, 1])])

@@ -182,6 +182,7 @@ RESPELLED = {
     **{f"a{name}": f"arc{name}" for name in ["sin", "cos", "tan", "sinh", "cosh", "tanh", "tan2"]},
     "pow": "power", "stddev": "std", "jacobians": "jacobian",
     "scatter": "Value.at", "scatter_add": "Value.at",
+    "save_function": "save_model", "save_functions": "save_model",
     "running_fold": "scan",
     "apply_gradients": "optimizers.Adam.apply_gradients", "assign": "Value.assign",
     "cast": "astype", "from_function": "fromfunction",
@@ -201,7 +202,7 @@ def test_every_function_of_the_headers_is_there():
 
     def is_there(name):
         path = RESPELLED.get(name, name.replace("random_", "random."))
-        homes = [tenon, tenon.nn, tenon.linalg, tenon.federated]
+        homes = [tenon, tenon.nn, tenon.linalg, tenon.federated, tenon.optimizers]
         for part in path.split("."):
             homes = [getattr(home, part) for home in homes if hasattr(home, part)]
         return homes

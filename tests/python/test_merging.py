@@ -102,3 +102,50 @@ def test_a_table_that_was_filled_by_hand_is_saved(op, tmp_path):
         ends = signature["serving_default"]
         feeds = {ends.inputs["graph_0_word"].name: words}
         assert theirs.run(ends.outputs["graph_0_id"].name, feeds).tolist() == [5, -1]
+
+
+@pytest.mark.parametrize("merge", [tenon.concatenate_models, tenon.average_models])
+def test_the_parts_keep_their_signatures_and_their_own_state(houses, merge, tmp_path):
+    tenon.save_model(merge([tenon.load(houses)] * 2), tmp_path / "merged")
+    house = {"area": np.float32([[10]]), "town": np.array([b"Bern"], object)}
+    change = {"rate": np.float32(3), "town": b"Bern", "extra": np.float32(1)}
+    loaded = tf.saved_model.load(tmp_path / "merged")
+    for signatures, convert in [
+        (tenon.load(tmp_path / "merged").signatures, lambda x: x),
+        (loaded.signatures, tf.constant),
+    ]:
+        house, change = ({k: convert(x) for k, x in side.items()} for side in (house, change))
+        signatures["graph_1_adjust"](**change)
+        prices = [signatures[f"graph_{k}_serving_default"](**house)["price"] for k in (0, 1)]
+        assert np.ravel(prices).tolist() == [20, 31]
+        if merge is tenon.average_models:
+            averaged = signatures["serving_default"](**house)
+            assert list(averaged) == ["price"] and np.ravel(averaged["price"]) == 25.5
+
+
+def test_a_chain_keeps_each_parts_signature(tmp_path):
+    tenon.save_model(lambda x: x * 2, tmp_path / "twice", inputs={"x": tenon.Spec("float32", [])})
+    tenon.save_model(tenon.chain_models([tenon.load(tmp_path / "twice")] * 2), tmp_path / "chain")
+    loaded = tf.saved_model.load(tmp_path / "chain")
+    for signatures in (tenon.load(tmp_path / "chain").signatures, loaded.signatures):
+        results = {
+            key: float(call(x=tf.constant(1.0))["output_0"]) for key, call in signatures.items()
+        }
+        assert results == {
+            "serving_default": 4,
+            "graph_0_serving_default": 2,
+            "graph_1_serving_default": 2,
+        }
+
+
+def test_an_ensemble_pairs_its_entries_by_key_and_then_by_type():
+    first = part({"a": FLOAT, "b": FLOAT, "n": INT}, lambda a, b, n: {"y": a - b})
+    second = part(
+        {"b": FLOAT, "a": FLOAT, "m": INT}, lambda a, b, m: {"z": a * m.astype("float32")}
+    )
+    assert tenon.average_models([first, second])(a=5, b=1, n=2) == {"y": 7}
+    unclear = part({"p": FLOAT, "q": FLOAT, "n": INT}, lambda p, q, n: {"y": p - q})
+    with pytest.raises(tenon.Error, match=r"the inputs of an ensemble must pair off .* 'p'"):
+        tenon.average_models([first, unclear])
+    with pytest.raises(tenon.Error, match="graph 1 has no floating-point output"):
+        tenon.average_models([first, part({"n": INT}, lambda n: {"y": n + 1})])
