@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/fail.h"
+#include "io/json.h"
 #include "io/tensor_builder.h"
 
 namespace tenon::cli {
@@ -51,8 +52,28 @@ class LiteralParser {
   std::string read_quoted() {
     const char quote = next();
     std::string item;
-    for (char c = next(); c != quote; c = next()) item += c == '\\' ? read_escaped() : c;
+    for (char c = next(); c != quote; c = next()) {
+      if (c == '\\' && rest_.starts_with('u')) {
+        item += read_unicode();
+      } else {
+        item += c == '\\' ? read_escaped() : c;
+      }
+    }
     return item;
+  }
+
+  /// JSON's escapes. All that follow each other are read together, since a character may take two.
+  std::string read_unicode() {
+    constexpr size_t kEscapeSize = 6;
+    size_t size = kEscapeSize - 1;
+    while (size < rest_.size() && rest_.substr(size).starts_with("\\u")) size += kEscapeSize;
+    const std::string json = fmt::format("\"\\{}\"", rest_.substr(0, size));
+    rest_.remove_prefix(std::min(size, rest_.size()));
+    try {
+      return JsonReader().tensor(json, DType::kString).item<std::string>();
+    } catch (const Error&) {
+      fail("\\u needs the four hexadecimal digits of a character, or a surrogate pair");
+    }
   }
 
   char read_escaped() {
@@ -62,10 +83,6 @@ class LiteralParser {
       case 't': return '\t';
       case 'b': return '\b';
       case 'f': return '\f';
-      case 'u':  // JSON writes the other control characters so.
-        require(read_byte() == 0 && rest_ < "8",
-                "\\u is only for ASCII; write other characters as they are");
-        return read_byte();
       case 'x': return read_byte();
       case '\\':
       case '\'':
@@ -78,7 +95,7 @@ class LiteralParser {
     const char digits[] = {next(), next()};
     uint8_t byte = 0;
     require(std::from_chars(digits, std::end(digits), byte, 16).ptr == std::end(digits),
-            "\\x needs two hexadecimal digits, and \\u four");
+            "\\x needs two hexadecimal digits");
     return static_cast<char>(byte);
   }
 

@@ -1,5 +1,6 @@
 """`tenon run`: names, values, and what it says when they are wrong."""
 
+import json
 import os
 import re
 import resource
@@ -320,3 +321,11 @@ def test_a_chain_of_a_million_nodes():
 
     assert results("chain.pb", "-i", "n0000000=5", "-i", "one=1") == {"n1000000": count + 5}
     assert tenon_json("inspect", "chain.pb")["ops"]["AddV2"] == count
+
+
+def test_strings_may_be_typed_as_json_writes_them(echo):
+    words = ["é😀\x01", "日本"]
+    model = echo(tf.string)
+    outputs = results(model, "-i", json.dumps(words))
+    assert [word.decode() for word in outputs["y"]] == words
+    assert "four hexadecimal digits" in refusal("run", model, "-i", r'"\ud83d alone"')
