@@ -1,6 +1,7 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
 add_executable(tenon_command ${sources})
 tenon_compile_by_folder(tenon_command)
+tenon_optimize_for_size(tenon_command cli inspect)
 set_target_properties(tenon_command PROPERTIES
   OUTPUT_NAME tenon RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 target_include_directories(tenon_command PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})

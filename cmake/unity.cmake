@@ -16,3 +16,12 @@ function(tenon_compile_by_folder target)
   # GCC 12 takes an included .cc file for a header.
   target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
 endfunction()
+
+# For folders whose code runs once for each model or command. Optimising it for size builds a
+# quarter sooner, and makes it two fifths smaller.
+function(tenon_optimize_for_size target)
+  foreach(name IN LISTS ARGN)
+    set_property(SOURCE ${CMAKE_CURRENT_BINARY_DIR}/CMakeFiles/${target}.dir/Unity/unity_${name}_cxx.cxx
+      APPEND PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
+  endforeach()
+endfunction()

@@ -22,6 +22,7 @@ find_library(tenon_webp webp REQUIRED)  # It comes in the package of webpdemux.
 add_library(tenon STATIC ${sources})
 add_library(tenon::tenon ALIAS tenon)
 tenon_compile_by_folder(tenon)
+tenon_optimize_for_size(tenon api batching catalog composites drawing keras layers stablehlo)
 target_compile_features(tenon PUBLIC cxx_std_20)
 target_include_directories(tenon
   PUBLIC ${PROJECT_SOURCE_DIR}/include

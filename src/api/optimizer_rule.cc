@@ -1,6 +1,7 @@
 #include "api/optimizer_rule.h"
 
 #include "base/fail.h"
+#include "ops/state/row_updates.h"
 
 namespace tenon::core {
 namespace {
@@ -68,7 +69,7 @@ Rule rule_of(const Optimizer& optimizer) {
     rule.state = &options.state;
     rule.clip_norm = options.clip_norm;
     if constexpr (requires { options.lazy; }) {
-      if (options.lazy) rule.attrs.set("_lazy", true);
+      if (options.lazy) rule.attrs.set(kLazyUpdate, true);
     }
     return rule;
   };

@@ -94,8 +94,6 @@ struct LeftTile {
   /// `row_step` floats after the one before.
   int64_t alike_end;
   int64_t row_step;
-  /// Room for rows that are not contiguous where they are.
-  std::array<float, kTileRows * kBlockDepth> copies;
 };
 
 /// `locate` fills in a tile's segments, and returns how many they are.

@@ -246,3 +246,24 @@ def test_a_wrong_argument_is_named(call, message, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with pytest.raises((TypeError, tenon.Error), match=message):
         call()
+
+
+@pytest.mark.parametrize("traced", [False, True])
+@pytest.mark.parametrize("kind", ["Adam", "RMSprop", "SGD"])
+def test_a_lazy_optimizer_leaves_the_rows_that_were_not_read(kind, traced):
+    def moved_rows(lazy):
+        options = {} if kind == "Adam" else {"momentum": 0.5}
+        table, optimizer = nn.Embedding(3, 2), getattr(optimizers, kind)(0.1, lazy=lazy, **options)
+
+        def step(ids):
+            with tenon.Tape():
+                optimizer.minimize(table(ids).sum(), table)
+
+        run = tenon.function(step) if traced else step
+        run(np.int32([0]))
+        before = table.table.numpy()
+        run(np.int32([1]))
+        return (table.table.numpy() != before).any(axis=1).tolist()
+
+    assert moved_rows(lazy=False) == [True, True, False]
+    assert moved_rows(lazy=True) == [False, True, False]
