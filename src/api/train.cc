@@ -278,7 +278,8 @@ std::vector<Value> clip_by_global_norm(const std::vector<Value>& values, const O
     const double number = cast(known, f64).item<double>();
     require(number > 0, "the limit of a global norm must be above 0, not {}", number);
   }
-  const Value factor = minimum(most / length, 1);
+  // A plan knows no ranks after a loop, and keeps a gradient sparse only beside a known scalar.
+  const Value factor = core::emit("Reshape", {minimum(most / length, 1), Ints{}});
   std::vector<Value> clipped;
   clipped.reserve(values.size());
   for (const Value& value : values) clipped.push_back(value * cast(factor, value.dtype()));
