@@ -168,7 +168,10 @@ class Source {
       std::vector<CutFeed> feeds;
       std::vector<Output> fetches;
       for (SignatureEntry& input : signature.inputs) {
-        feeds.push_back({merged.output_named(input.tensor = scoped(input.tensor)), input.dtype});
+        const Output tensor = merged.output_named(input.tensor = scoped(input.tensor));
+        // Two keys may share a tensor.
+        if (std::ranges::count(feeds, tensor, &CutFeed::tensor) > 0) continue;
+        feeds.push_back({tensor, input.dtype});
       }
       for (SignatureEntry& output : signature.outputs) {
         fetches.push_back(merged.output_named(output.tensor = scoped(output.tensor)));

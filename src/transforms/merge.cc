@@ -142,8 +142,8 @@ class Merger {
     fed_.clear();
     for (size_t i = 0; i < sources.size(); ++i) {
       const auto [node, index] = ends.inputs[i];
-      const bool is_new = fed_.emplace(std::pair(node, index), sources[i]).second;
-      require(is_new, "'{}' is fed twice", spec().inputs[i]);
+      const Output fed_by = fed_.emplace(std::pair(node, index), sources[i]).first->second;
+      require(fed_by == sources[i], "'{}' is fed twice", spec().inputs[i]);
     }
     const std::string scope = merged_scope(position_);
     const NameMap functions = library_.add(source().functions, scope);

@@ -149,3 +149,11 @@ def test_an_ensemble_pairs_its_entries_by_key_and_then_by_type():
         tenon.average_models([first, unclear])
     with pytest.raises(tenon.Error, match="graph 1 has no floating-point output"):
         tenon.average_models([first, part({"n": INT}, lambda n: {"y": n + 1})])
+
+
+def test_two_keys_may_share_a_tensor(tmp_path):
+    with tf.Graph().as_default(), v1.Session() as source:
+        x = v1.placeholder(tf.float32, [], "x")
+        v1.saved_model.simple_save(source, str(tmp_path / "model"), {"a": x, "b": x}, {"y": x * 2})
+    ensemble = tenon.average_models([tenon.load(tmp_path / "model")] * 2)
+    assert ensemble(a=3) == ensemble.signatures["graph_1_serving_default"](b=3) == {"y": 6}
