@@ -188,11 +188,12 @@ test_parts_of_a_jpeg = table(
 def decode_webp(op, data, **attrs):
     """TensorFlow 2.19 lacks WebP, so Pillow gives the pixels. The shapes are TensorFlow 2.22's."""
     with tf.Graph().as_default() as graph:
-        tf.raw_ops.DecodeImage(contents=data, name="image", **attrs)
+        contents = tf.compat.v1.placeholder(tf.string, [], "contents")
+        tf.raw_ops.DecodeImage(contents=contents, name="image", **attrs)
     graph_def = graph.as_graph_def()
     graph_def.node[-1].op = op
     session = Session(graph_def)
-    (image,) = session.run(["image:0"])
+    (image,) = session.run(["image:0"], {"contents": data})
     record_compared(session)
     return image
 

@@ -39,7 +39,9 @@ def _needed_ops(graph_def, roots, feeds, stop_at):
             ops.add(node.op)
             if node.name not in fed and node.op not in stop_at:
                 pending += node.input
-            if node.op in CALLS and (callee := functions.pop(node.attr["f"].func.name, None)):
+            # TensorFlow's Python API opens each file of a dataset in a FlatMapDataset's function.
+            calls = node.op in CALLS or node.op == "FlatMapDataset"
+            if calls and (callee := functions.pop(node.attr["f"].func.name, None)):
                 results = [*callee.ret.values(), *callee.control_ret.values()]
                 bodies.append((callee.node_def, results, set()))
     return ops

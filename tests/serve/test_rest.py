@@ -118,7 +118,7 @@ def named(signature, **members):
         ("m:predict", named("pair", instances=[*PAIRS, {"a": [1]}]), 400, "element: 2"),
         ("m:predict", named("total", instances=[[1]]), 400, "has no shape information"),
         ("m:predict", named("two_keys", inputs={}), 400, "Missing but required: {a,b}"),
-        ("m:predict", named("two_keys", inputs={"a": 1, "b": 2}), 400, "is fed twice"),
+        ("m:predict", named("two_keys", inputs={"a": 1, "b": 2}), 400, "different values"),
         ("m:predict", named("lookup", instances=[3]), 400, "signature 'lookup'"),
         ("m:predict", named("x", inputs=1), 400, 'signature name: "x" not found in signature def'),
         ("m:predict", named(1, inputs=1), 400, "'signature_name' key must be a string"),
