@@ -68,9 +68,12 @@ def measure(name: str) -> Row:
         evaluator.evaluate()
 
     row["First run"] = full_run()
-    row["Full run"] = statistics.median(full_run() for _ in range(ROUNDS))
-    for place, first in {"Edit first": 0, "Edit middle": count // 2}.items():
-        row[place] = statistics.median(milliseconds(edit, x) for x in inputs[first:][:ROUNDS])
+    # They take turns, so that a slow spell of the machine falls on all of them.
+    rounds = [
+        (full_run(), milliseconds(edit, inputs[i]), milliseconds(edit, inputs[count // 2 + i]))
+        for i in range(ROUNDS)
+    ]
+    row["Full run"], row["Edit first"], row["Edit middle"] = np.median(rounds, axis=0).tolist()
     row["New formula"] = statistics.median(
         milliseconds(lambda x: evaluator[result * 2 + x], x) for x in inputs[:ROUNDS]
     )

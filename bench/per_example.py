@@ -13,7 +13,7 @@ from report import Row, print_table, save
 from workload import BUILD
 
 EXAMPLES, CLASSES = 128, 10
-SECONDS = 0.5
+TURNS, SECONDS = 4, 0.3
 
 
 def perceptron(m: Any, weights: list[Any], x: Any) -> Any:
@@ -73,8 +73,12 @@ def measure(name: str) -> Row:
     batched = tenon.function(tenon.vmap(tenon.grad(loss(tenon)), (None, 0, 0)))
     single = tenon.function(tenon.grad(loss(tenon)))
     examples = list(zip(ours[1], ours[2], strict=True))
-    vmap_time, stacked = milliseconds(lambda: batched(*ours))
-    loop_time, each = milliseconds(lambda: [single(ours[0], x, y) for x, y in examples])
+    # They take turns, and each is given its best, since the machine's speed varies.
+    vmap_time = loop_time = float("inf")
+    for _ in range(TURNS):
+        first, stacked = milliseconds(lambda: batched(*ours))
+        second, each = milliseconds(lambda: [single(ours[0], x, y) for x, y in examples])
+        vmap_time, loop_time = min(vmap_time, first), min(loop_time, second)
 
     theirs = jax.device_put((weights, xs, ys))
     compiled = jax.jit(jax.vmap(jax.grad(loss(jax.numpy)), (None, 0, 0)))
