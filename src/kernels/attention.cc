@@ -156,16 +156,16 @@ class RoundedRows {
 
   int64_t words() const { return words_; }
   /// The floats of memory that it needs.
-  int64_t size() const { return round_up(rows_, low_precision::kGroupRows) * words_; }
+  int64_t size() const {
+    return round_up(rows_, low_precision::kGroupRows) * words_ + kFloatsPerCacheLine;
+  }
 
   void fill(const Matrix& from, int64_t rows, float* memory) {
     data_ = reinterpret_cast<std::byte*>(memory);
-    if (2 * words_ != depth_ || rows != rows_) std::fill_n(memory, rows_ * words_, 0.0F);
-    const auto convert = low_precision::activation_loops().convert;
-    for (int64_t r = 0; r < rows; ++r) {
-      convert(from.data + r * from.row_stride, depth_, kernel_.left, {},
-              reinterpret_cast<std::byte*>(memory + r * words_));
-    }
+    if (rows != rows_) std::fill_n(memory, rows_ * words_, 0.0F);
+    low_precision::activation_loops().convert_rows(
+        {from.data, from.row_stride, rows, depth_}, kernel_.left, {},
+        reinterpret_cast<std::byte*>(memory), words_ * int64_t{sizeof(float)});
   }
 
   /// `out` has room for whole groups of rows, each as wide as the panel.
@@ -248,7 +248,10 @@ void attend(const Attention& head) {
       !std::ranges::all_of(head.masks, is_plain)) {
     return attend_by_rows(head);
   }
-  head.kernel != nullptr ? attend_rounded(head) : attend_by_columns(head);
+  // Fewer scores than this take longer to round than to compute.
+  constexpr int64_t kFewestRoundedScores = 32 * 32;
+  const bool rounds = head.kernel != nullptr && head.rows * head.positions >= kFewestRoundedScores;
+  rounds ? attend_rounded(head) : attend_by_columns(head);
 }
 
 }  // namespace tenon::kernels

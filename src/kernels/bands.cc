@@ -4,12 +4,14 @@
 #include <cstring>
 #include <utility>
 
-#include "kernels/low_precision/product.h"
 #include "kernels/scratch.h"
 #include "kernels/winograd.h"
 
 namespace tenon::kernels {
 namespace {
+
+using low_precision::Input;
+using low_precision::Output;
 
 // What the bands between layers should take in all, and what they may take. The L2 cache holds
 // these.
@@ -47,7 +49,9 @@ void for_each_buffer(std::span<const BandedLayer> layers, int64_t rows, const Vi
   for (size_t later = layers.size() - 1; later > 0; --later) {
     const WindowAxis& axis = height_of(layers[later]);
     rows = std::min(axis.input, (rows - 1) * axis.stride + (axis.size - 1) * axis.dilation + 1);
-    visit(later - 1, rows, round_up(rows * input_row_size(layers[later]), kFloatsPerCacheLine));
+    const int64_t floats =
+        ceil_div(rows * input_row_size(layers[later]), layers[later - 1].rounds_output ? 2 : 1);
+    visit(later - 1, rows, round_up(floats, kFloatsPerCacheLine));
   }
 }
 
@@ -90,12 +94,14 @@ class Walk {
     thread_local Scratch<float> scratch;
     float* next = scratch.reserve(buffered_floats(layers, most_rows));
     for_each_buffer(layers, most_rows, [&](size_t layer, int64_t rows, int64_t floats) {
-      buffers_[layer] = {.data = std::exchange(next, next + floats), .ring = {0, rows}};
+      buffers_[layer] = {.data = {std::exchange(next, next + floats), layers[layer].rounds_output},
+                         .ring = {0, rows}};
     });
   }
 
-  /// The pointers are to the whole image. Bands come from top to bottom.
-  void run_band(Range rows, const float* input, const float* residual, float* out) {
+  /// The arrays, and the last layer's `epilogue`, are for the whole image. Bands come from top to
+  /// bottom.
+  void run_band(Range rows, Input input, const Epilogue& epilogue, Output out) {
     const size_t last = layers_.size() - 1;
     std::array<Range, kMostBandedLayers> fresh;
     fresh[last] = rows;
@@ -106,17 +112,17 @@ class Walk {
     }
     for (size_t i = first; i <= last; ++i) {
       const int64_t row_size = output_row_size(layers_[i]);
-      const Buffer from = i > 0 ? buffers_[i - 1] : Buffer{const_cast<float*>(input)};
+      const Buffer from = i > 0 ? buffers_[i - 1]
+                                : Buffer{{const_cast<float*>(input.floats()), input.is_rounded()}};
       if (i == last) {
         const int64_t start = fresh[i].begin * row_size;
-        return compute(layers_[i], fresh[i], from, residual != nullptr ? residual + start : nullptr,
-                       out + start);
+        return compute(layers_[i], fresh[i], from, epilogue.from(start), out + start);
       }
       const Buffer& to = buffers_[i];
       for (int64_t y = fresh[i].begin; y < fresh[i].end;) {
         const int64_t place = to.place(y);
         const int64_t end = std::min(fresh[i].end, y + to.ring.size - place);
-        compute(layers_[i], {y, end}, from, nullptr, to.data + place * row_size);
+        compute(layers_[i], {y, end}, from, layers_[i].epilogue, to.data + place * row_size);
         y = end;
       }
     }
@@ -124,7 +130,7 @@ class Walk {
 
  private:
   struct Buffer {
-    float* data;
+    Output data;
     Range rows = {0, 0};
     Ring ring = {};
 
@@ -142,15 +148,16 @@ class Walk {
     } else if (layers_[layer + 1].is_depthwise) {
       buffer.ring.first = buffer.place(wanted.begin);
     } else {
-      std::memmove(buffer.data, buffer.data + (wanted.begin - buffer.rows.begin) * row_size,
-                   kept * row_size * sizeof(float));
+      std::memmove(buffer.data.bytes(),
+                   (buffer.data + (wanted.begin - buffer.rows.begin) * row_size).bytes(),
+                   kept * row_size * buffer.data.element_bytes());
     }
     buffer.rows = wanted;
     return {wanted.begin + kept, wanted.end};
   }
 
   static void compute(const BandedLayer& layer, Range rows, const Buffer& from,
-                      const float* residual, float* out) {
+                      const Epilogue& epilogue, Output out) {
     Convolution band = layer.convolution;
     WindowAxis& axis = band.window.axes[1];
     const Range read = rows_read(axis, rows);
@@ -159,17 +166,15 @@ class Walk {
     axis.output = rows.size();
     band.window.batch = 1;
     const int64_t first = from.place(read.begin);
-    Epilogue epilogue = layer.epilogue;
-    epilogue.residual = residual;
+    const Input input = from.data + first * input_row_size(layer);
     if (layer.is_depthwise) {
-      convolve_depthwise(band.window, band.output_channels, from.data, layer.weights.floats,
-                         epilogue, out, Threads(1), {first, from.ring.size});
+      convolve_depthwise(band.window, band.output_channels, from.data.floats(),
+                         layer.weights.floats, epilogue, out.floats(), Threads(1),
+                         {first, from.ring.size});
     } else if (layer.rounded_weights != nullptr) {
-      low_precision::convolve(band, from.data + first * input_row_size(layer),
-                              *layer.rounded_weights, epilogue, out, Threads(1));
+      low_precision::convolve(band, input, *layer.rounded_weights, epilogue, out, Threads(1));
     } else {
-      convolve(band, from.data + first * input_row_size(layer), layer.weights, epilogue, out,
-               Threads(1));
+      convolve(band, input.floats(), layer.weights, epilogue, out.floats(), Threads(1));
     }
   }
 
@@ -196,7 +201,7 @@ size_t count_banded(std::span<const BandedLayer> layers, int thread_count) {
   return count;
 }
 
-void run_in_bands(std::span<const BandedLayer> layers, const float* input, float* out,
+void run_in_bands(std::span<const BandedLayer> layers, Input input, Output out,
                   const Threads& threads) {
   const BandedLayer& last = layers.back();
   const int64_t height = height_of(last).output;
@@ -210,12 +215,11 @@ void run_in_bands(std::span<const BandedLayer> layers, const float* input, float
     const Range share = shares[index];
     for (int64_t image = share.begin / height; image * height < share.end; ++image) {
       const int64_t end = std::min(height, share.end - image * height);
-      const float* residual = last.epilogue.residual;
+      const Epilogue epilogue = last.epilogue.from(image * output_size);
       Walk walk(layers, most_rows);
       for (int64_t y = std::max<int64_t>(0, share.begin - image * height); y < end;
            y += most_rows) {
-        walk.run_band({y, std::min(end, y + most_rows)}, input + image * input_size,
-                      residual != nullptr ? residual + image * output_size : nullptr,
+        walk.run_band({y, std::min(end, y + most_rows)}, input + image * input_size, epilogue,
                       out + image * output_size);
       }
     }

@@ -5,7 +5,7 @@
 #include <span>
 
 #include "kernels/convolution.h"
-#include "kernels/low_precision/matrix.h"
+#include "kernels/low_precision/product.h"
 
 namespace tenon::kernels {
 
@@ -14,6 +14,8 @@ struct BandedLayer {
   Convolution convolution;
   bool is_depthwise;
   Precision precision;
+  /// Whether its result is bfloat16, as the next layer then allows.
+  bool rounds_output = false;
   Panels weights = {};
   /// In place of `weights`, unless the precision is float32.
   const low_precision::Matrix* rounded_weights = nullptr;
@@ -28,7 +30,7 @@ inline constexpr int64_t kMostBandedWeights = 64 * 1024;
 /// How many of the first layers are best run in bands. One means that the first should run alone.
 size_t count_banded(std::span<const BandedLayer> layers, int thread_count);
 
-void run_in_bands(std::span<const BandedLayer> layers, const float* input, float* out,
-                  const Threads& threads);
+void run_in_bands(std::span<const BandedLayer> layers, low_precision::Input input,
+                  low_precision::Output out, const Threads& threads);
 
 }  // namespace tenon::kernels

@@ -19,6 +19,8 @@ struct Grid {
   float max;
   float step;
   float steps_to_zero;
+  /// A range that training has not set yet makes everything zero.
+  bool is_unset;
 };
 
 /// Moves each value to the grid's nearest, with the arithmetic of FakeQuantWithMinMaxVars. `to` may

@@ -8,6 +8,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "kernels/convert.h"
 #include "kernels/epilogue.h"
 #include "kernels/scratch.h"
 
@@ -291,10 +292,14 @@ void FormulaPlan::apply(float* values, int64_t count) const {
 
 void Epilogue::run_activation(float* block, int64_t rows, int64_t columns,
                               int64_t row_stride) const {
-  if (columns == row_stride) return activation->apply(block, rows * columns);
+  const auto apply = [&](float* values, int64_t count) {
+    if (activation != nullptr) activation->apply(values, count);
+    if (grid != nullptr) snap_to_grid(*grid, values, values, count);
+  };
+  if (columns == row_stride) return apply(block, rows * columns);
   const int64_t rows_at_once = kBlockFloats / columns;
-  if (rows_at_once < kFewestGatheredRows || activation->is_one_loop()) {
-    for (int64_t r = 0; r < rows; ++r) activation->apply(block + r * row_stride, columns);
+  if (rows_at_once < kFewestGatheredRows || activation == nullptr || activation->is_one_loop()) {
+    for (int64_t r = 0; r < rows; ++r) apply(block + r * row_stride, columns);
     return;
   }
   alignas(64) std::array<float, kBlockFloats> gathered;
@@ -304,7 +309,7 @@ void Epilogue::run_activation(float* block, int64_t rows, int64_t columns,
     for (int64_t r = 0; r < count; ++r) {
       std::copy_n(top + r * row_stride, columns, gathered.data() + r * columns);
     }
-    activation->apply(gathered.data(), count * columns);
+    apply(gathered.data(), count * columns);
     for (int64_t r = 0; r < count; ++r) {
       std::copy_n(gathered.data() + r * columns, columns, top + r * row_stride);
     }

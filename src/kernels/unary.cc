@@ -56,6 +56,15 @@ HWY_INLINE Floats gelu(Floats x) {
   return x * hn::IfThenElse(x < splat(0), tail, splat(1) - tail);
 }
 
+HWY_INLINE Floats rough_gelu(Floats x) {
+  x = math::at_least(x, splat(-4));
+  const Floats bounded = math::at_most(x, splat(4));
+  const Floats slope = math::polynomial(bounded * bounded, 0.39884752F, -0.0661753789F,
+                                        0.00966487359F, -0.00104820414F, 8.06673415e-05F,
+                                        -4.10086204e-06F, 1.21710926e-07F, -1.58078295e-09F);
+  return x * hn::MulAdd(bounded, slope, splat(0.5F));
+}
+
 HWY_INLINE Floats sign(Floats x) {
   return hn::IfThenElse(hn::Abs(x) > splat(0), hn::CopySignToAbs(splat(1), x), x);
 }
@@ -116,6 +125,7 @@ ElementKernel find_unary_kernel(Unary function) {
     case Unary::kSoftsign: return kernel<softsign>(1);
     case Unary::kSwish: return kernel<swish>(1.5F);
     case Unary::kGelu: return kernel<gelu>(1.5F);
+    case Unary::kRoughGelu: return kernel<rough_gelu>(0.75F);
   }
   return {};
 }

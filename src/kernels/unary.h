@@ -39,8 +39,9 @@ enum class Unary : uint8_t {
   kSelu,
   kSoftplus,
   kSoftsign,
-  kSwish,  // x sigmoid(x)
-  kGelu,   // x times the normal distribution's share below x
+  kSwish,      // x sigmoid(x)
+  kGelu,       // x times the normal distribution's share below x
+  kRoughGelu,  // With that share within 6e-5, for results that are rounded anyway.
 };
 
 /// Selu is `kSeluScale` x above zero, and `kSeluScaledAlpha` (exp(x) - 1) below.

@@ -102,6 +102,33 @@ def test_convolutions_of_every_kind(tmp_path, precision, layout):
 
 
 @each_precision
+@pytest.mark.parametrize("shape", [(2, 61, 47), (3, 7, 7), (1, 1, 1)], ids=str)
+def test_residual_blocks(tmp_path, precision, shape):
+    """In bfloat16, what passes between these layers is held in that format."""
+
+    def conv(x, kernel, stride=1):
+        return tf.nn.conv2d(x, kernel / np.prod(kernel.shape[:3]) ** 0.5, stride, "SAME")
+
+    def network(x, stem, reduce, spatial, expand, pooled, head):
+        x = tf.nn.relu(conv(x, stem))
+        for activation in (tf.nn.relu, tf.nn.gelu):
+            y = activation(conv(activation(conv(x, reduce)), spatial))
+            x = activation(conv(y, expand) + x)
+        # The product has one pixel, which the residual broadcasts.
+        x = tf.nn.relu(conv(x, pooled, 64) + x)
+        return conv(x, head, 2)
+
+    shapes = {"stem": (3, 3, 3, 88), "reduce": (1, 1, 88, 32), "spatial": (3, 3, 32, 32)}
+    shapes |= {"expand": (1, 1, 32, 88), "pooled": (1, 1, 88, 88), "head": (3, 3, 88, 16)}
+    weights = {name: normal(*shape) for name, shape in shapes.items()}
+    exact = save(tmp_path, network, tf.TensorSpec([None, None, None, 3]), **weights)
+    images = normal(*shape, 3)
+    results = [tenon.load(tmp_path, precision=precision, threads=n)(images)["y"] for n in (1, 3)]
+    assert_rounded(results[0], exact(images), precision)
+    np.testing.assert_array_equal(*results)
+
+
+@each_precision
 def test_a_last_layer_with_few_outputs_stays_exact(tmp_path, precision):
     exact = save(tmp_path, lambda x, w: x @ w, tf.TensorSpec([None, 4100]), w=TABLE[:, :3])
     x = normal(2, 4100)

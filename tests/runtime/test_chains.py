@@ -2,6 +2,7 @@
 
 import random
 
+import numpy as np
 import pytest
 import tensorflow as tf
 
@@ -48,6 +49,23 @@ def test_inverted_residual(taps, stride, image):
         return y + x if stride == 1 else y
 
     check(block, sample(*image, 12), declared=True, steps=[CHAIN])
+
+
+@pytest.mark.parametrize("ends", [(-3.0, 5.0), (0.0, 0.0)], ids=str)
+@pytest.mark.parametrize("shortcut", [(3001, 20), (20,)], ids=str)
+def test_layers_that_were_trained_for_quantisation(ends, shortcut):
+    """Whole numbers make the sums exact, so that none falls on the other side of a step."""
+
+    def whole(*shape):
+        return np.round(2 * sample(*shape))
+
+    def block(x, z):
+        y = tf.nn.relu(x @ whole(20, 70) + whole(70))
+        y = tf.quantization.fake_quant_with_min_max_vars(y, 0, 7.5, num_bits=4)
+        y = tf.abs(y @ whole(70, 20) + z) / 16
+        return tf.quantization.fake_quant_with_min_max_vars(y, *ends, narrow_range=True)
+
+    check(block, whole(3001, 20), whole(*shortcut), declared=True, steps=[CHAIN])
 
 
 @pytest.mark.parametrize("seed", range(12))

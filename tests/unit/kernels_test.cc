@@ -9,6 +9,7 @@
 #include <random>
 
 #include "api/handles.h"
+#include "kernels/convert.h"
 #include "kernels/microkernel.h"
 #include "targets.h"
 #include "tenon/tenon.h"
@@ -460,6 +461,29 @@ TEST(Kernels, Transposes) {
     results.push_back(transpose(trial.input({2, 5, 7, 19}), {0, 3, 1, 2}));
     return results;
   });
+}
+
+// A quotient that is off by its last bit would put a value near a step's edge on the wrong side.
+TEST(Kernels, SnapsToAGridAsDivisionDoes) {
+  std::mt19937 engine(1);
+  for (int trial = 0; trial < 200; ++trial) {
+    const float step = std::exp2(std::uniform_real_distribution<float>(-70, 70)(engine));
+    const kernels::Grid grid{0, 255 * step, step, 0, false};
+    std::vector<float> values;
+    std::vector<float> wanted;
+    for (int level = 0; level < 255; ++level) {
+      const float edge = (static_cast<float>(level) + 0.5F) * step;
+      for (const float x : {std::nextafter(edge, 0.0F), edge, std::nextafter(edge, grid.max)}) {
+        values.push_back(x);
+        wanted.push_back(std::floor(x / step + 0.5F) * step);
+      }
+    }
+    for_each_target([&](int64_t) {
+      std::vector<float> got(values.size());
+      kernels::snap_to_grid(grid, values.data(), got.data(), std::ssize(values));
+      EXPECT_EQ(got, wanted) << step;
+    });
+  }
 }
 
 /// Doubles the samples along an axis, with their means between them.

@@ -1,6 +1,7 @@
 // Holds each microkernel that this processor has against the float32 convolution.
 #include <gtest/gtest.h>
 
+#include <bit>
 #include <cmath>
 #include <random>
 #include <vector>
@@ -105,12 +106,20 @@ TEST(ThreadedLowPrecision, IsExactOnNumbersThatItCanHold) {
   const WindowAxis dilated{
       .input = 6, .output = 4, .size = 2, .stride = 2, .dilation = 3, .pad_before = 4};
   const WindowAxis margin{.input = 2, .output = 4, .pad_before = 1};
+  const WindowAxis halved{.input = 8, .output = 4, .size = 3, .stride = 2};
+  const WindowAxis spread{.input = 7, .output = 7, .size = 2, .dilation = 3, .pad_before = 1};
+  const WindowAxis valid{.input = 10, .output = 3, .size = 3, .stride = 3};
   int turn = 0;
   for (const Convolution& convolution :
        {matrix_product(1, 16, 16), matrix_product(7, 67, 83), matrix_product(35, 18, 270),
         matrix_product(2, 700, 100), Convolution{{2, {WindowAxis{}, same, same}}, 5, 17, 1},
         Convolution{{1, {WindowAxis{}, strided, strided}}, 21, 33, 1},
-        Convolution{{2, {margin, strided, dilated}}, 9, 16, 1}}) {
+        Convolution{{2, {margin, strided, dilated}}, 9, 16, 1},
+        // With whole tiles of channels, AMX reads the windows where they lie.
+        Convolution{{3, {WindowAxis{}, same, same}}, 64, 33, 1},
+        Convolution{{2, {WindowAxis{}, halved, halved}}, 64, 16, 1},
+        Convolution{{2, {WindowAxis{}, spread, valid}}, 64, 16, 1},
+        Convolution{{1, {WindowAxis{}, valid, spread}}, 64, 16, 1}}) {
     const int64_t channels = convolution.input_channels;
     const int64_t columns = convolution.output_channels;
     Numbers input = draw_integers(
@@ -131,6 +140,36 @@ TEST(ThreadedLowPrecision, IsExactOnNumbersThatItCanHold) {
       const Rounded weights(kernel.precision, &kernel, filter, columns, ++turn % 2 == 0);
       const Numbers got = weights.convolve(convolution, input, epilogue, turn % 3 + 1);
       for (size_t i = 0; i < got.size(); ++i) ASSERT_NEAR(got[i], wanted[i], 0.25) << i;
+    });
+  }
+}
+
+// Small integers stay exact in bfloat16, and so do these sums of them.
+TEST(ThreadedLowPrecision, ReadsAndWritesBFloat16) {
+  const auto rounded = [](const Numbers& values) {
+    std::vector<uint16_t> halves;
+    for (const float value : values) halves.push_back(std::bit_cast<uint32_t>(value) >> 16);
+    return halves;
+  };
+  const WindowAxis same{.input = 6, .output = 6, .size = 3, .pad_before = 1};
+  for (const Convolution& convolution : {matrix_product(99, 64, 115), matrix_product(3, 17, 16),
+                                         Convolution{{2, {WindowAxis{}, same, same}}, 32, 50, 1},
+                                         Convolution{{2, {WindowAxis{}, same, same}}, 5, 17, 1}}) {
+    const int64_t columns = convolution.output_channels;
+    const Numbers input = draw_integers(convolution.rows() * convolution.input_channels, -2, 2);
+    const Numbers filter = draw_integers(convolution.depth() * columns, -1, 1);
+    const Numbers residual = draw_integers(convolution.rows() * columns, -50, 50);
+    const Numbers wanted = in_float32(convolution, input, filter, {.residual = residual.data()});
+    for_each_microkernel([&](const Microkernel& kernel) {
+      if (kernel.left != low_precision::LeftFormat::kBFloat16) return;
+      const std::vector<uint16_t> halves = rounded(input);
+      std::vector<uint16_t> out = rounded(residual);
+      auto* const in_place = reinterpret_cast<float*>(out.data());
+      low_precision::convolve(convolution, {reinterpret_cast<const float*>(halves.data()), true},
+                              Rounded(kernel.precision, &kernel, filter, columns).matrix,
+                              {.residual = in_place, .has_rounded_residual = true},
+                              {in_place, true}, Threads(2));
+      EXPECT_EQ(out, rounded(wanted));
     });
   }
 }

@@ -11,31 +11,18 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
-#include "kernels/math_inl.h"
+#include "kernels/tile_inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tenon::kernels::low_precision::HWY_NAMESPACE {
 namespace {
 
-using namespace kernels::HWY_NAMESPACE::math;
+using namespace kernels::HWY_NAMESPACE;
+using namespace math;
 
 // A row gets a remainder if its range is this many times the mean magnitude of its nonzero values.
 // Rounding would then cost them 4% of that magnitude.
 constexpr float kMostCrest = 36;
-
-/// Loads and stores of whole vectors.
-struct Whole {
-  static HWY_INLINE Floats get(const float* from) { return load(from); }
-  static HWY_INLINE void put(Floats x, float* to) { store(x, to); }
-};
-
-/// The same for a row's last few numbers.
-struct Rest {
-  int64_t count;
-
-  HWY_INLINE Floats get(const float* from) const { return load_first(from, count); }
-  HWY_INLINE void put(Floats x, float* to) const { store_first(x, to, count); }
-};
 
 class SpreadOfLanes {
  public:
@@ -136,122 +123,248 @@ struct RemainingSteps {
 
 #if HWY_ARCH_X86_64 && HWY_TARGET <= HWY_AVX3
 /// Only processors with AVX-512 BF16 have microkernels that read bfloat16.
-void write_bfloat16(const float* values, int64_t count, std::byte* to) {
-  auto* const halves = reinterpret_cast<uint16_t*>(to);
-  int64_t at = 0;
-  for (; at + 2 * kLanes <= count; at += 2 * kLanes) {
-    __m512i both;
-    asm("vcvtne2ps2bf16 %1, %2, %0"
-        : "=v"(both)
-        : "v"(load(values + at).raw), "v"(load(values + at + kLanes).raw));
-    _mm512_storeu_si512(halves + at, both);
-  }
-  for (; at < count; at += kLanes) {
-    const int64_t rest = std::min(kLanes, count - at);
-    __m256i some;
-    asm("vcvtneps2bf16 %1, %0" : "=v"(some) : "v"(load_first(values + at, rest).raw));
-    _mm256_mask_storeu_epi16(halves + at, static_cast<__mmask16>((1U << rest) - 1), some);
-  }
-}
-#endif
-
-void convert(const float* values, int64_t count, LeftFormat format, Quantization quantization,
-             std::byte* to) {
-#if HWY_ARCH_X86_64 && HWY_TARGET <= HWY_AVX3
-  if (format == LeftFormat::kBFloat16) return write_bfloat16(values, count, to);
-#endif
-  if (format == LeftFormat::kFloat32) {
-    std::memcpy(to, values, count * sizeof(float));
-  } else {
-    write_bytes(values, count, format, to, Steps(quantization, format));
-  }
+HWY_INLINE __m512i to_bfloat16(Floats first, Floats second) {
+  __m512i both;
+  asm("vcvtne2ps2bf16 %1, %2, %0" : "=v"(both) : "v"(first.raw), "v"(second.raw));
+  return both;
 }
 
-int quantize_row(const float* values, int64_t count, LeftFormat format, std::byte* to,
-                 int64_t stride, LeftRow* rows) {
-  const Spread spread = measure_inline(values, count);
-  const Quantization quantization = Quantization::covering(spread, format);
-  const Steps steps(quantization, format);
-  write_bytes(values, count, format, to, steps);
-  rows[0] = {quantization};
-  const bool has_outliers =
-      (spread.high - spread.low) * spread.nonzeros > kMostCrest * spread.magnitudes;
-  if (!has_outliers) return 1;
-  write_bytes(values, count, format, to + stride, RemainingSteps{steps});
-  rows[1] = {{quantization.scale / 254, format == LeftFormat::kInt8 ? 0.0F : 128.0F}, true};
-  return 2;
-}
-
-/// Finishes one row of the result.
-template <bool kIsInteger>
-struct RowFinisher {
-  const float* values;
-  const float* remainder;  // May be null.
-  Quantization whole;
-  Quantization part;
-  const float* weight_scales;
-  const float* weight_sums;
-  const float* scales;
-  const float* bias;
-  const float* residual;
-  Clamp bounds;
-  float* out;
-
-  static HWY_INLINE Floats real_sum(const float* integers, Floats weight_sum, Quantization of) {
-    const Floats sum = hn::ConvertTo(FloatTag(), hn::BitCast(IntTag(), load(integers)));
-    return hn::NegMulAdd(weight_sum, splat(of.zero_point), sum) * splat(of.scale);
-  }
-
-  template <class Access>
-  HWY_INLINE void at(int64_t column, Access access) const {
-    Floats y = load(values + column);
-    if constexpr (kIsInteger) {
-      const Floats weight_sum = access.get(weight_sums + column);
-      y = real_sum(values + column, weight_sum, whole);
-      if (remainder != nullptr) y += real_sum(remainder + column, weight_sum, part);
+void write_bfloat16(const InputRows& from, std::byte* to, int64_t stride) {
+  const int64_t rest = from.length % (2 * kLanes);
+  const int64_t whole = from.length - rest;
+  const int64_t step = from.stride;
+  const auto read = static_cast<__mmask32>((1U << rest) - 1);
+  const auto written = stride != 0 ? ~__mmask32{0} : read;
+  const float* values = from.data.floats();
+  for (int64_t row = from.count; row > 0; --row, values += step, to += stride) {
+    auto* const halves = reinterpret_cast<uint16_t*>(to);
+    for (int64_t at = 0; at < whole; at += 2 * kLanes) {
+      _mm512_storeu_si512(halves + at, to_bfloat16(load(values + at), load(values + at + kLanes)));
     }
-    if (kIsInteger || weight_scales != nullptr) y *= access.get(weight_scales + column);
-    if (scales != nullptr) y *= access.get(scales + column);
-    if (bias != nullptr) y += access.get(bias + column);
-    if (residual != nullptr) y += access.get(residual + column);
-    access.put(clamp(y, bounds.low, bounds.high), out + column);
-  }
-};
-
-template <bool kIsInteger>
-void finish_rows(const Sums& sums) {
-  const Epilogue& epilogue = sums.epilogue;
-  const int64_t columns = sums.columns;
-  int64_t offset = 0;
-  for (size_t r = 0; r < sums.rows.size(); ++r, offset += sums.out_stride) {
-    const float* const values = sums.values + r * sums.stride;
-    const Quantization whole = sums.rows[r].quantization;
-    const bool has_remainder = r + 1 < sums.rows.size() && sums.rows[r + 1].is_remainder;
-    if (has_remainder) ++r;
-    const RowFinisher<kIsInteger> finisher{
-        .values = values,
-        .remainder = has_remainder ? values + sums.stride : nullptr,
-        .whole = whole,
-        .part = sums.rows[r].quantization,
-        .weight_scales = sums.weight_scales,
-        .weight_sums = sums.weight_sums,
-        .scales = epilogue.scales,
-        .bias = epilogue.bias,
-        .residual = epilogue.residual != nullptr ? epilogue.residual + offset : nullptr,
-        .bounds = epilogue.clamp,
-        .out = sums.out + offset};
-    int64_t column = 0;
-    for (; column + kLanes <= columns; column += kLanes) finisher.at(column, Whole());
-    if (column < columns) finisher.at(column, Rest{columns - column});
+    if (rest == 0) continue;
+    const Floats first{_mm512_maskz_loadu_ps(static_cast<__mmask16>(read), values + whole)};
+    const Floats second{
+        _mm512_maskz_loadu_ps(static_cast<__mmask16>(read >> kLanes), values + whole + kLanes)};
+    _mm512_mask_storeu_epi16(halves + whole, written, to_bfloat16(first, second));
   }
 }
 
-void finish(const Sums& sums) {
-  sums.weight_sums != nullptr ? finish_rows<true>(sums) : finish_rows<false>(sums);
+void copy_bfloat16(const InputRows& from, std::byte* to, int64_t stride) {
+  const int64_t rest = from.length % (2 * kLanes);
+  const int64_t whole = 2 * (from.length - rest);
+  const int64_t step = 2 * from.stride;
+  const auto read = static_cast<__mmask32>((1U << rest) - 1);
+  const auto written = stride != 0 ? ~__mmask32{0} : read;
+  const std::byte* bytes = from.data.bytes();
+  for (int64_t row = from.count; row > 0; --row, bytes += step, to += stride) {
+    for (int64_t at = 0; at < whole; at += kChunkBytes) {
+      _mm512_storeu_si512(to + at, _mm512_loadu_si512(bytes + at));
+      hide(to);  // The loop would otherwise become a call of memcpy.
+    }
+    if (rest == 0) continue;
+    _mm512_mask_storeu_epi16(to + whole, written, _mm512_maskz_loadu_epi16(read, bytes + whole));
+  }
+}
+
+/// These take the first `count` lanes.
+HWY_INLINE Floats load_bfloat16(const std::byte* from, int64_t count) {
+  const __m256i halves = _mm256_maskz_loadu_epi16(static_cast<__mmask16>((1U << count) - 1), from);
+  return {_mm512_castsi512_ps(_mm512_slli_epi32(_mm512_cvtepu16_epi32(halves), 16))};
+}
+
+template <size_t kVectors>
+HWY_INLINE void store_bfloat16(const Floats (&values)[kVectors], std::byte* to, int64_t count) {
+  if constexpr (kVectors == 1) {
+    _mm512_mask_storeu_epi16(to, (1U << count) - 1, to_bfloat16(values[0], values[0]));
+  } else {
+    TENON_UNROLLED
+    for (size_t v = 0; v < kVectors; v += 2) {
+      _mm512_storeu_si512(to + 2 * v * kLanes, to_bfloat16(values[v], values[v + 1]));
+    }
+  }
+}
+#endif
+
+void convert_rows(const InputRows& from, LeftFormat format, Quantization quantization,
+                  std::byte* to, int64_t stride) {
+#if HWY_ARCH_X86_64 && HWY_TARGET <= HWY_AVX3
+  if (format == LeftFormat::kBFloat16) {
+    return from.data.is_rounded() ? copy_bfloat16(from, to, stride)
+                                  : write_bfloat16(from, to, stride);
+  }
+#endif
+  const Steps steps(quantization, format);
+  for (int64_t row = 0; row < from.count; ++row, to += stride) {
+    const float* const values = from.data.floats() + row * from.stride;
+    if (format != LeftFormat::kFloat32) {
+      write_bytes(values, from.length, format, to, steps);
+      continue;
+    }
+    const int64_t bytes = from.length * int64_t{sizeof(float)};
+    std::memcpy(to, values, bytes);
+    if (stride != 0) std::memset(to + bytes, 0, round_up(bytes, kChunkBytes) - bytes);
+  }
+}
+
+int64_t quantize_rows(const InputRows& from, LeftFormat format, std::byte* to, int64_t stride,
+                      LeftRow* rows) {
+  // Each step for a row waits for the one before, so several rows take each step together.
+  constexpr int64_t kAtOnce = 4;
+  const int64_t length = from.length;
+  int64_t written = 0;
+  for (int64_t first = 0; first < from.count; first += kAtOnce) {
+    const int64_t count = std::min(kAtOnce, from.count - first);
+    const float* values = from.data.floats() + first * from.stride;
+    std::array<Spread, kAtOnce> spreads;
+    std::array<Quantization, kAtOnce> quantizations;
+    for (int64_t i = 0; i < count; ++i)
+      spreads[i] = measure_inline(values + i * from.stride, length);
+    for (int64_t i = 0; i < count; ++i)
+      quantizations[i] = Quantization::covering(spreads[i], format);
+    for (int64_t i = 0; i < count; ++i, values += from.stride) {
+      const Spread& spread = spreads[i];
+      const Steps steps(quantizations[i], format);
+      write_bytes(values, length, format, to + written * stride, steps);
+      rows[written++] = {quantizations[i]};
+      const bool has_outliers =
+          (spread.high - spread.low) * spread.nonzeros > kMostCrest * spread.magnitudes;
+      if (!has_outliers) continue;
+      write_bytes(values, length, format, to + written * stride, RemainingSteps{steps});
+      rows[written++] = {
+          {quantizations[i].scale / 254, format == LeftFormat::kInt8 ? 0.0F : 128.0F},
+          LeftRow::Role::kRemainder};
+    }
+  }
+  return written;
+}
+
+void gather_runs(const Gather& gather) {
+  const auto [start, from_stride, runs, run_bytes, rows, top, to_stride] = gather;
+  for (int64_t row = 0; row < rows; ++row) {
+    const std::byte* const from = start + row * from_stride;
+    std::byte* to = top + row * to_stride;
+    for (const int64_t run : runs) {
+      int64_t at = 0;
+      do {
+        std::memcpy(to + at, from + run + at, kChunkBytes);
+        hide(to);  // The loop would otherwise become a call of memcpy.
+      } while ((at += kChunkBytes) < run_bytes);
+      to += run_bytes;
+    }
+    std::memset(to, 0, kChunkBytes);
+  }
+}
+
+HWY_INLINE Floats real_sum(const float* integers, Floats weight_sum, Quantization of) {
+  const Floats sum = hn::ConvertTo(FloatTag(), hn::BitCast(IntTag(), load(integers)));
+  return hn::NegMulAdd(weight_sum, splat(of.zero_point), sum) * splat(of.scale);
+}
+
+template <bool kIsPartial, size_t kVectors>
+HWY_INLINE void add_residual(Input residual, int64_t count, Floats (&results)[kVectors]) {
+#if HWY_ARCH_X86_64 && HWY_TARGET <= HWY_AVX3
+  if (residual.is_rounded()) {
+    TENON_UNROLLED
+    for (size_t v = 0; v < kVectors; ++v) {
+      results[v] += load_bfloat16(residual.bytes() + 2 * v * kLanes, count);
+    }
+    return;
+  }
+#endif
+  TENON_UNROLLED
+  for (size_t v = 0; v < kVectors; ++v) {
+    const float* const from = residual.floats() + v * kLanes;
+    results[v] += kIsPartial ? load_first(from, count) : load(from);
+  }
+}
+
+template <bool kIsPartial, size_t kVectors>
+HWY_INLINE void store_results(const Floats (&results)[kVectors], Output out, int64_t count) {
+#if HWY_ARCH_X86_64 && HWY_TARGET <= HWY_AVX3
+  if (out.is_rounded()) return store_bfloat16(results, out.bytes(), count);
+#endif
+  TENON_UNROLLED
+  for (size_t v = 0; v < kVectors; ++v) {
+    float* const to = out.floats() + v * kLanes;
+    kIsPartial ? store_first(results[v], to, count) : store(results[v], to);
+  }
+}
+
+/// Finishes `kVectors` vectors of each row, or the row's last few columns if `kIsPartial`. What the
+/// columns are scaled and shifted by stays in registers.
+template <bool kIsInteger, int kVectors, bool kIsPartial>
+HWY_NOINLINE int64_t finish_columns(const Sums& sums, int64_t column) {
+  const int64_t count = kIsPartial ? sums.columns - column : kLanes;
+  const auto get = [&](const float* from)
+                       HWY_ATTR { return kIsPartial ? load_first(from, count) : load(from); };
+  const Epilogue& epilogue = sums.epilogue;
+  Floats factors[kVectors];
+  Floats biases[kVectors];
+  Floats weight_sums[kVectors];
+  TENON_UNROLLED
+  for (int v = 0; v < kVectors; ++v) {
+    const int64_t at = column + v * kLanes;
+    factors[v] = epilogue.scales != nullptr ? get(epilogue.scales + at) : splat(1);
+    if (sums.weight_scales != nullptr) factors[v] *= get(sums.weight_scales + at);
+    biases[v] = epilogue.bias != nullptr ? get(epilogue.bias + at) : splat(0);
+    weight_sums[v] = kIsInteger ? get(sums.weight_sums + at) : splat(0);
+  }
+  const auto [low, high] = epilogue.clamp;
+  const int64_t stride = sums.stride;
+  const int64_t residual_stride = sums.residual_stride;
+  const int64_t out_stride = sums.out_stride;
+  const Input residual(epilogue.residual, !kIsInteger && epilogue.has_rounded_residual);
+  const Output out(sums.out.floats(), !kIsInteger && sums.out.is_rounded());
+  const float* values = sums.values + column;
+  const LeftRow* const end = sums.rows.data() + sums.rows.size();
+  int64_t finished = 0;
+  for (const LeftRow* row = sums.rows.data(); row != end; ++row, values += stride) {
+    if (row->role != LeftRow::Role::kPixel) continue;
+    const bool has_remainder =
+        kIsInteger && row + 1 != end && row[1].role == LeftRow::Role::kRemainder;
+    Floats results[kVectors];
+    TENON_UNROLLED
+    for (int v = 0; v < kVectors; ++v) {
+      const float* const sum = values + v * kLanes;
+      Floats y = kIsInteger ? real_sum(sum, weight_sums[v], row->quantization) : load(sum);
+      if (has_remainder) y += real_sum(sum + stride, weight_sums[v], row[1].quantization);
+      results[v] = hn::MulAdd(y, factors[v], biases[v]);
+    }
+    if (residual.floats() != nullptr)
+      add_residual<kIsPartial>(residual + (finished * residual_stride + column), count, results);
+    TENON_UNROLLED
+    for (int v = 0; v < kVectors; ++v) results[v] = clamp(results[v], low, high);
+    store_results<kIsPartial>(results, out + (finished++ * out_stride + column), count);
+  }
+  return finished;
+}
+
+template <bool kIsInteger>
+int64_t finish_rows(const Sums& sums) {
+  constexpr int kWide = HWY_TARGET <= HWY_AVX3 ? 4 : 2;
+  int64_t finished = 0;
+  int64_t column = 0;
+  for (; column + kWide * kLanes <= sums.columns; column += kWide * kLanes) {
+    finished = finish_columns<kIsInteger, kWide, false>(sums, column);
+  }
+  if (kWide > 2 && column + 2 * kLanes <= sums.columns) {
+    finished = finish_columns<kIsInteger, 2, false>(sums, column);
+    column += 2 * kLanes;
+  }
+  for (; column < sums.columns; column += kLanes) {
+    finished = column + kLanes <= sums.columns ? finish_columns<kIsInteger, 1, false>(sums, column)
+                                               : finish_columns<kIsInteger, 1, true>(sums, column);
+  }
+  return finished;
+}
+
+int64_t finish(const Sums& sums) {
+  return sums.weight_sums != nullptr ? finish_rows<true>(sums) : finish_rows<false>(sums);
 }
 
 const ActivationLoops* target_loops() {
-  static constexpr ActivationLoops kLoops{measure, convert, quantize_row, finish};
+  static constexpr ActivationLoops kLoops{measure, convert_rows, quantize_rows, gather_runs,
+                                          finish};
   return &kLoops;
 }
 

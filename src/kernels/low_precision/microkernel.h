@@ -6,6 +6,7 @@
 #pragma once
 
 #include <cstddef>
+#include <span>
 #include <string_view>
 #include <vector>
 
@@ -25,6 +26,8 @@ inline int64_t element_bytes(LeftFormat format) {
   return format == LeftFormat::kFloat32 ? 4 : format == LeftFormat::kBFloat16 ? 2 : 1;
 }
 
+inline bool is_integer(LeftFormat format) { return element_bytes(format) == 1; }
+
 inline int64_t weights_per_word(Precision precision) {
   return precision == Precision::kBFloat16 ? 2 : 4;
 }
@@ -35,6 +38,9 @@ struct Job {
   /// `kGroupRows` rows may be read, however few are used.
   const std::byte* left;
   int64_t left_stride;  // In bytes.
+  /// If there are any, a row is in this many pieces of equal length, each so many bytes from where
+  /// the row would start.
+  std::span<const int64_t> runs = {};
   int64_t rows;
   const uint32_t* weights;  // Panels, one after another.
   int64_t words;            // Along the depth.
@@ -58,6 +64,8 @@ struct Microkernel {
   /// Whether the instruction adds two products in 16 bits. That cannot overflow if the two weights
   /// add up to 128 at most, which packing then ensures.
   bool limits_pairs = false;
+  /// Whether a job may have `runs`, each a multiple of `word_step` words.
+  bool reads_runs = false;
   /// If set, a thread calls these before and after a series of jobs.
   void (*acquire)() = nullptr;
   void (*release)() = nullptr;

@@ -1,5 +1,5 @@
-// Convolutions and matrix products with weights in bfloat16 or int8. Their inputs and results are
-// float32, and sums are taken in float32 or int32.
+// Convolutions and matrix products with weights in bfloat16 or int8. Sums are taken in float32 or
+// int32. Inputs and results are float32, or bfloat16 if the microkernel reads that.
 //
 // For int8, each row of the input is quantised by its own range, as it comes. Where a window covers
 // several pixels, each image is. So no result depends on the rest of its batch. A row or an image
@@ -7,6 +7,7 @@
 #pragma once
 
 #include "kernels/convolution.h"
+#include "kernels/low_precision/activations.h"
 #include "kernels/low_precision/matrix.h"
 
 namespace tenon::kernels::low_precision {
@@ -17,7 +18,7 @@ inline bool converts_by_pixel(const Convolution& convolution) {
 }
 
 /// The convolution has one group. A matrix product is a pointwise one. The residual may be `out`.
-void convolve(const Convolution& convolution, const float* input, const Matrix& weights,
-              const Epilogue& epilogue, float* out, const Threads& threads);
+void convolve(const Convolution& convolution, Input input, const Matrix& weights,
+              const Epilogue& epilogue, Output out, const Threads& threads);
 
 }  // namespace tenon::kernels::low_precision

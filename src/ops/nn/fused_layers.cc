@@ -30,7 +30,15 @@ void convolve_packed(kernels::Convolution convolution, const float* input, Packe
 
 }  // namespace
 
-Layer::Layer(const Node& node, const Shape& input) {
+kernels::low_precision::Input activations_of(const Tensor& tensor) {
+  return {static_cast<const float*>(raw_data(tensor)), tensor.dtype() == DType::kBFloat16};
+}
+
+kernels::low_precision::Output activations_of(Tensor& tensor) {
+  return {static_cast<float*>(raw_data(tensor)), tensor.dtype() == DType::kBFloat16};
+}
+
+Layer::Layer(const Node& node, const Shape& input) : output_dtype(node.attr<DType>("Toutput")) {
   const Product& product = *product_of(node);
   const Shape& filter = product.filter;
   kind = product.type;
@@ -58,10 +66,11 @@ bool Layer::may_overwrite_residual() const {
 void Layer::run(Run& op, const Tensor& input, const Tensor& weights,
                 const kernels::Epilogue& epilogue, Tensor& out) const {
   const kernels::Convolution& convolution = plan.convolution;
-  auto& packed = object_of<PackedMatrix>(weights);
+  // Only a plan makes this input, and a checked cast would show in each step of a recurrent layer.
+  auto& packed = static_cast<PackedMatrix&>(*first_object(weights, PackedMatrix::kKind));
   if (precision != Precision::kFloat32) {
-    return kernels::low_precision::convolve(convolution, input.data<float>(), *packed.rounded(),
-                                            epilogue, out.data<float>(), op.threads());
+    return kernels::low_precision::convolve(convolution, activations_of(input), *packed.rounded(),
+                                            epilogue, activations_of(out), op.threads());
   }
   switch (kind) {
     case Product::Kind::kMatrix:
@@ -82,9 +91,18 @@ void Layer::run(Run& op, const Tensor& input, const Tensor& weights,
 }
 
 Finish::Finish(const Node& node, const Shape& product, const Shape* residual)
-    : product_(product), clamp_(product_of(node)->clamp) {
+    : product_(product),
+      clamp_(product_of(node)->clamp),
+      grid_offset_(product_of(node)->has_grid ? product_of(node)->channels() : 0) {
   if (const AttrValue* formula = node.attrs.find("formula")) {
-    activation_.emplace(object_of<Formula>(formula->get<Tensor>()).terms);
+    std::vector<kernels::Term> terms = object_of<Formula>(formula->get<Tensor>()).terms;
+    const Product& described = *product_of(node);
+    const bool is_rounded = described.precision != Precision::kFloat32 && !described.fits_bfloat16;
+    for (kernels::Term& term : terms) {
+      if (is_rounded && term.unary == kernels::Unary::kGelu)
+        term.unary = kernels::Unary::kRoughGelu;
+    }
+    activation_.emplace(terms);
   }
   if (residual == nullptr || *residual == product) return;
   const Shape result = broadcast(product, *residual);
@@ -94,17 +112,40 @@ Finish::Finish(const Node& node, const Shape& product, const Shape* residual)
                          result.element_count(), sizeof(float));
 }
 
-void Finish::run(Run& op, const Tensor& scales, const Tensor& bias, const float* residual,
+kernels::Epilogue Finish::epilogue(const Tensor& scales, const Tensor& bias,
+                                   const Tensor* residual) const {
+  const auto* const biases = bias.data<float>();
+  const auto added = residual != nullptr ? activations_of(*residual) : nullptr;
+  return {.bias = biases,
+          .residual = added.floats(),
+          .clamp = clamp_,
+          .activation = activation_ ? &*activation_ : nullptr,
+          .scales = scales.size() > 0 ? scales.data<float>() : nullptr,
+          .grid = grid_offset_ != 0 ? reinterpret_cast<const kernels::Grid*>(biases + grid_offset_)
+                                    : nullptr,
+          .has_rounded_residual = added.is_rounded()};
+}
+
+void Finish::run(Run& op, const Tensor& scales, const Tensor& bias, const Tensor* residual,
                  Tensor& out, FunctionRef<void(const kernels::Epilogue&, Tensor&)> multiply) const {
-  if (!broadcast_add_) return multiply(epilogue(scales, bias, residual), out);
+  const kernels::Epilogue whole = epilogue(scales, bias, residual);
+  if (!broadcast_add_) return multiply(whole, out);
   Tensor product = op.temporary(DType::kFloat32, product_);
-  multiply({.bias = bias.data<float>(), .scales = epilogue(scales, bias).scales}, product);
-  const void* terms[] = {product.data<float>(), residual};
-  broadcast_add_->run(terms, out.data<float>(), op.threads());
-  if (clamp_.has_effect()) {
-    for (float& value : out.values<float>()) value = std::clamp(value, clamp_.low, clamp_.high);
+  multiply({.bias = whole.bias, .scales = whole.scales}, product);
+  Tensor widened;
+  if (whole.has_rounded_residual) {
+    convert_elements(*residual, widened = op.temporary(DType::kFloat32, residual->shape()));
   }
-  if (activation_) activation_->apply(out.data<float>(), out.size());
+  Tensor sums =
+      out.dtype() == DType::kFloat32 ? Tensor() : op.temporary(DType::kFloat32, out.shape());
+  const std::span values = (sums.is_valid() ? sums : out).values<float>();
+  const void* terms[] = {raw_data(product), raw_data(widened.is_valid() ? widened : *residual)};
+  broadcast_add_->run(terms, values.data(), op.threads());
+  if (clamp_.has_effect()) {
+    for (float& value : values) value = std::clamp(value, clamp_.low, clamp_.high);
+  }
+  whole.activate(values.data(), 1, out.size(), out.size());
+  if (sums.is_valid()) convert_elements(sums, out);
 }
 
 }  // namespace tenon::core

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "kernels/formula.h"
+#include "kernels/low_precision/activations.h"
 #include "ops/nn/convolution_plan.h"
 #include "ops/nn/product.h"
 
@@ -22,6 +23,10 @@ class Chain : public Object {
   std::vector<Node> layers;
 };
 
+/// Views of a tensor of float32 or bfloat16.
+kernels::low_precision::Input activations_of(const Tensor& tensor);
+kernels::low_precision::Output activations_of(Tensor& tensor);
+
 /// One fused product, for one shape of its input.
 struct Layer {
   /// Checks the shape, which may be partly unknown.
@@ -31,6 +36,7 @@ struct Layer {
   ConvolutionPlan plan;
   Product::Kind kind;
   Precision precision;
+  DType output_dtype;
   /// Before any residual broadcasts it.
   Shape output_shape;
 
@@ -49,18 +55,16 @@ class Finish {
 
   /// For a residual that is null or has the product's shape.
   kernels::Epilogue epilogue(const Tensor& scales, const Tensor& bias,
-                             const float* residual = nullptr) const {
-    return {bias.data<float>(), residual, clamp_, activation_ ? &*activation_ : nullptr,
-            scales.size() > 0 ? scales.data<float>() : nullptr};
-  }
+                             const Tensor* residual = nullptr) const;
 
   /// `multiply` writes the product with the epilogue that it is given.
-  void run(Run& op, const Tensor& scales, const Tensor& bias, const float* residual, Tensor& out,
+  void run(Run& op, const Tensor& scales, const Tensor& bias, const Tensor* residual, Tensor& out,
            FunctionRef<void(const kernels::Epilogue&, Tensor&)> multiply) const;
 
  private:
   Shape product_;
   kernels::Clamp clamp_;
+  int64_t grid_offset_;  // In the bias, or 0 if there is no grid.
   std::optional<kernels::FormulaPlan> activation_;
   std::optional<kernels::ElementwisePlan> broadcast_add_;  // If the residual has another shape.
 };

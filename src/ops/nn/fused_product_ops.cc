@@ -16,8 +16,8 @@ const Shape* residual_shape(const OpContext& op, int position) {
   return position < op.input_count() ? &op.shape(position) : nullptr;
 }
 
-const float* residual_data(const Run& op, int position) {
-  return position < op.input_count() ? op.input(position).data<float>() : nullptr;
+const Tensor* residual_at(const Run& op, int position) {
+  return position < op.input_count() ? &op.input(position) : nullptr;
 }
 
 void infer_result(Infer& op, const Shape& product, int residual_position) {
@@ -41,11 +41,11 @@ void run_alone(Run& op) {
     return make_stage(op.node(), op.shape(kFusedInput), residual_shape(op, kFusedResidual));
   });
   const Layer& layer = stage.layer;
-  const float* residual = residual_data(op, kFusedResidual);
+  const Tensor* residual = residual_at(op, kFusedResidual);
   // The output takes the residual's place if it can, unless the kernel or the input needs it
   // intact.
   if (residual != nullptr &&
-      (!layer.may_overwrite_residual() || residual == raw_data(op.input(kFusedInput)))) {
+      (!layer.may_overwrite_residual() || raw_data(*residual) == raw_data(op.input(kFusedInput)))) {
     op.allocate_output(0, op.output_shape(0));
   }
   const auto compute = [&](const Tensor& input, Tensor& result) {
@@ -103,8 +103,8 @@ class ChainPlan {
       stages_.push_back(make_stage(
           node, input, &node == &nodes.back() ? residual_shape(op, residual_) : nullptr));
       const Layer& layer = stages_.back().layer;
-      banded_.push_back(
-          {layer.plan.convolution, layer.kind == Product::Kind::kDepthwise, layer.precision});
+      banded_.push_back({layer.plan.convolution, layer.kind == Product::Kind::kDepthwise,
+                         layer.precision, layer.output_dtype == DType::kBFloat16});
     }
     for (size_t first = 0; first < nodes.size(); first = stretch_ends_.back()) {
       stretch_ends_.push_back(
@@ -133,10 +133,12 @@ class ChainPlan {
         run_stretch(op, first, end, input, epilogue, out);
       };
       if (end == stages_.size()) {
-        return last.finish.run(op, scales, bias, residual_data(op, residual_), op.output(0),
-                               compute);
+        return last.finish.run(op, scales, bias, residual_at(op, residual_), op.output(0), compute);
       }
       Tensor made = view(spare, turn % 2 == 0 ? 0 : spare_sizes_[0], last.layer.output_shape);
+      if (last.layer.output_dtype != DType::kFloat32) {
+        made = view(reinterpret(made, last.layer.output_dtype, {2 * made.size()}), 0, made.shape());
+      }
       compute(last.finish.epilogue(scales, bias), made);
       between = std::move(made);
     }
@@ -161,8 +163,8 @@ class ChainPlan {
                        : stages_[i].finish.epilogue(op.input(position_in_chain(i, kFusedScales)),
                                                     op.input(position_in_chain(i, kFusedBias)));
     }
-    kernels::run_in_bands(std::span(layers).first(end - first), input.data<float>(),
-                          out.data<float>(), op.threads());
+    kernels::run_in_bands(std::span(layers).first(end - first), activations_of(input),
+                          activations_of(out), op.threads());
   }
 
   std::vector<Stage> stages_;
@@ -174,7 +176,8 @@ class ChainPlan {
 };
 
 constexpr OpDef kChain{
-    .schema = "_Chain(inputs: T) -> (output: float32) where T: list(type), chain: tensor",
+    .schema =
+        "_Chain(inputs: T) -> (output: Toutput) where T: list(type), Toutput: type, chain: tensor",
     .infer = infer_chain,
     .run = [](Run& op) { op.prepared([&] { return ChainPlan(op); }).run(op); },
 };
@@ -182,10 +185,11 @@ constexpr OpDef kChain{
 }  // namespace
 
 // There is one residual at most, and none for an image whose channels come first. The attribute
-// `formula` may be there too.
-#define TENON_FUSED                                                                            \
-  "(input: float32, weights: variant, scales: float32, bias: float32, residual: N * float32) " \
-  "-> (output: float32) where N: int, product: tensor"
+// `formula` may be there too. The types are float32, or bfloat16 between products that read that.
+#define TENON_FUSED                                                                             \
+  "(input: Tinput, weights: variant, scales: float32, bias: float32, residual: N * Tresidual) " \
+  "-> (output: Toutput) where N: int, product: tensor, Tinput: type = float32, "                \
+  "Tresidual: type = float32, Toutput: type = float32"
 #define TENON_WINDOW                                              \
   ", strides: list(int), dilations: list(int), padding: string, " \
   "explicit_paddings: list(int) = [], data_format: string"

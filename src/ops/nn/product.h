@@ -12,7 +12,7 @@ namespace tenon::core {
 
 /// What a fused node computes: `clamp(product(input, weights) * scales + bias + residual)`. The
 /// node holds this as its attribute `product`. A convolution also has TensorFlow's attributes for
-/// its window, and any fused node may have a `formula` to apply last.
+/// its window, and any fused node may have a `formula` to apply next.
 struct Product final : Object {
   static constexpr std::string_view kKind = "product";
   enum class Kind : uint8_t { kMatrix, kConvolution, kDepthwise };
@@ -31,6 +31,8 @@ struct Product final : Object {
   /// Whether a matrix product's input may have more than two axes.
   bool is_batched = false;
   kernels::Clamp clamp = {};
+  /// Whether the result is last snapped to a `kernels::Grid`, which follows the bias in its tensor.
+  bool has_grid = false;
 
   /// The channels of the result, and the weights that make each of its elements.
   int64_t channels() const;

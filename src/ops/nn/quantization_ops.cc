@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <memory>
 
 #include "kernels/channels.h"
 #include "kernels/convert.h"
@@ -202,10 +203,7 @@ class NudgedGrid {
 
   float snap_by_multiplying(float x) const { return snap(above_min(x) * scale_); }
   float snap_by_dividing(float x) const { return is_unset_ ? 0 : snap(above_min(x) / step_); }
-  void snap_by_dividing(const float* x, float* y, int64_t count) const {
-    if (is_unset_) return void(std::fill_n(y, count, 0.0F));
-    kernels::snap_to_grid({min_, max_, step_, steps_to_zero_}, x, y, count);
-  }
+  kernels::Grid for_dividing() const { return {min_, max_, step_, steps_to_zero_, is_unset_}; }
 
  private:
   float above_min(float x) const { return std::max(std::min(x, max_), min_) - min_; }
@@ -247,7 +245,7 @@ void fake_quant_vars(Run& op, std::optional<int64_t> axis) {
   auto* y = op.output(0).data<float>();
   if (grids.size() == 1) {
     return op.threads().for_ranges(op.input(0).size(), 1, [&](int64_t begin, int64_t end) {
-      grids[0].snap_by_dividing(x + begin, y + begin, end - begin);
+      kernels::snap_to_grid(grids[0].for_dividing(), x + begin, y + begin, end - begin);
     });
   }
   for_each_in_channel(split, 8, op.threads(),
@@ -295,6 +293,27 @@ constexpr OpDef fake_quant_with_vars(std::string_view schema) {
           .vjp = vjp_fake_quant};
 }
 
+/// Gives the bias of a fused product that takes over a FakeQuantWithMinMaxVars: see `Product`.
+constexpr OpDef kAppendGrid{
+    .schema =
+        "_AppendGrid(bias: float32, min: float32, max: float32) -> (output: float32) where "
+        "num_bits: int, narrow_range: bool",
+    .infer =
+        [](Infer& op) {
+          check_ranges(op, std::nullopt);
+          const int64_t channels = op.shape(0).element_count();
+          constexpr int64_t kGridFloats = sizeof(kernels::Grid) / sizeof(float);
+          op.set_output(0, Shape{channels == kUnknown ? kUnknown : channels + kGridFloats});
+        },
+    .run =
+        [](Run& op) {
+          const NudgedGrid grid(op, *op.input(1).data<float>(), *op.input(2).data<float>());
+          float* const end =
+              std::ranges::copy(op.input(0).values<float>(), op.output(0).data<float>()).out;
+          std::construct_at(reinterpret_cast<kernels::Grid*>(end), grid.for_dividing());
+        },
+};
+
 }  // namespace
 
 #define ROUND_TRIP                                                                          \
@@ -308,6 +327,7 @@ constexpr OpDef fake_quant_with_vars(std::string_view schema) {
 void register_quantization_ops(OpRegistry& registry) {
   registry.add({
       kDequantize,
+      kAppendGrid,
       {.schema = "QuantizeAndDequantizeV2" ROUND_TRIP,
        .infer = infer_quantize_and_dequantize,
        .run = run_quantize_and_dequantize,

@@ -54,7 +54,9 @@ Node chain_node(const BodyEditor& editor, const std::shared_ptr<Chain>& chain) {
   }
   std::vector<DType> dtypes;
   for (const Output input : node.inputs) dtypes.push_back(editor.fact(input).dtype);
-  node.attrs = {{"T", dtypes}, {"chain", object_tensor(DType::kVariant, chain)}};
+  node.attrs = {{"T", dtypes},
+                {"Toutput", chain->layers.back().attr<DType>("Toutput")},
+                {"chain", object_tensor(DType::kVariant, chain)}};
   return node;
 }
 

@@ -1,5 +1,6 @@
 #include "runtime/fusion/fuse.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "runtime/fusion/passes.h"
@@ -16,8 +17,14 @@ Body fuse(Body body, Precision precision) {
   body = arrange_products(drop_casts(std::move(body)));
   body = lighten_loops(std::move(body));
   body = fuse_products(std::move(body));
-  BodyEditor editor(choose_precision(raise_strides(std::move(body)), precision));
+  body = choose_precision(raise_strides(std::move(body)), precision);
+  const bool has_grids = std::ranges::any_of(
+      body.nodes, [](const Node& node) { return node.op == "FakeQuantWithMinMaxVars"; });
+  const bool has_bfloat16 = std::ranges::any_of(body.nodes, reads_bfloat16);
+  BodyEditor editor(std::move(body));
   gather_formulas(editor);
+  if (has_grids) editor = BodyEditor(absorb_grids(std::move(editor)));
+  if (has_bfloat16) editor = BodyEditor(round_activations(std::move(editor), precision));
   link_chains(editor);
   return std::move(editor).finish();
 }
