@@ -189,9 +189,15 @@ def test_tensordot_with_an_unknown_batch():
     def block(x):
         return tf.nn.gelu(tf.tensordot(x, weight(CHANNELS, 5) / 2, 1) + weight(5))
 
-    steps = check(block, IMAGE, declared=True)
-    assert steps[-1] == "Reshape"
-    assert {"Transpose", "AddV2", "_Formula"}.isdisjoint(steps)
+    check(block, IMAGE, declared=True, steps=[PRODUCT])
+
+
+def test_a_product_that_takes_its_sizes_from_another_tensor():
+    def block(x, other):
+        sizes = tf.concat([tf.gather(tf.shape(other), [0, 1]), [5]], 0)
+        return tf.reshape(tf.reshape(x, [-1, 4]) @ weight(4, 5), sizes)
+
+    assert check(block, sample(2, 3, 4), sample(3, 2, 4), declared=True)[-1] == "Reshape"
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "ops/linalg/einsum_equation.h"
+#include "runtime/fusion/fused_product.h"
 #include "runtime/fusion/passes.h"
 
 namespace tenon::core {
@@ -224,6 +225,49 @@ Replacement flatten_einsum(Rewrite& rewrite, const Node& node) {
   return made.rank() == 1 ? result : regrouped(result, made);
 }
 
+/// Whether `sizes` is computed as all but the last of the sizes of `tensor`, and then `last`.
+bool keeps_leading_sizes(const Rewrite& rewrite, Output sizes, Output tensor, int64_t last) {
+  const auto is_known_as = [&](Output output, const Ints& wanted) {
+    const Tensor& value = rewrite.fact(output).value;
+    return rewrite.is_weight(output) && value.is_valid() && to_ints(value) == wanted;
+  };
+  const Node& join = rewrite.producer(sizes);
+  if (join.op != "ConcatV2" || join.fault || join.inputs.size() != 3 ||
+      !is_known_as(join.inputs[1], {last})) {
+    return false;
+  }
+  const Node& gather = rewrite.producer(join.inputs[0]);
+  if (gather.op != "GatherV2" || gather.fault ||
+      !is_known_as(gather.inputs[1], in_order(rewrite.fact(tensor).shape.rank() - 1))) {
+    return false;
+  }
+  const Node& shape = rewrite.producer(gather.inputs[0]);
+  for (const Node* step : {&join, &gather, &shape}) rewrite.wait_as(*step);
+  return shape.op == "Shape" && !shape.fault && shape.inputs[0] == tensor;
+}
+
+// A tensordot with a matrix flattens the leading axes and restores them, by a dozen ops on sizes.
+Replacement unflatten_product(Rewrite& rewrite, const Node& node) {
+  const Node* product = rewrite.absorbable(node.inputs[0], "MatMul");
+  const Node* flat =
+      product != nullptr ? rewrite.absorbable(product->inputs[0], "Reshape") : nullptr;
+  if (flat == nullptr || product->attr<bool>("transpose_a") || product->attr<bool>("transpose_b")) {
+    return std::nullopt;
+  }
+  const Output input = flat->inputs[0];
+  const Output weights = product->inputs[1];
+  const Shape& matrix = rewrite.fact(weights).shape;
+  if (!is_float(rewrite, input) || !rewrite.is_weight(weights) || matrix.rank() != 2 ||
+      matrix.element_count() < 1 || rewrite.fact(input).shape.rank() < 2 ||
+      rewrite.fact(input).shape[-1] != matrix[0] ||
+      !keeps_leading_sizes(rewrite, node.inputs[1], input, matrix[1])) {
+    return std::nullopt;
+  }
+  Attrs attrs;
+  if (const AttrValue* fits = product->attrs.find(kFitsBFloat16)) attrs.set(kFitsBFloat16, *fits);
+  return rewrite.add("BatchMatMulV2", {input, weights}, std::move(attrs));
+}
+
 /// What stands between the first product of an attention and its softmax.
 struct Scores {
   Contraction product;
@@ -287,7 +331,8 @@ constexpr Rule kArrangingRules[] = {
     {"Einsum", flatten_einsum},          {"Einsum", contract_einsum},
     {"BatchMatMulV2", squeeze_weights},  {"BatchMatMulV3", squeeze_weights},
     {"BatchMatMulV2", contract_batches}, {"BatchMatMulV3", contract_batches},
-    {"Transpose", absorb_transpose},
+    {"Transpose", absorb_transpose},     {"Reshape", unflatten_product},
+    {"StridedSlice", slice_before_join}, {"StridedSlice", slice_before_product},
 };
 
 constexpr Rule kAttentionRules[] = {{"_Contraction", fuse_attention}};
