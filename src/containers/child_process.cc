@@ -74,71 +74,59 @@ void confine_child(const ChildBounds& bounds) {
   ::_exit(0);
 }
 
-class ChildProcess {
- public:
-  ChildProcess(const ChildBounds& bounds, FunctionRef<void(ChildWriter)> work) {
-    int ends[2];
-    if (::pipe2(ends, O_CLOEXEC | O_NONBLOCK) != 0) refuse_child(errno);
-    ::fcntl(ends[1], F_SETFL, 0);
-    id_ = ::fork();
-    const int error = errno;
-    if (id_ == 0) {
-      ::close(ends[0]);
-      be_child(ends[1], bounds, work);
-    }
-    ::close(ends[1]);
-    pipe_ = ends[0];
-    if (id_ < 0) {
-      ::close(pipe_);
-      refuse_child(error);
-    }
-  }
-
-  ~ChildProcess() {
-    ::close(pipe_);
-    if (!has_ended(WNOHANG)) ::kill(id_, SIGKILL);
-    has_ended(0);
-  }
-
-  ChildProcess(const ChildProcess&) = delete;
-  ChildProcess& operator=(const ChildProcess&) = delete;
-
-  std::string read_all() {
-    constexpr int kWaitMilliseconds = 20;
-    std::string output;
-    std::string chunk(kPipeChunk, '\0');
-    // Another thread's fork may hold the pipe open, so the child's end counts as the pipe's.
-    for (bool was_over = false;; poll_interruption(kPipeChunk)) {
-      const ssize_t count = ::read(pipe_, chunk.data(), chunk.size());
-      if (count == 0 || (count < 0 && was_over)) return output;
-      if (count > 0) {
-        check_allocation(std::ssize(output) + count, 1, "what was read");
-        output.append(chunk, 0, count);
-      } else if (pollfd wanted{pipe_, POLLIN, 0}; ::poll(&wanted, 1, kWaitMilliseconds) == 0) {
-        was_over = has_ended(WNOHANG);
-      }
-    }
-  }
-
- private:
-  /// A host may collect its children itself, in which case waiting fails.
-  bool has_ended(int options) {
-    while (id_ > 0) {
-      const pid_t found = ::waitpid(id_, nullptr, options);
-      if (found == 0) return false;
-      if (found > 0 || errno != EINTR) id_ = 0;
-    }
-    return true;
-  }
-
-  pid_t id_;
-  int pipe_;
-};
-
 }  // namespace
 
-std::string output_of_child(const ChildBounds& bounds, FunctionRef<void(ChildWriter)> work) {
-  return ChildProcess(bounds, work).read_all();
+ChildProcess::ChildProcess(const ChildBounds& bounds, FunctionRef<void(ChildWriter)> work) {
+  int ends[2];
+  if (::pipe2(ends, O_CLOEXEC | O_NONBLOCK) != 0) refuse_child(errno);
+  ::fcntl(ends[1], F_SETFL, 0);
+  // With more room the child seldom waits for a caller that is busy. The system may refuse it.
+  ::fcntl(ends[1], F_SETPIPE_SZ, 1 << 20);
+  id_ = ::fork();
+  const int error = errno;
+  if (id_ == 0) {
+    ::close(ends[0]);
+    be_child(ends[1], bounds, work);
+  }
+  ::close(ends[1]);
+  pipe_ = ends[0];
+  if (id_ < 0) {
+    ::close(pipe_);
+    refuse_child(error);
+  }
+}
+
+ChildProcess::~ChildProcess() {
+  ::close(pipe_);
+  if (!has_ended(WNOHANG)) ::kill(id_, SIGKILL);
+  has_ended(0);
+}
+
+std::string ChildProcess::read_all() {
+  constexpr int kWaitMilliseconds = 20;
+  std::string output;
+  std::string chunk(kPipeChunk, '\0');
+  // Another thread's fork may hold the pipe open, so the child's end counts as the pipe's.
+  for (bool was_over = false;; poll_interruption(kPipeChunk)) {
+    const ssize_t count = ::read(pipe_, chunk.data(), chunk.size());
+    if (count == 0 || (count < 0 && was_over)) return output;
+    if (count > 0) {
+      check_allocation(std::ssize(output) + count, 1, "what was read");
+      output.append(chunk, 0, count);
+    } else if (pollfd wanted{pipe_, POLLIN, 0}; ::poll(&wanted, 1, kWaitMilliseconds) == 0) {
+      was_over = has_ended(WNOHANG);
+    }
+  }
+}
+
+// A host may collect its children itself, in which case waiting fails.
+bool ChildProcess::has_ended(int options) {
+  while (id_ > 0) {
+    const pid_t found = ::waitpid(id_, nullptr, options);
+    if (found == 0) return false;
+    if (found > 0 || errno != EINTR) id_ = 0;
+  }
+  return true;
 }
 
 }  // namespace tenon

@@ -1,6 +1,8 @@
 // Running code that may crash or loop where it can do no harm.
 #pragma once
 
+#include <sys/types.h>
+
 #include <string>
 #include <string_view>
 
@@ -18,8 +20,24 @@ struct ChildBounds {
 
 using ChildWriter = FunctionRef<void(std::string_view)>;
 
-/// Runs `work` in a forked copy of this process, which prints nothing, and gives what it wrote.
-/// That is cut short if it crashed or passed its bounds, so it should end with a mark.
-std::string output_of_child(const ChildBounds& bounds, FunctionRef<void(ChildWriter)> work);
+/// A forked copy of this process, which prints nothing. It is killed if it outlives this object.
+class ChildProcess {
+ public:
+  /// The child runs `work`, and the caller goes on at once.
+  ChildProcess(const ChildBounds& bounds, FunctionRef<void(ChildWriter)> work);
+  ~ChildProcess();
+  ChildProcess(const ChildProcess&) = delete;
+  ChildProcess& operator=(const ChildProcess&) = delete;
+
+  /// Waits for all that the child writes. That is cut short if it crashed or passed its bounds, so
+  /// it should end with a mark.
+  std::string read_all();
+
+ private:
+  bool has_ended(int options);
+
+  pid_t id_;
+  int pipe_;
+};
 
 }  // namespace tenon

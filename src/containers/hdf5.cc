@@ -84,6 +84,19 @@ class Hdf5Report {
   Hdf5Contents contents_;
 };
 
+ChildProcess start_scanning(const File& file, std::string_view skipped) {
+  const int64_t size = file.size();
+  const std::shared_ptr<const std::byte> mapped = file.map(0, size);
+  const std::string copy = mapped ? "" : file.read();
+  const std::span image = mapped ? std::span(mapped.get(), size) : std::as_bytes(std::span(copy));
+
+  // Ample for a sound file, even if all its arrays are compressed.
+  const ChildBounds bounds{
+      .seconds = 3 + size / 2'000'000,
+      .memory_bytes = (int64_t{256} << 20) + std::min(size * 1032, limits().memory_bytes)};
+  return {bounds, [&](ChildWriter write) { scan_hdf5(image, skipped, write); }};
+}
+
 }  // namespace
 
 bool starts_hdf5(std::string_view head) { return head.starts_with("\x89HDF\r\n\x1A\n"); }
@@ -94,19 +107,9 @@ Tensor Hdf5Dataset::read() const {
   return tensor;
 }
 
-Hdf5Contents list_hdf5(const std::shared_ptr<const File>& file, std::string_view skipped) {
-  const int64_t size = file->size();
-  const std::shared_ptr<const std::byte> mapped = file->map(0, size);
-  const std::string copy = mapped ? "" : file->read();
-  const std::span image = mapped ? std::span(mapped.get(), size) : std::as_bytes(std::span(copy));
+Hdf5Listing::Hdf5Listing(std::shared_ptr<const File> file, std::string_view skipped)
+    : file_(std::move(file)), child_(start_scanning(*file_, skipped)) {}
 
-  // Ample for a sound file, even if all its arrays are compressed.
-  const ChildBounds bounds{
-      .seconds = 3 + size / 2'000'000,
-      .memory_bytes = (int64_t{256} << 20) + std::min(size * 1032, limits().memory_bytes)};
-  const std::string report =
-      output_of_child(bounds, [&](ChildWriter write) { scan_hdf5(image, skipped, write); });
-  return Hdf5Report(report, file).read();
-}
+Hdf5Contents Hdf5Listing::finish() { return Hdf5Report(child_.read_all(), file_).read(); }
 
 }  // namespace tenon

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/file_system.h"
+#include "containers/child_process.h"
 #include "tenon/tensor.h"
 
 namespace tenon {
@@ -36,6 +37,17 @@ struct Hdf5Contents {
 /// The HDF5 library trusts its files: a damaged one can make it crash or loop. So it runs in a
 /// child process with bounded time and memory, which reports where each array lies in the file.
 /// Anything that leads to another file or to a plug-in is refused.
-Hdf5Contents list_hdf5(const std::shared_ptr<const File>& file, std::string_view skipped);
+class Hdf5Listing {
+ public:
+  /// Starts the child, so that the caller can do other work meanwhile.
+  Hdf5Listing(std::shared_ptr<const File> file, std::string_view skipped);
+
+  /// Waits for the child. Call it once.
+  Hdf5Contents finish();
+
+ private:
+  std::shared_ptr<const File> file_;
+  ChildProcess child_;
+};
 
 }  // namespace tenon

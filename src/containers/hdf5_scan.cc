@@ -69,6 +69,7 @@ std::pair<DType, hid_t> element_type(hid_t stored) {
   }
   // h5py writes bfloat16 as opaque bytes.
   if (kind == H5T_OPAQUE && size == 2) return {DType::kBFloat16, stored};
+  if (H5Tequal(stored, H5T_NATIVE_INT8) > 0) return {DType::kInt8, stored};
   if (kind == H5T_INTEGER) return {i64, H5T_NATIVE_INT64};
   return {DType::kInvalid, stored};
 }
@@ -224,7 +225,7 @@ void scan_hdf5(std::span<const std::byte> image, std::string_view skipped,
   try {
     checked(H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr));
     checked(H5PLset_loading_state(0));
-    const Handle file(open_image(image));
+    const hid_t file = checked(open_image(image));  // Closing it would only delay the child's end.
     scanner.scan_group(Handle(H5Gopen2(file, "/", H5P_DEFAULT)), "", 1);
     scanner.start(Hdf5Record::kEnd);
   } catch (const std::exception&) {

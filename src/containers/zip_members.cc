@@ -8,6 +8,7 @@
 #include "base/fail.h"
 #include "base/limits.h"
 #include "base/threads.h"
+#include "codecs/crc32.h"
 #include "containers/member.h"
 
 namespace tenon {
@@ -73,12 +74,12 @@ int64_t zip_checksum(const File& file, const Threads& threads) {
   constexpr int64_t kChunk = 1 << 18;
   const auto length = [&](int64_t chunk) { return std::min(kChunk, file.size() - chunk * kChunk); };
   std::vector<uLong> sums((file.size() + kChunk - 1) / kChunk);
-  std::vector<std::vector<Bytef>> buffers(threads.count());
+  std::vector<std::string> buffers(threads.count());
   threads.for_each(std::ssize(sums), [&](int64_t chunk, int worker) {
-    std::vector<Bytef>& buffer = buffers[worker];
+    std::string& buffer = buffers[worker];
     buffer.resize(length(chunk));
     file.read_at(chunk * kChunk, std::as_writable_bytes(std::span(buffer)));
-    sums[chunk] = crc32_z(0, buffer.data(), buffer.size());
+    sums[chunk] = zip_crc32(buffer);
   });
   uLong sum = 0;
   for (int64_t i = 0; i < std::ssize(sums); ++i) sum = crc32_combine(sum, sums[i], length(i));

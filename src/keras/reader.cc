@@ -1,5 +1,7 @@
 #include "keras/reader.h"
 
+#include <utility>
+
 #include "api/handles.h"
 #include "base/confined_files.h"
 #include "base/paths.h"
@@ -43,6 +45,7 @@ class ModelReader {
     model_.session = std::make_shared<core::Session>(model_.graph, request_.session);
 
     if (!request_.checkpoint.empty()) read_checkpoint();
+    if (listing_) weights_ = std::exchange(listing_, nullptr)->finish();
     if (weights_) {
       const std::vector<WeightSource> sources =
           match_weights(*root, *weights_, translation.version);
@@ -63,14 +66,15 @@ class ModelReader {
   }
 
  private:
-  static Hdf5Contents list_weights_file(const FileSystem& files, const std::string& path) {
+  static std::unique_ptr<Hdf5Listing> list_weights_file(const FileSystem& files,
+                                                        const std::string& path) {
     const std::shared_ptr<const File> file = files.open(path);
     const std::string head = core::read_head(*file);
     if (!starts_hdf5(head)) {
       core::refuse_foreign_content(path, head);
       fail("'{}' is not an HDF5 file of Keras weights", path);
     }
-    return list_hdf5(file, "optimizer");
+    return std::make_unique<Hdf5Listing>(file, "optimizer");
   }
 
   std::string root_attribute(const char* name) const {
@@ -91,7 +95,7 @@ class ModelReader {
 
   void read_config() {
     if (starts_hdf5(core::read_head(*files_.open(request_.path)))) {
-      weights_ = list_weights_file(files_, request_.path);
+      weights_ = list_weights_file(files_, request_.path)->finish();
       config_text_ = root_attribute("model_config");
       require(!config_text_.empty(),
               "it holds no architecture, so at most a Keras model's weights; give the model's JSON "
@@ -100,7 +104,7 @@ class ModelReader {
     }
     config_text_ = files_.read(request_.path);
     const std::optional<std::string> path = beside_config(kWeightsName);
-    if (path && request_.checkpoint.empty()) weights_ = list_weights_file(files_, *path);
+    if (path && request_.checkpoint.empty()) listing_ = list_weights_file(files_, *path);
   }
 
   void read_checkpoint() {
@@ -111,9 +115,9 @@ class ModelReader {
     }
     if (starts_archive(core::read_head(*files_.open(path)))) {
       const ArchiveFiles archive(request_.files, path, request_.session.threads);
-      weights_ = list_weights_file(archive, join_path(path, kWeightsName));
+      listing_ = list_weights_file(archive, join_path(path, kWeightsName));
     } else {
-      weights_ = list_weights_file(files_, path);
+      listing_ = list_weights_file(files_, path);
     }
   }
 
@@ -182,6 +186,8 @@ class ModelReader {
   const core::ModelRequest& request_;
   const FileSystem& files_;
   std::string config_text_;
+  /// A .keras file's weights are listed while its config is parsed and translated.
+  std::unique_ptr<Hdf5Listing> listing_;
   std::optional<Hdf5Contents> weights_;
   core::LoadedModel model_;
 };

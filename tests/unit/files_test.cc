@@ -5,6 +5,7 @@
 #include "base/paths.h"
 #include "codecs/byte_cursor.h"
 #include "codecs/checkpoint_v2.h"
+#include "codecs/crc32.h"
 #include "codecs/crc32c.h"
 #include "codecs/snappy.h"
 #include "codecs/sorted_table.h"
@@ -85,6 +86,18 @@ TEST(Crc32c, IsTheSameWithAndWithoutTheInstruction) {
   for (const size_t size : {0, 7, 8, 24'575, 24'576, 59'999}) {
     const std::string_view part = std::string_view(bytes).substr(1, size);
     EXPECT_EQ(crc32c(part, 5), portable_crc32c(part, 5)) << size;
+  }
+}
+
+TEST(ZipCrc32, IsThatOfTheDefinition) {
+  EXPECT_EQ(zip_crc32("123456789"), 0xCBF43926);
+  std::string bytes = "?";
+  uint32_t state = ~0U;
+  for (uint32_t i = 0; i < 1000; ++i) {
+    ASSERT_EQ(zip_crc32(std::string_view(bytes).substr(1)), ~state) << i;
+    bytes += static_cast<char>(i * i >> 3);
+    state ^= static_cast<uint8_t>(bytes.back());
+    for (int bit = 0; bit < 8; ++bit) state = (state >> 1) ^ ((state & 1) * 0xEDB88320);
   }
 }
 
