@@ -111,6 +111,14 @@ Value emit_scatter(std::string_view op, const Value& x, const std::vector<Operan
   return emit(op, {x, expand_dims(places, 0), expand_dims(slices, 0)});
 }
 
+/// Whether it is a scalar that suits `dtype` and has no bit set, which negative zero has.
+bool is_plain_zero(const Operand& operand, DType dtype) {
+  const OperandParts parts(operand);
+  return parts.tensor.is_valid() && parts.shape().rank() == 0 && kPlain.contains(dtype) &&
+         (parts.is_untyped || parts.dtype() == dtype) &&
+         std::ranges::all_of(parts.tensor.bytes(), [](std::byte b) { return b == std::byte{0}; });
+}
+
 }  // namespace
 
 Value slice(const Value& x, const std::vector<Index>& subscript) {
@@ -217,6 +225,8 @@ Value pad(const Value& x, const std::vector<std::pair<int64_t, int64_t>>& widths
     return emit("MirrorPad", {x, to_pairs(margins)},
                 {{"mode", options.mode == PadMode::kReflect ? "REFLECT" : "SYMMETRIC"}});
   }
+  // Pad is the op that fusion takes into a convolution.
+  if (is_plain_zero(options.value, x.dtype())) return emit("Pad", {x, to_pairs(margins)});
   const Value filler = core::to_value(core::GraphBuilder::of(x), options.value, x.dtype());
   return emit("PadV2", {x, to_pairs(margins), filler});
 }
