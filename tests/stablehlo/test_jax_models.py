@@ -153,11 +153,16 @@ class Classifier(nn.Module):
         return nn.Dense(3)(x.mean((1, 2)))
 
 
-def test_a_flax_convnet_is_fine_tuned_as_in_jax(tmp_path):
+@pytest.mark.parametrize("is_converted", [False, True])
+def test_a_flax_convnet_is_fine_tuned_as_in_jax(is_converted, tmp_path):
     images = np.random.default_rng(0).standard_normal((5, 8, 8, 2), "float32")
     network, rate = Classifier(), 0.1
     parameters = jax.jit(network.init)(jax.random.key(0), images)
     model = save(network.apply, parameters, images, "b, _, _, _", tmp_path / "model")
+    if is_converted:
+        command.tenon("convert", tmp_path / "model", "--to", tmp_path / "plain", "--optimize")
+        assert "XlaCallModule" not in command.tenon_json("inspect", tmp_path / "plain")["ops"]
+        model = tenon.load(tmp_path / "plain")
     before = model(images[:2])["y"]
     assert_same([before], network.apply(parameters, images[:2]))
 
@@ -215,3 +220,12 @@ def test_a_model_from_an_older_jax():
     session = Session(graph_def)
     for size in 3, 1:
         assert_same(session.run(*endpoints(graph_def, [x[:size]])), [y[:size] for y in expected])
+
+
+def test_linear_algebra_from_an_older_jax():
+    with np.load(DATA / "older_lapack.npz") as arrays:
+        module, x, *expected = arrays.values()
+    specs = [tf.TensorSpec((None, *value.shape[1:]), value.dtype) for value in [x, *expected]]
+    assert b"lapack_sgeqrf" in module.tobytes() and b"_ffi" not in module.tobytes()
+    graph_def = module_graph(module.tobytes(), specs[:1], specs[1:], version=9)
+    assert_same(Session(graph_def).run(*endpoints(graph_def, [x])), expected)

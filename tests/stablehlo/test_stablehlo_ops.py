@@ -137,6 +137,33 @@ def spectra(x):
     return values, abs(vectors), s, u * s[:, None] @ vt
 
 
+def general_spectra(x):
+    """Eigenvalues have no set order, and eigenvectors no set sign."""
+    a = x[:, 0, :4]
+    values, left, right = lax.linalg.eig(a)
+    order = jnp.argsort(values.real + values.imag / 7)
+    largest = jnp.take_along_axis(right, abs(right).argmax(1, keepdims=True), 1)
+    return (
+        jnp.take_along_axis(values, order, 1),
+        (right * values[:, None] - a @ right) + 1,
+        (left * values[:, None].conj() - a.mT @ left) + 1,
+        jnp.linalg.norm(jnp.stack([left, right]), axis=2) + largest[:, 0].imag,
+    )
+
+
+def qr(x):
+    tall, wide = x[:, 0], x[:, 1].mT
+    triangular = jnp.triu(wide).at[:, 1, 1].set(0)
+    return (
+        [
+            jnp.linalg.qr(a)
+            for a in (tall, wide, triangular, tall * 1e25, lax.complex(tall, wide.mT))
+        ],
+        jnp.linalg.qr(tall, mode="complete"),
+        jnp.linalg.qr(tall, mode="raw"),
+    )
+
+
 def scan(x):
     def step(state, row):
         state = jnp.tanh(state @ sample(4, 4) + row)
@@ -280,6 +307,16 @@ FUNCTIONS = {
     ),
     "lu": lambda x: (jnp.linalg.solve(matrices(x)[:, ::-1], x[:, 1, :4]), lax.linalg.lu(x[:, 0])),
     "spectra": spectra,
+    "general spectra": general_spectra,
+    "spectra that are not finite": lambda x: [
+        solve(matrices(x).at[0].set(np.nan)).real.sum(1)
+        for solve in (jnp.linalg.eigvals, jnp.linalg.eigvalsh, jnp.linalg.svdvals)
+    ],
+    "qr": qr,
+    "tridiagonal solve": lambda x: lax.linalg.tridiagonal_solve(
+        x[:, 0, :, 0].at[:, 0].set(0), x[:, 1, :, 0] + 5, x[:, 2, :, 0].at[:, 4].set(0), x[:, 3]
+    ),
+    "empty": lambda x: lax.empty((2, 4), "float32").at[:].set(x[0, 0, :2]),
     "barrier": lambda x: lax.optimization_barrier(x) + 1,
 }
 

@@ -27,12 +27,6 @@ int64_t setting(const Call& c, std::string_view dictionary, std::string_view nam
   return found->integer();
 }
 
-int64_t backend_setting(const Call& c, std::string_view name) {
-  return setting(
-      c, c.op.find("mhlo.backend_config") != nullptr ? "mhlo.backend_config" : "backend_config",
-      name);
-}
-
 const mlir::Region& called_function(const Call& c) {
   return c.interpreter.module.function(c.op["called_computations"].items.at(0)->string());
 }
@@ -76,37 +70,13 @@ Arrays approximate_top_k(const Call& c, bool is_dynamic) {
   return sorted;
 }
 
-/// One of LAPACK's routines, such as "potrf". Each matrix also gets a status, which is zero.
-std::optional<Arrays> lapack(const Call& c, std::string_view routine) {
-  const Array& a = c[0];
-  require(a.rank() >= 2, "a matrix has {} axes", a.rank());
-  const auto is = [&](std::string_view name, char letter) {
-    return backend_setting(c, name) == letter;
-  };
-  const Sizes batch(a.sizes.begin(), a.sizes.end() - 2);
-  const Array status = broadcast(Array::scalar(0, i32), batch);
-  const auto real = [](const Value& x) { return find_elementwise("real")({Array::of(x)}); };
-  if (routine == "potrf") return Arrays{cholesky(a, is("uplo", 'L')), status};
-  if (routine == "trsm") {
-    // A third operand is a factor in some releases, and else the shape of the result.
-    const Array b = c.operands.size() > 2 && c[2].rank() == 0 ? c[2] * c[1] : c[1];
-    return Arrays{triangular_solve(a, b,
-                                   {is("side", 'L'), is("uplo", 'L'), is("diag", 'U'),
-                                    !is("trans_x", 'N'), is("trans_x", 'C')})};
-  }
-  if (routine == "syevd" || routine == "heevd") {
-    const Values found = add_op("SelfAdjointEigV2", {dense(is("uplo", 'L') ? a : adjoint(a))});
-    return Arrays{Array::of(found[1], a.sizes), real(found[0]), status};
-  }
-  if (routine == "gesdd") {
-    const Values found = add_op("Svd", {dense(a)}, {{"full_matrices", !is("mode", 'S')}});
-    return Arrays{a, real(found[0]), Array::of(found[1]), adjoint(Array::of(found[2])), status};
-  }
-  if (routine == "getrf") return chain(lu(a), {status});
-  return std::nullopt;
-}
-
 }  // namespace
+
+int64_t backend_setting(const Call& c, std::string_view name) {
+  return setting(
+      c, c.op.find("mhlo.backend_config") != nullptr ? "mhlo.backend_config" : "backend_config",
+      name);
+}
 
 Arrays random_bits(int64_t algorithm, const Array& state, const Sizes& sizes, DType dtype) {
   constexpr int64_t kThreeFry = 1;  // The default on a CPU is Philox.
@@ -128,11 +98,10 @@ Arrays custom_call(const Call& c) {
     return random_bits(c.integer("rng_algorithm"), c[0], c.sizes(1), c.dtype(1));
   }
   if (const std::optional<Array> result = special_function(name, c.operands)) return {*result};
-  // As in "lapack_spotrf_ffi", where one letter gives the dtype.
-  constexpr size_t kPrefix = std::string_view("lapack_s").size();
-  if (name.starts_with("lapack_") && name.ends_with("_ffi") && name.size() > kPrefix) {
-    if (auto results = lapack(c, name.substr(kPrefix, name.rfind('_') - kPrefix))) return *results;
+  if (name == "AllocateBuffer" && c.operands.empty()) {
+    return {broadcast(Array::scalar(0, c.dtype()), c.stated_sizes())};
   }
+  if (const std::optional<Arrays> results = lapack_call(c, name)) return *results;
   fail(Code::kUnimplemented, "the custom call '{}'", name.substr(0, 100));
 }
 

@@ -46,13 +46,6 @@ void conform(Array& x, const mlir::Type& type) {
   }
 }
 
-/// Zeros of a type, with `open` for each size that it leaves open.
-Array zeros_of(const mlir::Type& type, const Size& open) {
-  Sizes sizes;
-  for (const int64_t size : type.shape) sizes.push_back(size == kUnknown ? open : Size(size));
-  return broadcast(Array::scalar(0, type.dtype == DType::kInvalid ? f32 : type.dtype), sizes);
-}
-
 /// Many of TensorFlow's ops refuse shapes that make an empty result.
 bool gives_nothing(const mlir::Operation& op) {
   return op.name != "call" && op.name != "custom_call" && !op.results.empty() &&
@@ -62,6 +55,12 @@ bool gives_nothing(const mlir::Operation& op) {
 }
 
 }  // namespace
+
+Array zeros_of(const mlir::Type& type, const Size& open) {
+  Sizes sizes;
+  for (const int64_t size : type.shape) sizes.push_back(size == kUnknown ? open : Size(size));
+  return broadcast(Array::scalar(0, type.dtype == DType::kInvalid ? f32 : type.dtype), sizes);
+}
 
 const Arrays& Frame::operator[](int32_t value) const {
   for (const Frame* frame = this; frame != nullptr; frame = frame->outer) {

@@ -76,6 +76,9 @@ struct Call {
 /// The values that a region returns.
 const std::vector<int32_t>& results_of(const mlir::Region& region);
 
+/// Zeros of a type, with `open` for each size that it leaves open.
+Array zeros_of(const mlir::Type& type, const Size& open);
+
 using Rule = Arrays (*)(const Call&);
 /// Null if there is no rule for the op, or if it is one of `find_elementwise`'s.
 Rule find_rule(std::string_view name);
@@ -92,6 +95,14 @@ Arrays sort_with(const Call& call, const Arrays& xs, int64_t axis, const mlir::R
 Arrays custom_call(const Call& call);
 Arrays composite(const Call& call);
 Arrays random_bits(int64_t algorithm, const Array& state, const Sizes& sizes, DType dtype);
+
+/// A number in a custom call's configuration.
+int64_t backend_setting(const Call& call, std::string_view name);
+
+// lapack.cc
+
+/// The results of the custom call with this name, if it is a routine that Tenon knows.
+std::optional<Arrays> lapack_call(const Call& call, std::string_view name);
 
 // older_ops.cc
 

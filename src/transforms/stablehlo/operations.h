@@ -123,6 +123,12 @@ struct TriangularSystem {
 Array triangular_solve(const Array& a, const Array& b, TriangularSystem system);
 /// As LAPACK's getrf: both factors in one matrix, and the rows that were swapped, counted from one.
 Arrays lu(const Array& x);
+/// As LAPACK's geqrf: R with Householder's vectors below it, and the factors of the reflections.
+Arrays qr(const Array& x);
+/// As LAPACK's orgqr: the first columns of the product of the reflections that `qr` gives.
+Array householder_product(const Array& vectors, const Array& factors);
+/// As LAPACK's geev: the eigenvalues, and the left and the right eigenvectors. All are complex.
+Arrays eig(const Array& x);
 /// The conjugate transpose of each matrix.
 Array adjoint(const Array& x);
 
