@@ -3,6 +3,7 @@
 #include "base/limits.h"
 #include "base/text.h"
 #include "keras/catalog/catalog.h"
+#include "keras/catalog/quantization.h"
 #include "keras/connections.h"
 
 namespace tenon::keras {
@@ -157,6 +158,10 @@ class ArchitectureParser {
     }
     if (const std::string policy = policy_name(layer); !parse_policy(policy)) {
       note(layer, fmt::format("the dtype policy '{}'", policy));
+    }
+    const std::string mode = quantization_mode(layer);
+    if (!mode.empty() && !supports_quantization(layer, mode)) {
+      note(layer, fmt::format("the quantisation '{}' of {}", mode, layer.class_name));
     }
   }
 

@@ -38,13 +38,33 @@ Result convert_option(const Call& call, std::string_view name, Convert convert,
   }
 }
 
+constexpr std::string_view kModeSeparator = "_from_";
+
+/// Such as "float32" or "int8_from_mixed_float16".
+std::string whole_policy_name(const Layer& layer) {
+  const Json& policy = member(*layer.config, "dtype");
+  if (!policy.is_object()) return policy.is_string() ? to_text(policy) : "";
+  const Json& config = member(policy, "config");
+  if (member(config, "name").is_string()) return to_text(member(config, "name"));
+  const Json& mode = member(config, "mode");
+  const Json& source = member(config, "source_name");
+  if (!mode.is_string()) return std::string(class_of(policy));
+  return fmt::format("{}{}{}", to_text(mode), kModeSeparator,
+                     source.is_string() ? to_text(source) : "");
+}
+
 }  // namespace
 
 std::string policy_name(const Layer& layer) {
-  const Json& policy = member(*layer.config, "dtype");
-  if (!policy.is_object()) return policy.is_string() ? to_text(policy) : "";
-  const Json& name = member(member(policy, "config"), "name");
-  return name.is_string() ? to_text(name) : std::string(class_of(policy));
+  const std::string name = whole_policy_name(layer);
+  const size_t separator = name.find(kModeSeparator);
+  return name.substr(separator == std::string::npos ? 0 : separator + kModeSeparator.size());
+}
+
+std::string quantization_mode(const Layer& layer) {
+  const std::string name = whole_policy_name(layer);
+  const size_t separator = name.find(kModeSeparator);
+  return name.substr(0, separator == std::string::npos ? 0 : separator);
 }
 
 std::optional<DType> parse_policy(std::string_view name) {

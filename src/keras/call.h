@@ -108,8 +108,10 @@ class Call {
   DType narrow_dtype_ = DType::kInvalid;
 };
 
-/// Such as "mixed_float16". Empty if the layer has none.
+/// Such as "mixed_float16", and for a quantised layer the one it had before. Empty if it has none.
 std::string policy_name(const Layer& layer);
+/// Such as "int8". Empty unless the layer is quantised.
+std::string quantization_mode(const Layer& layer);
 /// The dtype in which a policy computes, or nothing for one that Tenon lacks.
 std::optional<DType> parse_policy(std::string_view name);
 

@@ -79,11 +79,11 @@ def test_another_models_weights(ending):
     assert "'hidden' needs a kernel of the shape [4,5]" in message
 
 
-def test_quantised_weights():
+def test_weights_of_four_bits():
     model = small_model()
-    model.quantize("int8")
+    model.quantize("int4")
     model.save("model.keras")
-    assert "QuantizedDTypePolicy" in refusal("inspect", "model.keras")
+    assert "the quantisation 'int4" in refusal("inspect", "model.keras")
 
 
 def test_an_op_with_effects():

@@ -363,6 +363,36 @@ MODELS = [
     *cases([VECTOR], "Sequential([Input((6,)), Dense(3), model_of([Dense(2)], Input((3,)))])"),
 ]
 
+WEIGHTS_ONLY = "config=quantizers.Int8QuantizationConfig(activation_quantizer=None)"
+NARROW = "activation_quantizer=quantizers.AbsMaxQuantizer(value_range=(-7, 7), epsilon=0.1)"
+QUANTIZED = [
+    *keras_3(
+        [(5, 4, 6)],
+        *(
+            f"quantized({layer}, '{mode}')"
+            for mode in ("int8", "float8")
+            for layer in (
+                "Dense(3, 'tanh')",
+                "Dense(3, use_bias=False)",
+                "EinsumDense('abcd,cde->abe', (5, 3), bias_axes='e')",
+                "EinsumDense('abcd,ecd->aceb', (4, 3, 5), bias_axes='ce')",
+                "EinsumDense('...d,def->...fe', (2, 3), bias_axes='f')",
+                "EinsumDense('ab...,bc->ac...', 3, bias_axes='c')",
+            )
+        ),
+        f"quantized(Dense(3), 'int8', {WEIGHTS_ONLY})",
+        f"quantized(Dense(3), 'int8', config=quantizers.Int8QuantizationConfig({NARROW}))",
+        formats=("keras",),
+    ),
+    *keras_3(
+        [In((5,), "ids")],
+        "quantized(Embedding(7, 4), 'int8')",
+        "(e := quantized(ReversibleEmbedding(7, 4), 'int8'))(e(x) ** 2, reverse=True)",
+        "(e := quantized(ReversibleEmbedding(7, 4, False), 'int8'))(e(x) ** 2, reverse=True)",
+        formats=("keras",),
+    ),
+]
+
 CASES = [
     *CORE,
     *CONVOLUTION,
@@ -376,4 +406,5 @@ CASES = [
     *PREPROCESSING,
     *OPERATIONS,
     *MODELS,
+    *QUANTIZED,
 ]

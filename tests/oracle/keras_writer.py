@@ -60,6 +60,12 @@ def frozen(layer):
     return layer
 
 
+def quantized(layer, mode, **options):
+    """Marks a layer, which is quantised once it has its weights."""
+    layer.quantize_later = lambda: layer.quantize(mode, **options)
+    return layer
+
+
 def model_of(layers, like):
     x = keras.Input(like.shape[1:])
     return keras.Model(x, call(layers, [x]))
@@ -81,6 +87,7 @@ def build(case, values):
 
     names = vars(keras) | vars(keras.layers) | dict(zip(values, inputs, strict=True))
     names |= {"tf": tf, "np": np, "adapted": adapted, "frozen": frozen, "model_of": model_of}
+    names["quantized"] = quantized
     outputs = tf.nest.flatten(call(eval(f"({case.code},)", names), inputs))
     return keras.Model(inputs if len(inputs) > 1 else inputs[0], outputs)
 
@@ -96,6 +103,11 @@ def write(case, stem):
     for layer in model.layers:
         if isinstance(layer, keras.layers.Normalization):
             layer.finalize_state()
+        if hasattr(layer, "quantize_later"):
+            layer.quantize_later()
+            if layer.quantization_mode == "float8":
+                layer.inputs_scale.assign(0.004)  # So that some inputs are clipped.
+                layer.kernel_scale.assign(0.3)
     for ending in case.formats:
         model.save(f"{stem}.{ending}")
     tensors = [tf.constant(value) for value in values.values()]
