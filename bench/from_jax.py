@@ -1,30 +1,30 @@
-"""Times models that JAX exported: from_jax.py [MODEL...]
+"""Times models that JAX exported.
 
 Tenon runs each beside its own run of the same Keras model exported from TensorFlow, and beside
-jax.jit. Every measurement is a new process that is held to as many cores as it has threads.
+jax.jit. Each has a process that is held to as many cores as it has threads, and they take short
+turns.
 """
 
-import json
+import argparse
 import os
 import statistics
 import subprocess
 import sys
 import time
 from collections.abc import Callable
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-import report
+from peers import warm_median
+from racing import take_turns
+from report import Row, print_table, save
 from workload import BUILD, MODELS, THREAD_COUNTS, TOLERANCE, Array
 
 NAMES = ("resnet50", "mobilenet_v2", "transformer")
 BACK_ENDS = ("jax", "tensorflow")
-# Who runs the model, and the back end that exported it.
-CONTESTANTS = (("tenon", "jax"), ("tenon", "tensorflow"), ("jit", "jax"))
-TURNS = 3
-SECONDS_PER_TURN = 0.7
+STARTS = 3
 
 
 def folder_of(name: str, back_end: str) -> Path:
@@ -74,56 +74,109 @@ def load(runner: str, folder: Path) -> Callable[[Array], Array]:
     return lambda x: np.asarray(call(x, *weights))
 
 
-def take_turn(runner: str, folder: Path) -> None:
-    """Prints the milliseconds to the first result, imports included, and those of a later run."""
+def compete(runner: str, folder: Path) -> None:
+    """Prints the milliseconds to the first result, imports included. Then each line of input gives
+    the seconds of a turn, and is answered with the milliseconds of a run."""
     x, expected = np.load(folder / "x.npy"), np.load(folder / "y.npy")
+
+    def check(result: Array) -> None:
+        if not np.allclose(result, expected, 0, TOLERANCE * np.abs(expected).max()):
+            raise SystemExit(f"{runner} gives a wrong result for {folder.name}")
+
     start = time.perf_counter()
-    run = load(runner, folder)
-    result = run(x)
+    run = partial(load(runner, folder), x)
+    result = run()
     first = time.perf_counter() - start
-    if not np.allclose(result, expected, 0, TOLERANCE * np.abs(expected).max()):
-        raise SystemExit(f"{runner} gives a wrong result for {folder.name}")
-    times: list[float] = []
-    while sum(times) < SECONDS_PER_TURN:
-        start = time.perf_counter()
-        run(x)
-        times.append(time.perf_counter() - start)
-    print(json.dumps([1e3 * first, 1e3 * statistics.median(times)]))
+    check(result)
+    print(1e3 * first, flush=True)
+    for seconds in sys.stdin:
+        print(warm_median(run, float(seconds), check), flush=True)
 
 
-def in_new_process(*words: object, threads: int | None = None) -> Any:
-    cores = sorted(os.sched_getaffinity(0))[:threads]
-    command = [sys.executable, __file__, *map(str, words)]
-    return subprocess.check_output(command, preexec_fn=partial(os.sched_setaffinity, 0, cores))
+class Contestant:
+    """A process that has its first result, and waits for its turns."""
+
+    def __init__(self, runner: str, folder: Path, threads: int) -> None:
+        self.process = subprocess.Popen(
+            [sys.executable, __file__, "--compete", runner, folder],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+            preexec_fn=partial(os.sched_setaffinity, 0, sorted(os.sched_getaffinity(0))[:threads]),
+        )
+        self.start = self.answer()
+
+    def __enter__(self) -> "Contestant":
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.process.communicate()
+
+    def answer(self) -> float:
+        assert self.process.stdout
+        if line := self.process.stdout.readline():
+            return float(line)
+        raise SystemExit("A contestant has failed")
+
+    def time(self, seconds: float) -> float:
+        print(seconds, file=self.process.stdin, flush=True)
+        return self.answer()
 
 
-def measure(name: str, threads: int) -> report.Row:
-    turns = [
-        [
-            json.loads(in_new_process("--time", runner, folder_of(name, back_end), threads=threads))
-            for runner, back_end in CONTESTANTS
+def compare_runs(name: str, threads: int, seconds: float) -> Row:
+    entries = [("tenon", "jax"), ("tenon", "tensorflow"), ("jit", "jax")]
+    with ExitStack() as stack:
+        timers = [
+            stack.enter_context(Contestant(runner, folder_of(name, back_end), threads)).time
+            for runner, back_end in entries
         ]
-        for _ in range(TURNS)
-    ]
-    (first, ours), (_, from_tensorflow), (jit_first, jit) = np.median(turns, axis=0).tolist()
-    times = {"from JAX": ours, "from TF": from_tensorflow, "jax.jit": jit}
-    return {"model": name, "threads": threads, **times, "first": first, "JAX's first": jit_first}
+        ours, from_tensorflow, jit = take_turns(timers, seconds)
+    return {
+        "Model": name,
+        "Threads": threads,
+        "From JAX": ours,
+        "From TF": from_tensorflow,
+        "JAX / TF": ours / from_tensorflow,
+        "jax.jit": jit,
+        "Ratio": jit / ours,
+    }
 
 
-def main(names: list[str]) -> None:
-    for name in names:
+def compare_starts(name: str, threads: int) -> Row:
+    def start(runner: str) -> float:
+        with Contestant(runner, folder_of(name, "jax"), threads) as contestant:
+            return contestant.start
+
+    rounds = [(start("tenon"), start("jit")) for _ in range(STARTS)]
+    ours, jit = map(statistics.median, zip(*rounds, strict=True))
+    return {"Model": name, "Threads": threads, "Tenon": ours, "JAX": jit, "Ratio": jit / ours}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", default=NAMES)
+    parser.add_argument("--seconds", type=float, default=8, help="for each row of runs")
+    parser.add_argument("--threads", type=int, nargs="+", default=THREAD_COUNTS)
+    parser.add_argument("--only", choices=["runs", "starts"])
+    arguments = parser.parse_args()
+    for name in arguments.names:
         for back_end in BACK_ENDS:
             if not (folder_of(name, back_end) / "y.npy").exists():
-                in_new_process("--export", name, back_end)
-    rows = (measure(name, threads) for name in names for threads in THREAD_COUNTS)
-    report.print_table("Models from JAX, in milliseconds", rows)
+                subprocess.run([sys.executable, __file__, "--export", name, back_end], check=True)
+    jobs = [(name, threads) for name in arguments.names for threads in arguments.threads]
+    if arguments.only != "starts":
+        rows = (compare_runs(*job, arguments.seconds) for job in jobs)
+        save("jax_runs", print_table("Milliseconds per run", rows))
+    if arguments.only != "runs":
+        rows = (compare_starts(*job) for job in jobs)
+        save("jax_starts", print_table("Milliseconds to the first result", rows))
 
 
 if __name__ == "__main__":
     match sys.argv[1:]:
         case ["--export", name, back_end]:
             export(name, back_end)
-        case ["--time", runner, folder]:
-            take_turn(runner, Path(folder))
-        case wanted:
-            main(wanted or list(NAMES))
+        case ["--compete", runner, folder]:
+            compete(runner, Path(folder))
+        case _:
+            main()

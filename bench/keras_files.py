@@ -2,14 +2,15 @@
 
 import argparse
 import os
-import statistics
 import subprocess
 import sys
-import time
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+from peers import warm_median
+from racing import take_turns
 from report import Row, print_table, save
 from workload import BATCH_SIZES, BUILD, MODELS, OTHER_ARCHITECTURES, TOLERANCE, TRAINED
 
@@ -17,6 +18,8 @@ sys.path.insert(0, str(BUILD / "python"))
 import tenon
 
 NAMES = [name for name in (*BATCH_SIZES, *OTHER_ARCHITECTURES) if name not in TRAINED]
+# The best of these counts, so that neither pays for reading its library from the disk.
+STARTS = 2
 
 # Each prints the seconds to its first result, from before its imports and from after them.
 START = """import sys, time
@@ -52,20 +55,13 @@ def write(name: str, folder: Path) -> None:
 
 
 def run_times(folder: Path, seconds: float) -> list[float]:
-    """The median milliseconds of both forms, which run by turns on one thread."""
+    """The milliseconds of both forms, which take turns on one thread."""
     x, y = np.load(folder / "x.npy"), np.load(folder / "y.npy")
     forms = [tenon.load(folder / form, threads=1) for form in ("model.keras", "saved_model")]
     for model in forms:
         [result] = model(x).values()
         np.testing.assert_allclose(result, y, 0, TOLERANCE * np.abs(y).max())
-    times: list[list[float]] = [[], []]
-    end = time.perf_counter() + seconds
-    while time.perf_counter() < end:
-        for model, taken in zip(forms, times, strict=True):
-            start = time.perf_counter()
-            model(x)
-            taken.append(1e3 * (time.perf_counter() - start))
-    return list(map(statistics.median, times))
+    return take_turns([partial(warm_median, partial(model, x)) for model in forms], seconds)
 
 
 def start_times(code: str, folder: Path) -> list[float]:
@@ -83,21 +79,25 @@ def compare_runs(folders: list[Path], seconds: float) -> Iterator[Row]:
 
 def compare_starts(folders: list[Path]) -> Iterator[Row]:
     for folder in folders:
-        own, peer = start_times(TENON_START, folder), start_times(KERAS_START, folder)
+        rounds = [
+            [start_times(code, folder) for code in (TENON_START, KERAS_START)]
+            for _ in range(STARTS)
+        ]
+        own, peer = np.min(rounds, axis=0).tolist()
         yield {
             "Model": folder.name,
             "Tenon": own[0],
             "Keras": peer[0],
             "Ratio": peer[0] / own[0],
-            "Tenon, once imported": own[1],
-            "Keras, once imported": peer[1],
+            "Tenon, warm": own[1],
+            "Keras, warm": peer[1],
         }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", default=NAMES)
-    parser.add_argument("--seconds", type=float, default=3, help="for each model's runs")
+    parser.add_argument("--seconds", type=float, default=2, help="for each model's runs")
     parser.add_argument("--only", choices=["runs", "starts"])
     arguments = parser.parse_args()
     folders = [MODELS / "keras" / name for name in arguments.names]
