@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from install import hosts, user
-from install.user import BUILD, DEMO, ROOT, launch, run
+from install.user import BUILD, DEMO, KERAS_FILES, ROOT, launch, run
 
 PACKAGES = BUILD / "packages"
 URL = ROOT.as_uri()
@@ -20,8 +20,13 @@ CLASSIFY = f"""
 import numpy as np, tenon
 outputs = tenon.load({str(DEMO / "digits.pb")!r})(image=np.load({str(DEMO / "digit.npy")!r}))
 print(outputs["probabilities"].argmax())
-outputs = tenon.load({str(DEMO / "digits.keras")!r})(image=np.load({str(DEMO / "digit.npy")!r}))
-print(outputs["classifier"].argmax())
+for path in {list(map(str, KERAS_FILES))}:
+    print(tenon.load(path)(image=np.load({str(DEMO / "digit.npy")!r}))["classifier"].argmax())
+"""
+BESIDE_H5PY = f"""
+file = h5py.File({str(KERAS_FILES[1])!r})
+{CLASSIFY}
+print(*file)
 """
 
 
@@ -33,7 +38,7 @@ def environment(tmp_path, monkeypatch):
 
 
 def check_python(environment):
-    assert run(environment / "bin/python", "-c", CLASSIFY) == "3\n3\n"
+    assert run(environment / "bin/python", "-c", CLASSIFY) == "3\n3\n3\n"
     user.check_command(environment / "bin/tenon")
     version = run(environment / "bin/tenon", "--version").split()[1]
     installed = run(environment / "bin/pip", "freeze").splitlines()
@@ -45,6 +50,9 @@ def check_python(environment):
     run(environment / "bin/pip", "install", "--no-compile", *wanted)
     for order in hosts.IMPORT_ORDERS:
         hosts.check_beside_tensorflow(environment / "bin/python", order, environment)
+    for order in "h5py, tenon", "tenon, h5py":  # TensorFlow has brought h5py.
+        said = run(environment / "bin/python", "-c", f"import {order}\n{BESIDE_H5PY}")
+        assert said == "3\n3\n3\nmodel_weights\n"
 
 
 def test_the_wheel(environment):

@@ -9,6 +9,8 @@ from pathlib import Path
 ROOT = Path(__file__).parents[2]
 BUILD = Path(os.environ.get("TENON_BUILD", ROOT / "build")).resolve()
 DEMO = ROOT / "examples/demo"
+# The demo's model in both of Keras's formats. Keras 3 saved the second from the first.
+KERAS_FILES = [DEMO / "digits.keras", Path(__file__).with_name("digits.h5")]
 VERDICT = "This is a 3, with probability 1.0000."
 
 
@@ -27,8 +29,8 @@ def run(*words, **options):
 
 
 def check_command(command):
-    assert "0.99999" in run(command, "run", DEMO / "digits.pb", "-i", DEMO / "digit.npy")
-    assert "0.99999" in run(command, "run", DEMO / "digits.keras", "-i", DEMO / "digit.npy")
+    for model in [DEMO / "digits.pb", *KERAS_FILES]:
+        assert "0.99999" in run(command, "run", model, "-i", DEMO / "digit.npy")
     # It is the server, which the command finds beside itself, that looks for the model.
     assert "'no model.pb'" in launch(command, "serve", "no model.pb").stdout
 
