@@ -34,6 +34,14 @@ bool is_operation(const Json& entry) {
   return find_keras_operation(class_of(entry)) != nullptr || !config.contains("dtype");
 }
 
+/// A layer that keeps its place in its model, but has no kind and is never called.
+std::shared_ptr<Layer> idle_layer(const Json& entry) {
+  return std::make_shared<Layer>(Layer{.class_name = std::string(class_of(entry)),
+                                       .name = {},
+                                       .scope = {},
+                                       .config = &member(entry, "config")});
+}
+
 class ArchitectureParser {
  public:
   explicit ArchitectureParser(const Version& version) : version_(version) {}
@@ -151,7 +159,8 @@ class ArchitectureParser {
       if (!has_word(layer.kind->options, key) &&
           (!layer.is_operation || layer.kind->parameter_named(key).empty())) {
         note(layer, fmt::format("the unknown option '{}' of {}", key, layer.class_name));
-      } else if (key.ends_with("activation") && !find_activation(value, version_)) {
+      } else if (key.ends_with("activation") && !find_activation(value, version_) &&
+                 !is_stored_prelu(value, layer, version_)) {
         const Json& named = value.is_object() ? member(value, "config") : value;
         note(layer, fmt::format("the custom activation {}", brief(named)));
       }
@@ -166,8 +175,12 @@ class ArchitectureParser {
   }
 
   void parse_list(Layer& layer, std::string_view attribute, const Json& entries) {
+    const std::set<const Json*> idle = layer.is_functional() && !version_.is_3()
+                                           ? layers_only_for_losses(*layer.config)
+                                           : std::set<const Json*>();
     for (const Json& entry : to_list(entries)) {
-      const std::shared_ptr<Layer> part = parse(entry, &layer);
+      const std::shared_ptr<Layer> part =
+          idle.contains(&entry) ? idle_layer(entry) : parse(entry, &layer);
       const std::string key = part->class_name == "GroupQueryAttention"
                                   ? "grouped_query_attention"
                                   : snake_case(part->class_name);

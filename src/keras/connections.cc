@@ -25,6 +25,12 @@ void visit_references(Argument& argument, FunctionRef<void(Reference&)> visit) {
   for (Argument& item : argument.items) visit_references(item, visit);
 }
 
+void collect_linked_names(const Json& value, std::vector<std::string_view>& names) {
+  if (is_link(value)) names.emplace_back(to_text(value[0]));
+  if (!value.is_structured()) return;
+  for (const Json& item : value) collect_linked_names(item, names);
+}
+
 class Connector {
  public:
   using Refuse = FunctionRef<void(const Layer&, const std::string&)>;
@@ -160,6 +166,29 @@ class Connector {
 };
 
 }  // namespace
+
+std::set<const Json*> layers_only_for_losses(const Json& config) {
+  constexpr std::string_view kWeightless =
+      "AddLoss AddMetric Lambda TFOpLambda SlicingOpLambda TensorFlowOpLayer";
+  std::unordered_map<std::string_view, const Json*> unreached;
+  std::vector<std::string_view> pending;
+  collect_linked_names(member(config, "output_layers"), pending);
+  for (const Json& entry : to_list(member(config, "layers"))) {
+    if (has_word(kWeightless, class_of(entry)) && member(entry, "name").is_string()) {
+      unreached.emplace(to_text(member(entry, "name")), &entry);
+    } else {
+      collect_linked_names(member(entry, "inbound_nodes"), pending);
+    }
+  }
+  while (!pending.empty()) {
+    const auto reached = unreached.extract(pending.back());
+    pending.pop_back();
+    if (!reached.empty()) collect_linked_names(member(*reached.mapped(), "inbound_nodes"), pending);
+  }
+  std::set<const Json*> entries;
+  for (const auto& [name, entry] : unreached) entries.insert(entry);
+  return entries;
+}
 
 void connect_layers(Layer& model, const Version& version,
                     FunctionRef<void(const Layer&, const std::string&)> refuse) {

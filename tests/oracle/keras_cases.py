@@ -330,6 +330,21 @@ OPERATIONS = [
         "ops.einsum('abc,adc->abd', x, y), x @ ops.swapaxes(y, 1, 2), ops.normalize(x)",
         "ops.pad(x, ((0, 0), (1, 2), (0, 0))), ops.repeat(x, 2, 1), ops.take(x, [1, 0], 2)",
         "ops.zeros_like(x), ops.stop_gradient(x), *ops.unstack(x, axis=2), ops.norm(x, axis=1)",
+        "ops.sort(x, 1), ops.argsort(x), *ops.top_k(x, 2), ops.sort(ops.cast(x * 3, 'int32')),"
+        "ops.take_along_axis(x, ops.argsort(y, 1), 1), ops.roll(x, 2, (1, 2)), ops.diff(x, 2, 1)",
+        "ops.tensordot(x, np.eye(4, 2, dtype='float32'), 1), ops.tensordot(x, y, ((0, 2), (0, 2))),"
+        "ops.dot(x, ops.moveaxis(y, 2, 1)), ops.hstack([x, y]), ops.tril(x, 1), ops.triu(x)",
+        "ops.exp2(x)",
+        "*ops.moments(x, [1]), ops.average(x, 1), ops.cumprod(x, 2), ops.arctan2(x, y),"
+        "ops.logaddexp(x, y), ops.round(x, 1), ops.trunc(x), ops.full_like(x, 2), ops.ravel(x)",
+        "ops.isnan(ops.log(x)), ops.isfinite(ops.log(x)), ops.isinf(x / ops.round(y)), ops.glu(x),"
+        "ops.nan_to_num(ops.log(x) / ops.round(y), 1, 2, 3), ops.slice(x, (0, 1, 1), (-1, 2, 2))",
+        "ops.max_pool(x, 2), ops.average_pool(x, 3, 2, 'same', 'channels_first'),"
+        "ops.conv(x, FILTER, 2), ops.depthwise_conv(x, FILTER, padding='same', dilation_rate=2)",
+        "ops.rms_normalization(x, FILTER[0, :, 0]), ops.layer_normalization(x, axis=1),"
+        "ops.layer_normalization(x, FILTER[0, :, 0], FILTER[1, :, 1], epsilon=0.1)",
+        "(q := Reshape((7, 2, 2))(x)), ops.dot_product_attention(q, q * 2, q + 1, scale=0.3),"
+        "ops.dot_product_attention(q, Reshape((7, 2, 2))(y), q, is_causal=True)",
     ),
     *keras_2(
         [STEPS, STEPS],
@@ -344,6 +359,29 @@ OPERATIONS = [
         "tf.matmul(x, y, transpose_b=True), tf.math.l2_normalize(x, 1), tf.norm(x, axis=1)",
         "tf.pad(x, ((0, 0), (1, 2), (0, 0)), 'REFLECT'), tf.gather(x, [1, 0], axis=2)",
         "tf.image.resize(x[:, :, :, None], (3, 5)), tf.nn.depth_to_space(x[:, :, None], 2)",
+        "tf.sort(x, 1, 'DESCENDING'), tf.argsort(x), *tf.math.top_k(x, 2), tf.roll(x, 2, 1),"
+        "tf.slice(x, (0, 1, 1), (-1, 2, 2)), tf.linalg.band_part(x, -1, 0), tf.atan2(x, y)",
+        "tf.tensordot(x, y, ((0, 2), (0, 2))), tf.add_n([x, y, x]), tf.math.cumprod(x, 1),"
+        "tf.math.is_nan(tf.math.log(x)), tf.ensure_shape(x, (None, 7, 4))",
+        "tf.fill(tf.shape(x), 2.0), tf.ones(tf.shape(x), tf.int32), tf.range(tf.shape(x)[0]),"
+        "Dense(2)(tf.zeros((tf.shape(x)[0], 3)) + 1), tf.range(tf.shape(x)[0], 9, 1.5)",
+        "tf.nn.avg_pool1d(x, 3, 2, 'SAME'), tf.nn.max_pool2d(x[:, :, :, None], 2, 2, 'SAME'),"
+        "tf.nn.max_pool(x[:, None], [1, 1, 3, 1], [1, 1, 2, 1], 'VALID'),"
+        "tf.nn.conv2d(x[:, None], FILTER[None], 1, 'SAME'), tf.nn.lrn(x[:, None], 1, 2, 3, 0.7),"
+        "tf.nn.depthwise_conv2d(x[:, None], FILTER[None], [1, 1, 1, 1], 'VALID')",
+    ),
+    *keras_2(
+        [(5, 6, 3)],
+        "applications.resnet.preprocess_input(x), applications.densenet.preprocess_input(x)",
+        "applications.resnet.preprocess_input(tf.transpose(x, (0, 3, 1, 2)), 'channels_first')",
+        formats=("h5",),
+    ),
+    *keras_2(
+        [(5, 6, 3)],
+        "tf.image.flip_left_right(x), tf.image.flip_up_down(x),"
+        "tf.image.grayscale_to_rgb(tf.image.rgb_to_grayscale(x)),"
+        "tf.image.per_image_standardization(x)",
+        "[Dense(3, PReLU(shared_axes=[1])), Conv2D(2, 2, activation=PReLU()), Activation(PReLU())]",
     ),
 ]
 
@@ -361,6 +399,10 @@ MODELS = [
         "Model({'b': (b := Input((6,))), 'a': (a := Input((6,)))}, a - b)({'a': x, 'b': y})",
     ),
     *cases([VECTOR], "Sequential([Input((6,)), Dense(3), model_of([Dense(2)], Input((3,)))])"),
+    *keras_2(
+        [VECTOR],
+        "penalized(Dense(2)(h := Dense(3)(x) * 2), tf.math.lgamma(Lambda(lambda v: v * v)(h)))",
+    ),
 ]
 
 WEIGHTS_ONLY = "config=quantizers.Int8QuantizationConfig(activation_quantizer=None)"

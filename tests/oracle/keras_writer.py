@@ -24,6 +24,7 @@ keras = importlib.import_module("keras" if VERSION == 3 else "tf_keras")
 BATCH = 3
 WORDS = ["the", "cat", "sat", "on", "a", "mat", "café"]
 TEXTS = ["The cat, the mat!", "a  café on a\tmat; a cat sat", "Sat."]
+FILTER = np.sin(np.arange(24, dtype="float32")).reshape(2, 4, 3)
 DTYPES = {"ids": "int32", "words": "string", "text": "string"}
 
 
@@ -85,11 +86,22 @@ def build(case, values):
         layer.adapt(tf.constant(values["x"][:2]))
         return layer(x)
 
+    losses = []
+
+    def penalized(output, loss):
+        losses.append(tf.reduce_mean(loss))
+        return output
+
     names = vars(keras) | vars(keras.layers) | dict(zip(values, inputs, strict=True))
     names |= {"tf": tf, "np": np, "adapted": adapted, "frozen": frozen, "model_of": model_of}
-    names["quantized"] = quantized
+    names |= {"quantized": quantized, "FILTER": FILTER, "penalized": penalized}
+    names["applications"] = keras.applications
     outputs = tf.nest.flatten(call(eval(f"({case.code},)", names), inputs))
-    return keras.Model(inputs if len(inputs) > 1 else inputs[0], outputs)
+    model = keras.Model(inputs if len(inputs) > 1 else inputs[0], outputs)
+    for loss in losses:
+        model.add_loss(loss)
+        model.add_metric(loss, name="penalty")
+    return model
 
 
 def write(case, stem):

@@ -103,12 +103,15 @@ Outputs build_activation_layer(Call& call) {
   return activation_layer(call.layer().class_name, *call.layer().config)(call.real());
 }
 
-Outputs build_prelu(Call& call) {
-  const Value x = call.real();
+Value prelu(const Call& call, const Value& x, const Ints& shared_axes, const std::string& slopes) {
   const int rank = core::known_rank(x, "PReLU");
   Shape shape = x.shape();
-  for (const int64_t axis : call.integers("shared_axes")) shape.set(normalize_axis(axis, rank), 1);
-  return relu(x) - call.weight("alpha", subshape(shape, 1)) * relu(-x);
+  for (const int64_t axis : shared_axes) shape.set(normalize_axis(axis, rank), 1);
+  return relu(x) - call.weight(slopes, subshape(shape, 1)) * relu(-x);
+}
+
+Outputs build_prelu(Call& call) {
+  return prelu(call, call.real(), call.integers("shared_axes"), "alpha");
 }
 
 Outputs build_softmax(Call& call) {
@@ -159,7 +162,20 @@ Activation find_activation(const Json& config, const Version& version) {
   return {};
 }
 
+bool is_stored_prelu(const Json& config, const Layer& layer, const Version& version) {
+  const bool is_recurrent = has_word(layer.kind->options, "recurrent_activation") ||
+                            layer.class_name.starts_with("SimpleRNN");
+  return class_of(config) == "PReLU" && is_from_keras(config) && !version.is_3() && !is_recurrent;
+}
+
 Activation activation_of(const Call& call, std::string_view option, const char* fallback) {
+  if (const Json& config = call.option(option);
+      is_stored_prelu(config, call.layer(), call.version())) {
+    const Json& shared = member(member(config, "config"), "shared_axes");
+    return [&call, axes = shared.is_null() ? Ints() : to_integers(shared)](const Value& x) {
+      return prelu(call, x, axes, "activation/alpha");
+    };
+  }
   Activation found = call.has(option) ? find_activation(call.option(option), call.version())
                                       : find_activation(fallback, call.version());
   if (!found) call.refuse_option(option);

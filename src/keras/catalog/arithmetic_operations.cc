@@ -1,4 +1,6 @@
 // The operations that compute: what `x + y`, `keras.ops.mean(x)` or `tf.exp(x)` leaves in a model.
+#include <cfloat>
+#include <cmath>
 #include <numbers>
 #include <numeric>
 
@@ -6,7 +8,9 @@
 #include "ops/emit/emit.h"
 #include "ops/emit/extent.h"
 #include "tenon/array.h"
+#include "tenon/creation.h"
 #include "tenon/indexing.h"
+#include "tenon/linalg.h"
 #include "tenon/math.h"
 #include "tenon/nn.h"
 #include "tensor/tensors.h"
@@ -106,6 +110,74 @@ Outputs build_einsum(Call& call) {
   return core::emit("Einsum", operands, {{"equation", call.text("subscripts")}});
 }
 
+/// The sum of products over pairs of axes. The result has the other axes of `x`, then those of `y`.
+Value contract(const Value& x, const Value& y, const Ints& x_axes, const Ints& y_axes) {
+  constexpr int kLetters = 26;
+  const int x_rank = core::known_rank(x, "a product");
+  const int y_rank = core::known_rank(y, "a product");
+  require(x_rank + y_rank <= kLetters && x_axes.size() == y_axes.size(),
+          "its axes do not suit its operands");
+  std::string letters(x_rank + y_rank, 'a');
+  std::iota(letters.begin(), letters.end(), 'a');
+  std::string result = letters;
+  for (size_t i = 0; i < x_axes.size(); ++i) {
+    const char summed = letters[normalize_axis(x_axes[i], x_rank)];
+    std::erase(result, std::exchange(letters[x_rank + normalize_axis(y_axes[i], y_rank)], summed));
+    std::erase(result, summed);
+  }
+  return einsum(letters.insert(x_rank, ",") + "->" + result, {x, y});
+}
+
+Outputs build_tensordot(Call& call) {
+  const auto [x, y] = in_one_dtype(call, "x", "y");
+  if (const Json& axes = call.option("axes"); axes.is_array()) {
+    if (axes.size() != 2) call.refuse_option("axes");
+    return contract(x, y, to_integers(axes[0]), to_integers(axes[1]));
+  }
+  const int64_t count = call.integer("axes", 2);
+  if (count < 0 || count > kMaxRank) call.refuse_option("axes");
+  Ints last(count);
+  Ints first(count);
+  std::iota(last.begin(), last.end(), -count);
+  std::iota(first.begin(), first.end(), 0);
+  return contract(x, y, last, first);
+}
+
+Outputs build_dot_product(Call& call) {
+  const auto [x, y] = in_one_dtype(call, "x", "y");
+  if (x.shape().rank() == 0 || y.shape().rank() == 0) return x * y;
+  return contract(x, y, {-1}, {y.shape().rank() == 1 ? 0 : -2});
+}
+
+Outputs build_sum_of_list(Call& call) {
+  std::vector<Operand> terms;
+  for (const KerasTensor& term : call.tensors("x")) terms.emplace_back(term.value);
+  return core::emit("AddN", terms);
+}
+
+Outputs build_log_add_exp(Call& call) {
+  const auto [x, y] = in_one_dtype(call, "x", "y");
+  // Infinities of one sign have no difference.
+  return maximum(x, y) + log1p(exp(-abs(where(equal(x, y), 0, x - y))));
+}
+
+Outputs build_round(Call& call) {
+  const double scale = std::pow(10, call.integer("decimals", 0));
+  if (scale == 1) return round(operand_of(call));
+  if (!kFloating.contains(operand_of(call).dtype())) call.refuse_option("decimals");
+  return round(operand_of(call) * scale) / scale;
+}
+
+Outputs build_nan_to_num(Call& call) {
+  const Value x = operand_of(call);
+  if (!kFloating.contains(x.dtype())) return x;
+  const double largest = x.dtype() == f64 ? DBL_MAX : FLT_MAX;
+  const Value bounded =
+      where(x > largest, full(call.graph(), {}, call.number("posinf", largest), x.dtype()),
+            where(x < -largest, call.number("neginf", -largest), x));
+  return where(core::emit("IsNan", {x}), call.number("nan", 0), bounded);
+}
+
 ReduceOptions reduction_of(const Call& call) {
   if (call.has("axis") && call.integers("axis").empty()) call.refuse_option("axis");
   return {call.integers("axis"), call.flag("keepdims")};
@@ -140,6 +212,11 @@ Value variance_of(const Value& x, const ReduceOptions& options) {
   return mean(square(x - mean(x, {options.axes, true})), options);
 }
 
+Outputs build_moments(Call& call) {
+  const Value x = operand_of(call);
+  return std::vector{mean(x, reduction_of(call)), variance_of(x, reduction_of(call))};
+}
+
 Value deviation_of(const Value& x, const ReduceOptions& options) {
   return sqrt(variance_of(x, options));
 }
@@ -160,10 +237,12 @@ Outputs position_of_extreme(Call& call) {
   return cast(y, to_dtype(call.text("dtype", is_3 ? "int32" : "int64")));
 }
 
-Outputs build_cumsum(Call& call) {
+template <bool kIsSum>
+Outputs build_scan(Call& call) {
   const Value x = operand_of(call);
   const bool is_flat = call.version().is_3() && !call.has("axis");
-  return core::emit("Cumsum", {is_flat ? reshape(x, Shape{-1}) : x, call.integer("axis", 0)},
+  return core::emit(kIsSum ? "Cumsum" : "Cumprod",
+                    {is_flat ? reshape(x, Shape{-1}) : x, call.integer("axis", 0)},
                     {{"exclusive", call.flag("exclusive")}, {"reverse", call.flag("reverse")}});
 }
 
@@ -206,6 +285,11 @@ Outputs build_norm(Call& call) {
 }
 
 Value negated(const Value& x) { return -x; }
+Value truncated(const Value& x) { return where(x < 0, ceil(x), floor(x)); }
+Value power_of_two(const Value& x) { return pow(2, x); }
+Value is_not_a_number(const Value& x) { return core::emit("IsNan", {x}); }
+Value is_infinite(const Value& x) { return core::emit("IsInf", {x}); }
+Value is_finite_number(const Value& x) { return core::emit("IsFinite", {x}); }
 
 constexpr LayerKind operation(std::string_view names, Outputs (*build)(Call&),
                               std::string_view parameters = "x|features") {
@@ -244,6 +328,12 @@ constexpr LayerKind kArithmeticOperations[] = {
               "x|t low|x_min|clip_value_min high|x_max|clip_value_max"),
     operation("matmul", build_matmul,
               "x|x1|a y|x2|b transpose_a transpose_b adjoint_a adjoint_b a_is_sparse b_is_sparse"),
+    operation("tensordot", build_tensordot, "x|x1|a y|x2|b axes"),
+    operation("keras.dot", build_dot_product, kPair),
+    operation("tf.add_n", build_sum_of_list, "x|inputs"),
+    operation("keras.logaddexp", build_log_add_exp, kPair),
+    operation("keras.arctan2", binary<atan2>, kPair),
+    operation("tf.atan2", binary<atan2, true>, "y x"),
     {"keras.einsum", "subscripts", build_einsum, false, "*operands"},
 
     operation("abs absolute", unary<abs>),
@@ -252,7 +342,13 @@ constexpr LayerKind kArithmeticOperations[] = {
     operation("square", unary<square>),
     operation("floor", floating_unary<floor>),
     operation("ceil", floating_unary<ceil>),
-    operation("tf.round", unary<round>),
+    operation("round", build_round, "x decimals"),
+    operation("keras.trunc", floating_unary<truncated>),
+    operation("keras.exp2", floating_unary<power_of_two>),
+    operation("isnan is_nan", floating_unary<is_not_a_number>),
+    operation("isinf is_inf", floating_unary<is_infinite>),
+    operation("isfinite is_finite", floating_unary<is_finite_number>),
+    operation("keras.nan_to_num", build_nan_to_num, "x nan posinf neginf"),
     operation("reciprocal", floating_unary<reciprocal>),
     operation("sqrt", floating_unary<sqrt>),
     operation("rsqrt", floating_unary<rsqrt>),
@@ -309,7 +405,10 @@ constexpr LayerKind kArithmeticOperations[] = {
     operation("any reduce_any", boolean_reduction<false>, kReduced),
     operation("argmax", position_of_extreme<argmax>, "x|input axis dtype|output_type keepdims"),
     operation("argmin", position_of_extreme<argmin>, "x|input axis dtype|output_type keepdims"),
-    operation("cumsum", build_cumsum, "x axis exclusive reverse"),
+    operation("cumsum", build_scan<true>, "x axis exclusive reverse"),
+    operation("cumprod", build_scan<false>, "x axis exclusive reverse"),
+    {"keras.average", "axis", build_mean, false, "x"},
+    operation("keras.moments", build_moments, "x axis|axes keepdims synchronized"),
 };
 
 }  // namespace

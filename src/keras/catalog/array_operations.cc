@@ -1,6 +1,7 @@
 // The operations that rearrange: what `x[:, 1:]` or `tf.concat` leaves in a model.
 #include <numeric>
 
+#include "api/handles.h"
 #include "base/limits.h"
 #include "keras/catalog/catalog.h"
 #include "ops/emit/emit.h"
@@ -8,6 +9,7 @@
 #include "tenon/array.h"
 #include "tenon/creation.h"
 #include "tenon/indexing.h"
+#include "tenon/linalg.h"
 #include "tenon/math.h"
 #include "tensor/tensors.h"
 
@@ -209,62 +211,184 @@ Outputs build_depth_to_space(Call& call) {
   return core::emit(op, {array_of(call)}, {{"block_size", call.count("block_size")}});
 }
 
-constexpr LayerKind array_operation(std::string_view names, std::string_view parameters,
-                                    Outputs (*build)(Call&)) {
-  return {names, "", build, false, parameters};
+/// The array and the axis of an operation that flattens it unless it is given one.
+std::pair<Value, int64_t> along_axis(const Call& call) {
+  if (call.has("axis")) return {array_of(call), call.integer("axis", 0)};
+  return {reshape(array_of(call), Shape{-1}), 0};
+}
+
+Outputs build_top_k(Call& call) {
+  return core::emit_all(Handles::unwrap(call.graph()), "TopKV2",
+                        {array_of(call), call.integer("k", 1)});
+}
+
+template <bool kGivesPositions>
+Outputs build_sort(Call& call) {
+  const auto [x, axis] = call.version().is_3()
+                             ? along_axis(call)
+                             : std::pair(array_of(call), call.integer("axis", -1));
+  const Value rows = move_axis(x, static_cast<int>(axis), -1);
+  Value keys = rows;
+  if (call.text("direction", "ASCENDING") == "ASCENDING") {
+    keys = kFloating.contains(x.dtype()) ? -rows : core::emit("Invert", {rows});
+  }
+  const Value positions = core::emit_all(Handles::unwrap(call.graph()), "TopKV2",
+                                         {keys, core::Extent(rows, -1).operand()})[1];
+  return move_axis(kGivesPositions ? positions : take_along_axis(rows, positions, -1), -1,
+                   static_cast<int>(axis));
+}
+
+Outputs build_roll(Call& call) {
+  const Ints axes = call.integers("axis");
+  Ints shifts = call.integers("shift");
+  if (axes.empty()) call.refuse_option("axis");
+  if (shifts.size() == 1) shifts.resize(axes.size(), int64_t{shifts[0]});
+  return core::emit("Roll", {array_of(call), shifts, axes});
+}
+
+Outputs build_slice(Call& call) {
+  const KerasTensor size = sizes_of(call, "size");
+  return core::with_shape(
+      core::emit("Slice", {array_of(call), sizes_of(call, "begin").value, size.value}), size.sizes);
+}
+
+/// `value` throughout the shape that the first argument gives.
+Value filled(const Call& call, const Value& value) {
+  const KerasTensor shape = sizes_of(call, "shape");
+  return core::with_shape(broadcast_to(value, shape.value), shape.sizes);
+}
+
+template <int kValue>
+Outputs build_uniform_array(Call& call) {
+  return filled(call, full(call.graph(), {}, kValue, to_dtype(call.text("dtype", "float32"))));
+}
+
+Outputs build_range(Call& call) {
+  const Value first = array_of(call);
+  const auto number = [&](const char* name, int fallback) {
+    return call.find(name) != nullptr ? call.tensor(name).value
+                                      : full(call.graph(), {}, fallback, first.dtype());
+  };
+  std::vector<Value> bounds{first, number("limit", 0), number("delta", 1)};
+  if (call.find("limit") == nullptr) std::swap(bounds[0], bounds[1]);
+  const auto is_real = [](const Value& x) { return kFloating.contains(x.dtype()); };
+  const DType dtype = std::ranges::any_of(bounds, is_real) ? f32 : first.dtype();
+  for (Value& bound : bounds) bound = in_stated_dtype(call, cast(bound, dtype));
+  return core::emit("Range", {bounds[0], bounds[1], bounds[2]});
+}
+
+Outputs build_difference(Call& call) {
+  Value x = array_of(call);
+  const int64_t count = call.integer("n", 1);
+  check_part_count(count);
+  std::vector<Index> later(
+      normalize_axis(call.integer("axis", -1), core::known_rank(x, "a difference")) + 1, Slice{});
+  std::vector<Index> earlier = later;
+  later.back() = Slice{1};
+  earlier.back() = Slice{{}, -1};
+  for (int64_t i = 0; i < count; ++i) x = slice(x, later) - slice(x, earlier);
+  return x;
 }
 
 constexpr LayerKind kArrayOperations[] = {
-    array_operation("get_item getitem", "x|tensor key|slice_spec", build_subscript),
-    array_operation("tf.shape", "x|input dtype|out_type", build_shape),
-    array_operation("reshape", "x|tensor shape|newshape", build_reshape),
-    array_operation("broadcast_to", "x|input shape", build_broadcast),
-    array_operation("tile", "x|input counts|repeats|multiples", build_tile),
-    array_operation("split", "x|value parts|indices_or_sections|num_or_size_splits axis num",
-                    build_split),
-    array_operation("unstack", "x|value num axis", build_unstack),
-    array_operation("pad", "x|tensor widths|pad_width|paddings mode constant_values", build_pad),
-    array_operation("swapaxes tf.matrix_transpose", "x|a axis1 axis2", build_swap_axes),
-    array_operation("keras.take tf.gather", "x|params indices validate_indices axis batch_dims",
-                    build_take),
-    array_operation("repeat", "x|input repeats axis", build_repeat),
-    array_operation("one_hot", "x|indices depth|num_classes axis dtype sparse", build_one_hot),
-    array_operation(
-        "resize",
-        "x|images size method|interpolation preserve_aspect_ratio antialias data_format "
-        "crop_to_aspect_ratio pad_to_aspect_ratio fill_mode fill_value",
-        build_resize),
-    array_operation("tf.depth_to_space tf.space_to_depth", "x|input block_size format|data_format",
-                    build_depth_to_space),
-    array_operation("concatenate concat", "x|xs|values axis",
-                    [](Call& call) -> Outputs {
-                      return concatenate(arrays_of(call), call.integer("axis", 0));
-                    }),
-    array_operation(
+    operation_kind("get_item getitem", "x|tensor key|slice_spec", build_subscript),
+    operation_kind("tf.shape", "x|input dtype|out_type", build_shape),
+    operation_kind("reshape", "x|tensor shape|newshape", build_reshape),
+    operation_kind("broadcast_to", "x|input shape", build_broadcast),
+    operation_kind("tile", "x|input counts|repeats|multiples", build_tile),
+    operation_kind("split", "x|value parts|indices_or_sections|num_or_size_splits axis num",
+                   build_split),
+    operation_kind("unstack", "x|value num axis", build_unstack),
+    operation_kind("pad", "x|tensor widths|pad_width|paddings mode constant_values", build_pad),
+    operation_kind("swapaxes tf.matrix_transpose", "x|a axis1 axis2", build_swap_axes),
+    operation_kind("keras.take tf.gather", "x|params indices validate_indices axis batch_dims",
+                   build_take),
+    operation_kind("repeat", "x|input repeats axis", build_repeat),
+    operation_kind("one_hot", "x|indices depth|num_classes axis dtype sparse", build_one_hot),
+    operation_kind("resize",
+                   "x|images size method|interpolation preserve_aspect_ratio antialias data_format "
+                   "crop_to_aspect_ratio pad_to_aspect_ratio fill_mode fill_value",
+                   build_resize),
+    operation_kind("tf.depth_to_space tf.space_to_depth", "x|input block_size format|data_format",
+                   build_depth_to_space),
+    operation_kind("concatenate concat", "x|xs|values axis",
+                   [](Call& call) -> Outputs {
+                     return concatenate(arrays_of(call), call.integer("axis", 0));
+                   }),
+    operation_kind(
         "stack", "x|values axis",
         [](Call& call) -> Outputs { return stack(arrays_of(call), call.integer("axis", 0)); }),
-    array_operation(
+    operation_kind(
         "expand_dims", "x|input axis",
         [](Call& call) -> Outputs { return expand_dims(array_of(call), call.integer("axis", 0)); }),
-    array_operation(
+    operation_kind(
         "squeeze", "x|input axis",
         [](Call& call) -> Outputs { return squeeze(array_of(call), call.integers("axis")); }),
-    array_operation(
+    operation_kind(
         "transpose", "x|a axes|perm conjugate",
         [](Call& call) -> Outputs { return transpose(array_of(call), call.integers("axes")); }),
-    array_operation(
+    operation_kind(
         "flip reverse", "x|tensor axis",
         [](Call& call) -> Outputs { return flip(array_of(call), call.integers("axis")); }),
-    array_operation("cast identity convert_to_tensor copy", "x|input|value dtype",
-                    [](Call& call) -> Outputs { return in_stated_dtype(call, array_of(call)); }),
-    array_operation("stop_gradient", "x|input|variable",
-                    [](Call& call) -> Outputs { return stop_gradient(array_of(call)); }),
-    array_operation(
+    operation_kind("cast identity convert_to_tensor copy", "x|input|value dtype",
+                   [](Call& call) -> Outputs { return in_stated_dtype(call, array_of(call)); }),
+    operation_kind("stop_gradient", "x|input|variable",
+                   [](Call& call) -> Outputs { return stop_gradient(array_of(call)); }),
+    operation_kind(
         "zeros_like", "x|input dtype",
         [](Call& call) -> Outputs { return in_stated_dtype(call, zeros_like(array_of(call))); }),
-    array_operation(
+    operation_kind(
         "ones_like", "x|input dtype",
         [](Call& call) -> Outputs { return in_stated_dtype(call, ones_like(array_of(call))); }),
+    operation_kind("keras.full_like", "x value|fill_value dtype",
+                   [](Call& call) -> Outputs {
+                     const Value zeros = in_stated_dtype(call, zeros_like(array_of(call)));
+                     return zeros + cast(call.tensor("value").value, zeros.dtype());
+                   }),
+    operation_kind("tf.zeros", "shape dtype", build_uniform_array<0>),
+    operation_kind("tf.ones", "shape dtype", build_uniform_array<1>),
+    operation_kind("tf.fill", "shape|dims value",
+                   [](Call& call) -> Outputs { return filled(call, call.tensor("value").value); }),
+    operation_kind("tf.range", "x|start limit delta dtype", build_range),
+    operation_kind("tf.ensure_shape", "x shape",
+                   [](Call& call) -> Outputs {
+                     return core::with_shape(array_of(call), to_sizes(call.option("shape")));
+                   }),
+    operation_kind("top_k", "x|input k sorted is_stable", build_top_k),
+    operation_kind("sort", "x|values axis direction", build_sort<false>),
+    operation_kind("argsort", "x|values axis direction stable", build_sort<true>),
+    operation_kind("roll", "x|input shift axis", build_roll),
+    operation_kind("slice", "x|inputs|input_ begin|start_indices size|shape", build_slice),
+    operation_kind("keras.diff", "x|a n axis", build_difference),
+    operation_kind("keras.ravel", "x",
+                   [](Call& call) -> Outputs { return reshape(array_of(call), Shape{-1}); }),
+    operation_kind("keras.take_along_axis", "x indices axis",
+                   [](Call& call) -> Outputs {
+                     const auto [x, axis] = along_axis(call);
+                     return take_along_axis(x, call.tensor("indices").value, axis);
+                   }),
+    operation_kind("keras.moveaxis", "x source destination",
+                   [](Call& call) -> Outputs {
+                     return move_axis(array_of(call), static_cast<int>(call.integer("source", 0)),
+                                      static_cast<int>(call.integer("destination", 0)));
+                   }),
+    operation_kind("keras.hstack", "x|xs",
+                   [](Call& call) -> Outputs {
+                     const std::vector<Value> parts = arrays_of(call);
+                     return concatenate(parts, core::known_rank(parts[0], "hstack") == 1 ? 0 : 1);
+                   }),
+    operation_kind(
+        "keras.tril", "x k",
+        [](Call& call) -> Outputs { return tril(array_of(call), call.integer("k", 0)); }),
+    operation_kind(
+        "keras.triu", "x k",
+        [](Call& call) -> Outputs { return triu(array_of(call), call.integer("k", 0)); }),
+    operation_kind("tf.band_part", "x|input num_lower num_upper",
+                   [](Call& call) -> Outputs {
+                     return core::emit("MatrixBandPart",
+                                       {array_of(call), call.integer("num_lower", 0),
+                                        call.integer("num_upper", 0)});
+                   }),
 };
 
 }  // namespace

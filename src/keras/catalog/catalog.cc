@@ -35,19 +35,10 @@ const LayerKind* look_up(const KindsByName& kinds, std::string_view name) {
 /// A name that starts with `prefix` is for a function that means something else in the other
 /// library.
 const LayerKind* find_operation(std::string_view prefix, std::string_view name) {
-  static const KindsByName kinds = index_tables({arithmetic_operations(), array_operations()});
+  static const KindsByName kinds =
+      index_tables({arithmetic_operations(), array_operations(), neural_operations()});
   const LayerKind* own = look_up(kinds, fmt::format("{}.{}", prefix, name));
   return own != nullptr ? own : look_up(kinds, name);
-}
-
-Value move_axis(const Value& x, int from, int to) {
-  const int rank = core::known_rank(x, "a channels-first layer");
-  Ints order(rank);
-  std::iota(order.begin(), order.end(), 0);
-  from = normalize_axis(from, rank);
-  order.erase(order.begin() + from);
-  order.insert(order.begin() + normalize_axis(to, rank), from);
-  return transpose(x, order);
 }
 
 }  // namespace
@@ -97,6 +88,16 @@ bool has_word(std::string_view words, std::string_view word) {
       return true;
   }
   return false;
+}
+
+Value move_axis(const Value& x, int from, int to) {
+  const int rank = core::known_rank(x, "moving an axis");
+  Ints order(rank);
+  std::iota(order.begin(), order.end(), 0);
+  from = normalize_axis(from, rank);
+  order.erase(order.begin() + from);
+  order.insert(order.begin() + normalize_axis(to, rank), from);
+  return transpose(x, order);
 }
 
 bool is_channels_first(const Call& call) {

@@ -28,6 +28,12 @@ struct LayerKind {
   std::string_view parameter_named(std::string_view name) const;
 };
 
+/// An operation's options are its parameters.
+constexpr LayerKind operation_kind(std::string_view names, std::string_view parameters,
+                                   Outputs (*build)(Call&)) {
+  return {names, "", build, false, parameters};
+}
+
 inline constexpr bool kKeepsMask = true;
 /// For a layer that does nothing at inference, whatever its options are.
 inline constexpr std::string_view kAnyOptions = "*";
@@ -44,6 +50,8 @@ using Activation = std::function<Value(const Value&)>;
 
 /// Empty for a custom one.
 Activation find_activation(const Json& config, const Version& version);
+/// Whether this activation of the layer is a PReLU whose slopes the file has. Keras 3 saves none.
+bool is_stored_prelu(const Json& config, const Layer& layer, const Version& version);
 /// The one that an option names.
 Activation activation_of(const Call& call, std::string_view option = "activation",
                          const char* fallback = "linear");
@@ -52,6 +60,7 @@ bool has_word(std::string_view words, std::string_view word);
 
 // What the tables share.
 
+Value move_axis(const Value& x, int from, int to);
 bool is_channels_first(const Call& call);
 /// Moves the axis `channels` of a channels-first layer's input to the end.
 Value to_channels_last(const Call& call, const Value& x, int channels = 1);
@@ -92,5 +101,6 @@ LayerTable reshaping_layers();
 /// Their names are in snake case, and serve both Keras 3 and TensorFlow.
 LayerTable arithmetic_operations();
 LayerTable array_operations();
+LayerTable neural_operations();
 
 }  // namespace tenon::keras
