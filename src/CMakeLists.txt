@@ -41,11 +41,11 @@ set(simd_targets
   "HWY_DISABLED_TARGETS=(~(HWY_AVX3|HWY_AVX2|HWY_SSE4|HWY_BASELINE_NEON|HWY_EMU128|HWY_SCALAR))")
 target_compile_definitions(tenon PRIVATE ${simd_targets})
 file(GLOB_RECURSE sources kernels/*.cc)
-list(FILTER sources EXCLUDE REGEX "/decompositions.cc$")  # -O3 only makes Eigen slower to compile.
 set_source_files_properties(${sources} PROPERTIES
   COMPILE_OPTIONS $<$<OR:$<CONFIG:Release>,$<CONFIG:>>:-O3>)
 # Checking each complex product for infinities would take longer than the product.
-set_property(SOURCE kernels/fft.cc APPEND PROPERTY
+file(GLOB sources kernels/factorization/*.cc kernels/fourier/*.cc)
+set_property(SOURCE ${sources} APPEND PROPERTY
   COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-fcx-limited-range>)
 
 # For the front ends and tests in this repository, which may include the library's own headers.

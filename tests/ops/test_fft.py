@@ -1,8 +1,10 @@
 import numpy as np
+import pytest
 import tensorflow as tf
 
-from oracle.arrays import sample
+from oracle.arrays import assert_same, sample
 from oracle.cases import Case, Refused, table
+from oracle.driver import Session, simd_targets
 
 # Powers of two, small factors, each remainder by 4, and large primes.
 LENGTHS = [1, 2, 7, 30, 64, 74, 101, 400]
@@ -48,3 +50,61 @@ test_three_axes = table(
     [Case("IRFFT3D", spectrum(2, 3, 6, 5), lengths) for lengths in ([3, 6, 8], [2, 5, 7])],
     Refused("FFT3D", spectrum(3, 4), match="rank 3"),
 )
+
+
+def both_ways(x):
+    return tf.signal.fft(x), tf.signal.ifft(x)
+
+
+def both_ways_2d(x):
+    return tf.signal.fft2d(x), tf.signal.ifft2d(x)
+
+
+def real_both_ways(x, bins):
+    length = tf.shape(x)[-1:]
+    return tf.signal.rfft(x, length), tf.signal.irfft(bins, length)
+
+
+PRECISIONS = [(np.float32, np.complex64), (np.float64, np.complex128)]
+# Whole and partial vectors of signals, each radix, few signals, long ones, and chirps.
+METHODS = [(35, 6), (19, 360), (17, 1024), (5, 7 * 127), (1, 512), (2, 5000), (18, 262), (1, 4099)]
+
+test_methods = table(
+    [
+        [
+            [Case(both_ways, spectrum(*shape, dtype=pair)) for shape in METHODS],
+            [
+                Case(
+                    real_both_ways,
+                    sample(rows, length, dtype=real),
+                    spectrum(rows, length // 2 + 1, dtype=pair),
+                )
+                for rows, length in [*METHODS, (1, 8400)]
+            ],
+            [
+                Case(both_ways_2d, spectrum(*shape, dtype=pair))
+                for shape in [(2, 40, 37), (131, 18), (300, 2), (1, 5)]
+            ],
+        ]
+        for real, pair in PRECISIONS
+    ],
+    [Case("RFFT", sample(3, 64) * np.float32(scale), [64]) for scale in (1e30, 1e-30)],
+    Case(lambda x: tf.raw_ops.AudioSpectrogram(input=x, window_size=20, stride=7), sample(300, 2)),
+)
+
+
+@pytest.mark.parametrize("length", [48, 49, 262, 1200])
+def test_a_signal_is_not_disturbed_by_its_neighbours(length):
+    x = sample(4, length)
+    x[0, 3], x[2, 5] = np.nan, np.inf
+    x[1] *= 1e-20
+    with tf.Graph().as_default() as graph:
+        source = tf.compat.v1.placeholder(tf.float32, x.shape)
+        y = tf.signal.rfft(source)
+    session = Session(graph)
+    for target in simd_targets():
+        session.reopen(simd=target)
+        (got,) = session.run([y], {source: x})
+        assert not np.isfinite(got[[0, 2]]).any()
+        for row in (1, 3):
+            assert_same(got[row], np.fft.rfft(np.float64(x[row])).astype(np.complex64))

@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <limits>
 
-#include "kernels/decompositions.h"
+#include "kernels/factorization/decompositions.h"
 #include "ops/family.h"
 #include "ops/linalg/matrices.h"
 
@@ -17,6 +17,7 @@ struct Factors {
   std::span<Tensor> outputs;
   int64_t index;
   int64_t count;
+  Threads threads;
 
   std::span<T> elements(int output) const {
     const int64_t size = outputs[output].size() / count;
@@ -37,7 +38,9 @@ struct Factors {
 struct Qr {
   template <class T>
   static void factorize(const Run& /*op*/, MatrixSpan<const T> matrix, const Factors<T>& factors) {
-    if (!factorize_qr(matrix, factors.matrix(0), factors.matrix(1))) factors.fill_with_nan();
+    if (!factorize_qr(matrix, factors.matrix(0), factors.matrix(1), factors.threads)) {
+      factors.fill_with_nan();
+    }
   }
 };
 
@@ -46,7 +49,7 @@ struct Svd {
   static void factorize(const Run& op, MatrixSpan<const T> matrix, const Factors<T>& factors) {
     const bool has_vectors = op.attr<bool>("compute_uv");
     if (!factorize_svd(matrix, factors.elements(0).data(), factors.matrix(1, has_vectors),
-                       factors.matrix(2, has_vectors))) {
+                       factors.matrix(2, has_vectors), factors.threads)) {
       factors.fill_with_nan();
     }
   }
@@ -56,7 +59,7 @@ struct SelfAdjointEig {
   template <class T>
   static void factorize(const Run& op, MatrixSpan<const T> matrix, const Factors<T>& factors) {
     require(factorize_self_adjoint(matrix, factors.elements(0).data(),
-                                   factors.matrix(1, op.attr<bool>("compute_v"))),
+                                   factors.matrix(1, op.attr<bool>("compute_v")), factors.threads),
             "the matrix has an element that is not finite, or its eigenvalues do not converge");
   }
 };
@@ -76,13 +79,15 @@ void run_decomposition(Run& op) {
   }
   const double cost = 500 + 10.0 * height * width * std::min(height, width);
   visit_types<double, complex128>(wide, [&]<class T>() {
-    op.threads().for_ranges(count, cost, [&](int64_t begin, int64_t end) {
-      for (int64_t index = begin; index < end; ++index) {
-        const T* rows = storage<T>(matrices) + index * height * width;
-        Method::factorize(op, MatrixSpan<const T>{rows, height, width},
-                          Factors<T>{results, index, count});
-      }
-    });
+    (count == 1 ? Threads(1) : op.threads())
+        .for_ranges(count, cost, [&](int64_t begin, int64_t end) {
+          for (int64_t index = begin; index < end; ++index) {
+            const T* rows = storage<T>(matrices) + index * height * width;
+            Method::factorize(
+                op, MatrixSpan<const T>{rows, height, width},
+                Factors<T>{results, index, count, count == 1 ? op.threads() : Threads(1)});
+          }
+        });
   });
   for (int i = 0; i < op.output_count(); ++i) convert_elements(results[i], op.output(i));
 }

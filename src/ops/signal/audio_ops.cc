@@ -8,7 +8,7 @@
 #include "base/limits.h"
 #include "base/polling.h"
 #include "codecs/wav.h"
-#include "kernels/fft.h"
+#include "kernels/fourier/fft.h"
 #include "ops/family.h"
 #include "ops/signal/fft_plans.h"
 
@@ -70,7 +70,8 @@ void infer_spectrogram(Infer& op) {
 
 struct Spectrogram {
   explicit Spectrogram(const Run& op)
-      : pool(plan_fft(fft_length(op.attr<int64_t>("window_size")))),
+      : fft(plan_fft<kernels::RealFft<double>>(fft_length(op.attr<int64_t>("window_size")),
+                                               op.output_shape(0)[0] * op.output_shape(0)[1])),
         window(op.attr<int64_t>("window_size")),
         stride(op.attr<int64_t>("stride")),
         is_squared(op.attr<bool>("magnitude_squared")) {
@@ -79,8 +80,8 @@ struct Spectrogram {
       window[i] = 0.5 - 0.5 * std::cos(step * static_cast<double>(i));
   }
 
-  kernels::FftPool pool;
-  std::vector<double> window;  // Hann's, in its periodic form.
+  kernels::RealFft<double> fft;  // TensorFlow computes this op in float64 too.
+  std::vector<double> window;    // Hann's, in its periodic form.
   int64_t stride;
   bool is_squared;
 };
@@ -91,19 +92,30 @@ void run_spectrogram(Run& op) {
   const int64_t windows = op.output_shape(0)[1];
   const auto* audio = op.input(0).data<float>();
   auto* magnitudes = op.output(0).data<float>();
-  plan.pool.for_each_row(channels * windows, op.threads(), [&](kernels::Fft& fft, int64_t row) {
-    const float* in = audio + row % windows * plan.stride * channels + row / windows;
-    const std::span<double> signal = fft.real_signal();
-    for (size_t i = 0; i < signal.size(); ++i) {
-      signal[i] = i < plan.window.size() ? in[i * channels] * plan.window[i] : 0;
+  const int64_t length = plan.fft.length();
+  const int64_t bins = plan.fft.bins();
+  constexpr int64_t kMostSamples = 1 << 16;
+  const int64_t at_once = std::clamp<int64_t>(kMostSamples / length, 1, kernels::kSignalsAtOnce);
+  const auto transform_windows = [&](int64_t begin, int64_t end) {
+    std::vector<double> signals(std::min(at_once, end - begin) * length);
+    std::vector<complex128> spectra(std::min(at_once, end - begin) * bins);
+    for (int64_t first = begin; first < end; first += at_once) {
+      const int64_t count = std::min(at_once, end - first);
+      for (int64_t row = first; row < first + count; ++row) {
+        const float* in = audio + row % windows * plan.stride * channels + row / windows;
+        double* const signal = &signals[(row - first) * length];
+        for (size_t i = 0; i < plan.window.size(); ++i)
+          signal[i] = in[i * channels] * plan.window[i];
+      }
+      plan.fft.forward(signals.data(), spectra.data(), count, Threads(1));
+      float* out = magnitudes + first * bins;
+      for (const complex128 bin : std::span(spectra).first(count * bins)) {
+        const auto power = static_cast<float>(bin.real() * bin.real() + bin.imag() * bin.imag());
+        *out++ = plan.is_squared ? power : std::sqrt(power);
+      }
     }
-    fft.forward_real();
-    float* out = magnitudes + row * std::ssize(fft.half_spectrum());
-    for (const complex128 bin : fft.half_spectrum()) {
-      const auto power = static_cast<float>(bin.real() * bin.real() + bin.imag() * bin.imag());
-      *out++ = plan.is_squared ? power : std::sqrt(power);
-    }
-  });
+  };
+  op.threads().for_ranges(channels * windows, 10 * static_cast<double>(length), transform_windows);
 }
 
 constexpr OpDef kAudioSpectrogram{

@@ -1,7 +1,7 @@
 // Fourier transforms over a tensor's last one, two or three axes.
-#include <algorithm>
+#include <vector>
 
-#include "kernels/fft.h"
+#include "kernels/fourier/fft.h"
 #include "kernels/strided_copy.h"
 #include "ops/family.h"
 #include "ops/signal/fft_plans.h"
@@ -9,35 +9,40 @@
 namespace tenon::core {
 namespace {
 
-using kernels::Fft;
-using kernels::FftPool;
+using Direction = kernels::FftDirection;
 
-enum class Direction : uint8_t { kForward, kInverse };
+/// Complex transforms along some neighbouring axes of one shape.
+template <class T>
+class AxisTransforms {
+ public:
+  /// The axes run from `begin` up to `end`, and count back from the last.
+  AxisTransforms(const Shape& shape, int begin, int end) : begin_(begin) {
+    for (int axis = begin; axis < end; ++axis) {
+      plans_.push_back(plan_fft<kernels::Fft<T>>(shape[axis], shape.element_count() / shape[axis]));
+    }
+  }
 
-/// A pool for each of the last `rank` axes of a signal's shape.
-std::vector<FftPool> plan_axes(const Shape& signal, int rank) {
-  std::vector<FftPool> pools;
-  for (const int64_t length : subshape(signal, -rank)) pools.push_back(plan_fft(length));
-  return pools;
-}
+  /// `to` may be `from`, and must be if there are no axes.
+  void operator()(Direction direction, const Tensor& from, Tensor& to,
+                  const Threads& threads) const {
+    const auto* in = from.data<std::complex<T>>();
+    auto* const out = to.data<std::complex<T>>();
+    for (int i = 0; i < std::ssize(plans_); ++i, in = out) {
+      const auto [outer, length, inner] = split_at(from.shape(), begin_ + i);
+      plans_[i].transform(direction, {in, length * inner, inner}, {out, length * inner, inner},
+                          outer * inner, threads);
+    }
+  }
 
-/// A complex transform along one axis. `to` may be `from`.
-void transform_axis(const Run& op, const FftPool& pool, Direction direction, int axis,
-                    const Tensor& from, Tensor& to) {
-  const AxisSplit split = split_at(from.shape(), axis);
-  const bool is_forward = direction == Direction::kForward;
-  visit_types<complex64, complex128>(from.dtype(), [&]<class T>() {
-    const T* in = from.data<T>();
-    T* out = to.data<T>();
-    pool.for_each_row(split.outer * split.inner, op.threads(), [&](Fft& fft, int64_t row) {
-      const int64_t start = row / split.inner * split.length * split.inner + row % split.inner;
-      const std::span<complex128> source = is_forward ? fft.signal() : fft.spectrum();
-      const std::span<complex128> result = is_forward ? fft.spectrum() : fft.signal();
-      for (int64_t i = 0; i < split.length; ++i) source[i] = in[start + i * split.inner];
-      is_forward ? fft.forward() : fft.inverse();
-      for (int64_t i = 0; i < split.length; ++i) out[start + i * split.inner] = T(result[i]);
-    });
-  });
+ private:
+  int begin_;
+  std::vector<kernels::Fft<T>> plans_;
+};
+
+template <class T>
+void run_complex_fft(Run& op, int rank, Direction direction) {
+  const auto& transform = op.prepared([&] { return AxisTransforms<T>(op.shape(0), -rank, 0); });
+  transform(direction, op.input(0), op.output(0), op.threads());
 }
 
 template <int kRank, Direction kDirection>
@@ -48,11 +53,8 @@ constexpr OpDef complex_fft(std::string_view schema) {
           [](Infer& op) { op.set_output(0, with_rank_at_least(op.shape(0), kRank, "the input")); },
       .run =
           [](Run& op) {
-            const auto& pools = op.prepared([&] { return plan_axes(op.shape(0), kRank); });
-            for (int i = 0; i < kRank; ++i) {
-              transform_axis(op, pools[i], kDirection, i - kRank,
-                             i == 0 ? op.input(0) : op.output(0), op.output(0));
-            }
+            const bool is_single = op.dtype(0) == DType::kComplex64;
+            (is_single ? run_complex_fft<float> : run_complex_fft<double>)(op, kRank, kDirection);
           },
       .may_overwrite = {0},
   };
@@ -91,9 +93,18 @@ void infer_real(Infer& op, int rank, Direction direction) {
   op.set_output(0, is_forward ? shapes.spectrum : shapes.signal);
 }
 
+template <class T>
 struct RealPlan {
+  RealPlan(const Run& op, int rank)
+      : shapes(real_shapes(op, rank)),
+        rows(shapes.signal.element_count() / shapes.signal[-1]),
+        last_axis(plan_fft<kernels::RealFft<T>>(shapes.signal[-1], rows)),
+        other_axes(shapes.spectrum, -rank, -1) {}
+
   RealShapes shapes;
-  std::vector<FftPool> pools;
+  int64_t rows;
+  kernels::RealFft<T> last_axis;
+  AxisTransforms<T> other_axes;
 };
 
 Tensor cropped_input(Run& op, const Shape& shape) {
@@ -107,51 +118,31 @@ Tensor cropped_input(Run& op, const Shape& shape) {
 }
 
 template <class T>
-void forward_real(Run& op, const RealPlan& plan) {
+void forward_real(Run& op, int rank) {
+  const auto& plan = op.prepared([&] { return RealPlan<T>(op, rank); });
   const Tensor signal = cropped_input(op, plan.shapes.signal);
   Tensor& spectrum = op.output(0);
-  const FftPool& pool = plan.pools.back();
-  pool.for_each_row(signal.size() / pool.length(), op.threads(), [&](Fft& fft, int64_t row) {
-    std::copy_n(signal.data<T>() + row * pool.length(), pool.length(), fft.real_signal().begin());
-    fft.forward_real();
-    auto* out = spectrum.data<std::complex<T>>() + row * std::ssize(fft.half_spectrum());
-    for (const complex128 value : fft.half_spectrum()) *out++ = std::complex<T>(value);
-  });
-  const auto rank = static_cast<int>(plan.pools.size());
-  for (int i = 0; i + 1 < rank; ++i) {
-    transform_axis(op, plan.pools[i], Direction::kForward, i - rank, spectrum, spectrum);
-  }
+  plan.last_axis.forward(signal.data<T>(), spectrum.data<std::complex<T>>(), plan.rows,
+                         op.threads());
+  plan.other_axes(Direction::kForward, spectrum, spectrum, op.threads());
 }
 
 template <class T>
-void inverse_real(Run& op, const RealPlan& plan) {
-  Tensor spectrum = cropped_input(op, plan.shapes.spectrum);
-  const auto rank = static_cast<int>(plan.pools.size());
-  for (int i = 0; i + 1 < rank; ++i) {
-    Tensor transformed = op.temporary(spectrum.dtype(), spectrum.shape());
-    transform_axis(op, plan.pools[i], Direction::kInverse, i - rank, spectrum, transformed);
-    spectrum = transformed;
-  }
-  Tensor& signal = op.output(0);
-  const FftPool& pool = plan.pools.back();
-  pool.for_each_row(signal.size() / pool.length(), op.threads(), [&](Fft& fft, int64_t row) {
-    const int64_t bins = std::ssize(fft.half_spectrum());
-    std::copy_n(spectrum.data<std::complex<T>>() + row * bins, bins, fft.spectrum().begin());
-    fft.inverse_real();
-    std::ranges::copy(fft.real_signal(), signal.data<T>() + row * pool.length());
-  });
+void inverse_real(Run& op, int rank) {
+  const auto& plan = op.prepared([&] { return RealPlan<T>(op, rank); });
+  const Tensor spectrum = cropped_input(op, plan.shapes.spectrum);
+  Tensor rows = rank == 1 ? spectrum : op.temporary(spectrum.dtype(), spectrum.shape());
+  plan.other_axes(Direction::kInverse, spectrum, rows, op.threads());
+  plan.last_axis.inverse(rows.data<std::complex<T>>(), op.output(0).data<T>(), plan.rows,
+                         op.threads());
 }
 
 void run_real(Run& op, int rank, Direction direction) {
   if (op.input(0).size() == 0) return fill_zeros(op.output(0));
-  const RealPlan& plan = op.prepared([&] {
-    const RealShapes shapes = real_shapes(op, rank);
-    return RealPlan{shapes, plan_axes(shapes.signal, rank)};
-  });
   if (direction == Direction::kForward) {
-    visit_floating(op.dtype(0), [&]<class T>() { forward_real<T>(op, plan); });
+    visit_floating(op.dtype(0), [&]<class T>() { forward_real<T>(op, rank); });
   } else {
-    visit_floating(op.output_dtype(0), [&]<class T>() { inverse_real<T>(op, plan); });
+    visit_floating(op.output_dtype(0), [&]<class T>() { inverse_real<T>(op, rank); });
   }
 }
 
