@@ -43,6 +43,7 @@ void Execution::run(const WeightErrors* errors, StepObserver* observer) {
     if (step.kind == Step::Kind::kLoopEnd && any_ran(step.guards)) {
       // Polling here stops even a loop that has no ops.
       if (watch != nullptr) watch->poll(1);
+      for (const int32_t enter : part(program_.guards, step.expiring)) ran_[enter] = false;
       at = step.loop_begin;
       continue;
     }

@@ -72,6 +72,7 @@ class ProgramWriter {
     std::vector<int32_t> exits = {};
     std::vector<int32_t> next_iterations = {};
     std::vector<Slot> constants = {};
+    std::vector<int32_t> expiring = {};
   };
 
   int32_t next_step() const { return static_cast<int32_t>(program_.steps.size()); }
@@ -92,7 +93,12 @@ class ProgramWriter {
     step.inputs = append_range(program_.inputs, inputs);
     std::vector<int32_t> guards;
     for (const NodeId control : node.controls) {
-      if (step_of_[control] != kNoStep) guards.push_back(step_of_[control]);
+      if (step_of_[control] == kNoStep) continue;
+      guards.push_back(step_of_[control]);
+      if (flow_of(nodes_[control]) == Flow::kEnter && !is_constant_enter(nodes_[control]) &&
+          !loops_.empty()) {
+        loops_.back().expiring.push_back(step_of_[control]);
+      }
     }
     step.guards = append_range(program_.guards, guards);
 
@@ -117,7 +123,8 @@ class ProgramWriter {
     program_.steps[loop.begin].guards = append_range(program_.guards, loop.exits);
     program_.steps.push_back({.kind = Step::Kind::kLoopEnd,
                               .loop_begin = loop.begin,
-                              .guards = append_range(program_.guards, loop.next_iterations)});
+                              .guards = append_range(program_.guards, loop.next_iterations),
+                              .expiring = append_range(program_.guards, loop.expiring)});
     loops_.pop_back();
   }
 

@@ -43,6 +43,8 @@ struct Step {
   /// Steps that must have been live. For kLoopBegin the loop's Exits; for kLoopEnd its
   /// NextIterations.
   Range guards = {};
+  /// For kLoopEnd, the Enters that guard steps of the first iteration and are dead in later ones.
+  Range expiring = {};
   /// Slots that nothing reads after this step.
   Range releases = {};
 };

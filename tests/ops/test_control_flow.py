@@ -347,3 +347,23 @@ def loop_whose_predicate_enters_once(start):
 
 
 test_a_value_enters_for_the_first_iteration_only = table(Case(loop_whose_predicate_enters_once, 10))
+
+
+def loop_with_a_control_edge_from_an_entry(start, *, through_identity):
+    def enter(value, **attrs):
+        return tf.raw_ops.Enter(data=value, frame_name="loop", **attrs)
+
+    entered = enter(start)
+    merged = tf.raw_ops.Merge(inputs=[entered, entered]).output
+    goes_on = tf.raw_ops.LoopCond(input=merged < enter(5, is_constant=True))
+    last, current = tf.raw_ops.Switch(data=merged, pred=goes_on)
+    following = tf.raw_ops.NextIteration(data=current + enter(1, is_constant=True))
+    merged.op._update_input(1, following)
+    with tf.control_dependencies([tf.identity(entered) if through_identity else entered]):
+        once = tf.negative(merged)
+    return tf.raw_ops.Exit(data=once), tf.raw_ops.Exit(data=last)
+
+
+test_a_control_edge_enters_for_the_first_iteration_only = table(
+    [Case(loop_with_a_control_edge_from_an_entry, 2, through_identity=t) for t in (False, True)]
+)
