@@ -149,7 +149,12 @@ HWY_INLINE Floats shifted_sine(Floats x, float phase) {
   const Floats square = r * r;
   const Floats series =
       polynomial(square, -0.166666597F, 0.0083330553F, -1.98087815e-4F, 2.60387151e-6F);
-  return hn::Xor(hn::MulAdd(r * square, series, r), from_bits(hn::ShiftLeft<31>(bits_of(rounded))));
+  // The series can miss a peak by a unit in the last place, so a parabola stands in for it there.
+  const Floats to_peak = splat(1.57079637F) - hn::Abs(r);
+  const Floats peak = hn::CopySignToAbs(hn::MulAdd(to_peak * splat(-0.5F), to_peak, splat(1)), r);
+  const Floats sine =
+      hn::IfThenElse(hn::Abs(to_peak) < splat(0x1p-6F), peak, hn::MulAdd(r * square, series, r));
+  return hn::Xor(sine, from_bits(hn::ShiftLeft<31>(bits_of(rounded))));
 }
 
 /// Replaces the results for arguments that `shifted_sine` cannot reduce with those of `exact`.
@@ -260,7 +265,9 @@ HWY_INLINE Floats erfc(Floats x) {
                      -0.171873152F, -0.102967441F, 0.0953401402F, 0.0480996333F, -0.0588476695F);
   const Floats tail =
       hn::MulAdd(detail::small_expm1(r), smooth, smooth) * detail::power_of_two(exponent);
-  return hn::IfThenElse(x < splat(0), splat(2) - tail, tail);
+  // The tangent near zero makes erfc(0) exactly 1.
+  return hn::IfThenElse(a < splat(0x1p-9F), hn::NegMulAdd(x, splat(1.12837917F), splat(1)),
+                        hn::IfThenElse(x < splat(0), splat(2) - tail, tail));
 }
 
 HWY_INLINE Floats sin(Floats x) { return detail::mend_large(x, detail::shifted_sine(x, 0), sinf); }
