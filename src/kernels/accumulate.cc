@@ -44,6 +44,38 @@ void add_channel_products(Pixels<float> sums, Pixels<const float> a, Pixels<cons
   add_vectors(hn::CappedTag<float, 1>(), sums, a, b, count, done, channels);
 }
 
+template <class T>
+HWY_INLINE void add_multiple_of(T factor, const T* terms, T* sums, int64_t count) {
+  int64_t i = 0;
+  const auto add_all = [&](auto d) HWY_ATTR {
+    for (const auto lanes = static_cast<int64_t>(hn::Lanes(d)); i + lanes <= count; i += lanes) {
+      hn::StoreU(hn::MulAdd(hn::Set(d, factor), hn::LoadU(d, terms + i), hn::LoadU(d, sums + i)), d,
+                 sums + i);
+    }
+  };
+  add_all(hn::ScalableTag<T>());
+  add_all(hn::CappedTag<T, 4>());
+  add_all(hn::CappedTag<T, 1>());
+}
+
+void add_floats(float factor, const float* terms, float* sums, int64_t count) {
+  add_multiple_of(factor, terms, sums, count);
+}
+
+void add_doubles(double factor, const double* terms, double* sums, int64_t count) {
+  add_multiple_of(factor, terms, sums, count);
+}
+
+void add_scattered_floats(std::span<const Multiple<float>> multiples, int64_t count) {
+  for (const auto [factor, terms, sums] : multiples) add_multiple_of(factor, terms, sums, count);
+}
+
+void add_channels(Pixels<float> sums, Pixels<const float> terms, int64_t count, int64_t channels) {
+  for (int64_t i = 0; i < count; ++i) {
+    add_multiple_of(1.0F, terms.data + i * terms.step, sums.data + i * sums.step, channels);
+  }
+}
+
 /// Does the whole vectors from `i` on, and gives the first element that is left.
 template <class D>
 HWY_INLINE int64_t adam_vectors(D d, AdamRates rates, const float* gradient, float* weights,
@@ -81,7 +113,27 @@ HWY_AFTER_NAMESPACE();
 namespace tenon::kernels {
 
 HWY_EXPORT(add_channel_products);
+HWY_EXPORT(add_channels);
+HWY_EXPORT(add_floats);
+HWY_EXPORT(add_doubles);
+HWY_EXPORT(add_scattered_floats);
 HWY_EXPORT(adam_elements);
+
+void add_pixels(Pixels<float> sums, Pixels<const float> terms, int64_t count, int64_t channels) {
+  HWY_DYNAMIC_DISPATCH(add_channels)(sums, terms, count, channels);
+}
+
+void add_multiples(std::span<const Multiple<float>> multiples, int64_t count) {
+  HWY_DYNAMIC_DISPATCH(add_scattered_floats)(multiples, count);
+}
+
+void detail::add_long_multiple(float factor, const float* terms, float* sums, int64_t count) {
+  HWY_DYNAMIC_DISPATCH(add_floats)(factor, terms, sums, count);
+}
+
+void detail::add_long_multiple(double factor, const double* terms, double* sums, int64_t count) {
+  HWY_DYNAMIC_DISPATCH(add_doubles)(factor, terms, sums, count);
+}
 
 void add_products(Pixels<float> sums, Pixels<const float> a, Pixels<const float> b, int64_t count,
                   int64_t channels) {

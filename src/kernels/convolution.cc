@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "kernels/narrow_groups.h"
 #include "kernels/patch.h"
 #include "kernels/scratch.h"
 
@@ -160,6 +161,9 @@ const float* absorb_padding(Convolution& convolution, const float* input, const 
 
 void convolve(const Convolution& convolution, const float* input, const RightOperand& filter,
               const Epilogue& epilogue, float* out, const Threads& threads) {
+  if (has_narrow_groups(convolution)) {
+    return convolve_narrow_groups(convolution, input, filter, epilogue, out, threads);
+  }
   const Gemm gemm{.rows = convolution.rows(),
                   .depth = convolution.depth(),
                   .columns = convolution.output_channels,

@@ -178,7 +178,22 @@ void convolve_by_flipped_filter(const Convolution& convolution, const float* fil
   convolve(reverse, gradient, Panels{packed}, {}, image, threads);
 }
 
+/// Packs the transpose of each group's filter, which lasts until this thread asks again.
+const float* pack_transposed(const Convolution& convolution, const float* filter,
+                             const Threads& threads) {
+  const int64_t outputs = convolution.group_outputs();
+  const int64_t size = packed_size(outputs, convolution.depth());
+  thread_local Scratch<float> scratch;
+  float* const packed = scratch.reserve(convolution.groups * size);
+  for (int64_t group = 0; group < convolution.groups; ++group) {
+    pack({filter + group * outputs, 1, convolution.output_channels}, outputs, convolution.depth(),
+         nullptr, packed + group * size, threads);
+  }
+  return packed;
+}
+
 /// Each output pixel's gradient times the transposed filter is a patch, to be added to the image.
+/// The filter is from `pack_transposed`, unless it is depthwise.
 void scatter_patches(const Convolution& convolution, Range lines, Range rows, const float* filter,
                      const float* gradient, float* image, const Threads& threads) {
   const int64_t depth = convolution.depth();
@@ -195,14 +210,13 @@ void scatter_patches(const Convolution& convolution, Range lines, Range rows, co
   float* patches = patch_scratch(convolution, rows);
   for (int64_t group = 0; group < convolution.groups; ++group) {
     multiply({gradient + rows.begin * channels + group * outputs, channels},
-             {rows.size(), outputs, depth, Matrix{filter + group * outputs, 1, channels}, patches},
+             {rows.size(), outputs, depth, Panels{filter + group * packed_size(outputs, depth)},
+              patches},
              threads);
     for_each_stretch(convolution.window, lines, [&](const Stretch& at) {
       const float* from = patches + (at.row - rows.begin) * depth + at.tap * inputs;
       float* to = image + at.pixel * convolution.input_channels + group * inputs;
-      for (int64_t k = 0; k < at.count; ++k) {
-        for (int64_t i = 0; i < inputs; ++i) to[k * step + i] += from[k * depth + i];
-      }
+      add_pixels({to, step}, {from, depth}, at.count, inputs);
     });
   }
 }
@@ -212,6 +226,7 @@ void find_input_gradient(const Convolution& convolution, const float* filter, co
   if (suits_flipping(convolution)) {
     return convolve_by_flipped_filter(convolution, filter, gradient, image, threads);
   }
+  if (!is_depthwise(convolution)) filter = pack_transposed(convolution, filter, threads);
   // Patches overlap, so an image stays with one thread. With few images, the products are shared.
   const Window& window = convolution.window;
   const bool shares_images = window.batch >= threads.count() || is_depthwise(convolution);

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <utility>
 
+#include "kernels/accumulate.h"
 #include "tensor/dtypes.h"
 
 namespace tenon::kernels {
@@ -20,11 +21,6 @@ T conjugated(T x) {
 
 /// A half that is whole tiles of a product.
 int64_t first_half(int64_t size) { return round_up(size / 2, kSmall); }
-
-template <class T>
-void subtract_multiple(T factor, const T* row, T* from, int64_t count) {
-  for (int64_t i = 0; i < count; ++i) from[i] -= factor * row[i];
-}
 
 /// `out -= left * right`.
 template <class T>
@@ -59,7 +55,7 @@ void eliminate(Strided<T> matrix, std::span<int64_t> pivots, int64_t first, int6
     if (largest != k) std::swap_ranges(&matrix(k, 0), &matrix(k, 0) + size, &matrix(largest, 0));
     const T pivot = matrix(k, k);
     for (int64_t i = k + 1; i < size && pivot != T(0); ++i) {
-      subtract_multiple(matrix(i, k) /= pivot, &matrix(k, k) + 1, &matrix(i, k) + 1, end - k - 1);
+      add_multiple<T>(-(matrix(i, k) /= pivot), &matrix(k, k) + 1, &matrix(i, k) + 1, end - k - 1);
     }
   }
 }
@@ -88,7 +84,7 @@ void solve_triangular(Triangle triangle, Strided<const T> matrix, int64_t size, 
     const int64_t i = row_at(step);
     T* const row = &right(i, 0);
     for (int64_t done = 0; done < step; ++done) {
-      subtract_multiple(matrix(i, row_at(done)), &right(row_at(done), 0), row, columns);
+      add_multiple<T>(-matrix(i, row_at(done)), &right(row_at(done), 0), row, columns);
     }
     if (triangle == Triangle::kUnitLower) continue;
     const T pivot = matrix(i, i);

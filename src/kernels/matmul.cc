@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "kernels/gemm.h"
+#include "kernels/tiny_products.h"
 #include "kernels/typed_gemm.h"
 #include "tensor/tensors.h"
 
@@ -38,22 +39,27 @@ template <class T>
 void multiply_matrices(const T* a, const Layout& left, const T* b, const Layout& right, T* out,
                        const Threads& threads) {
   if constexpr (std::is_same_v<T, float>) {
-    // Setting up a blocked product takes longer than this many terms.
-    constexpr int64_t kFewTerms = 64;
-    if (left.rows * left.columns > kFewTerms / right.columns) {
-      return multiply({a, left.row_stride, left.column_stride},
-                      {left.rows, left.columns, right.columns,
-                       Matrix{b, right.row_stride, right.column_stride}, out},
-                      threads);
+    if (TinyProducts::suits(left.rows, left.columns, right.columns)) {
+      return multiply(TinyProducts{left.rows,
+                                   left.columns,
+                                   right.columns,
+                                   {a, left.row_stride, left.column_stride},
+                                   {b, right.row_stride, right.column_stride},
+                                   out});
     }
+    multiply({a, left.row_stride, left.column_stride},
+             {left.rows, left.columns, right.columns,
+              Matrix{b, right.row_stride, right.column_stride}, out},
+             threads);
+  } else {
+    multiply_typed<T>({left.rows,
+                       left.columns,
+                       right.columns,
+                       {a, left.row_stride, left.column_stride},
+                       {b, right.row_stride, right.column_stride},
+                       out},
+                      threads);
   }
-  multiply_typed<T>({left.rows,
-                     left.columns,
-                     right.columns,
-                     {a, left.row_stride, left.column_stride},
-                     {b, right.row_stride, right.column_stride},
-                     out},
-                    threads);
 }
 
 /// Signed and unsigned integers of one size wrap to the same bits.
@@ -83,15 +89,25 @@ void matmul(const Tensor& a, const Tensor& b, Transposes transposes, Tensor& out
   const int64_t matrix_size = left.rows * right.columns;
   const int64_t batches = out.size() / matrix_size;
 
-  const auto multiply_batch = [&](int64_t batch, const Threads& inner) {
-    visit_arithmetic(out.dtype(), [&]<class T>() {
-      multiply_matrices(storage<T>(a) + batch_offset(a.shape(), out.shape(), batch), left,
-                        storage<T>(b) + batch_offset(b.shape(), out.shape(), batch), right,
-                        storage<T>(out) + batch * matrix_size, inner);
-    });
+  const double terms = static_cast<double>(matrix_size) * static_cast<double>(left.columns);
+  const auto offsets = [&](const Tensor& operand, const Layout& layout) {
+    const int64_t size = layout.rows * layout.columns;
+    return [&, size, is_whole = operand.size() / size == batches](int64_t batch) {
+      return is_whole ? batch * size : batch_offset(operand.shape(), out.shape(), batch);
+    };
   };
-  multiply_each(batches, static_cast<double>(matrix_size) * static_cast<double>(left.columns),
-                threads, multiply_batch);
+  const auto a_offset = offsets(a, left);
+  const auto b_offset = offsets(b, right);
+
+  visit_arithmetic(out.dtype(), [&]<class T>() {
+    const T* const as = storage<T>(a);
+    const T* const bs = storage<T>(b);
+    T* const outs = storage<T>(out);
+    multiply_each(batches, terms, threads, [&](int64_t i, const Threads& inner) {
+      multiply_matrices(as + a_offset(i), left, bs + b_offset(i), right, outs + i * matrix_size,
+                        inner);
+    });
+  });
 }
 
 }  // namespace tenon::kernels

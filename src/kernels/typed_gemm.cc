@@ -33,6 +33,7 @@ template <class T>
 class Blocks {
  public:
   static void multiply(const TypedGemm<T>& gemm) {
+    const bool subtracts = gemm.accumulation == Accumulation::kSubtractFrom;
     thread_local Scratch<T> scratch;
     T* const panel = scratch.reserve(kDepthAtOnce * (kWidth + kRowsAtOnce));
     T* const block = panel + kDepthAtOnce * kWidth;
@@ -40,17 +41,17 @@ class Blocks {
       const int64_t rows = std::min(kRowsAtOnce, gemm.rows - top);
       for (int64_t k = 0; k < gemm.depth; k += kDepthAtOnce) {
         const int64_t depth = std::min(kDepthAtOnce, gemm.depth - k);
-        for (int64_t row = 0; row < rows; row += kRows) {
-          pack<kRows>(gemm.left.from(top + row, k).transposed(), depth, rows - row,
-                      block + row * depth);
-        }
+        pack_left(gemm.left.from(top, k), rows, depth, block);
         for (int64_t column = 0; column < gemm.columns; column += kWidth) {
-          pack<kWidth>(gemm.right.from(k, column), depth, gemm.columns - column, panel);
+          pack_right(gemm.right.from(k, column), depth, gemm.columns - column, panel);
           for (int64_t row = 0; row < rows; row += kRows) {
-            alignas(64) std::array<T, kRows * kWidth> sums;
-            multiply_tile(block + row * depth, panel, depth, sums.data());
-            store(gemm, sums.data(), {top + row, top + std::min(rows, row + kRows)}, column,
-                  k == 0);
+            multiply_tile(block + row * kDepthAtOnce, panel, depth,
+                          {.out = gemm.out + (top + row) * gemm.out_stride + column,
+                           .stride = gemm.out_stride,
+                           .rows = std::min<int64_t>(kRows, rows - row),
+                           .columns = std::min(kWidth, gemm.columns - column),
+                           .replaces = k == 0 && !subtracts,
+                           .subtracts = subtracts});
           }
         }
       }
@@ -62,28 +63,56 @@ class Blocks {
   static constexpr int64_t kLanes = hn::MaxLanes(Tag());
   static constexpr int64_t kWidth = kVectors * kLanes;
 
-  /// Copies up to `kColumns` columns, and fills up with zeros.
-  template <int64_t kColumns>
-  static void pack(Strided<const T> from, int64_t depth, int64_t columns, T* HWY_RESTRICT to) {
-    if (columns < kColumns) std::fill_n(to, depth * kColumns, T{});
-    for (int64_t k = 0; k < depth; ++k, to += kColumns) {
-      if (columns >= kColumns && from.column_stride == 1) {
-        std::copy_n(&from(k, 0), kColumns, to);
+  /// Where a tile's sums go.
+  struct Place {
+    T* out;
+    int64_t stride;
+    int64_t rows;
+    int64_t columns;
+    bool replaces;
+    bool subtracts;
+  };
+
+  /// Copies rows to places `kDepthAtOnce` apart. The rest of the last tile is left as it is.
+  static void pack_left(Strided<const T> from, int64_t rows, int64_t depth, T* HWY_RESTRICT to) {
+    for (int64_t row = 0; row < rows; ++row, to += kDepthAtOnce) {
+      if (from.column_stride == 1) {
+        std::copy_n(&from(row, 0), depth, to);
       } else {
-        for (int64_t c = 0; c < std::min(columns, kColumns); ++c) to[c] = from(k, c);
+        for (int64_t k = 0; k < depth; ++k) to[k] = from(row, k);
       }
     }
   }
 
-  static void multiply_tile(const T* left, const T* right, int64_t depth, T* results) {
+  /// Copies up to `kWidth` columns, and fills up with zeros.
+  static void pack_right(Strided<const T> from, int64_t depth, int64_t columns,
+                         T* HWY_RESTRICT to) {
+    if (columns < kWidth) std::fill_n(to, depth * kWidth, T{});
+    for (int64_t k = 0; k < depth; ++k, to += kWidth) {
+      if (columns >= kWidth && from.column_stride == 1) {
+        for (int64_t c = 0; c < kWidth; c += kLanes)
+          hn::StoreU(hn::LoadU(Tag(), &from(k, c)), Tag(), to + c);
+      } else {
+        for (int64_t c = 0; c < std::min(columns, kWidth); ++c) to[c] = from(k, c);
+      }
+    }
+  }
+
+  static HWY_NOINLINE void multiply_tile(const T* left, const T* right, int64_t depth,
+                                         const Place& place) {
+    for (int64_t row = 0; row < place.rows; ++row) {
+      const T* const out = place.out + row * place.stride;
+      for (int64_t c = 0; c < place.columns; c += kLanes) __builtin_prefetch(out + c);
+      __builtin_prefetch(out + place.columns - 1);
+    }
     const Tag tag;
     hn::Vec<Tag> sums[kRows * kVectors];
     TENON_UNROLLED
     for (int i = 0; i < kRows * kVectors; ++i) sums[i] = hn::Zero(tag);
-    for (int64_t k = 0; k < depth; ++k, left += kRows, right += kWidth) {
+    for (int64_t k = 0; k < depth; ++k, ++left, right += kWidth) {
       TENON_UNROLLED
       for (int i = 0; i < kRows * kVectors; ++i) {
-        const auto a = hn::Set(tag, left[i / kVectors]);
+        const auto a = hn::Set(tag, left[i / kVectors * kDepthAtOnce]);
         const auto b = hn::LoadU(tag, right + i % kVectors * kLanes);
         if constexpr (std::is_floating_point_v<T>) {
           sums[i] = hn::MulAdd(a, b, sums[i]);
@@ -92,21 +121,29 @@ class Blocks {
         }
       }
     }
+    const auto [out, stride, rows, columns, replaces, subtracts] = place;
+    if (rows == kRows && columns == kWidth) {
+      TENON_UNROLLED
+      for (int i = 0; i < kRows * kVectors; ++i) {
+        T* const to = out + i / kVectors * stride + i % kVectors * kLanes;
+        if (!replaces) {
+          sums[i] = subtracts ? hn::LoadU(tag, to) - sums[i] : hn::LoadU(tag, to) + sums[i];
+        }
+        hn::StoreU(sums[i], tag, to);
+      }
+      return;
+    }
+    alignas(64) std::array<T, kRows * kWidth> results;
     TENON_UNROLLED
-    for (int i = 0; i < kRows * kVectors; ++i) hn::StoreU(sums[i], tag, results + i * kLanes);
+    for (int i = 0; i < kRows * kVectors; ++i) hn::StoreU(sums[i], tag, &results[i * kLanes]);
+    store_part(results.data(), place);
   }
 
-  static void store(const TypedGemm<T>& gemm, const T* HWY_RESTRICT sums, Range rows,
-                    int64_t column, bool is_first) {
-    const int64_t count = std::min(kWidth, gemm.columns - column);
-    for (int64_t row = rows.begin; row < rows.end; ++row, sums += kWidth) {
-      T* HWY_RESTRICT out = gemm.out + row * gemm.out_stride + column;
-      if (gemm.accumulation == Accumulation::kSubtractFrom) {
-        for (int64_t c = 0; c < count; ++c) out[c] -= sums[c];
-      } else if (is_first) {
-        for (int64_t c = 0; c < count; ++c) out[c] = sums[c];
-      } else {
-        for (int64_t c = 0; c < count; ++c) out[c] += sums[c];
+  static void store_part(const T* HWY_RESTRICT sums, Place place) {
+    for (int64_t row = 0; row < place.rows; ++row, sums += kWidth) {
+      T* HWY_RESTRICT out = place.out + row * place.stride;
+      for (int64_t c = 0; c < place.columns; ++c) {
+        out[c] = place.replaces ? sums[c] : place.subtracts ? out[c] - sums[c] : out[c] + sums[c];
       }
     }
   }

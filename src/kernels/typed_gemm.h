@@ -39,7 +39,7 @@ struct TypedGemm {
 };
 
 /// `T` is float, double, a complex type or an unsigned integer, whose sums wrap around. float is
-/// for products that are too small for gemm.h.
+/// not vectorised, since it has gemm.h.
 template <class T>
 void multiply_typed(const TypedGemm<T>& gemm, const Threads& threads);
 

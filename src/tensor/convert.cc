@@ -51,12 +51,33 @@ void convert_half(const Tensor& from, Tensor& to) {
                  [](From value) { return static_cast<To>(value); });
 }
 
+/// The matrix solvers convert all that they read and write. The inner loop's fixed length lets the
+/// compiler vectorise it.
+template <class From, class To>
+void convert_floats(const Tensor& from, Tensor& to) {
+  constexpr int kAtOnce = 8;
+  const From* const in = from.data<From>();
+  To* const out = to.data<To>();
+  const int64_t size = from.size();
+  int64_t i = 0;
+  for (; i + kAtOnce <= size; i += kAtOnce) {
+    for (int k = 0; k < kAtOnce; ++k) out[i + k] = static_cast<To>(in[i + k]);
+  }
+  for (; i < size; ++i) out[i] = static_cast<To>(in[i]);
+}
+
 /// Converts where neither side is a half type, or where the other side is float32.
 void convert_directly(const Tensor& from, Tensor& to) {
   if (from.dtype() == DType::kFloat16) return convert_half<Float16, float>(from, to);
   if (from.dtype() == DType::kBFloat16) return convert_half<BFloat16, float>(from, to);
   if (to.dtype() == DType::kFloat16) return convert_half<float, Float16>(from, to);
   if (to.dtype() == DType::kBFloat16) return convert_half<float, BFloat16>(from, to);
+  if (from.dtype() == DType::kFloat32 && to.dtype() == DType::kFloat64) {
+    return convert_floats<float, double>(from, to);
+  }
+  if (from.dtype() == DType::kFloat64 && to.dtype() == DType::kFloat32) {
+    return convert_floats<double, float>(from, to);
+  }
   visit_convertible(from.dtype(), [&]<class From>() {
     visit_convertible(to.dtype(), [&]<class To>() {
       std::transform(from.data<From>(), from.data<From>() + from.size(), to.data<To>(),

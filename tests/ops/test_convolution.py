@@ -169,6 +169,23 @@ test_dilations_groups_and_layouts = table(
     depthwise((2, 6, 7, 6), (2, 3, 6, 3), first=True).case(),
 )
 
+
+def with_a_nan_in_one_group(x, w):
+    y = tf.nn.conv2d(x + np.float32([0, 0, np.nan, 0, 0, 0, 0, 0]), w, 1, "SAME")
+    return tf.math.is_nan(y)
+
+
+test_narrow_groups = table(
+    [
+        conv((2, 5, 7, 11 * inputs), (3, 3, inputs, 11 * outputs)).case()
+        for inputs, outputs in [(1, 1), (2, 2), (4, 4), (8, 8), (3, 5), (7, 2)]
+    ],
+    conv((1, 9, 11, 20), (3, 2, 4, 20), "VALID", [2, 1], [1, 2]).case(),
+    conv((1, 20, 21, 40), (1, 1, 4, 40)).case(),
+    conv((1, 3, 4, 5, 6), (2, 2, 3, 1, 6)).case(),
+    Case(with_a_nan_in_one_group, sample(1, 4, 4, 8), sample(3, 3, 2, 8)),
+)
+
 test_depthwise_windows = table(
     [
         depthwise((1, 6, 18, 19), (3, size, 19, 1), strides=[1, stride]).case()

@@ -111,3 +111,19 @@ test_blocked_products_of_other_dtypes = table(
         for a, b, flip in [((261, 131), (131, 53), False), ((7, 9), (50, 7), True)]
     ]
 )
+
+test_tiny_matrices = table(
+    [
+        Case("BatchMatMulV2", *operands(*sizes, x, y, batch=(2, 37)), adj_x=x, adj_y=y)
+        for sizes in [(3, 3, 3), (8, 8, 1), (1, 5, 16), (6, 2, 11)]
+        for x, y in BOTH
+    ],
+    Case("BatchMatMulV2", sample(5, 1, 2, 3), sample(7, 3, 2)),
+    Case("BatchMatMulV2", sample(900, 1, 3, 3), sample(900, 1, 3, 3)),
+    Case("BatchMatMulV2", *operands(3, 3, 3, batch=(9,), dtype=np.float64)),
+    Case(
+        lambda a, b: tf.transpose(tf.transpose(a, [0, 2, 1, 3]) @ b, [0, 2, 1, 3]),
+        sample(2, 3, 5, 4),
+        sample(2, 5, 4, 2),
+    ),
+)

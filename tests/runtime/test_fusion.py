@@ -371,6 +371,18 @@ def test_groups():
     check(block, IMAGE, sample(2, 6, 9, 15), steps=["Abs", CONVOLUTION])
 
 
+@pytest.mark.parametrize(("inputs", "outputs"), [(1, 1), (1, 4), (3, 2)])
+def test_narrow_groups(inputs, outputs):
+    channels = 23 * outputs
+
+    def block(x, z):
+        y = tf.nn.conv2d(x, weight(3, 3, inputs, channels), 1, "SAME")
+        return tf.nn.elu(tf.abs(z) + (y * positive(channels) + weight(channels)))
+
+    x, z = sample(2, 5, 7, 23 * inputs), sample(2, 5, 7, channels)
+    check(block, x, z, steps=["Abs", CONVOLUTION])
+
+
 def test_few_channels_and_a_multiplier():
     def block(x, z):
         y = tf.nn.depthwise_conv2d(x, weight(3, 3, 1, 3), [1] * 4, "SAME")

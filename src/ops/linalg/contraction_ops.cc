@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "kernels/attention.h"
+#include "kernels/tiny_products.h"
 #include "kernels/transpose.h"
 #include "ops/family.h"
 #include "ops/linalg/product_shape.h"
@@ -32,6 +33,7 @@ class Batch {
   Batch(const Shape& tensor, const Ints& axes, const Shape& result) {
     const Ints strides = strides_of(tensor);
     for (size_t i = 0; i + 2 < axes.size(); ++i) {
+      if (result[static_cast<int>(i)] == 1) continue;
       axes_.push_back({result[static_cast<int>(i)], tensor[axes[i]] == 1 ? 0 : strides[axes[i]]});
     }
     rows = tensor[axes.end()[-2]];
@@ -51,6 +53,10 @@ class Batch {
   Matrix at(const Tensor& tensor, int64_t position) const {
     return {tensor.data<float>() + offset(position), row_stride, column_stride};
   }
+
+  /// The positions come in runs of this length, within which the matrices lie `step` apart.
+  int64_t run_length() const { return axes_.empty() ? 1 : axes_.back().size; }
+  int64_t step() const { return axes_.empty() ? 0 : axes_.back().stride; }
 
   int64_t rows;
   int64_t columns;
@@ -82,12 +88,38 @@ Shape contracted_shape(const OpContext& op) {
                        Batches::kBroadcast);
 }
 
+void contract_tiny_matrices(Run& op, const Batch& left, const Batch& right, const Batch& result) {
+  const kernels::TinyProducts all{.rows = result.rows,
+                                  .depth = left.columns,
+                                  .columns = result.columns,
+                                  .left = {},
+                                  .right = {},
+                                  .out = op.output(0).data<float>(),
+                                  .out_stride = result.row_stride,
+                                  .count = op.output(0).size() / (result.rows * result.columns),
+                                  .left_step = left.step(),
+                                  .right_step = right.step(),
+                                  .out_step = result.step()};
+  op.threads().for_ranges(all.count, all.cycles(), [&](int64_t begin, int64_t end) {
+    for (kernels::TinyProducts run = all; begin < end; begin += run.count) {
+      run.left = left.at(op.input(0), begin);
+      run.right = right.at(op.input(1), begin);
+      run.out = all.out + result.offset(begin);
+      run.count = std::min(end - begin, result.run_length() - begin % result.run_length());
+      kernels::multiply(run);
+    }
+  });
+}
+
 void run_contraction(Run& op) {
   const auto& batches = op.prepared([&] { return batches_of(op, {"left_axes", "right_axes"}); });
   const Batch& left = batches[0];
   const Batch& result = batches[2];
   Tensor& out = op.output(0);
   if (left.columns == 0) return fill_zeros(out);
+  if (kernels::TinyProducts::suits(result.rows, left.columns, result.columns)) {
+    return contract_tiny_matrices(op, left, batches[1], result);
+  }
   kernels::multiply_each(
       out.size() / (result.rows * result.columns),
       static_cast<double>(result.rows * result.columns) * static_cast<double>(left.columns),
