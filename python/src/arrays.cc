@@ -104,7 +104,7 @@ Tensor view_of(nb::handle conformed, DType dtype) {
     auto* const* item = static_cast<PyObject**>(PyArray_DATA(array));
     for (std::string& text : strings.values<std::string>()) {
       const auto bytes = nb::borrow<nb::bytes>(*item++);
-      text.assign(bytes.c_str(), bytes.size());
+      text.append(bytes.c_str(), bytes.size());
     }
     return strings;
   }

@@ -21,7 +21,18 @@ template <class From, class To, To (*kConvert)(From)>
 void plain_loop(const void* from, void* to, int64_t count) {
   const auto* HWY_RESTRICT values = static_cast<const From*>(from);
   auto* HWY_RESTRICT results = static_cast<To*>(to);
-  for (int64_t i = 0; i < count; ++i) results[i] = kConvert(values[i]);
+  // The processor's own prefetching stops at the end of each page.
+  constexpr int64_t kBlock = 64;
+  constexpr int64_t kAhead = 1024;
+  int64_t i = 0;
+  for (; i + kAhead + kBlock <= count; i += kBlock) {
+    for (size_t k = 0; k < kBlock; k += 64 / sizeof(From))
+      __builtin_prefetch(values + i + kAhead + k);
+    for (size_t k = 0; k < kBlock; k += 64 / sizeof(To))
+      __builtin_prefetch(results + i + kAhead + k);
+    for (int64_t k = 0; k < kBlock; ++k) results[i + k] = kConvert(values[i + k]);
+  }
+  for (; i < count; ++i) results[i] = kConvert(values[i]);
 }
 
 template <class From>

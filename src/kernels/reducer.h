@@ -1,7 +1,10 @@
 // The inner loops of reductions.
 #pragma once
 
+#include <optional>
+
 #include "base/integers.h"
+#include "tenon/dtype.h"
 
 namespace tenon::kernels {
 
@@ -19,5 +22,8 @@ struct Reducer {
 
 /// The float32 loops for the best SIMD target. A NaN comes through every reduction.
 Reducer float_reducer(Reduction reduction);
+
+/// The same for the sums and extremes of the commonest integer dtypes.
+std::optional<Reducer> integer_reducer(Reduction reduction, DType dtype);
 
 }  // namespace tenon::kernels

@@ -4,6 +4,12 @@
 #include <array>
 #include <cmath>
 
+#include <numeric>
+#include <span>
+
+#include "kernels/double_math.h"
+#include "kernels/scratch.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/softmax.cc"
 #include <hwy/foreach_target.h>
@@ -178,18 +184,26 @@ void normalize_rows(const float* logits, float* results, int64_t rows, int64_t l
 
 void normalize_rows(const double* logits, double* results, int64_t rows, int64_t length,
                     bool is_log) {
-  for (int64_t row = 0; row < rows; ++row, logits += length, results += length) {
-    const double maximum = *std::max_element(logits, logits + length);
-    double sum = 0;
-    for (int64_t i = 0; i < length; ++i) {
-      const double shifted = logits[i] - maximum;
-      const double power = std::exp(shifted);
-      sum += power;
-      results[i] = is_log ? shifted : power;
+  // The powers of whole rows are taken at once, since short ones would not fill the vectors.
+  constexpr int64_t kAtOnce = 1024;
+  const int64_t block_size = std::max<int64_t>(1, kAtOnce / length) * length;
+  thread_local Scratch<double> scratch;
+  for (int64_t left = rows * length; left > 0; left -= block_size) {
+    const int64_t size = std::min(left, block_size);
+    for (int64_t start = 0; start < size; start += length) {
+      double maximum = logits[start];
+      for (int64_t i = start; i < start + length; ++i) maximum = std::max(maximum, logits[i]);
+      for (int64_t i = start; i < start + length; ++i) results[i] = logits[i] - maximum;
     }
-    const double log_sum = std::log(sum);
-    for (int64_t i = 0; i < length; ++i)
-      results[i] = is_log ? results[i] - log_sum : results[i] / sum;
+    double* const powers = is_log ? scratch.reserve(size) : results;
+    exponentiate(results, powers, size);
+    for (int64_t start = 0; start < size; start += length) {
+      const double sum = std::reduce(powers + start, powers + start + length);
+      const double term = is_log ? std::log(sum) : 1 / sum;
+      for (double& x : std::span(results + start, length)) x = is_log ? x - term : x * term;
+    }
+    logits += size;
+    results += size;
   }
 }
 

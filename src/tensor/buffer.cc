@@ -80,6 +80,11 @@ Buffer* Buffer::allocate(DType dtype, size_t capacity, size_t used) {
   take_memory(counted);
   // Aligning by hand is several times faster than glibc's aligned_alloc.
   size_t space = kOverhead + capacity;
+  // So large an allocation is mapped afresh each time. It is put on whole huge pages, since the
+  // small ones at its ends would take a tenth of the time that filling it does.
+  constexpr size_t kAlwaysMapped = size_t{32} << 20;
+  const size_t alignment = space >= kAlwaysMapped ? kHugePageSize : alignof(Buffer);
+  if (space >= kAlwaysMapped) space += 2 * alignment;
   void* allocation = std::malloc(space);
   if (allocation == nullptr) {
     give_back_memory(counted);
@@ -90,7 +95,7 @@ Buffer* Buffer::allocate(DType dtype, size_t capacity, size_t used) {
     prefer_huge_pages(allocation, static_cast<int64_t>(space));
   }
   void* start = allocation;
-  std::align(alignof(Buffer), sizeof(Buffer) + capacity, start, space);
+  std::align(alignment, sizeof(Buffer) + capacity, start, space);
   auto* buffer = new (start) Buffer(allocation, dtype, capacity);
   buffer->counted_ = counted;
   return buffer;

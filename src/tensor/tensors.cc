@@ -68,7 +68,7 @@ void fill_zeros(Tensor& tensor) {
   if (kPlain.contains(tensor.dtype())) {
     std::memset(raw_data(tensor), 0, tensor.bytes().size());
   } else if (tensor.dtype() == DType::kString) {
-    std::fill_n(tensor.data<std::string>(), tensor.size(), std::string());
+    for (std::string& text : tensor.values<std::string>()) text.clear();
   } else {
     std::fill_n(storage<ObjectPtr>(tensor), tensor.size(), nullptr);
   }

@@ -39,6 +39,7 @@ test_cast = table(
     Case(to_all, np.array([-1, 300, -40_000, 2**40 + 1], np.int64)),
     Case("Cast", np.array([0, 1j, 1], np.complex64), DstT=tf.bool),
     Case("Cast", sample(25_013, dtype=np.uint8), DstT=tf.float32),
+    Case("Cast", sample(3001) * 50, DstT=tf.int32),
     Case("Cast", sample(0, 2), DstT=tf.int32),
     Case("Cast", sample(2, dtype=bytes), DstT=tf.string),
     [Case(truncated, sample(20, dtype=t)) for t in (np.float32, np.float64)],

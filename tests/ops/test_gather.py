@@ -58,3 +58,11 @@ test_derivatives = table(
     Gradient("GatherNd", doubles(3, 4, 2), [[2, 1], [0, 3], [2, 1]]),
     Gradient("GatherNd", doubles(3, 4), np.int64([[[2]], [[0]]])),
 )
+
+test_many_slices = table(
+    [
+        Case("GatherNd", sample(9, 9, dtype=t), sample(150, depth, dtype=np.int32, low=0, high=9))
+        for t in (np.float32, bytes)
+        for depth in (1, 2)
+    ],
+)

@@ -124,6 +124,9 @@ test_local_response = table(
     Case("LRN", sample(2, 3, 3, 17)),
     [Case("LRN", X, depth_radius=2, bias=2.0, alpha=0.1, beta=beta) for beta in (0.75, 1.0, 0.3)],
     Case("LRN", X, depth_radius=0),
+    Case("LRN", sample(1, 9, 9, 40), depth_radius=50, beta=0.6),
+    Case("LRN", sample(1, 2, 2, 20) * 1e8, beta=1.1),
+    Case("LRN", sample(0, 2, 2, 20)),
     Case("LRN", X.astype(np.float16)),
     Refused("LRN", X[0], match="rank 4"),
 )

@@ -63,6 +63,17 @@ test_sizes = table(
         for op in FLOAT_OPS
     ],
     each("Sum", [(sample(*s, dtype=np.int32), 1) for s in [(2, 4100), (2, 130, 3), (1, 3, 300)]]),
+    [
+        each(
+            op,
+            [
+                (sample(3, 150, dtype=t, high=120), axis)
+                for t in (np.uint8, np.int32, np.int64)
+                for axis in (0, 1)
+            ],
+        )
+        for op in ["Sum", "Min", "Max"]
+    ],
     each("Mean", [(near_one(2, 4100), 1), (near_one(2, 9, 9, 40), [1, 2])]),
     [
         each(op, [(sample(0, 3, dtype=t), axis) for t in dtypes for axis in (0, 1)])

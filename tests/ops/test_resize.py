@@ -64,6 +64,7 @@ test_crop_and_resize = table(
         for method in ("bilinear", "nearest")
     ],
     Case("CropAndResize", sample(2, 5, 5, 1, dtype=np.uint8), BOXES, OWNERS, [3, 4]),
+    Case("CropAndResize", sample(2, 5, 5, 37), BOXES, OWNERS, [3, 4]),
     Case("CropAndResize", IMAGES, BOXES[:0], np.int32([]), [3, 4]),
     Refused("CropAndResize", IMAGES, BOXES, [0, 1, 2, 0], [3, 4], match="box index 2"),
     Refused("CropAndResize", IMAGES, BOXES * np.nan, OWNERS, [3, 4], match="coordinate"),

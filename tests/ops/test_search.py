@@ -31,6 +31,7 @@ test_top_k = table(
 test_where = table(
     [Case(tf.where, sample(*s, dtype=bool)) for s in [(9,), (3, 4, 2), (0, 3)]],
     [Case(tf.where, counts(4, 3).astype(t)) for t in [np.float32, np.int64, np.uint8, *COMPLEX]],
+    [Case(tf.where, sample(*s) > level) for s in [(5, 7, 19), (70, 1)] for level in (-9, 0, 2)],
     Case(tf.where, [np.nan, -0.0, 0.5]),
     Case(tf.where, np.complex64([1j, 0])),
 )
@@ -61,6 +62,9 @@ test_unique = table(
     [Case("Unique", counts(20).astype(t)) for t in [*FLOATING, *INDEX, np.uint8, bool]],
     Case("Unique", [np.nan, 0.0, -0.0, np.nan, 1.0]),
     Case("Unique", sample(0)),
+    Case("UniqueWithCounts", sample(3000, dtype=bytes)),
+    Case("Unique", sample(3000, dtype=np.int64, low=-900, high=900) << 40),
+    Case("Unique", np.round(sample(3000), 2)),
     Case("UniqueWithCounts", ["b", "", "a", "b", ""], out_idx=np.int64),
     Case("UniqueV2", counts(9), np.int32([])),
     [Case("UniqueWithCountsV2", counts(2, 9, 1) % 2, [axis]) for axis in [0, 1, -1]],

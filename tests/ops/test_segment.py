@@ -71,3 +71,23 @@ test_derivatives = table(
     [Gradient(op, DOUBLES, ROWS, IDS) for op in SPARSE_OPS],
     [Gradient(f"{op}WithNumSegments", DOUBLES, ROWS, IDS, 7) for op in SPARSE_OPS],
 )
+
+MANY_IDS = sample(700, dtype=np.int32, low=-1, high=40)
+
+test_many_rows = table(
+    [
+        [
+            [
+                Case(f"UnsortedSegment{name}", sample(700, width, low=0.9, high=1.1), MANY_IDS, 41)
+                for name in ["Sum", "Prod", "Min", "Max"]
+            ],
+            [
+                Case(
+                    f"Segment{name}", sample(700, width, low=1, high=2), np.sort(MANY_IDS // 12 + 1)
+                )
+                for name in ["Sum", "Mean", "Max"]
+            ],
+        ]
+        for width in (1, 3, 21)
+    ],
+)

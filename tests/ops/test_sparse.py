@@ -69,6 +69,8 @@ test_matmul = table(
     product(sample(6, 3, dtype=np.complex64), adjoint_a=True),
     product(sample(3, 4, dtype=np.complex64), adjoint_b=True),
     product(sample(3, 6), np.int32(INDICES), adjoint_a=True, adjoint_b=True),
+    product(sample(35, 4), adjoint_b=True),
+    product(sample(4, 1)),
     product(sample(5, 3), kind=Refused, match="inner dimensions"),
     product(sample(4, 3), INDICES + 1, kind=Refused, match="outside the shape"),
 )
@@ -105,4 +107,20 @@ test_derivatives = table(
         np.int64(5),
         np.float64(4),
     ),
+)
+
+test_many_entries = table(
+    [
+        Case(
+            "SparseTensorDenseMatMul",
+            sample(150, 2, dtype=np.int64, low=0, high=20),
+            sample(150, dtype=t),
+            np.int64([20, 20]),
+            sample(20, 20, dtype=t),
+            adjoint_a=adjoint,
+            adjoint_b=adjoint,
+        )
+        for t in [np.float32, np.float64, np.complex64]
+        for adjoint in (False, True)
+    ],
 )

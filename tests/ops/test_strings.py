@@ -124,6 +124,22 @@ test_regex = table(
         for pattern, rewrite in [(r"(\pL)(\pL)", r"\2\1"), ("[[:punct:]]|x*", "_"), ("l", r"\3")]
         for everywhere in [True, False]
     ],
+    [
+        Case(
+            "RegexReplace", ["", "hello aaa", "é aab <br /> l " * 1400], pattern, rewrite, replace_global=all_
+        )
+        for pattern, rewrite in [
+            ("aa", "a"),
+            ("<br />", ""),
+            ("l", r"\0\\"),
+            (r"(a+)(x)?b", r"\2\1"),
+            (r"^é|\bb| $", "_"),
+            ("a*", "-"),
+            ("", "-"),
+            ("b", r"\1"),
+        ]
+        for all_ in [True, False]
+    ],
     Case("RegexFullMatch", TEXTS, r"[\pL ]*"),
     Case("StaticRegexFullMatch", TEXTS, pattern="(?i)hello.*"),
     Refused("RegexReplace", "a", "(", "", match="pattern '.' is invalid: missing"),

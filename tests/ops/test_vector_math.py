@@ -82,3 +82,35 @@ def test_error_is_a_few_units_in_the_last_place(op):
         errors[(got[finite] == 0) & (np.abs(exact[finite]) <= LIMITS.tiny)] = 0  # Flushed.
         worst = np.argmax(errors)
         assert errors[worst] <= allowed, f"{target}: {errors[worst]} at {x[finite][worst]!r}"
+
+
+def on_each_target(op, x):
+    with tf.Graph().as_default() as graph:
+        source = tf.compat.v1.placeholder(x.dtype)
+        y = raw_op(op, source)
+    session = Session(graph)
+    for target in simd_targets():
+        session.reopen(simd=target)
+        yield session.run([y], {source: x})[0]
+
+
+@pytest.mark.parametrize("op", FUNCTIONS)
+def test_round_results_are_exact(op):
+    """Programs compare with values such as cos(0) and tanh(20)."""
+    points = [0, 1e-30, 1e-6, 1, 4, 20, 100, 1e30, np.inf, *np.arange(1, 9) * np.pi / 2]
+    x = np.float32([*points, *np.negative(points)])
+    with np.errstate(all="ignore"):
+        exact = FUNCTIONS[op][0](x.astype(np.float64))
+        rounded = exact.astype(np.float32)
+        is_round = np.isin(rounded, [-1, 0, 0.5, 1, 2]) & (np.abs(exact - rounded) < 1e-9)
+    for got in on_each_target(op, x):
+        np.testing.assert_array_equal(got[is_round], rounded[is_round])
+
+
+def test_exp_in_float64():
+    x = np.concatenate([np.linspace(-708, 709.78, 5001), arguments(), [709.79, -746, 1e308]])
+    x = x[~((x > -746) & (x < -708))]  # Denormal results are flushed.
+    with np.errstate(over="ignore"):
+        exact = np.exp(x)
+    for got in on_each_target("Exp", x):
+        np.testing.assert_allclose(got, exact, rtol=2 * np.finfo(np.float64).eps)

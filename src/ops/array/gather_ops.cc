@@ -1,5 +1,6 @@
 // Ops that pick parts of a tensor by index.
 #include <algorithm>
+#include <array>
 
 #include "ops/array/gather.h"
 #include "ops/array/indices.h"
@@ -39,15 +40,33 @@ void run_gather_slices(Run& op) {
   const auto& slices = op.prepared([&] { return SliceFinder(op, op.shape(0), op.shape(1)); });
   const Indices indices(op.input(1));
   const int64_t width = slices.width();
-  TextMeter meter(op.output(0));
-  visit_storage(op.dtype(0), [&]<class T>() {
-    const T* params = storage<T>(op.input(0));
-    T* output = storage<T>(op.output(0));
+  if (op.dtype(0) == DType::kString) {
+    TextMeter meter(op.output(0));
     for (int64_t slice = 0; slice < slices.count(); ++slice) {
       const int64_t start = slices.find(indices, slice);
       if (start >= 0) meter.add_copies(op.input(0), start, width);
-      output =
-          start >= 0 ? std::copy_n(params + start, width, output) : std::fill_n(output, width, T());
+    }
+  }
+  visit_storage(op.dtype(0), [&]<class T>() {
+    const T* const params = storage<T>(op.input(0));
+    T* output = storage<T>(op.output(0));
+    // Many slices are found before any is copied, so that their cache misses overlap.
+    std::array<int64_t, 64> starts;
+    for (int64_t first = 0; first < slices.count(); first += std::ssize(starts)) {
+      const int64_t count = std::min(std::ssize(starts), slices.count() - first);
+      for (int64_t i = 0; i < count; ++i) {
+        starts[i] = slices.find(indices, first + i);
+        __builtin_prefetch(params + std::max<int64_t>(starts[i], 0));
+      }
+      for (const int64_t start : std::span(starts).first(count)) {
+        if (start < 0) {
+          output = std::fill_n(output, width, T());
+        } else if (width == 1) {
+          *output++ = params[start];
+        } else {
+          output = std::copy_n(params + start, width, output);
+        }
+      }
     }
   });
 }

@@ -44,19 +44,4 @@ SliceFinder::SliceFinder(const OpContext& op, const Shape& tensor, const Shape& 
           "bad_indices_policy must be 'DEFAULT', 'ERROR' or 'IGNORE', but is '{}'", policy);
 }
 
-int64_t SliceFinder::find(const Indices& indices, int64_t slice) const {
-  int64_t next = slice * indexed_.rank();
-  int64_t position = 0;
-  for (const int64_t size : indexed_) {
-    const int64_t index = indices[next];
-    if (index < 0 || index >= size) {
-      if (ignores_bad_indices_) return -1;
-      indices.refuse(next, size, "indices");
-    }
-    position = position * size + index;
-    ++next;
-  }
-  return position * width_;
-}
-
 }  // namespace tenon::core

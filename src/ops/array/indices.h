@@ -10,12 +10,13 @@ namespace tenon::core {
 /// The elements of an integer tensor as int64, without a copy. The tensor must outlive this.
 class Indices {
  public:
-  explicit Indices(const Tensor& tensor) : tensor_(tensor), data_(raw_data(tensor)) {}
+  explicit Indices(const Tensor& tensor)
+      : tensor_(tensor), data_(raw_data(tensor)), dtype_(tensor.dtype()) {}
 
   int64_t size() const { return tensor_.size(); }
   int64_t operator[](int64_t i) const {
-    if (tensor_.dtype() == DType::kInt32) return static_cast<const int32_t*>(data_)[i];
-    if (tensor_.dtype() == DType::kInt64) return static_cast<const int64_t*>(data_)[i];
+    if (dtype_ == DType::kInt32) return static_cast<const int32_t*>(data_)[i];
+    if (dtype_ == DType::kInt64) return static_cast<const int64_t*>(data_)[i];
     return unusual_element(i);
   }
 
@@ -29,6 +30,7 @@ class Indices {
 
   const Tensor& tensor_;
   const void* data_;
+  DType dtype_;
 };
 
 /// The slices of a tensor that rows of indices pick, as in GatherNd and ScatterNd.
@@ -46,7 +48,20 @@ class SliceFinder {
 
   /// Where a slice starts. For one that is out of range this throws, or gives a negative number if
   /// the policy is to ignore it.
-  int64_t find(const Indices& indices, int64_t slice) const;
+  int64_t find(const Indices& indices, int64_t slice) const {
+    int64_t next = slice * indexed_.rank();
+    int64_t position = 0;
+    for (const int64_t size : indexed_) {
+      const int64_t index = indices[next];
+      if (index < 0 || index >= size) [[unlikely]] {
+        if (ignores_bad_indices_) return -1;
+        indices.refuse(next, size, "indices");
+      }
+      position = position * size + index;
+      ++next;
+    }
+    return position * width_;
+  }
 
  private:
   Shape indexed_;

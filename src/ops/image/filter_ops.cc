@@ -7,6 +7,7 @@
 
 #include "base/limits.h"
 #include "base/polling.h"
+#include "kernels/interpolation.h"
 #include "ops/family.h"
 #include "ops/nn/window.h"
 
@@ -105,16 +106,6 @@ std::vector<Taps> taps_along(const Run& op, int axis) {
   return all;
 }
 
-/// Sums the slices of `from` that the taps name, each of `count` floats.
-void blend(const Taps& taps, const float* from, int64_t count, float* to) {
-  std::fill_n(to, count, 0.0F);
-  from += taps.first * count;
-  for (const float weight : taps.weights) {
-    for (int64_t i = 0; i < count; ++i) to[i] += weight * from[i];
-    from += count;
-  }
-}
-
 void infer_scale_and_translate(Infer& op) {
   filter_of(op);
   const Shape images = with_rank(op.shape(0), 4, "the images");
@@ -137,6 +128,11 @@ void run_scale_and_translate(Run& op) {
   const int64_t channels = shape[3];
   const int64_t row_size = images.shape()[2] * channels;
   const int64_t image_size = images.shape()[1] * row_size;
+  // A whole row is blended as if it were one pixel.
+  const auto blend = [sum = kernels::interpolation_loops().weighted_sum](
+                         const Taps& along, const float* from, int64_t count, float* to) {
+    sum(along.weights, from + along.first * count, count, to);
+  };
   const auto cycles = static_cast<double>(4 * (row_size + shape[2] * channels));
   op.threads().for_ranges(shape[0] * shape[1], cycles, [&](int64_t begin, int64_t end) {
     std::vector<float> blended(row_size);

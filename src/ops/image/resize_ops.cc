@@ -2,6 +2,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "kernels/interpolation.h"
 #include "kernels/resize.h"
 #include "ops/backward.h"
 #include "ops/family.h"
@@ -143,20 +144,15 @@ class CropAxis {
   float step_;
 };
 
-void sample_bilinear(const float* image, int64_t width, int64_t channels, float y, float x,
-                     float* out) {
+kernels::BilinearSample locate_bilinear(const float* image, int64_t width, int64_t channels,
+                                        float y, float x) {
   const auto top = static_cast<int64_t>(y);
   const auto left = static_cast<int64_t>(x);
   const float down = y - static_cast<float>(top);
   const float across = x - static_cast<float>(left);
   const float* upper = image + (top * width + left) * channels;
   const float* lower = down > 0 ? upper + width * channels : upper;
-  const int64_t right = across > 0 ? channels : 0;
-  for (int64_t c = 0; c < channels; ++c) {
-    const float above = upper[c] + (upper[right + c] - upper[c]) * across;
-    const float below = lower[c] + (lower[right + c] - lower[c]) * across;
-    out[c] = above + (below - above) * down;
-  }
+  return {upper, lower, across > 0 ? channels : 0, across, down};
 }
 
 void sample_nearest(const float* image, int64_t width, int64_t channels, float y, float x,
@@ -178,8 +174,8 @@ void run_crop_and_resize(Run& op) {
   const int64_t channels = images.shape()[3];
   const int64_t crop_height = op.output_shape(0)[1];
   const int64_t crop_width = op.output_shape(0)[2];
-  const auto sample =
-      op.attr<std::string>("method") == "nearest" ? sample_nearest : sample_bilinear;
+  const bool is_nearest = op.attr<std::string>("method") == "nearest";
+  const auto bilinear = kernels::interpolation_loops().bilinear;
   const float outside = op.attr<float>("extrapolation_value");
   auto* crops = op.output(0).data<float>();
 
@@ -196,10 +192,12 @@ void run_crop_and_resize(Run& op) {
           const float y = vertical.position(row % crop_height);
           for (int64_t column = 0; column < crop_width; ++column, out += channels) {
             const float x = horizontal.position(column);
-            if (vertical.contains(y) && horizontal.contains(x)) {
-              sample(image, width, channels, y, x, out);
-            } else {
+            if (!vertical.contains(y) || !horizontal.contains(x)) {
               std::fill_n(out, channels, outside);
+            } else if (is_nearest) {
+              sample_nearest(image, width, channels, y, x, out);
+            } else {
+              bilinear(locate_bilinear(image, width, channels, y, x), channels, out);
             }
           }
         }

@@ -60,7 +60,8 @@ constexpr auto kTruncateMod = []<class T>(T x, T y) -> T {
 /// Whether the division that left `rest` rounded a negative quotient up.
 template <class T>
 bool rounded_up(T rest, T divisor) {
-  return rest != 0 && (rest < 0) != (divisor < 0);
+  // The signs come first, since a branch on them is far easier to predict.
+  return (rest < 0) != (divisor < 0) && rest != 0;
 }
 
 constexpr auto kFloorDiv = []<class T>(T x, T y) -> T {

@@ -1,4 +1,5 @@
 // Complex numbers from their parts, and the parts of complex numbers.
+#include <cmath>
 #include <complex>
 
 #include "ops/math/elementwise.h"
@@ -21,6 +22,14 @@ void infer_part(Infer& op) {
   infer_same_shape(op);
 }
 
+double magnitude(complex128 x) { return std::abs(x); }
+
+/// The squares of floats fit in a double, so the care that `std::abs` takes is rarely needed.
+float magnitude(complex64 x) {
+  const double square = double{x.real()} * x.real() + double{x.imag()} * x.imag();
+  return std::isnan(square) ? std::abs(x) : static_cast<float>(std::sqrt(square));
+}
+
 }  // namespace
 
 void register_complex_ops(OpRegistry& registry) {
@@ -40,7 +49,7 @@ void register_complex_ops(OpRegistry& registry) {
       unary_op<kComplex>(
           "ComplexAbs(x: T) -> (y: Tout) "
           "where T: complex = complex64, Tout: float32 | float64 = float32",
-          [](auto x) { return std::abs(x); }, nullptr, infer_part),
+          [](auto x) { return magnitude(x); }, nullptr, infer_part),
       unary_op<kComplex>(
           "Angle(input: T) -> (output: Tout) "
           "where T: complex = complex64, Tout: float32 | float64 = float32",

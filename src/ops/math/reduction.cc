@@ -73,6 +73,7 @@ Reducer scalar_reducer(DType dtype) {
 
 Reducer find_reducer(Reduction reduction, DType dtype) {
   if (dtype == DType::kFloat32) return kernels::float_reducer(reduction);
+  if (const auto reducer = kernels::integer_reducer(reduction, dtype)) return *reducer;
   switch (reduction) {
     case Reduction::kSum: return scalar_reducer<Reduction::kSum>(dtype);
     case Reduction::kSumOfSquares: return scalar_reducer<Reduction::kSumOfSquares>(dtype);

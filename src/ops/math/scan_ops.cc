@@ -12,7 +12,7 @@ namespace tenon::core {
 namespace {
 
 // Neighbouring lines are walked together, so that memory is read in order.
-constexpr int64_t kTileWidth = 64;
+constexpr int64_t kTileWidth = 256;
 
 /// `width` neighbouring lines along the axis.
 struct Tile {
@@ -110,16 +110,29 @@ void vjp_cumprod(Vjp& op) {
 /// The first of equal elements wins, and NaN never does.
 template <bool kLargest, class T>
 void find_extremes(const T* input, int64_t* positions, const Tile& tile) {
-  for (int64_t i = 0; i < tile.width; ++i) {
-    const T* line = input + tile.start + i;
-    T best = kLargest ? std::numeric_limits<T>::lowest() : std::numeric_limits<T>::max();
+  constexpr T kWorst = kLargest ? std::numeric_limits<T>::lowest() : std::numeric_limits<T>::max();
+  const auto take = [](T x, int64_t step, T& best, int64_t& position) {
+    // With a mask, since a branch would often be mispredicted.
+    position ^= (position ^ step) & -static_cast<int64_t>(kLargest ? x > best : x < best);
+    best = kLargest ? std::max(best, x) : std::min(best, x);
+  };
+  input += tile.start;
+  positions += tile.line;
+  if (tile.width == 1) {
+    T best = kWorst;
     int64_t position = 0;
     for (int64_t step = 0; step < tile.length; ++step) {
-      const T x = line[step * tile.stride];
-      position = (kLargest ? x > best : x < best) ? step : position;
-      best = kLargest ? std::max(best, x) : std::min(best, x);
+      take(input[step * tile.stride], step, best, position);
     }
-    positions[tile.line + i] = position;
+    *positions = position;
+    return;
+  }
+  std::array<T, kTileWidth> best;
+  std::fill_n(best.begin(), tile.width, kWorst);
+  std::fill_n(positions, tile.width, 0);
+  for (int64_t step = 0; step < tile.length; ++step, input += tile.stride) {
+    for (int64_t i = 0, width = tile.width; i < width; ++i)
+      take(input[i], step, best[i], positions[i]);
   }
 }
 

@@ -4,6 +4,7 @@
 #include <limits>
 #include <numbers>
 
+#include "kernels/double_math.h"
 #include "ops/math/elementwise.h"
 #include "ops/math/scalars.h"
 #include "ops/vjp_tools.h"
@@ -71,6 +72,19 @@ constexpr VjpRule kReciprocalVjp =
 
 Value erf_slope(const Value& x) { return 2 * std::numbers::inv_sqrtpi * exp(-square(x)); }
 
+ElementKernel exp_kernel(DType dtype) {
+  if (dtype != DType::kFloat64) {
+    constexpr auto kExp = [](auto x) { return std::exp(x); };
+    return choose_kernel<kComplex, Unary::kExp, decltype(kExp), 0>(dtype);
+  }
+  const auto loop = [](const void* const* inputs, void* output, int64_t count,
+                       float /*parameter*/) {
+    kernels::exponentiate(static_cast<const double*>(inputs[0]), static_cast<double*>(output),
+                          count);
+  };
+  return {.loop = loop, .cycles = 3};
+}
+
 }  // namespace
 
 void register_unary_ops(OpRegistry& registry) {
@@ -108,9 +122,8 @@ void register_unary_ops(OpRegistry& registry) {
       unary_op<kInexact, Unary::kReciprocal>("Inv(x: T) -> (y: T) where T: inexact", kReciprocal,
                                              kReciprocalVjp),
 
-      unary_op<kInexact, Unary::kExp>(
-          "Exp(x: T) -> (y: T) where T: inexact", [](auto x) { return std::exp(x); },
-          unary_vjp([](const UnaryPoint& at) { return at.dy * at.y; })),
+      elementwise_op<exp_kernel>("Exp(x: T) -> (y: T) where T: inexact", infer_same_shape,
+                                 unary_vjp([](const UnaryPoint& at) { return at.dy * at.y; })),
       unary_op<kInexact, Unary::kExpm1>(
           "Expm1(x: T) -> (y: T) where T: inexact", kExpm1,
           unary_vjp([](const UnaryPoint& at) { return at.dy * exp(at.x); })),

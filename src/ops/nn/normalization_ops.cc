@@ -6,6 +6,7 @@
 
 #include "kernels/batch_norm.h"
 #include "kernels/channels.h"
+#include "kernels/local_response.h"
 #include "ops/backward.h"
 #include "ops/family.h"
 #include "ops/nn/window.h"
@@ -384,30 +385,14 @@ void infer_lrn(Infer& op) {
   op.set_output(0, with_rank(op.shape(0), 4, "the input"));
 }
 
-// Models use little else than these two exponents, for which roots are much faster.
-float power(float base, float exponent) {
-  if (exponent == 0.5F) return std::sqrt(base);
-  if (exponent == 0.75F) return std::sqrt(base) * std::sqrt(std::sqrt(base));
-  return std::pow(base, exponent);
-}
-
 void run_lrn(Run& op) {
   const int64_t depth = op.shape(0)[3];
-  const int64_t radius = std::min(op.attr<int64_t>("depth_radius"), depth);
-  const float bias = op.attr<float>("bias");
-  const float alpha = op.attr<float>("alpha");
-  const float beta = op.attr<float>("beta");
-  const auto* in = op.input(0).data<float>();
-  auto* out = op.output(0).data<float>();
-  const double cycles = 2 * static_cast<double>(radius) + 12;
-  kernels::for_each_in_channel(split_at(op.shape(0), 3), cycles, op.threads(),
-                               [=](int64_t i, int64_t c) {
-                                 const int64_t last = i + std::min(radius, depth - 1 - c);
-                                 float sum = 0;
-                                 for (int64_t near = i - std::min(radius, c); near <= last; ++near)
-                                   sum += in[near] * in[near];
-                                 out[i] = in[i] / power(bias + alpha * sum, beta);
-                               });
+  kernels::normalize_local_response({.radius = std::min(op.attr<int64_t>("depth_radius"), depth),
+                                     .bias = op.attr<float>("bias"),
+                                     .alpha = op.attr<float>("alpha"),
+                                     .beta = op.attr<float>("beta")},
+                                    op.input(0).data<float>(), op.output(0).data<float>(),
+                                    op.input(0).size() / depth, depth, op.threads());
 }
 
 // A product with a band of ones sums over each channel's neighbours.

@@ -6,6 +6,7 @@
 #include <numeric>
 #include <random>
 
+#include "kernels/double_math.h"
 #include "ops/sparse/rows.h"
 
 namespace tenon::core {
@@ -50,16 +51,17 @@ void fill_integers(Run& op, RandomSource source, uint64_t low, uint64_t range) {
 }
 
 // The running totals of the classes' weights. A class whose logit is not finite weighs nothing.
-void accumulate_weights(std::span<const double> logits, std::span<double> totals) {
+template <class T>
+void accumulate_weights(const T* logits, std::span<double> totals) {
+  constexpr double kNever = -std::numeric_limits<double>::infinity();
   double largest = std::numeric_limits<double>::lowest();
-  for (const double logit : logits) {
-    if (std::isfinite(logit)) largest = std::max(largest, logit);
+  for (size_t i = 0; i < totals.size(); ++i) {
+    totals[i] = std::isfinite(logits[i]) ? logits[i] : kNever;
+    largest = std::max(largest, totals[i]);
   }
-  double total = 0;
-  for (size_t i = 0; i < logits.size(); ++i) {
-    if (std::isfinite(logits[i])) total += std::exp(logits[i] - largest);
-    totals[i] = total;
-  }
+  for (double& total : totals) total -= largest;
+  kernels::exponentiate(totals.data(), totals.data(), std::ssize(totals));
+  std::partial_sum(totals.begin(), totals.end(), totals.begin());
 }
 
 }  // namespace
@@ -120,12 +122,15 @@ void sample_multinomial(Run& op, RandomSource source) {
   // A sample takes as many words as two floats would.
   Philox stream = source(op, rows * round_up(samples, 4) * 2 * kBlocksPerSample);
 
-  const Tensor logits = cast(op.input(0), DType::kFloat64);
+  const Tensor logits =
+      cast(op.input(0), op.dtype(0) == DType::kFloat32 ? DType::kFloat32 : DType::kFloat64);
   std::vector<double> totals(logits.shape()[1]);
   Tensor classes = op.temporary(DType::kInt64, output.shape());
   int64_t* next = classes.data<int64_t>();
   for (int64_t row = 0; row < rows; ++row) {
-    accumulate_weights(logits.values<double>().subspan(row * totals.size(), totals.size()), totals);
+    visit_floating(logits.dtype(), [&]<class T>() {
+      accumulate_weights(logits.data<T>() + row * totals.size(), totals);
+    });
     next = std::generate_n(next, samples, [&] {
       const double drawn = stream.next_double() * totals.back();
       return std::upper_bound(totals.begin(), totals.end(), drawn) - totals.begin();

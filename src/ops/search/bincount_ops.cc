@@ -19,8 +19,14 @@ void infer_histograms(Infer& op, int values_input, const Shape& batch) {
   op.set_output(0, concat(batch, op.as_shape(size_input)));
 }
 
-// Counts each value in the histogram that `row_of` gives for its position.
-void count_bins(Run& op, int values_input, FunctionRef<int64_t(int64_t)> row_of) {
+/// Neighbouring values that are counted in one histogram.
+struct Stretch {
+  int64_t row;
+  int64_t end;
+};
+
+// `stretch_from` is asked about the position of each stretch's first value.
+void count_bins(Run& op, int values_input, FunctionRef<Stretch(int64_t)> stretch_from) {
   const Indices values(op.input(values_input));
   const Tensor& weights = op.input(op.input_count() - 1);
   const AttrValue* binary_output = op.node().find_attr("binary_output");
@@ -31,12 +37,14 @@ void count_bins(Run& op, int values_input, FunctionRef<int64_t(int64_t)> row_of)
   visit_types<float, double, int32_t, int64_t>(output.dtype(), [&]<class T>() {
     T* const bins = output.data<T>();
     const T* const weight = weights.size() > 0 ? weights.data<T>() : nullptr;
-    for (int64_t i = 0; i < values.size(); ++i) {
-      const int64_t value = values[i];
-      require(value >= 0, "the values must not be negative, but one is {}", value);
-      if (value >= size) continue;
-      T& bin = bins[row_of(i) * size + value];
-      bin = is_binary ? 1 : bin + (weight != nullptr ? weight[i] : 1);
+    for (int64_t i = 0; i < values.size();) {
+      const auto [row, end] = stretch_from(i);
+      for (T* const histogram = bins + row * size; i < end; ++i) {
+        const int64_t value = values[i];
+        if (value < 0) fail("the values must not be negative, but one is {}", int64_t{value});
+        if (value >= size) continue;
+        histogram[value] = is_binary ? 1 : histogram[value] + (weight != nullptr ? weight[i] : 1);
+      }
     }
   });
 }
@@ -46,7 +54,8 @@ constexpr OpDef kBincount{
         "Bincount(arr: int32, size: int32, weights: T) -> (bins: T) "
         "where T: index | float32 | float64",
     .infer = [](Infer& op) { infer_histograms(op, 0, {}); },
-    .run = [](Run& op) { count_bins(op, 0, [](int64_t) { return 0; }); },
+    .run =
+        [](Run& op) { count_bins(op, 0, [&](int64_t) { return Stretch{0, op.input(0).size()}; }); },
 };
 
 void infer_dense_bincount(Infer& op) {
@@ -57,7 +66,7 @@ void infer_dense_bincount(Infer& op) {
 
 void run_dense_bincount(Run& op) {
   const int64_t length = op.input(0).rank() == 0 ? 1 : op.shape(0)[-1];
-  count_bins(op, 0, [&](int64_t i) { return i / length; });
+  count_bins(op, 0, [&](int64_t i) { return Stretch{i / length, i + length}; });
 }
 
 constexpr OpDef kDenseBincount{
@@ -71,7 +80,8 @@ constexpr OpDef kDenseBincount{
 void run_ragged_bincount(Run& op) {
   const Ints splits = checked_splits(op.input(0), op.input(1).size());
   count_bins(op, 1, [&](int64_t i) {
-    return std::upper_bound(splits.begin(), splits.end(), i) - splits.begin() - 1;
+    const auto end = std::ranges::upper_bound(splits, i);
+    return Stretch{end - splits.begin() - 1, *end};
   });
 }
 
@@ -96,7 +106,7 @@ void run_sparse_bincount(Run& op) {
   const int64_t rank = op.shape(0)[1];
   const int64_t* dense_shape = op.input(2).data<int64_t>();
   for (int64_t i = 0; i < op.input(0).size(); ++i) check_row(indices[i], dense_shape[i % rank]);
-  count_bins(op, 1, [&](int64_t i) -> int64_t { return rank == 1 ? 0 : indices[i * rank]; });
+  count_bins(op, 1, [&](int64_t i) { return Stretch{rank == 1 ? 0 : indices[i * rank], i + 1}; });
 }
 
 constexpr OpDef kSparseBincount{

@@ -1,5 +1,7 @@
 // Ops that find where values are, or where they belong.
 #include <algorithm>
+#include <bit>
+#include <cstring>
 
 #include "ops/family.h"
 #include "ops/sparse/rows.h"
@@ -16,16 +18,44 @@ Tensor nonzero_mask(const Tensor& tensor) {
   return mask;
 }
 
+constexpr uint64_t kEachByte = 0x0101010101010101;
+
+/// Calls `visit(first, word)` for eight flags at a time. Each byte of `word` is 0 or 1.
+template <class Visit>
+void for_each_word(const Tensor& mask, const Visit& visit) {
+  constexpr uint64_t kLowBits = 0x7F * kEachByte;
+  const bool* const flags = mask.data<bool>();
+  for (int64_t first = 0, size = mask.size(); first < size; first += 8) {
+    uint64_t word = 0;
+    first + 8 <= size ? std::memcpy(&word, flags + first, 8)
+                      : std::memcpy(&word, flags + first, size - first);
+    visit(first, (((word & kLowBits) + kLowBits) | word) >> 7 & kEachByte);
+  }
+}
+
 void run_where(Run& op) {
   const Tensor mask = nonzero_mask(op.input(0));
-  const std::span<const bool> flags = mask.values<bool>();
-  const int64_t count = std::count(flags.begin(), flags.end(), true);
-  int64_t* position = op.allocate_output(0, {count, mask.rank()}).data<int64_t>();
-  for (int64_t i = 0; i < mask.size(); ++i) {
-    if (!flags[i]) continue;
-    unravel(i, mask.shape().dims(), position);
-    position += mask.rank();
-  }
+  int64_t count = 0;
+  for_each_word(
+      mask, [&](int64_t, uint64_t word) { count += static_cast<int64_t>(word * kEachByte >> 56); });
+  const int rank = mask.rank();
+  int64_t* position = op.allocate_output(0, {count, rank}).data<int64_t>();
+  if (rank == 0) return;
+  // Only the first element that is found in a row needs divisions.
+  const int64_t width = mask.shape()[-1];
+  int64_t row_end = 0;
+  for_each_word(mask, [&](int64_t first, uint64_t word) {
+    for (; word != 0; word &= word - 1, position += rank) {
+      const int64_t at = first + std::countr_zero(word) / 8;
+      if (at >= row_end) {
+        unravel(at, mask.shape().dims(), position);
+        row_end = at - position[rank - 1] + width;
+        continue;
+      }
+      for (int axis = 0; axis + 1 < rank; ++axis) position[axis] = position[axis - rank];
+      position[rank - 1] = at - (row_end - width);
+    }
+  });
 }
 
 constexpr OpDef kWhere{

@@ -1,38 +1,102 @@
 // Ops that treat tensors as sets.
 #include <algorithm>
+#include <bit>
 #include <cmath>
-#include <unordered_map>
+#include <utility>
 
+#include "base/limits.h"
 #include "ops/family.h"
 #include "ops/sparse/rows.h"
 
 namespace tenon::core {
 namespace {
 
+uint64_t hash_of(const std::string& text) { return std::hash<std::string>()(text); }
+
+/// Each step can be undone, so numbers with equal hashes are equal.
+uint64_t hash_of(int64_t number) {
+  constexpr uint64_t kGoldenRatio = 0x9E3779B97F4A7C15;
+  const uint64_t mixed = static_cast<uint64_t>(number) * kGoldenRatio;
+  return (mixed ^ mixed >> 32) * kGoldenRatio;
+}
+
+uint64_t hash_of(double number) {
+  return hash_of(number == 0 ? 0 : std::bit_cast<int64_t>(number));
+}
+
+/// A table of numbers by hash, with open addressing. It is kept at most half full.
+class NumberTable {
+ public:
+  /// The number of the entry with this hash that `matches`. If there is none, `fresh` is added.
+  template <class Matches>
+  int64_t find_or_add(uint64_t hash, int64_t fresh, const Matches& matches) {
+    Slot& slot = probe(hash, matches);
+    if (slot.number != kVacant) return slot.number;
+    slot = {hash, fresh};
+    if (2 * ++count_ > slots_.size()) grow();
+    return fresh;
+  }
+
+  void prefetch(uint64_t hash) const { __builtin_prefetch(&slots_[hash >> shift_]); }
+
+ private:
+  static constexpr int64_t kVacant = -1;
+  static constexpr int kFirstBits = 5;
+
+  struct Slot {
+    uint64_t hash = 0;
+    int64_t number = kVacant;
+  };
+
+  template <class Matches>
+  Slot& probe(uint64_t hash, const Matches& matches) {
+    for (size_t at = hash >> shift_;; at = (at + 1) & (slots_.size() - 1)) {
+      Slot& slot = slots_[at];
+      if (slot.number == kVacant || (slot.hash == hash && matches(slot.number))) return slot;
+    }
+  }
+
+  void grow() {
+    check_allocation(2 * std::ssize(slots_), sizeof(Slot), "the table of distinct elements");
+    --shift_;
+    for (const Slot& slot : std::exchange(slots_, std::vector<Slot>(2 * slots_.size()))) {
+      if (slot.number != kVacant) probe(slot.hash, [](int64_t) { return false; }) = slot;
+    }
+  }
+
+  std::vector<Slot> slots_ = std::vector<Slot>(1 << kFirstBits);
+  int shift_ = 64 - kFirstBits;
+  size_t count_ = 0;
+};
+
 // Gives equal keys the same number, counting from 0 in order of first appearance.
-template <class Key, class T>
-Ints number_keys(std::span<const T> elements) {
-  std::unordered_map<Key, int64_t> known;
-  Ints numbers;
-  numbers.reserve(elements.size());
-  int64_t count = 0;
-  for (const T& element : elements) {
-    bool is_nan = false;  // Each NaN is distinct, and all would land in one bucket.
-    if constexpr (std::is_floating_point_v<T>) is_nan = std::isnan(element);
-    numbers.push_back(is_nan ? count : known.try_emplace(element, count).first->second);
-    if (numbers.back() == count) ++count;
+template <class T>
+Ints number_keys(std::span<const T> keys) {
+  // Each key's place holds its hash at first, so that its slot can be fetched ahead.
+  constexpr int64_t kAhead = 16;
+  Ints numbers(keys.size());
+  std::ranges::transform(keys, numbers.begin(), [](const T& key) { return hash_of(key); });
+  NumberTable table;
+  Ints firsts;
+  for (int64_t i = 0; i < std::ssize(keys); ++i) {
+    if (i + kAhead < std::ssize(keys)) table.prefetch(numbers[i + kAhead]);
+    const auto matches = [&](int64_t number) {
+      return std::is_arithmetic_v<T> || keys[firsts[number]] == keys[i];
+    };
+    bool is_nan = false;  // Each NaN is distinct.
+    if constexpr (std::is_floating_point_v<T>) is_nan = std::isnan(keys[i]);
+    const int64_t fresh = std::ssize(firsts);
+    numbers[i] = is_nan ? fresh : table.find_or_add(numbers[i], fresh, matches);
+    if (numbers[i] == fresh) firsts.push_back(i);
   }
   return numbers;
 }
 
 Ints number_elements(const Tensor& tensor) {
-  if (tensor.dtype() == DType::kString) {
-    return number_keys<std::string_view>(tensor.values<std::string>());
-  }
+  if (tensor.dtype() == DType::kString) return number_keys(tensor.values<std::string>());
   const bool is_floating = kFloating.contains(tensor.dtype());
   const Tensor wide = cast(tensor, is_floating ? DType::kFloat64 : DType::kInt64);
-  return is_floating ? number_keys<double>(wide.values<double>())
-                     : number_keys<int64_t>(wide.values<int64_t>());
+  return is_floating ? number_keys(wide.values<double>()) : number_keys(wide.values<int64_t>());
 }
 
 // The same for the slices along an axis, by numbering the lists of their elements' numbers.
@@ -44,7 +108,7 @@ Ints number_slices(const Tensor& tensor, const AxisSplit& split) {
     keys[i / split.inner % split.length].append(reinterpret_cast<const char*>(&numbers[i]),
                                                 sizeof(int64_t));
   }
-  return number_keys<std::string_view, std::string>(keys);
+  return number_keys<std::string>(keys);
 }
 
 // The axis along which slices are compared, if it is known. With none given, x is a vector.

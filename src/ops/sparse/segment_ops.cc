@@ -1,14 +1,17 @@
 // Reductions over groups of rows.
 #include <algorithm>
+#include <array>
 #include <cmath>
+#include <functional>
 #include <limits>
 
 #include "base/polling.h"
 #include "kernels/binary.h"
+#include "ops/array/indices.h"
 #include "ops/backward.h"
 #include "ops/family.h"
+#include "ops/math/scalars.h"
 #include "ops/sparse/rows.h"
-#include "ops/state/update.h"
 #include "ops/vmap.h"
 #include "tenon/indexing.h"
 
@@ -17,44 +20,60 @@ namespace {
 
 enum class Reduction : uint8_t { kSum, kMean, kSqrtN, kProd, kMin, kMax };
 
+/// A row of the data, and the row of the result that it goes into.
+struct RowPair {
+  int64_t from;
+  int64_t into;
+};
+
 // Arithmetic on rows of one dtype, so that the loops over segments need not be templates.
 struct RowMath {
-  void (*combine)(Reduction reduction, const Tensor& from, int64_t from_offset, Tensor& into,
-                  int64_t into_offset, int64_t width);
+  void (*combine)(Reduction reduction, const Tensor& from, Tensor& into, int64_t width,
+                  std::span<const RowPair> pairs);
   // Completes a row into which `count` rows were combined.
   void (*finish)(Reduction reduction, Tensor& rows, int64_t offset, int64_t width, int64_t count);
 };
 
 template <class T>
-void combine_row(Reduction reduction, const Tensor& from, int64_t from_offset, Tensor& into,
-                 int64_t into_offset, int64_t width) {
-  T* total = storage<T>(into) + into_offset;
-  const auto apply = [&](const auto& combine) {
-    std::transform(total, total + width, storage<T>(from) + from_offset, total, combine);
-  };
+void combine_rows(Reduction reduction, const Tensor& from, Tensor& into, int64_t width,
+                  std::span<const RowPair> pairs) {
+  const T* const rows = storage<T>(from);
+  T* const totals = storage<T>(into);
   if constexpr (std::is_same_v<T, float>) {
-    if (reduction == Reduction::kMin || reduction == Reduction::kMax) {
-      const void* operands[] = {total, storage<T>(from) + from_offset};
-      const auto function =
-          reduction == Reduction::kMin ? kernels::Binary::kMinimum : kernels::Binary::kMaximum;
-      return kernels::binary_kernel(function).loop(operands, total, width, 0);
-    }
-  } else if constexpr (!kIsComplex<T>) {
-    // A NaN on either side comes through.
-    if (reduction == Reduction::kMin) {
-      return apply([](T a, T b) { return b < a || std::isnan(b) ? b : a; });
-    }
-    if (reduction == Reduction::kMax) {
-      return apply([](T a, T b) { return b > a || std::isnan(b) ? b : a; });
+    constexpr int64_t kWorthACall = 8;
+    if (width >= kWorthACall) {
+      const auto function = reduction == Reduction::kMin    ? kernels::Binary::kMinimum
+                            : reduction == Reduction::kMax  ? kernels::Binary::kMaximum
+                            : reduction == Reduction::kProd ? kernels::Binary::kMul
+                                                            : kernels::Binary::kAdd;
+      const kernels::ElementLoop loop = kernels::binary_kernel(function).loop;
+      for (const RowPair pair : pairs) {
+        const void* operands[] = {totals + pair.into * width, rows + pair.from * width};
+        loop(operands, totals + pair.into * width, width, 0);
+      }
+      return;
     }
   }
-  if (reduction == Reduction::kProd) return apply([](T a, T b) -> T { return a * b; });
-  update_elements(Update::kAdd, from, from_offset, into, into_offset, width);
+  const auto apply = [&](const auto& combine) {
+    if (width == 1) {
+      for (const RowPair pair : pairs)
+        totals[pair.into] = combine(totals[pair.into], rows[pair.from]);
+      return;
+    }
+    for (const RowPair pair : pairs) {
+      T* const total = totals + pair.into * width;
+      std::transform(total, total + width, rows + pair.from * width, total, combine);
+    }
+  };
+  if constexpr (!kIsComplex<T>) {
+    if (reduction == Reduction::kMin) return apply(Smaller());
+    if (reduction == Reduction::kMax) return apply(Larger());
+  }
+  reduction == Reduction::kProd ? apply(std::multiplies<T>()) : apply(std::plus<T>());
 }
 
 template <class T>
 void finish_row(Reduction reduction, Tensor& rows, int64_t offset, int64_t width, int64_t count) {
-  if (reduction != Reduction::kMean && reduction != Reduction::kSqrtN) return;
   for (T& total : std::span(storage<T>(rows) + offset, width)) {
     if constexpr (std::is_integral_v<T>) {
       total = static_cast<T>(total / count);
@@ -65,8 +84,55 @@ void finish_row(Reduction reduction, Tensor& rows, int64_t offset, int64_t width
 }
 
 RowMath row_math(DType dtype) {
-  return visit_numeric(dtype, []<class T>() { return RowMath{combine_row<T>, finish_row<T>}; });
+  return visit_numeric(dtype, []<class T>() { return RowMath{combine_rows<T>, finish_row<T>}; });
 }
+
+/// Gathers pairs of rows and combines many at once, since a call costs more than a short row does.
+class RowCombiner {
+ public:
+  RowCombiner(Reduction reduction, const Tensor& from, Tensor& into, int64_t width)
+      : math_(row_math(from.dtype())),
+        reduction_(reduction),
+        from_(from),
+        into_(into),
+        width_(width) {}
+
+  /// Adds `pair_of(i)` for each `i` in a range, unless it goes into a negative row.
+  template <class PairOf>
+  void add(int64_t begin, int64_t end, const PairOf& pair_of) {
+    while (begin < end) {
+      int count = count_;
+      for (; begin < end && count < std::ssize(pairs_); ++begin) {
+        const RowPair pair = pair_of(begin);
+        if (pair.into >= 0) pairs_[count++] = pair;
+      }
+      count_ = count;
+      if (count == std::ssize(pairs_)) flush();
+    }
+  }
+
+  void flush() {
+    poll_interruption(count_ * width_);
+    math_.combine(reduction_, from_, into_, width_, std::span(pairs_).first(count_));
+    count_ = 0;
+  }
+
+  /// Completes a row into which `count` rows went.
+  void finish(int64_t row, int64_t count) {
+    if (reduction_ != Reduction::kMean && reduction_ != Reduction::kSqrtN) return;
+    flush();
+    math_.finish(reduction_, into_, row * width_, width_, count);
+  }
+
+ private:
+  RowMath math_;
+  Reduction reduction_;
+  const Tensor& from_;
+  Tensor& into_;
+  int64_t width_;
+  std::array<RowPair, 128> pairs_;
+  int count_ = 0;
+};
 
 // The value of a segment that has no rows. Sorted segments have 0 in place of the extremes.
 Tensor identity_of(Reduction reduction, DType dtype) {
@@ -101,16 +167,14 @@ void reduce_sorted(Run& op, Reduction reduction, const Ints& ids, std::optional<
   fill_with(output, cast(identity_of(of_empty, data.dtype()), data.dtype()));
 
   const int64_t width = subshape(data.shape(), 1).element_count();
-  const RowMath math = row_math(data.dtype());
+  RowCombiner combiner(reduction, data, output, width);
   for (int64_t first = 0, next = 0; first < std::ssize(ids); first = next) {
-    const int64_t offset = ids[first] * width;
-    copy_elements(data, row_of(first) * width, output, offset, width);
-    for (next = first + 1; next < std::ssize(ids) && ids[next] == ids[first]; ++next) {
-      poll_interruption(width);
-      math.combine(reduction, data, row_of(next) * width, output, offset, width);
-    }
-    math.finish(reduction, output, offset, width, next - first);
+    copy_elements(data, row_of(first) * width, output, ids[first] * width, width);
+    while (next < std::ssize(ids) && ids[next] == ids[first]) ++next;
+    combiner.add(first + 1, next, [&](int64_t i) { return RowPair{row_of(i), ids[first]}; });
+    combiner.finish(ids[first], next - first);
   }
+  combiner.flush();
 }
 
 int64_t segment_count(const OpContext& op, int input) {
@@ -164,12 +228,14 @@ void run_unsorted(Run& op, Reduction reduction) {
 
   const int64_t count = output.shape()[0];
   const int64_t width = output.size() / count;
-  const Ints ids = to_ints(op.input(1));
-  const RowMath math = row_math(data.dtype());
-  for (int64_t i = 0; i < std::ssize(ids); ++i) {
-    require(ids[i] < count, "the segment id {} is not in [0, {})", ids[i], count);
-    if (ids[i] >= 0) math.combine(reduction, data, i * width, totals, ids[i] * width, width);
-  }
+  const Indices ids(op.input(1));
+  RowCombiner combiner(reduction, data, totals, width);
+  combiner.add(0, ids.size(), [&ids, count](int64_t i) {
+    const int64_t id = ids[i];
+    if (id >= count) fail("the segment id {} is not in [0, {})", ids[i], int64_t{count});
+    return RowPair{i, id};
+  });
+  combiner.flush();
   if (is_half) convert_elements(totals, output);
 }
 

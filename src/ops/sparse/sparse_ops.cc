@@ -1,13 +1,18 @@
 // Sparse tensors: a matrix of indices, a vector of values and a dense shape.
 #include <algorithm>
+#include <array>
 #include <numeric>
 
 #include "base/limits.h"
 #include "base/polling.h"
 #include "base/text.h"
+#include "kernels/accumulate.h"
+#include "kernels/transpose.h"
+#include "ops/array/indices.h"
 #include "ops/backward.h"
 #include "ops/delegate.h"
 #include "ops/family.h"
+#include "ops/math/scalars.h"
 #include "ops/sparse/entries.h"
 #include "ops/sparse/rows.h"
 #include "tensor/text_meter.h"
@@ -258,36 +263,59 @@ void infer_matmul(Infer& op) {
   op.set_output(0, {a[1 - a_inner], b[1 - b_inner]});
 }
 
+/// Adds a multiple of a row of `b` to a row of the product for each entry. The elements of a row
+/// of `b` lie `step` apart.
 template <class T>
-T conjugate_if(bool conjugate, T value) {
-  if constexpr (kIsComplex<T>) return conjugate ? std::conj(value) : value;
-  return value;
+void multiply_entries(Run& op, const T* b, int64_t row_stride, int64_t step) {
+  const bool adjoint_a = op.attr<bool>("adjoint_a");
+  const bool conjugates_b = kIsComplex<T> && op.attr<bool>("adjoint_b");
+  const Indices indices(op.input(0));
+  const std::span<const T> values = op.input(1).values<T>();
+  const Shape a_shape = op.as_shape(2);
+  const int64_t height = a_shape[0];
+  const int64_t width = a_shape[1];
+  const int64_t columns = op.output_shape(0)[1];
+  T* const product = op.output(0).data<T>();
+  // Many entries go to the kernel at once, since a call costs more than a short row does.
+  std::array<kernels::Multiple<T>, 64> multiples;
+  for (int64_t first = 0; first < std::ssize(values); first += std::ssize(multiples)) {
+    const int64_t count = std::min(std::ssize(multiples), std::ssize(values) - first);
+    poll_interruption(count * columns);
+    for (int64_t i = first; i < first + count; ++i) {
+      int64_t row = indices[2 * i];
+      int64_t column = indices[2 * i + 1];
+      if (row < 0 || row >= height || column < 0 || column >= width) {
+        fail("the index {} is outside the shape {}", bracketed(Ints{row, column}), a_shape);
+      }
+      if (adjoint_a) std::swap(row, column);
+      multiples[i - first] = {adjoint_a ? conjugate(values[i]) : values[i], b + column * row_stride,
+                              product + row * columns};
+    }
+    const std::span<const kernels::Multiple<T>> batch(multiples.data(), count);
+    if (step == 1 && !conjugates_b) {
+      kernels::add_multiples(batch, columns);
+      continue;
+    }
+    for (const auto [factor, terms, sums] : batch) {
+      for (int64_t j = 0; j < columns; ++j) sums[j] += factor * conjugate(terms[j * step]);
+    }
+  }
 }
 
 void run_matmul(Run& op) {
-  const bool adjoint_a = op.attr<bool>("adjoint_a");
   const bool adjoint_b = op.attr<bool>("adjoint_b");
-  const Ints indices = to_ints(op.input(0));
-  const Shape a_shape = op.as_shape(2);
-  const Tensor& b = op.input(3);
-  Tensor& product = op.output(0);
-  const int64_t columns = product.shape()[1];
-  const int64_t inner_stride = adjoint_b ? 1 : columns;
-  const int64_t column_stride = adjoint_b ? b.shape()[1] : 1;
-  fill_zeros(product);
+  const int64_t columns = op.output_shape(0)[1];
+  Tensor b = op.input(3);
+  const int64_t depth = b.shape()[adjoint_b ? 1 : 0];
+  // Transposing pays if the entries read each column about once or more.
+  const bool reads_rows = !adjoint_b || op.input(1).size() >= depth;
+  if (adjoint_b && reads_rows) {
+    b = op.temporary(b.dtype(), {depth, columns});
+    kernels::transpose(op.input(3), Ints{1, 0}, b, op.threads());
+  }
+  fill_zeros(op.output(0));
   visit_types<float, double, int32_t, complex64, complex128>(b.dtype(), [&]<class T>() {
-    const std::span<const T> values = op.input(1).values<T>();
-    for (int64_t i = 0; i < std::ssize(values); ++i) {
-      const Position position = position_of(indices, i, 2);
-      position_offset(position, a_shape);
-      poll_interruption(columns);
-      const T factor = conjugate_if(adjoint_a, values[i]);
-      const T* from = b.data<T>() + position[adjoint_a ? 0 : 1] * inner_stride;
-      T* to = product.data<T>() + position[adjoint_a ? 1 : 0] * columns;
-      for (int64_t j = 0; j < columns; ++j) {
-        to[j] += factor * conjugate_if(adjoint_b, from[j * column_stride]);
-      }
-    }
+    multiply_entries<T>(op, b.data<T>(), reads_rows ? columns : 1, reads_rows ? 1 : depth);
   });
 }
 
