@@ -126,7 +126,11 @@ test_regex = table(
     ],
     [
         Case(
-            "RegexReplace", ["", "hello aaa", "é aab <br /> l " * 1400], pattern, rewrite, replace_global=all_
+            "RegexReplace",
+            ["", "hello aaa", "é aab <br /> l " * 1400],
+            pattern,
+            rewrite,
+            replace_global=all_,
         )
         for pattern, rewrite in [
             ("aa", "a"),

@@ -46,5 +46,9 @@ struct Sweeps {
 /// Those for the best SIMD target.
 template <class T>
 Sweeps<T> sweeps();
+template <>
+Sweeps<double> sweeps();
+template <>
+Sweeps<std::complex<double>> sweeps();
 
 }  // namespace tenon::kernels::factorization

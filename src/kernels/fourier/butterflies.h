@@ -60,5 +60,9 @@ struct FourierLoops {
 /// Those for the best SIMD target.
 template <class T>
 FourierLoops<T> fourier_loops();
+template <>
+FourierLoops<float> fourier_loops();
+template <>
+FourierLoops<double> fourier_loops();
 
 }  // namespace tenon::kernels
