@@ -56,6 +56,14 @@ HWY_INLINE Floats gelu(Floats x) {
   return x * hn::IfThenElse(x < splat(0), tail, splat(1) - tail);
 }
 
+HWY_INLINE Floats hard_swish(Floats x) { return x * (relu6(x + splat(3)) * splat(1.0F / 6)); }
+
+HWY_INLINE Floats tanh_gelu(Floats x) {
+  const Floats slope = math::polynomial(x * x, static_cast<float>(kGeluSlope),
+                                        static_cast<float>(kGeluSlope * kGeluCubic));
+  return x * hn::MulAdd(math::tanh(x * slope), splat(0.5F), splat(0.5F));
+}
+
 HWY_INLINE Floats rough_gelu(Floats x) {
   x = math::at_least(x, splat(-4));
   const Floats bounded = math::at_most(x, splat(4));
@@ -124,6 +132,8 @@ ElementKernel find_unary_kernel(Unary function) {
     case Unary::kSoftplus: return kernel<math::softplus>(3);
     case Unary::kSoftsign: return kernel<softsign>(1);
     case Unary::kSwish: return kernel<swish>(1.5F);
+    case Unary::kHardSwish: return kernel<hard_swish>();
+    case Unary::kTanhGelu: return kernel<tanh_gelu>(1.5F);
     case Unary::kGelu: return kernel<gelu>(1.5F);
     case Unary::kRoughGelu: return kernel<rough_gelu>(0.75F);
   }

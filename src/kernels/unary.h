@@ -40,6 +40,8 @@ enum class Unary : uint8_t {
   kSoftplus,
   kSoftsign,
   kSwish,      // x sigmoid(x)
+  kHardSwish,  // x relu6(x + 3) / 6
+  kTanhGelu,   // x (1 + tanh(kGeluSlope (x + kGeluCubic x^3))) / 2
   kGelu,       // x times the normal distribution's share below x
   kRoughGelu,  // With that share within 6e-5, for results that are rounded anyway.
 };
@@ -47,6 +49,9 @@ enum class Unary : uint8_t {
 /// Selu is `kSeluScale` x above zero, and `kSeluScaledAlpha` (exp(x) - 1) below.
 inline constexpr double kSeluScale = 1.0507009873554805;
 inline constexpr double kSeluScaledAlpha = 1.7580993408473768;
+
+inline constexpr double kGeluSlope = 0.7978845608028654;
+inline constexpr double kGeluCubic = 0.044715;
 
 /// The function that raises to this power, if there is one.
 std::optional<Unary> fixed_power(float exponent);

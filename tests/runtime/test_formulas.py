@@ -167,12 +167,32 @@ def test_special_values():
         tf.nn.gelu,
         lambda x: 0.5 * x * (1 + tf.math.erf(x / 2**0.5)),
         lambda x: x * (tf.math.erf(0.5**0.5 * x) + 1) / 2,
+        lambda x: tf.nn.gelu(x, approximate=True),
+        lambda x: x / 2 * (tf.tanh(x * 0.7978845608 * (1 + 0.044715 * x * x)) + 1),
         # These only look like it.
+        lambda x: x / 2 * (tf.tanh(0.7978845608 * (x + 0.04 * x**3)) + 1),
+        lambda x: x / 2 * (tf.tanh(0.7978845608 * (x + 0.044715 * x**3 + 0.5)) + 1),
         lambda x: x * (1 + tf.math.erf(x / 2**0.5)),
         lambda x: 0.5 * x * tf.math.erfc(x / 2**0.5),
         lambda x: 0.5 * x * (1 + tf.math.erf(x / 1.41)),
     ],
 )
 def test_forms_of_gelu(form):
+    check(form, np.linspace(-15, 15, 3001, dtype=np.float32), steps=[FORMULA])
+    check(form, np.float32([np.inf, -np.inf, np.nan, 0, 1e30, -1e30]), steps=[FORMULA])
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        lambda x: x * tf.nn.relu6(x + 3) / 6,
+        lambda x: (tf.nn.relu6(3 + x) * (1 / 6)) * x,
+        # These only look like it.
+        lambda x: x * tf.nn.relu6(x + 3) / 5,
+        lambda x: x * tf.nn.relu6(2 * x + 3) / 6,
+        lambda x: x * tf.nn.relu6(x + 2) / 6,
+    ],
+)
+def test_forms_of_hard_swish(form):
     check(form, np.linspace(-15, 15, 3001, dtype=np.float32), steps=[FORMULA])
     check(form, np.float32([np.inf, -np.inf, np.nan, 0, 1e30, -1e30]), steps=[FORMULA])

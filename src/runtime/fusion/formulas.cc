@@ -2,15 +2,13 @@
 // outside, and takes in each producer that it alone reads. So no group is part of a cycle, and none
 // changes which tensors are dead.
 #include <algorithm>
-#include <array>
-#include <cmath>
 #include <map>
-#include <numbers>
 
 #include "graph/op.h"
 #include "ops/math/formula.h"
 #include "ops/registry.h"
 #include "runtime/fusion/fused_product.h"
+#include "runtime/fusion/gated_activations.h"
 #include "runtime/fusion/passes.h"
 
 namespace tenon::core {
@@ -160,8 +158,6 @@ class Composer {
   }
 
  private:
-  const Term& term(int32_t index) const { return formula_->terms[index]; }
-
   int32_t push(const Term& term, Formula::Origin origin = {}) {
     formula_->terms.push_back(term);
     formula_->origins.push_back(std::move(origin));
@@ -197,82 +193,10 @@ class Composer {
                     {describe(split), editor_.fact(split.inputs[1]).shape});
   }
 
-  bool is_product(const Term& candidate) const {
-    return candidate.kind == Kind::kBinary && candidate.binary == Binary::kMul;
-  }
-
-  /// A term as a constant multiple of another.
-  struct Multiple {
-    double factor;
-    int32_t of;
-
-    bool is(double wanted, int32_t index) const {
-      return of == index && std::abs(factor - wanted) <= 2e-7 * std::abs(wanted);
-    }
-  };
-
-  Multiple as_multiple(int32_t index) const {
-    for (double factor = 1;;) {
-      const Term& step = term(index);
-      const auto is_constant = [&](int side) {
-        return term(step.operands[side]).kind == Kind::kConstant;
-      };
-      const bool divides = step.kind == Kind::kBinary && step.binary == Binary::kDiv;
-      if (is_unary(step, Unary::kNeg)) {
-        factor = -factor;
-        index = step.operands[0];
-      } else if (divides && is_constant(1)) {
-        factor /= term(step.operands[1]).number;
-        index = step.operands[0];
-      } else if (is_product(step) && (is_constant(0) || is_constant(1))) {
-        const int side = is_constant(0) ? 0 : 1;
-        factor *= term(step.operands[side]).number;
-        index = step.operands[1 - side];
-      } else {
-        return {factor, index};
-      }
-    }
-  }
-
-  static bool is_unary(const Term& candidate, Unary function) {
-    return candidate.kind == Kind::kUnary && candidate.unary == function;
-  }
-
-  /// Whether `gate` is erfc(-x / sqrt(2)), or 1 + erf(x / sqrt(2)).
-  bool is_gelu_gate(const Term& gate, int32_t x) const {
-    constexpr double kRootHalf = std::numbers::sqrt2 / 2;
-    if (is_unary(gate, Unary::kErfc)) return as_multiple(gate.operands[0]).is(-kRootHalf, x);
-    if (gate.kind != Kind::kBinary || gate.binary != Binary::kAdd) return false;
-    return std::ranges::any_of(std::array{0, 1}, [&](int side) {
-      const Term& one = term(gate.operands[side]);
-      const Term& erf = term(gate.operands[1 - side]);
-      return one.kind == Kind::kConstant && one.number == 1 && is_unary(erf, Unary::kErf) &&
-             as_multiple(erf.operands[0]).is(kRootHalf, x);
-    });
-  }
-
-  /// Swish and GELU have kernels of their own, however their constants are spread over the factors.
   /// The terms that this replaces are dropped later, unless something else reads them.
   int32_t simplified(int32_t index) {
-    const Multiple whole = as_multiple(index);
-    const Term product = term(whole.of);
-    for (int side = 0; side < 2 && is_product(product); ++side) {
-      const Multiple gate = as_multiple(product.operands[side]);
-      const Multiple x = as_multiple(product.operands[1 - side]);
-      const double factor = whole.factor * gate.factor;
-      const auto apply = [&](Unary function, int32_t operand) {
-        return push({.kind = Kind::kUnary, .operands = {operand, -1}, .unary = function},
-                    formula_->origins[index]);
-      };
-      if (factor == 1 && is_unary(term(gate.of), Unary::kSigmoid) &&
-          as_multiple(term(gate.of).operands[0]).is(x.factor, x.of)) {
-        return apply(Unary::kSwish, product.operands[1 - side]);
-      }
-      if (factor * x.factor == 0.5 && is_gelu_gate(term(gate.of), x.of)) {
-        return apply(Unary::kGelu, x.of);
-      }
-    }
-    return index;
+    const std::optional<Term> gated = as_gated_activation(formula_->terms, index);
+    return gated ? push(*gated, formula_->origins[index]) : index;
   }
 
   void drop_unread_terms() {
