@@ -75,7 +75,7 @@ def race(options: Options, workloads: list[Workload], only_avx2: bool = False) -
             timers = load_routes(routes_of(*peers), workload, threads, only_avx2)
             with TenonTimer([workload], threads, only_avx2) as tenon:
                 turns = [tenon.time, *(timer.time for timer in timers)]
-                ours, *times = take_turns(turns, options.seconds)
+                ours, *times = take_turns(turns, options.seconds, threads)
             theirs = [(timer.peer, best) for timer, best in zip(timers, times, strict=True)]
             setting = {"Model": workload.name, "Batch": workload.batch_size, "Threads": threads}
             yield setting | comparison(ours, theirs, peers)
@@ -194,7 +194,9 @@ def builds(options: Options) -> Tables:
                 process = processes.enter_context(new_process(build=build))
                 timers.append(RouteTimer(TENON_MODULE, workload, threads, process))
                 starts.append(timers[-1].start)
-            times = take_turns([timer.time for timer in timers], options.seconds / options.starts)
+            times = take_turns(
+                [timer.time for timer in timers], options.seconds / options.starts, threads
+            )
         return [(taken, *start) for taken, start in zip(times, starts, strict=True)]
 
     def measure(workload: Workload, threads: int) -> Row:

@@ -19,7 +19,9 @@ def race_at(
     peers = [peer for peer in peers if peer in options.peers]
     timers = load_routes(routes_of(*peers, precision=precision), workload, threads, False)
     with TenonTimer([workload], threads, precision=precision) as tenon:
-        ours, *times = take_turns([tenon.time, *(timer.time for timer in timers)], options.seconds)
+        ours, *times = take_turns(
+            [tenon.time, *(timer.time for timer in timers)], options.seconds, threads
+        )
     theirs = [(timer.peer, best) for timer, best in zip(timers, times, strict=True)]
     row = {"Model": workload.name, "Threads": threads} | comparison(ours, theirs, peers)
     least_error = min((100 * timer.error() for timer in timers), default=None)
@@ -66,10 +68,11 @@ def generation(options: Options) -> Tables:
                 stack.enter_context(TenonTimer([workload], threads, precision=precision))
                 for precision in PRECISIONS
             ]
-            times = take_turns([timer.time for timer in ours], options.seconds)
+            turns = [*(timer.time for timer in ours), *(timer.time for timer in theirs)]
+            times = take_turns(turns, options.seconds, threads)
         row: Row = {"Model": workload.name, "Prompts": workload.batch_size, "Threads": threads}
-        row |= dict(zip(PRECISIONS, times, strict=True))
-        row["TensorFlow"] = theirs[0].time(0) if theirs else None
+        row |= dict(zip(PRECISIONS, times, strict=False))
+        row["TensorFlow"] = times[-1] if theirs else None
         row["Ratio"] = row["TensorFlow"] and row["TensorFlow"] / times[0]
         # Every token needs all the weights of a model that has only a decoder.
         is_decoder = "gpt" in workload.name
@@ -92,7 +95,7 @@ def saved(options: Options) -> Tables:
             TenonTimer([Workload.named(name)], threads) as model,
             TenonTimer([Workload.named(TWINS[name])], threads) as twin,
         ):
-            time, twins_time = take_turns([model.time, twin.time], options.seconds / 2)
+            time, twins_time = take_turns([model.time, twin.time], options.seconds / 2, threads)
         row = {"Model": name, "Threads": threads, "Tenon": time, "Twin": twins_time}
         return row | {"Ratio": twins_time / time, "Error": 100 * model.error}
 

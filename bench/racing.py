@@ -1,10 +1,13 @@
 """What the parts of compare.py share: runtimes that take turns, and the machine's own limits."""
 
 import argparse
+import contextlib
 import functools
+import os
 import subprocess
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
 
 from peers import RouteTimer, process_for
 from preparation import write_missing_conversions, write_missing_models
@@ -12,7 +15,7 @@ from report import Row
 from workload import BUILD, Workload
 
 TURN_SECONDS = 0.03
-LEAST_ROUNDS = 3
+LEAST_ROUNDS = 4
 
 # A part gives tables, each with its name.
 Tables = Iterator[tuple[str, Iterable[Row]]]
@@ -28,13 +31,31 @@ def prepare(options: Options, usual: Iterable[str], converts: bool = True) -> li
     return [each for name in names for each in Workload.at_each_batch_size(name)]
 
 
-def take_turns(timers: Sequence[Callable[[float], float]], seconds: float) -> list[float]:
-    """Each one's best median. Short turns make a busy spell on the machine fall on all alike."""
+def hold_children_to(cores: Iterable[int]) -> None:
+    """Sets the affinity of every thread of this process's children."""
+    for listing in Path("/proc/self/task").glob("*/children"):
+        with contextlib.suppress(ProcessLookupError, FileNotFoundError):
+            for child in listing.read_text().split():
+                for thread in Path("/proc", child, "task").iterdir():
+                    os.sched_setaffinity(int(thread.name), cores)
+
+
+def take_turns(
+    timers: Sequence[Callable[[float], float]], seconds: float, threads: int | None = None
+) -> list[float]:
+    """Each one's best median. Short turns make a busy spell on the machine fall on all alike.
+
+    A virtual machine's cores are slowed one at a time, and a process tends to stay on its own. So
+    all get the same `threads` cores in a round, and the next ones in the next.
+    """
+    cores = sorted(os.sched_getaffinity(0))
     deadline, rounds = time.perf_counter() + seconds, 0
     best = [float("inf")] * len(timers)
     while rounds < LEAST_ROUNDS or time.perf_counter() < deadline:
+        hold_children_to({cores[(rounds + i) % len(cores)] for i in range(threads or len(cores))})
         best = [min(old, timer(TURN_SECONDS)) for old, timer in zip(best, timers, strict=True)]
         rounds += 1
+    hold_children_to(cores)
     return best
 
 
