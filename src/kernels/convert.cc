@@ -85,7 +85,8 @@ constexpr ConvertLoop round_to_float16 = nullptr;
 #endif
 
 template <bool kHasReciprocal>
-void snap_each(Grid grid, const float* from, float* to, int64_t count) {
+void snap_each(Grid grid, const float* from, float* to, int64_t count, int64_t rows,
+               int64_t row_stride) {
   const float reciprocal = 1 / grid.step;
   const auto snap = [&](Floats x) HWY_ATTR {
     const Floats above = at_least(at_most(x, splat(grid.max)), splat(grid.min)) - splat(grid.min);
@@ -96,15 +97,22 @@ void snap_each(Grid grid, const float* from, float* to, int64_t count) {
     }
     return hn::Floor(steps - splat(grid.steps_to_zero) + splat(0.5F)) * splat(grid.step);
   };
-  int64_t at = 0;
-  for (; at + kLanes <= count; at += kLanes) store(snap(load(from + at)), to + at);
-  if (at < count) store_first(snap(load_first(from + at, count - at)), to + at, count - at);
+  for (; rows > 0; --rows, from += row_stride, to += row_stride) {
+    int64_t at = 0;
+    for (; at + kLanes <= count; at += kLanes) store(snap(load(from + at)), to + at);
+    if (at < count) store_first(snap(load_first(from + at, count - at)), to + at, count - at);
+  }
 }
 
-void snap_all(const Grid& grid, const float* from, float* to, int64_t count) {
-  if (grid.is_unset) return void(std::fill_n(to, count, 0.0F));
-  const bool is_ordinary = HWY_NATIVE_FMA != 0 && grid.step > 0x1p-60F && grid.step < 0x1p60F;
-  is_ordinary ? snap_each<true>(grid, from, to, count) : snap_each<false>(grid, from, to, count);
+void snap_all(const Grid& grid, const float* from, float* to, int64_t count, int64_t rows,
+              int64_t row_stride) {
+  if (grid.is_unset) {
+    for (int64_t row = 0; row < rows; ++row) std::fill_n(to + row * row_stride, count, 0.0F);
+  } else if (HWY_NATIVE_FMA != 0 && grid.step > 0x1p-60F && grid.step < 0x1p60F) {
+    snap_each<true>(grid, from, to, count, rows, row_stride);
+  } else {
+    snap_each<false>(grid, from, to, count, rows, row_stride);
+  }
 }
 
 ConvertLoop find_convert_loop(DType from, DType to) {
@@ -138,8 +146,9 @@ namespace tenon::kernels {
 HWY_EXPORT(find_convert_loop);
 HWY_EXPORT(snap_all);
 
-void snap_to_grid(const Grid& grid, const float* from, float* to, int64_t count) {
-  HWY_DYNAMIC_DISPATCH(snap_all)(grid, from, to, count);
+void snap_to_grid(const Grid& grid, const float* from, float* to, int64_t count, int64_t rows,
+                  int64_t row_stride) {
+  HWY_DYNAMIC_DISPATCH(snap_all)(grid, from, to, count, rows, row_stride);
 }
 
 ConvertLoop convert_loop(DType from, DType to) {

@@ -24,7 +24,8 @@ struct Grid {
 };
 
 /// Moves each value to the grid's nearest, with the arithmetic of FakeQuantWithMinMaxVars. `to` may
-/// be `from`.
-void snap_to_grid(const Grid& grid, const float* from, float* to, int64_t count);
+/// be `from`. Each row has `count` values.
+void snap_to_grid(const Grid& grid, const float* from, float* to, int64_t count, int64_t rows = 1,
+                  int64_t row_stride = 0);
 
 }  // namespace tenon::kernels

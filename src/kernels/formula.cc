@@ -290,15 +290,10 @@ void FormulaPlan::apply(float* values, int64_t count) const {
   run_rows(pass, arrays.data(), 0, count);
 }
 
-void Epilogue::run_activation(float* block, int64_t rows, int64_t columns,
-                              int64_t row_stride) const {
-  const auto apply = [&](float* values, int64_t count) {
-    if (activation != nullptr) activation->apply(values, count);
-    if (grid != nullptr) snap_to_grid(*grid, values, values, count);
-  };
+void FormulaPlan::apply(float* block, int64_t rows, int64_t columns, int64_t row_stride) const {
   if (columns == row_stride) return apply(block, rows * columns);
   const int64_t rows_at_once = kBlockFloats / columns;
-  if (rows_at_once < kFewestGatheredRows || activation == nullptr || activation->is_one_loop()) {
+  if (rows_at_once < kFewestGatheredRows || is_one_loop()) {
     for (int64_t r = 0; r < rows; ++r) apply(block + r * row_stride, columns);
     return;
   }
@@ -314,6 +309,12 @@ void Epilogue::run_activation(float* block, int64_t rows, int64_t columns,
       std::copy_n(gathered.data() + r * columns, columns, top + r * row_stride);
     }
   }
+}
+
+void Epilogue::run_activation(float* block, int64_t rows, int64_t columns,
+                              int64_t row_stride) const {
+  if (activation != nullptr) activation->apply(block, rows, columns, row_stride);
+  if (grid != nullptr) snap_to_grid(*grid, block, block, columns, rows, row_stride);
 }
 
 void FormulaPlan::run_rows(const Pass& pass, const float** arrays, int64_t begin,

@@ -54,8 +54,7 @@ class FormulaPlan {
            const Threads& threads) const;
   /// In place, on this thread.
   void apply(float* values, int64_t count) const;
-  /// Whether `apply` costs a single call, however few the values.
-  bool is_one_loop() const;
+  void apply(float* block, int64_t rows, int64_t columns, int64_t row_stride) const;
 
  private:
   class Compiler;
@@ -93,6 +92,8 @@ class FormulaPlan {
     std::vector<Broadcast> views = {};
   };
 
+  /// Whether `apply` costs a single call, however few the values.
+  bool is_one_loop() const;
   void run_rows(const Pass& pass, const float** arrays, int64_t begin, int64_t end) const;
 
   std::vector<Pass> passes_;

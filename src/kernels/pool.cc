@@ -46,32 +46,55 @@ struct Average {
   }
 };
 
+template <class D>
+HWY_INLINE hn::Vec<D> load_floats(D d, const float* from) {
+  return hn::LoadU(d, from);
+}
+
+template <class D>
+HWY_INLINE void store_floats(hn::Vec<D> values, D d, float* to) {
+  hn::StoreU(values, d, to);
+}
+
+// These two take bfloat16. A maximum is one of the inputs, so it needs no rounding.
+template <class D>
+HWY_INLINE hn::Vec<D> load_floats(D d, const uint16_t* from) {
+  const auto halves = hn::LoadU(hn::Rebind<uint16_t, D>(), from);
+  return hn::BitCast(d, hn::ShiftLeft<16>(hn::PromoteTo(hn::RebindToSigned<D>(), halves)));
+}
+
+template <class D>
+HWY_INLINE void store_floats(hn::Vec<D> values, D, uint16_t* to) {
+  const hn::Rebind<int16_t, D> narrow;
+  const auto high = hn::ShiftRight<16>(hn::BitCast(hn::RebindToSigned<D>(), values));
+  hn::StoreU(hn::DemoteTo(narrow, high), narrow, reinterpret_cast<int16_t*>(to));
+}
+
 /// `kVectors` vectors of one output pixel's channels, which stay in registers throughout.
-template <class Rule, int kVectors, class D>
-HWY_INLINE void pool_block(D d, const PoolCursor& cursor, int64_t channels, const float* in,
-                           float* out) {
+template <class Rule, int kVectors, class D, class T>
+HWY_INLINE void pool_block(D d, const PoolCursor& cursor, int64_t channels, const T* in, T* out) {
   const size_t lanes = hn::Lanes(d);
   hn::Vec<D> results[kVectors];
   for (auto& result : results) result = hn::Set(d, Rule::start(cursor));
   for (int64_t plane = 0; plane < cursor.planes(); ++plane) {
     for (int64_t row = 0; row < cursor.rows(); ++row) {
-      const float* run = in + cursor.run_start(plane, row) * channels;
+      const T* run = in + cursor.run_start(plane, row) * channels;
       for (int64_t column = 0; column < cursor.columns(); ++column) {
         for (int v = 0; v < kVectors; ++v) {
-          results[v] = Rule::combine(results[v], hn::LoadU(d, run + column * channels + v * lanes));
+          results[v] =
+              Rule::combine(results[v], load_floats(d, run + column * channels + v * lanes));
         }
       }
     }
   }
   for (int v = 0; v < kVectors; ++v) {
-    hn::StoreU(Rule::finish(d, results[v], cursor.pixel_count()), d, out + v * lanes);
+    store_floats(Rule::finish(d, results[v], cursor.pixel_count()), d, out + v * lanes);
   }
 }
 
 /// There must be channels enough to fill a vector.
-template <class Rule, class D>
-void pool_pixels(D d, PoolCursor cursor, int64_t count, int64_t channels, const float* in,
-                 float* out) {
+template <class Rule, class D, class T>
+void pool_pixels(D d, PoolCursor cursor, int64_t count, int64_t channels, const T* in, T* out) {
   const auto lanes = static_cast<int64_t>(hn::Lanes(d));
   for (; count > 0; --count, cursor.advance(), out += channels) {
     int64_t c = 0;
@@ -105,6 +128,13 @@ void max_pixels(const PoolCursor& cursor, int64_t count, int64_t channels, const
 void max_pixels_with_zeros(const PoolCursor& cursor, int64_t count, int64_t channels,
                            const float* in, float* out) {
   pool<MaximumWithZeros>(cursor, count, channels, in, out);
+}
+
+void max_rounded_pixels(const PoolCursor& cursor, int64_t count, int64_t channels, bool with_zeros,
+                        const uint16_t* in, uint16_t* out) {
+  const hn::ScalableTag<float> full;
+  with_zeros ? pool_pixels<MaximumWithZeros>(full, cursor, count, channels, in, out)
+             : pool_pixels<Maximum>(full, cursor, count, channels, in, out);
 }
 
 void average_pixels(const PoolCursor& cursor, int64_t count, int64_t channels, const float* in,
@@ -166,6 +196,7 @@ namespace {
 
 HWY_EXPORT(max_pixels);
 HWY_EXPORT(max_pixels_with_zeros);
+HWY_EXPORT(max_rounded_pixels);
 HWY_EXPORT(average_pixels);
 HWY_EXPORT(route_pixels);
 
@@ -193,6 +224,16 @@ void max_pool(const Window& window, int64_t channels, const float* in, float* ou
 void max_pool_with_zeros(const Window& window, int64_t channels, const float* in, float* out,
                          const Threads& threads) {
   share_pixels(HWY_DYNAMIC_DISPATCH(max_pixels_with_zeros), window, channels, in, out, threads);
+}
+
+void max_pool_bfloat16(const Window& window, int64_t channels, bool with_zeros, const uint16_t* in,
+                       uint16_t* out, const Threads& threads) {
+  const auto kernel = HWY_DYNAMIC_DISPATCH(max_rounded_pixels);
+  threads.for_ranges(window.batch * window.output_pixels(), cycles_per_pixel(window, channels),
+                     [&](int64_t begin, int64_t end) {
+                       kernel(PoolCursor(window, begin), end - begin, channels, with_zeros, in,
+                              out + begin * channels);
+                     });
 }
 
 void max_pool_gradient(const Window& window, int64_t channels, const float* in,

@@ -74,6 +74,10 @@ void max_pool(const Window& window, int64_t channels, const float* in, float* ou
 void max_pool_with_zeros(const Window& window, int64_t channels, const float* in, float* out,
                          const Threads& threads);
 
+/// Either of those, for at least 16 channels of bfloat16.
+void max_pool_bfloat16(const Window& window, int64_t channels, bool with_zeros, const uint16_t* in,
+                       uint16_t* out, const Threads& threads);
+
 /// Gives each pooled element's gradient to the first largest element that it covers.
 void max_pool_gradient(const Window& window, int64_t channels, const float* in,
                        const float* out_gradient, float* in_gradient, const Threads& threads);

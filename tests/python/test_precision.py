@@ -110,7 +110,7 @@ def test_residual_blocks(tmp_path, precision, shape):
         return tf.nn.conv2d(x, kernel / np.prod(kernel.shape[:3]) ** 0.5, stride, "SAME")
 
     def network(x, stem, reduce, spatial, expand, pooled, head):
-        x = tf.nn.relu(conv(x, stem))
+        x = tf.nn.max_pool2d(conv(x, stem), 2, 1, "SAME")
         for activation in (tf.nn.relu, tf.nn.gelu):
             y = activation(conv(activation(conv(x, reduce)), spatial))
             x = activation(conv(y, expand) + x)
@@ -126,6 +126,18 @@ def test_residual_blocks(tmp_path, precision, shape):
     results = [tenon.load(tmp_path, precision=precision, threads=n)(images)["y"] for n in (1, 3)]
     assert_rounded(results[0], exact(images), precision)
     np.testing.assert_array_equal(*results)
+
+
+def test_pooling_of_a_padded_image_between_products(tmp_path):
+    def network(x, first, second):
+        x = tf.pad(tf.nn.conv2d(x, first, 1, "SAME") - 6, [[0, 0], [1, 1], [1, 1], [0, 0]])
+        return tf.nn.conv2d(tf.nn.max_pool2d(x, 3, 2, "VALID"), second, 1, "SAME")
+
+    weights = {"first": normal(3, 3, 3, 40), "second": normal(1, 1, 40, 16)}
+    exact = save(tmp_path, network, tf.TensorSpec([None, 9, 8, 3]), **weights)
+    images = normal(2, 9, 8, 3)
+    got = tenon.load(tmp_path, precision="bfloat16")(images)["y"]
+    assert_rounded(got, exact(images), "bfloat16")
 
 
 @each_precision

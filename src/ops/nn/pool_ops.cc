@@ -148,6 +148,14 @@ void run_padded_max_pool(Run& op) {
                                op.output(0).data<float>(), op.threads());
 }
 
+// What either becomes between products in bfloat16, which have enough channels.
+void run_rounded_max_pool(Run& op) {
+  const Pooling& pooling = op.prepared([&] { return pool_over_space(op, op.shape(0)); });
+  kernels::max_pool_bfloat16(pooling.window, pooling.channels, op.attr<bool>("with_zeros"),
+                             storage<uint16_t>(op.input(0)), storage<uint16_t>(op.output(0)),
+                             op.threads());
+}
+
 void infer_pool(Infer& op) {
   const Pooling pooling = pool_over_space(op, op.shape(0));
   for (int i = 0; i < op.output_count(); ++i) op.set_output(i, pooling.pooled_shape);
@@ -357,6 +365,10 @@ void register_pool_ops(OpRegistry& registry) {
            "_PaddedMaxPool(input: T) -> (output: T) where " WINDOW ANY_PADDING FORMAT_2D "T: type",
        .infer = infer_pool,
        .run = run_padded_max_pool},
+      {.schema = "_RoundedMaxPool(input: bfloat16) -> (output: bfloat16) where " WINDOW
+           ANY_PADDING FORMAT_2D "with_zeros: bool",
+       .infer = infer_pool,
+       .run = run_rounded_max_pool},
       {.schema = "MaxPool3D(input: T) -> (output: T) where " WINDOW PADDING FORMAT_3D "T: floating",
        .infer = infer_pool,
        .run = run_max_pool,
