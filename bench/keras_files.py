@@ -18,8 +18,8 @@ sys.path.insert(0, str(BUILD / "python"))
 import tenon
 
 NAMES = [name for name in (*BATCH_SIZES, *OTHER_ARCHITECTURES) if name not in TRAINED]
-# The best of these counts, so that neither pays for reading its library from the disk.
-STARTS = 2
+# Tenon's start is short enough for one pause of the host to matter, so it is the median of these.
+TENON_STARTS = 5
 
 # Each prints the seconds to its first result, from before its imports and from after them.
 START = """import sys, time
@@ -78,12 +78,10 @@ def compare_runs(folders: list[Path], seconds: float) -> Iterator[Row]:
 
 
 def compare_starts(folders: list[Path]) -> Iterator[Row]:
+    start_times(KERAS_START, folders[0])  # Brings Keras from the disk, and compiles its modules.
     for folder in folders:
-        rounds = [
-            [start_times(code, folder) for code in (TENON_START, KERAS_START)]
-            for _ in range(STARTS)
-        ]
-        own, peer = np.min(rounds, axis=0).tolist()
+        starts = [start_times(TENON_START, folder) for _ in range(TENON_STARTS)]
+        own, peer = np.median(starts, axis=0).tolist(), start_times(KERAS_START, folder)
         yield {
             "Model": folder.name,
             "Tenon": own[0],
