@@ -215,3 +215,9 @@ def test_every_function_of_the_headers_is_there():
 def test_narrow_integers_do_not_overflow_as_they_add_up(name, dtype):
     x = np.full(3, np.iinfo(dtype).max, dtype)
     assert getattr(tenon, name)(x).tolist() == getattr(np, name)(x).tolist()
+
+
+@pytest.mark.parametrize(("value", "op"), [(0, "Pad"), (0.0, "Pad"), (-0.0, "PadV2"), (1, "PadV2")])
+def test_padding_with_zeros_is_the_op_that_convolutions_absorb(value, op):
+    x = tenon.Graph().input("x", "float32", (2,))
+    assert tenon.pad(x, 1, constant_values=value).name.split(":")[0] == op
