@@ -92,31 +92,48 @@ HWY_INLINE void pool_block(D d, const PoolCursor& cursor, int64_t channels, cons
   }
 }
 
+/// Makes `count` neighbouring results, which must be enough to fill a vector.
+template <class Rule, class D, class T>
+HWY_INLINE void pool_floats(D d, const PoolCursor& cursor, int64_t count, int64_t channels,
+                            const T* in, T* out) {
+  const auto lanes = static_cast<int64_t>(hn::Lanes(d));
+  int64_t c = 0;
+  for (; c + 4 * lanes <= count; c += 4 * lanes) {
+    pool_block<Rule, 4>(d, cursor, channels, in + c, out + c);
+  }
+  for (; c < count; c += lanes) {
+    const int64_t at = std::min(c, count - lanes);  // The last vector overlaps the one before.
+    pool_block<Rule, 1>(d, cursor, channels, in + at, out + at);
+  }
+}
+
 /// There must be channels enough to fill a vector.
 template <class Rule, class D, class T>
 void pool_pixels(D d, PoolCursor cursor, int64_t count, int64_t channels, const T* in, T* out) {
-  const auto lanes = static_cast<int64_t>(hn::Lanes(d));
   for (; count > 0; --count, cursor.advance(), out += channels) {
-    int64_t c = 0;
-    for (; c + 4 * lanes <= channels; c += 4 * lanes) {
-      pool_block<Rule, 4>(d, cursor, channels, in + c, out + c);
-    }
-    for (; c < channels; c += lanes) {
-      const int64_t at = std::min(c, channels - lanes);  // The last vector overlaps the one before.
-      pool_block<Rule, 1>(d, cursor, channels, in + at, out + at);
-    }
+    pool_floats<Rule>(d, cursor, channels, channels, in, out);
   }
 }
 
 template <class Rule>
-void pool(const PoolCursor& cursor, int64_t count, int64_t channels, const float* in, float* out) {
+void pool(PoolCursor cursor, int64_t count, int64_t channels, const float* in, float* out) {
   const hn::ScalableTag<float> full;
-  if (channels >= static_cast<int64_t>(hn::Lanes(full))) {
-    pool_pixels<Rule>(full, cursor, count, channels, in, out);
-  } else if (channels >= 4) {
-    pool_pixels<Rule>(hn::CappedTag<float, 4>(), cursor, count, channels, in, out);
-  } else {
-    pool_pixels<Rule>(hn::CappedTag<float, 1>(), cursor, count, channels, in, out);
+  const auto lanes = static_cast<int64_t>(hn::Lanes(full));
+  if (channels >= lanes) return pool_pixels<Rule>(full, cursor, count, channels, in, out);
+  while (count > 0) {
+    // With few channels, a vector spans the pixels of windows that slide.
+    const int64_t pixels = std::min(count, cursor.sliding_pixels());
+    const int64_t floats = pixels * channels;
+    if (floats >= lanes) {
+      pool_floats<Rule>(full, cursor, floats, channels, in, out);
+    } else if (floats >= 4) {
+      pool_floats<Rule>(hn::CappedTag<float, 4>(), cursor, floats, channels, in, out);
+    } else {
+      pool_floats<Rule>(hn::CappedTag<float, 1>(), cursor, floats, channels, in, out);
+    }
+    cursor.advance(pixels);
+    count -= pixels;
+    out += floats;
   }
 }
 

@@ -17,7 +17,17 @@ class PoolCursor {
     image_ = output_pixel;
   }
 
-  void advance() {
+  /// How many output pixels, from this one on, have whole windows that lie one pixel apart. It is
+  /// at least 1.
+  int64_t sliding_pixels() const {
+    const WindowAxis& width = window_.width();
+    if (width.stride != 1 || columns() != width.size) return 1;
+    return std::min(width.output - at_[2], width.input - width.size - first_[2] + 1);
+  }
+
+  /// `count` does not go beyond the end of the line.
+  void advance(int64_t count = 1) {
+    at_[2] += count - 1;
     for (int axis = 2; axis >= 0; --axis) {
       const bool wraps = at_[axis] + 1 == window_.axes[axis].output;
       move_to(axis, wraps ? 0 : at_[axis] + 1);

@@ -5,6 +5,8 @@
 #include <cmath>
 #include <cstring>
 
+#include "kernels/accumulate.h"
+#include "kernels/convert.h"
 #include "tensor/tensors.h"
 
 namespace tenon::kernels {
@@ -66,7 +68,12 @@ class RowReader {
   /// Good until the next call.
   const float* read(int64_t row) {
     if (!converted_.is_valid()) return images_.data<float>() + row * size_;
-    convert_elements(view(images_, row * size_, {size_}), converted_);
+    const Tensor source = view(images_, row * size_, {size_});
+    if (const ConvertLoop loop = convert_loop(source.dtype(), DType::kFloat32)) {
+      loop(raw_data(source), raw_data(converted_), size_);
+    } else {
+      convert_elements(source, converted_);
+    }
     return converted_.data<float>();
   }
 
@@ -90,16 +97,25 @@ Between between(const Sampling& axis, int64_t at) {
 }
 
 /// `kChannels` is 0 for any number. Fixing it unrolls the loop for grey and colour pictures.
-template <int kChannels>
-void stretch_row(std::span<const Between> columns, int64_t any_channels, const float* in,
-                 float* __restrict out) {
+template <int kChannels, class T>
+void stretch_pixels(std::span<const Between> columns, int64_t any_channels, const T* in,
+                    float* __restrict out) {
   const int64_t channels = kChannels > 0 ? kChannels : any_channels;
   for (const Between column : columns) {
-    const float* left = in + column.first * channels;
-    const float* right = in + column.second * channels;
-    for (int64_t c = 0; c < channels; ++c)
-      *out++ = left[c] + (right[c] - left[c]) * column.fraction;
+    for (int64_t c = 0; c < channels; ++c) {
+      const float left = in[column.first * channels + c];
+      const float right = in[column.second * channels + c];
+      *out++ = left + (right - left) * column.fraction;
+    }
   }
+}
+
+template <class T>
+void stretch_row(std::span<const Between> columns, int64_t channels, const T* in, float* out) {
+  const auto stretch = channels == 1   ? stretch_pixels<1, T>
+                       : channels == 3 ? stretch_pixels<3, T>
+                                       : stretch_pixels<0, T>;
+  stretch(columns, channels, in, out);
 }
 
 /// Original rows at their new width. It remembers one of each parity, which is all that a walk
@@ -107,23 +123,27 @@ void stretch_row(std::span<const Between> columns, int64_t any_channels, const f
 class StretchedRows {
  public:
   StretchedRows(const Tensor& images, std::span<const Between> columns)
-      : reader_(images),
+      : images_(images),
+        reader_(images),
         columns_(columns),
         channels_(images.shape()[3]),
         values_(uninitialized(DType::kFloat32, {2, std::ssize(columns), channels_})) {}
 
   const float* get(int64_t row) {
     float* slot = values_.data<float>() + row % 2 * (values_.size() / 2);
-    if (std::exchange(rows_[row % 2], row) != row) {
-      const auto stretch = channels_ == 1   ? stretch_row<1>
-                           : channels_ == 3 ? stretch_row<3>
-                                            : stretch_row<0>;
-      stretch(columns_, channels_, reader_.read(row), slot);
+    if (std::exchange(rows_[row % 2], row) == row) return slot;
+    // Shrinking a photograph reads too few of its pixels to convert them all.
+    const int64_t width = images_.shape()[2];
+    if (images_.dtype() == DType::kUInt8 && width >= 4 * std::ssize(columns_)) {
+      stretch_row(columns_, channels_, images_.data<uint8_t>() + row * width * channels_, slot);
+    } else {
+      stretch_row(columns_, channels_, reader_.read(row), slot);
     }
     return slot;
   }
 
  private:
+  const Tensor& images_;
   RowReader reader_;
   std::span<const Between> columns_;
   int64_t channels_;
@@ -204,11 +224,6 @@ void area_taps(const Sampling& axis, int64_t at, std::vector<Tap>& taps) {
   }
 }
 
-template <class T>
-void add_scaled(const T* from, float weight, T* __restrict to, int64_t count) {
-  for (int64_t i = 0; i < count; ++i) to[i] += from[i] * weight;
-}
-
 /// Blends rows, then columns, and multiplies by `gain`.
 void resize_by_taps(const Tensor& in, const Geometry& geometry, TapRule rule, float gain,
                     Tensor& out, const Threads& threads) {
@@ -218,19 +233,28 @@ void resize_by_taps(const Tensor& in, const Geometry& geometry, TapRule rule, fl
   const double shrinkage = static_cast<double>(in.size()) / static_cast<double>(out.size());
   geometry.share_rows(threads, 8 + shrinkage, [&](int64_t begin, int64_t end) {
     RowReader reader(in);
-    std::vector<float> blend(geometry.x.original * channels);
+    // Channels are summed four at a time, which the compiler vectorises. Any extra ones are
+    // dropped.
+    constexpr int64_t kAtOnce = 4;
+    const int64_t row_size = geometry.x.original * channels;
+    std::vector<float> blend(row_size + kAtOnce);
     float* target = out.data<float>() + begin * geometry.resized_row_size();
     for (int64_t row = begin; row < end; ++row) {
       std::ranges::fill(blend, 0.0F);
       for (const Tap tap : rows[row % geometry.y.resized]) {
-        add_scaled(reader.read(geometry.top_of(row) + tap.pixel), tap.weight, blend.data(),
-                   std::ssize(blend));
+        add_multiple(tap.weight, reader.read(geometry.top_of(row) + tap.pixel), blend.data(),
+                     row_size);
       }
       for (int64_t x = 0; x < geometry.x.resized; ++x) {
-        for (int64_t c = 0; c < channels; ++c) {
-          float sum = 0;
-          for (const Tap tap : columns[x]) sum += blend[tap.pixel * channels + c] * tap.weight;
-          *target++ = sum * gain;
+        for (int64_t c = 0; c < channels; c += kAtOnce) {
+          std::array<float, kAtOnce> sums{};
+          for (const Tap tap : columns[x]) {
+            const float* const from = &blend[tap.pixel * channels + c];
+            for (int64_t k = 0; k < kAtOnce; ++k) sums[k] += from[k] * tap.weight;
+          }
+          for (int64_t k = 0; k < kAtOnce; ++k) {
+            if (c + k < channels) *target++ = sums[k] * gain;
+          }
         }
       }
     }
@@ -254,8 +278,8 @@ void spread_by_taps(const Tensor& in, const Geometry& geometry, TapRule rule, Te
               T* target = out.data<T>() +
                           (geometry.top_of(row) + down.pixel) * geometry.x.original * channels;
               for (const Tap across : columns[x]) {
-                add_scaled(source, down.weight * across.weight, target + across.pixel * channels,
-                           channels);
+                add_multiple<T>(down.weight * across.weight, source,
+                                target + across.pixel * channels, channels);
               }
             }
           }

@@ -165,3 +165,18 @@ def test_derivative_of_volumes_in_float64():
     session, volumes = Session(graph_def), np.float64(CUBES)
     got = session.run(session.differentiate("vjp", [y], [x], [y]), {x.name: volumes})[0]
     assert_same(got, np.where(volumes == volumes.max((1, 2, 3), keepdims=True), volumes, 0))
+
+
+test_few_channels = table(
+    [
+        Case(
+            op,
+            sample(2, 4, 75, channels),
+            ksize=[1, 2, 5, 1],
+            strides=[1, 2, 1, 1],
+            padding=padding,
+        )
+        for op in ("MaxPool", "AvgPool")
+        for channels, padding in [(1, "SAME"), (3, "VALID"), (5, "SAME")]
+    ],
+)

@@ -157,3 +157,12 @@ test_crop_derivatives = table(
         for size in ([3, 4], [1, 1])
     ]
 )
+
+test_channels = table(
+    [Case("ResizeBilinear", sample(2, 9, 30, c, dtype=np.uint8), [4, 7]) for c in (1, 2, 3)],
+    [
+        Case(op, sample(1, 5, 9, c), [7, 4])
+        for op in ("ResizeBicubic", "ResizeArea")
+        for c in (1, 6)
+    ],
+)

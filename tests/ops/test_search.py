@@ -134,3 +134,16 @@ test_bincount = table(
 test_derivatives = table(
     [Gradient("TopKV2", sample(*shape, dtype=np.float64), 3) for shape in [(5,), (2, 3, 6)]]
 )
+
+test_long_rows = table(
+    [
+        Case("TopKV2", row, k)
+        for row in [sample(2, 900), sample(900, dtype=np.int32), np.arange(900.0)]
+        for k in (1, 40)
+    ],
+    [
+        Case(op, np.sort(sample(2, length, dtype=np.int32)), sample(2, 37, dtype=np.int32))
+        for op in ("LowerBound", "UpperBound")
+        for length in (1, 6, 64, 101)
+    ],
+)

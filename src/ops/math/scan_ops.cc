@@ -111,18 +111,16 @@ void vjp_cumprod(Vjp& op) {
 template <bool kLargest, class T>
 void find_extremes(const T* input, int64_t* positions, const Tile& tile) {
   constexpr T kWorst = kLargest ? std::numeric_limits<T>::lowest() : std::numeric_limits<T>::max();
-  const auto take = [](T x, int64_t step, T& best, int64_t& position) {
-    // With a mask, since a branch would often be mispredicted.
-    position ^= (position ^ step) & -static_cast<int64_t>(kLargest ? x > best : x < best);
-    best = kLargest ? std::max(best, x) : std::min(best, x);
-  };
+  const auto beats = [](T x, T best) { return kLargest ? x > best : x < best; };
   input += tile.start;
   positions += tile.line;
   if (tile.width == 1) {
     T best = kWorst;
     int64_t position = 0;
     for (int64_t step = 0; step < tile.length; ++step) {
-      take(input[step * tile.stride], step, best, position);
+      const T x = input[step * tile.stride];
+      position = beats(x, best) ? step : position;
+      best = kLargest ? std::max(best, x) : std::min(best, x);
     }
     *positions = position;
     return;
@@ -131,8 +129,13 @@ void find_extremes(const T* input, int64_t* positions, const Tile& tile) {
   std::fill_n(best.begin(), tile.width, kWorst);
   std::fill_n(positions, tile.width, 0);
   for (int64_t step = 0; step < tile.length; ++step, input += tile.stride) {
-    for (int64_t i = 0, width = tile.width; i < width; ++i)
-      take(input[i], step, best[i], positions[i]);
+    for (int64_t i = 0, width = tile.width; i < width; ++i) {
+      // With a mask, since a branch would often be mispredicted.
+      const T x = input[i];
+      const int64_t mask = -static_cast<int64_t>(beats(x, best[i]));
+      best[i] = kLargest ? std::max(best[i], x) : std::min(best[i], x);
+      positions[i] ^= (positions[i] ^ step) & mask;
+    }
   }
 }
 

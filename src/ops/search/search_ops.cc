@@ -95,20 +95,35 @@ void infer_bound(Infer& op) {
   op.set_output(0, {merge_dims(sorted[0], values[0], "the inputs' numbers of rows"), values[1]});
 }
 
+/// Bisects the row for each value. Several searches go in step and without
+/// branches, so that they wait for memory together.
+template <class T>
+void find_bounds(std::span<const T> row, std::span<const T> values, bool upper, int64_t* places) {
+  constexpr size_t kAtOnce = 16;
+  for (size_t first = 0; first < values.size(); first += kAtOnce, places += kAtOnce) {
+    const std::span<const T> some = values.subspan(first, std::min(kAtOnce, values.size() - first));
+    std::fill_n(places, some.size(), 0);
+    for (int64_t length = std::ssize(row); length > 0; length /= 2) {
+      const int64_t step = length - length / 2;
+      for (size_t i = 0; i < some.size(); ++i) {
+        const T other = row[places[i] + length / 2];
+        const bool comes_before = upper ? !(some[i] < other) : other < some[i];
+        places[i] += step & -static_cast<int64_t>(comes_before);
+      }
+    }
+  }
+}
+
 void run_bound(Run& op, bool upper) {
   const int64_t length = op.shape(0)[1];
   const int64_t per_row = op.shape(1)[1];
   Tensor places = op.temporary(DType::kInt64, op.shape(1));
   int64_t* place = places.data<int64_t>();
   visit_real(op.dtype(0), [&]<class T>() {
-    const T* sorted = op.input(0).data<T>();
-    const T* values = op.input(1).data<T>();
-    for (int64_t i = 0; i < places.size(); ++i) {
-      const T* row = sorted + i / per_row * length;
-      const auto comes_before = [&](T other) {
-        return upper ? !(values[i] < other) : other < values[i];
-      };
-      place[i] = std::partition_point(row, row + length, comes_before) - row;
+    for (int64_t row = 0; row < op.shape(1)[0]; ++row) {
+      find_bounds(op.input(0).values<T>().subspan(row * length, length),
+                  op.input(1).values<T>().subspan(row * per_row, per_row), upper,
+                  place + row * per_row);
     }
   });
   convert_elements(places, op.output(0));

@@ -35,15 +35,28 @@ uint64_t sort_key(T value) {
   }
 }
 
-void sort_best(std::span<Candidate> row, int64_t k) {
-  // While k is small, a heap turns most elements away with one comparison.
-  constexpr int64_t kHeapRatio = 16;
-  if (k * kHeapRatio < std::ssize(row)) {
-    std::partial_sort(row.begin(), row.begin() + k, row.end());
-  } else {
-    std::nth_element(row.begin(), row.begin() + k, row.end());
-    std::sort(row.begin(), row.begin() + k);
+/// Leaves the best `k` of the candidates in front, with the worst of those last.
+void keep_best(std::vector<Candidate>& candidates, int64_t k) {
+  std::nth_element(candidates.begin(), candidates.begin() + k - 1, candidates.end());
+  candidates.resize(k);
+}
+
+/// Sorts the best `k` elements of a row into `best`. The candidates are thinned out now and then,
+/// after which most elements are turned away with one comparison.
+template <class T>
+void find_best(std::span<const T> row, int64_t k, std::vector<Candidate>& best) {
+  constexpr int64_t kSpare = 32;
+  best.clear();
+  std::optional<T> bar;
+  for (int64_t i = 0; i < std::ssize(row); ++i) {
+    if (bar && row[i] <= *bar) continue;
+    best.push_back({sort_key(row[i]), i});
+    if (std::ssize(best) < 2 * k + kSpare) continue;
+    keep_best(best, k);
+    bar = row[best.back().index];
   }
+  keep_best(best, k);
+  std::sort(best.begin(), best.end());
 }
 
 // k is an input, except for InTopK, which has it as an attribute.
@@ -75,12 +88,11 @@ void run_top_k(Run& op) {
   const int64_t k = values.shape()[-1];
 
   const auto select_rows = [&](int64_t begin, int64_t end) {
-    std::vector<Candidate> candidates(length);
+    std::vector<Candidate> candidates;
     for (int64_t row = begin; row < end; ++row) {
       visit_real(input.dtype(), [&]<class T>() {
         const T* from = input.data<T>() + row * length;
-        for (int64_t i = 0; i < length; ++i) candidates[i] = {sort_key(from[i]), i};
-        sort_best(candidates, k);
+        find_best(std::span(from, length), k, candidates);
         T* to = values.data<T>() + row * k;
         for (int64_t i = 0; i < k; ++i) to[i] = from[candidates[i].index];
       });

@@ -114,11 +114,25 @@ std::vector<Feature> find_features(std::span<const std::string> records, const K
   check_allocation(std::ssize(records), keys.columns.size() * sizeof(Feature),
                    "a table of features");
   std::vector<Feature> table(keys.columns.size() * records.size());
+  // Records mostly list the same names in one order, so the last record's are tried before hashing.
+  constexpr int64_t kUnwanted = -1;
+  constexpr size_t kMostRemembered = 4096;
+  std::vector<std::pair<std::string_view, int64_t>> last;
+  const auto column_of = [&](std::string_view name, size_t place) {
+    if (place < last.size() && last[place].first == name) return last[place].second;
+    const auto found = keys.columns.find(name);
+    const int64_t column = found != keys.columns.end() ? found->second : kUnwanted;
+    if (records.size() > 1 && place < kMostRemembered) {
+      (place < last.size() ? last[place] : last.emplace_back()) = {name, column};
+    }
+    return column;
+  };
   for (size_t row = 0; row < records.size(); ++row) {
     try {
+      size_t place = 0;
       for_each_feature(records[row], [&](std::string_view name, const Feature& feature) {
-        const auto found = keys.columns.find(name);
-        if (found != keys.columns.end()) table[found->second * records.size() + row] = feature;
+        const int64_t column = column_of(name, place++);
+        if (column != kUnwanted) table[column * records.size() + row] = feature;
       });
     } catch (const Error& error) {
       fail("record {} is not a serialized tf.Example: {}", row, error.what());
