@@ -233,9 +233,10 @@ void resize_by_taps(const Tensor& in, const Geometry& geometry, TapRule rule, fl
   const double shrinkage = static_cast<double>(in.size()) / static_cast<double>(out.size());
   geometry.share_rows(threads, 8 + shrinkage, [&](int64_t begin, int64_t end) {
     RowReader reader(in);
-    // Channels are summed four at a time, which the compiler vectorises. Any extra ones are
-    // dropped.
+    // Channels are summed four at a time, so both rows have room for a few more.
     constexpr int64_t kAtOnce = 4;
+    using FourFloats [[gnu::vector_size(kAtOnce * sizeof(float))]] = float;
+    std::vector<float> line(geometry.resized_row_size() + kAtOnce);
     const int64_t row_size = geometry.x.original * channels;
     std::vector<float> blend(row_size + kAtOnce);
     float* target = out.data<float>() + begin * geometry.resized_row_size();
@@ -246,17 +247,19 @@ void resize_by_taps(const Tensor& in, const Geometry& geometry, TapRule rule, fl
                      row_size);
       }
       for (int64_t x = 0; x < geometry.x.resized; ++x) {
+        const std::span<const Tap> taps = columns[x];
         for (int64_t c = 0; c < channels; c += kAtOnce) {
-          std::array<float, kAtOnce> sums{};
-          for (const Tap tap : columns[x]) {
-            const float* const from = &blend[tap.pixel * channels + c];
-            for (int64_t k = 0; k < kAtOnce; ++k) sums[k] += from[k] * tap.weight;
+          FourFloats sums{};
+          for (const Tap tap : taps) {
+            FourFloats values;
+            std::memcpy(&values, &blend[tap.pixel * channels + c], sizeof values);
+            sums += values * tap.weight;
           }
-          for (int64_t k = 0; k < kAtOnce; ++k) {
-            if (c + k < channels) *target++ = sums[k] * gain;
-          }
+          sums *= gain;
+          std::memcpy(&line[x * channels + c], &sums, sizeof sums);
         }
       }
+      target = std::copy_n(line.begin(), geometry.resized_row_size(), target);
     }
   });
 }

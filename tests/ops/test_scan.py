@@ -41,6 +41,7 @@ test_extreme_positions = table(
             each(op, [(sample(3, 4, 70), axis) for axis in (0, 1, -1)], output_type=tf.int32),
             each(op, [(SPECIAL_ROWS, 1), (sample(5), np.int64(0)), (sample(0, 3), 1)]),
             Case(op, sample(600, 21), 1),
+            each(op, [(sample(9, 150, dtype=t), 1) for t in (np.float32, np.int32)]),
             each(op, [(np.float32(SPECIAL_ROWS).T, 0), (sample(9, 257, dtype=np.int32), 0)]),
             Refused(op, sample(3, 0), 1, match="is empty"),
             Refused(op, sample(3), -2, match="out of range"),

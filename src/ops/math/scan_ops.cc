@@ -117,11 +117,22 @@ void find_extremes(const T* input, int64_t* positions, const Tile& tile) {
   if (tile.width == 1) {
     T best = kWorst;
     int64_t position = 0;
-    for (int64_t step = 0; step < tile.length; ++step) {
-      const T x = input[step * tile.stride];
-      position = beats(x, best) ? step : position;
-      best = kLargest ? std::max(best, x) : std::min(best, x);
+    const auto search = [&](int64_t begin, int64_t end) {
+      for (int64_t step = begin; step < end; ++step) {
+        const T x = input[step * tile.stride];
+        position = beats(x, best) ? step : position;
+        best = kLargest ? std::max(best, x) : std::min(best, x);
+      }
+    };
+    // Most blocks of a long row hold nothing better, and the compiler vectorises finding that out.
+    constexpr int kBlock = 32;
+    int64_t first = 0;
+    for (; tile.stride == 1 && first + kBlock <= tile.length; first += kBlock) {
+      int better = 0;
+      for (int i = 0; i < kBlock; ++i) better += beats(input[first + i], best) ? 1 : 0;
+      if (better > 0) search(first, first + kBlock);
     }
+    search(first, tile.length);
     *positions = position;
     return;
   }
