@@ -144,6 +144,46 @@ TEST(ThreadedLowPrecision, IsExactOnNumbersThatItCanHold) {
   }
 }
 
+TEST(ThreadedLowPrecision, FindsTheWindowsOfAnyGeometry) {
+  std::mt19937 engine(1);
+  const auto draw = [&](int low, int high) -> int64_t {
+    return low + static_cast<int>(engine() % (high - low + 1));
+  };
+  const auto draw_axis = [&] {
+    WindowAxis axis{.input = draw(1, 14), .size = draw(1, 4), .stride = draw(1, 3)};
+    axis.dilation = axis.stride == 1 ? draw(1, 3) : 1;
+    axis.pad_before = draw(0, 3);
+    const int64_t room =
+        axis.input + axis.pad_before + draw(0, 3) - (axis.size - 1) * axis.dilation;
+    axis.output = std::max<int64_t>(1, ceil_div(room, axis.stride));
+    return axis;
+  };
+  for (int trial = 0; trial < 60; ++trial) {
+    const int64_t channels = trial % 3 == 0 ? draw(2, 40) : 64;
+    const Convolution convolution{
+        {draw(1, 3), {WindowAxis{}, draw_axis(), draw_axis()}}, channels, 16, 1};
+    Numbers input = draw_integers(
+        convolution.window.batch * convolution.window.input_pixels() * channels, -100, 155);
+    for (size_t at = 0; at < input.size(); at += channels) {
+      input[at] = -100;
+      input[at + 1] = 155;
+    }
+    Numbers filter = draw_integers(convolution.depth() * 16, -63, 63);
+    std::fill_n(filter.begin(), 16, -127.0F);
+    std::fill_n(filter.begin() + 16, 16, 0.0F);
+    const Numbers wanted = in_float32(convolution, input, filter);
+    for (const Precision precision : {Precision::kBFloat16, Precision::kInt8}) {
+      for (const Microkernel* kernel : low_precision::microkernels(precision)) {
+        const Numbers got =
+            Rounded(precision, kernel, filter, 16).convolve(convolution, input, {}, trial % 2 + 1);
+        for (size_t i = 0; i < got.size(); ++i) {
+          ASSERT_NEAR(got[i], wanted[i], 0.25) << trial << ' ' << kernel->name << ' ' << i;
+        }
+      }
+    }
+  }
+}
+
 // Small integers stay exact in bfloat16, and so do these sums of them.
 TEST(ThreadedLowPrecision, ReadsAndWritesBFloat16) {
   const auto rounded = [](const Numbers& values) {
