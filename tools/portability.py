@@ -98,15 +98,18 @@ def unpack_arm64_libraries(sysroot: Path) -> None:
         if (target := link.readlink()).is_absolute():
             link.unlink()
             link.symlink_to(sysroot / target.relative_to("/"))
+    # Installing the package would make this link.
+    for serial in sysroot.rglob("hdf5-serial.pc"):
+        serial.with_name("hdf5.pc").symlink_to(serial.name)
     stamp.write_text(packages)
 
 
-def aarch64() -> str:
+def aarch64(cpu: str) -> str:
     folder = ROOT / "build-aarch64"
     sysroot = folder / "sysroot"
     unpack_arm64_libraries(sysroot)
     configure(folder, CMAKE_TOOLCHAIN_FILE=ROOT / "cmake/aarch64.cmake", CMAKE_SYSROOT=sysroot)
-    return test(folder, r"NEON\w*", ["qemu-aarch64", "-cpu", "cortex-a72", "-L", sysroot])
+    return test(folder, r"NEON\w*", ["qemu-aarch64", "-cpu", cpu, "-L", sysroot])
 
 
 def older_x86(cpu: str, best_target: str) -> str:
@@ -137,7 +140,8 @@ def clang(compiler: str) -> str:
 
 def main() -> int:
     checks: dict[str, Callable[[], str]] = {
-        "aarch64": aarch64,
+        "aarch64": partial(aarch64, "cortex-a76"),
+        "no-dot": partial(aarch64, "cortex-a72"),
         "no-avx": partial(older_x86, "Westmere", "SSE4"),
         # Highway's SSE4 target also needs AES.
         "no-aes": partial(older_x86, "Nehalem", PORTABLE),
