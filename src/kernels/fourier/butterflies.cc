@@ -26,6 +26,10 @@ struct Point {
   hn::Vec<D> re;
   hn::Vec<D> im;
 
+  // GCC would not compile a default constructor for the target, as NEON's vectors need.
+  HWY_INLINE Point() {}  // NOLINT(modernize-use-equals-default)
+  HWY_INLINE Point(hn::Vec<D> real, hn::Vec<D> imaginary) : re(real), im(imaginary) {}
+
   static HWY_INLINE Point all(std::complex<T> x) {
     return {hn::Set(D(), x.real()), hn::Set(D(), x.imag())};
   }
