@@ -84,18 +84,21 @@ constexpr ConvertLoop widen_float16 = nullptr;
 constexpr ConvertLoop round_to_float16 = nullptr;
 #endif
 
-template <bool kHasReciprocal>
+/// After a ReLU the grid starts at zero, which saves two subtractions.
+template <bool kHasReciprocal, bool kStartsAtZero = false>
 void snap_each(Grid grid, const float* from, float* to, int64_t count, int64_t rows,
                int64_t row_stride) {
   const float reciprocal = 1 / grid.step;
   const auto snap = [&](Floats x) HWY_ATTR {
-    const Floats above = at_least(at_most(x, splat(grid.max)), splat(grid.min)) - splat(grid.min);
+    Floats above = at_least(at_most(x, splat(grid.max)), splat(grid.min));
+    if constexpr (!kStartsAtZero) above -= splat(grid.min);
     Floats steps = kHasReciprocal ? above * splat(reciprocal) : above / splat(grid.step);
     if constexpr (kHasReciprocal) {
       // One correction by the exact remainder gives the bits of a division, in a fifth of its time.
       steps = hn::MulAdd(hn::NegMulAdd(steps, splat(grid.step), above), splat(reciprocal), steps);
     }
-    return hn::Floor(steps - splat(grid.steps_to_zero) + splat(0.5F)) * splat(grid.step);
+    if constexpr (!kStartsAtZero) steps -= splat(grid.steps_to_zero);
+    return hn::Floor(steps + splat(0.5F)) * splat(grid.step);
   };
   for (; rows > 0; --rows, from += row_stride, to += row_stride) {
     int64_t at = 0;
@@ -109,7 +112,8 @@ void snap_all(const Grid& grid, const float* from, float* to, int64_t count, int
   if (grid.is_unset) {
     for (int64_t row = 0; row < rows; ++row) std::fill_n(to + row * row_stride, count, 0.0F);
   } else if (HWY_NATIVE_FMA != 0 && grid.step > 0x1p-60F && grid.step < 0x1p60F) {
-    snap_each<true>(grid, from, to, count, rows, row_stride);
+    (grid.min == 0 ? snap_each<true, true> : snap_each<true>)(grid, from, to, count, rows,
+                                                              row_stride);
   } else {
     snap_each<false>(grid, from, to, count, rows, row_stride);
   }

@@ -114,6 +114,12 @@ namespace tenon::kernels {
 HWY_EXPORT(convolve_rows);
 
 bool has_narrow_groups(const Convolution& convolution) {
+  // One channel to one is a depthwise convolution, whose vectors run along the image's lines.
+  const Window& window = convolution.window;
+  if (convolution.input_channels == 1 && convolution.output_channels == 1) {
+    return window.depth().input == 1 && window.depth().size == 1 && window.width().stride == 1 &&
+           window.width().output >= microkernels().lanes && convolution.depth() > 1;
+  }
   return convolution.groups > 1 && convolution.depth() > 0 && convolution.output_channels > 0 &&
          2 * std::max(convolution.group_inputs(), convolution.group_outputs()) <=
              microkernels().lanes;

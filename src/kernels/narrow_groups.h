@@ -7,7 +7,7 @@
 
 namespace tenon::kernels {
 
-/// Whether at least two groups fit in a vector.
+/// Whether at least two groups fit in a vector, or the image and the result have one channel each.
 bool has_narrow_groups(const Convolution& convolution);
 
 /// As `convolve`.

@@ -183,6 +183,9 @@ test_narrow_groups = table(
     conv((1, 9, 11, 20), (3, 2, 4, 20), "VALID", [2, 1], [1, 2]).case(),
     conv((1, 20, 21, 40), (1, 1, 4, 40)).case(),
     conv((1, 3, 4, 5, 6), (2, 2, 3, 1, 6)).case(),
+    conv((2, 6, 70, 1), (5, 4, 1, 1)).case(),
+    conv((1, 9, 40, 1), (3, 3, 1, 1), "VALID", [2, 1], [1, 2]).case(),
+    conv((1, 1, 4, 20, 1), (1, 2, 3, 1, 1)).case(),
     Case(with_a_nan_in_one_group, sample(1, 4, 4, 8), sample(3, 3, 2, 8)),
 )
 

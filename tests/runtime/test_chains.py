@@ -68,6 +68,16 @@ def test_layers_that_were_trained_for_quantisation(ends, shortcut):
     check(block, whole(3001, 20), whole(*shortcut), declared=True, steps=[CHAIN])
 
 
+@pytest.mark.parametrize("shortcut", [False, True])
+def test_layers_of_one_channel(shortcut):
+    def block(x):
+        y = conv(tf.nn.relu(conv(x, 1, 5)), 1, 3)
+        return y + tf.tanh(x) if shortcut else y
+
+    check(block, sample(2, 300, 260, 1), declared=True)
+    check(lambda x: conv(x, 1, 3) + tf.tanh(x), sample(2, 5, 40, 1), declared=True)
+
+
 @pytest.mark.parametrize("seed", range(12))
 def test_random_layers(seed):
     def layers(x):

@@ -1,5 +1,5 @@
-// AMX has eight registers, called tiles, of 16 rows by 16 words. Tiles 0 to 3 hold the sums of 32
-// rows by 32 columns, 4 and 5 the left operand, and 6 and 7 the weights.
+// AMX has eight registers, called tiles, of 16 rows by 16 words. Tiles 0 to 3 hold the sums, of 32
+// rows by 32 columns or of 16 by 64, and the others the operands.
 //
 // The instructions are written out, because GCC's intrinsics for them do not tell the optimiser
 // that they touch memory.
